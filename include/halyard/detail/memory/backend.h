@@ -1,0 +1,67 @@
+/* The table of functions behind a device's three spaces. All that Halyard asks of a GPU goes through it.
+ *
+ * Every function gets `self`, may be called by any thread, and returns 0 or a code for `describe`. Except for
+ * `select`, `identify` and `classify`, the device is selected on the calling thread. Only `allocate`, `release`,
+ * `pin`, `unpin`, the IPC calls, and `copy` with pageable memory may block. */
+#ifndef HALYARD_DETAIL_MEMORY_BACKEND_H
+#define HALYARD_DETAIL_MEMORY_BACKEND_H
+
+#include "exact.h"
+#include "job.h"
+
+/* The most jobs that `launch` takes by value. */
+#define HY_IMPL_BATCH_JOBS 12
+#define HY_IMPL_HANDLE_BYTES 64
+
+typedef struct hy_impl_backend {
+    const char *vendor; /* names the spaces: "cuda", "cuda-pinned", "cuda-managed" */
+    void *self;
+    const char *(*describe)(void *self, int code);
+
+    /* Makes `device` current on this thread. */
+    int (*select)(void *self, int device, int *previous);
+    int (*identify)(void *self, int device, unsigned char uuid[16]);
+    /* `memory` is a hy_memory. A pointer that the runtime does not know is host memory, not an error. */
+    int (*classify)(void *self, const void *pointer, int *memory, int *device);
+
+    /* Aligned to 256 bytes. Kernels reach all three kinds at the address returned. */
+    int (*allocate)(void *self, int memory, size_t bytes, void **out);
+    int (*release)(void *self, int memory, void *block);
+    /* Lets kernels and streams reach whole pages of host memory, at the address *alias. */
+    int (*pin)(void *self, void *pages, size_t bytes, void **alias);
+    int (*unpin)(void *self, void *pages);
+
+    /* A stream that does not synchronise with the default one. */
+    int (*stream_create)(void *self, void **out);
+    int (*stream_destroy)(void *self, void *stream);
+    int (*stream_capturing)(void *self, void *stream, int *capturing);
+    /* Later work on `stream` follows the event's latest record, as of this call. */
+    int (*stream_follow)(void *self, void *stream, void *event);
+
+    int (*event_create)(void *self, void **out);
+    int (*event_destroy)(void *self, void *event);
+    int (*event_record)(void *self, void *event, void *stream);
+    /* An event never recorded is done. */
+    int (*event_done)(void *self, void *event, int *done);
+
+    /* Queued on `stream`. A pageable source has been read when the call returns. */
+    int (*copy)(void *self, void *to, const void *from, size_t bytes, void *stream);
+    int (*zero)(void *self, void *to, size_t bytes, void *stream);
+    /* One kernel for `count` jobs, in any order. `jobs` is host memory, valid during the call. `table` is the same in
+     * device memory, valid when the kernel runs, or NULL if count <= HY_IMPL_BATCH_JOBS. */
+    int (*launch)(void *self, const hy_impl_job *jobs, const hy_impl_job *table, int count, void *stream);
+    /* One kernel that adds the terms to HY_IMPL_EXACT_WORDS words of device memory, as hy_impl_exact_add does. */
+    int (*exact)(void *self, const hy_impl_terms *terms, int64_t *words, void *stream);
+
+    /* Flags in pinned pages, by their alias. `signal` stores the value after all earlier work on the stream is
+     * visible to other processes; `await` holds the stream until (int32_t)(*flag - value) >= 0. Both may be NULL. */
+    int (*signal)(void *self, void *stream, uint32_t *flag, uint32_t value);
+    int (*await)(void *self, void *stream, uint32_t *flag, uint32_t value);
+
+    /* For whole blocks of device memory from `allocate`. */
+    int (*ipc_export)(void *self, void *block, unsigned char handle[HY_IMPL_HANDLE_BYTES]);
+    int (*ipc_open)(void *self, const unsigned char handle[HY_IMPL_HANDLE_BYTES], void **out);
+    int (*ipc_close)(void *self, void *block);
+} hy_impl_backend;
+
+#endif

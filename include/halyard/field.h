@@ -1,0 +1,105 @@
+/* Fields: plain values that describe the user's arrays. Halyard never owns a field's memory. */
+#ifndef HALYARD_FIELD_H
+#define HALYARD_FIELD_H
+
+#include "detail/base/platform.h"
+
+#define HY_MAX_DIMS 4
+
+typedef struct hy_space hy_space;
+
+typedef enum hy_type {
+    HY_BYTES = 1, /* opaque elements of hy_field.element_bytes each; moved, never combined */
+    HY_I8 = 2,
+    HY_U8 = 3,
+    HY_I16 = 4,
+    HY_U16 = 5,
+    HY_I32 = 6,
+    HY_U32 = 7,
+    HY_I64 = 8,
+    HY_U64 = 9,
+    HY_F32 = 10,
+    HY_F64 = 11,
+    HY_C32 = 12,     /* two floats: real, imaginary */
+    HY_C64 = 13,     /* two doubles */
+    HY_I64_LOC = 14, /* hy_i64_loc */
+    HY_F64_LOC = 15  /* hy_f64_loc */
+} hy_type;
+
+/* A value and where it was found. HY_MIN and HY_MAX keep the pair; of equal values, the lowest location. */
+typedef struct hy_i64_loc {
+    int64_t value, location;
+} hy_i64_loc;
+
+typedef struct hy_f64_loc {
+    double value;
+    int64_t location;
+} hy_f64_loc;
+
+typedef enum hy_op {
+    HY_SUM = 1,    /* integers (wrapping), reals, complex */
+    HY_PROD = 2,   /* the same */
+    HY_MIN = 3,    /* integers, reals, located values; a NaN wins */
+    HY_MAX = 4,    /* the same */
+    HY_LAND = 5,   /* integers; 0 or 1 wherever two values meet */
+    HY_LOR = 6,    /* the same */
+    HY_REPLACE = 7 /* any type; accumulation only */
+} hy_op;
+
+/* Component c of point i lies at data[(origin[0] + i) * strides[0] + c * component_stride], counted in elements. On a
+ * grid each axis adds its own (origin + i) * stride, with i = 0 at the rank's first owned point. */
+typedef struct hy_field {
+    void *data; /* may be NULL if no point of it is used */
+    int64_t points; /* the array's length in points, ghosts included */
+    hy_type type;
+    int components;    /* elements a point, at least 1 */
+    int element_bytes; /* HY_BYTES only; 0 means 1 */
+
+    /* Grids: the first axis varies fastest, rather than the last. Ignored when strides are given. */
+    int column_major;
+    /* Grids: bit a is set if the points lie between cells along axis a. See grid.h. */
+    int staggered;
+    /* Pinned and managed fields: end need not wait until the host can read the result. */
+    int stream_ordered;
+
+    /* 0 or 1: a point's components are adjacent. */
+    int64_t component_stride;
+    /* All 0: dense. Neighbouring points are then `components` apart, or 1 apart if component_stride is above 1. */
+    int64_t strides[HY_MAX_DIMS];
+    /* Grids: the array's points along each axis. All 0: the box framed by exactly the halo's widths, and `origin` is
+     * not read. */
+    int64_t extents[HY_MAX_DIMS];
+    /* Where in the array point 0, or the first owned point, lies. */
+    int64_t origin[HY_MAX_DIMS];
+
+    /* Links and ids: a separate array that receive indices refer to, or NULL. Its strides default to dense, with
+     * components adjacent or in planes of ghost_points as they are in `data`. */
+    void *ghosts;
+    int64_t ghost_points, ghost_stride, ghost_component_stride;
+
+    hy_space *space; /* NULL: the host */
+    void *stream;    /* a cudaStream_t or hipStream_t; NULL is the default stream */
+
+    /* Optional. Messages use it, and ranks that exchange differently named fields get an error. */
+    const char *name;
+} hy_field;
+
+/* A dense host array with one component. Set members for more. */
+static inline hy_field hy_field_of(void *data, hy_type type, int64_t points);
+
+/* Dense points that Halyard lends, in the space of the round. */
+typedef struct hy_buffer {
+    void *data;
+    int64_t capacity;    /* points that fit */
+    int64_t count;       /* points received; in a halo's send buffer after end, points reserved */
+    int64_t point_bytes; /* components * element size */
+    int64_t *counter;    /* for hy_buffer_reserve, in the same space as data */
+} hy_buffer;
+
+/* Reserves `count` consecutive points in a halo's send buffer, from any host thread or, in device code, any kernel
+ * thread. NULL means that they do not fit; they still count towards the size needed. */
+HY_IMPL_ANYWHERE static inline void *hy_buffer_reserve(const hy_buffer *buffer, int64_t count);
+
+#include "detail/memory/field.h"
+
+#endif

@@ -1,0 +1,150 @@
+/* Halos: a pattern of links between ranks, and one buffer for each memory space that it is used in.
+ *
+ * A round starts with begin, accumulate_begin, open or open_buffers and stops with end; exchange and accumulate are
+ * whole rounds. A halo has one round in flight. Different halos may be begun and ended in any order on each rank.
+ *
+ * A round that fails is used up: the ranks that receive from this one get HY_ERR_PEER, no ghost is unpacked, and the
+ * halo stays usable. So a begin or open that fails on its fields is still followed by end, which gives every thread
+ * the same verdict. Only HY_ERR_STATE, a bad team and a NULL halo start nothing. HY_ERR_OVERFLOW, and HY_ERR_THREAD
+ * from begin, send nothing either: after end, peers are still waiting for this round.
+ *
+ * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
+ * fields of one call share a space and a stream. */
+#ifndef HALYARD_HALO_H
+#define HALYARD_HALO_H
+
+#include "context.h"
+#include "grid.h"
+#include "team.h"
+
+typedef struct hy_halo hy_halo;
+
+/* ---- Creation ----
+ * Collective over `comm`, which the caller may free afterwards. Every rank gets the same status. Lists are copied. */
+
+/* Points to send to a peer, or to receive from it. Make one with the functions below. */
+typedef struct hy_link {
+    int peer;        /* a rank of the communicator, this one included; MPI_PROC_NULL is skipped */
+    int index_bytes; /* 4 or 8; 0 for a range */
+    const void *indices;
+    int64_t first, count;
+} hy_link;
+
+static inline hy_link hy_link_32(int peer, const int32_t *indices, int64_t count);
+static inline hy_link hy_link_64(int peer, const int64_t *indices, int64_t count);
+static inline hy_link hy_link_range(int peer, int64_t first, int64_t count);
+
+/* A rank's k-th send to a peer meets that peer's k-th receive from it. A point that is both sent and received sends
+ * the value that it held at begin. Of repeated targets, the last one listed wins. */
+static inline hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
+                                           const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out);
+
+/* Global ids, none negative: a list in any order, or a range. */
+typedef struct hy_ids {
+    const int64_t *list; /* NULL for a range */
+    int64_t first, count;
+} hy_ids;
+
+static inline hy_ids hy_ids_list(const int64_t *list, int64_t count);
+static inline hy_ids hy_ids_range(int64_t first, int64_t count);
+
+/* Finds the owner of each ghost. The k-th owned id is point k, and the k-th ghost is point first_ghost + k: pass
+ * owned.count if ghosts follow the owned points, or 0 if they have an array of their own. Every ghost has exactly one
+ * owner, which may be this rank. */
+static inline hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts,
+                                         int64_t first_ghost, const hy_options *options, hy_halo **out);
+
+/* For finite elements: the k-th id is point k, and any id may stand on several ranks, or several times on one. The
+ * first place on the lowest rank is its owner, and the others are its ghosts. See hy_halo_assemble. */
+static inline hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids, const hy_options *options,
+                                                hy_halo **out);
+
+static inline hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid,
+                                          const hy_options *options, hy_halo **out);
+
+/* Shares the pattern, for a second round in flight. Options inherit from `halo`. */
+static inline hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out);
+
+/* Local, in any order, and legal after MPI_Finalize. Refused while a round is in flight, unless it timed out. NULL is
+ * ignored. */
+static inline hy_status hy_halo_destroy(hy_halo *halo);
+
+/* ---- Exchange: owners to ghosts ---- */
+
+/* Team. Begin and end in one call. */
+static inline hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
+
+/* Team. The fields must be complete when the first thread enters, as after `omp for`. Each thread packs a share, and
+ * the last one in sends. Copies the descriptors and never waits for a peer. Until end, do not write points that are
+ * sent, nor touch ghosts (but see the option `buffered`). */
+static inline hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
+
+/* Local, any thread, any time; does not block. Advances the round, and sets *done if end would wait for no peer, or
+ * if no round is in flight. It does not replace end. */
+static inline hy_status hy_halo_test(hy_halo *halo, int *done);
+
+/* Team, not necessarily the one that began. Waits for all its threads and for the peers; then every ghost is in
+ * place for every thread. */
+static inline hy_status hy_halo_end(hy_halo *halo, hy_team team);
+
+/* ---- Accumulation: ghosts to owners ---- */
+
+/* Team. Combines each ghost into the point that it mirrors: owner = owner op ghost, in the order of the send links and
+ * of their indices. Ghosts keep their values. */
+static inline hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
+
+/* Team. The same up to hy_halo_end, with the rules of hy_halo_begin; but only end touches the owners, so they may be
+ * written until then. */
+static inline hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
+                                                 hy_op op);
+
+/* Team. Accumulates, then exchanges: every sharer of a point ends with the same bits. */
+static inline hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
+
+/* ---- Contribution: an exchange with no barrier before it ---- */
+
+/* Team. Starts an exchange of fields that are not yet computed. It is sent when `total` points have been
+ * contributed; they must cover every point that is sent, and none twice. Only end writes ghosts. Every contribution
+ * must have returned by the time the last thread enters end, or the total counts as wrong. */
+static inline hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
+
+/* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
+ * On a device they are final after the work queued on `stream`. The call that completes the total sends; if only the
+ * main thread may call MPI, that thread does so in its next call to Halyard. */
+static inline hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream);
+
+/* The same on a grid, for a box of cells counted from the rank's first owned cell, with the staggered points that
+ * those cells own. */
+static inline hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream);
+
+/* ---- Buffers filled by hand ----
+ * For halos made from links. Only the links' peers matter, so hy_link_range(peer, 0, 0) will do. */
+
+/* Team. Starts a round in which send link k carries up to capacities[k] points of the type, components, name, space
+ * and stream of `like`. Receivers need not know the capacities. It is sent when the counts passed to
+ * hy_halo_contribute add up to `total`, in any unit; `first` is not read. If a buffer overflowed, nothing is sent and
+ * end returns HY_ERR_OVERFLOW: read the counts needed with hy_halo_send_buffer, and open again. */
+static inline hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like,
+                                             const int64_t *capacities, int64_t total);
+
+/* Local, any thread. The buffer of send link `link`, for hy_buffer_reserve. A kernel that uses it must be ordered
+ * after the work queued on like->stream when the round was opened. */
+static inline hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out);
+
+/* Local, any thread, before its contribution. Sends the first `count` points, whatever was reserved. */
+static inline hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count);
+
+/* Local, any thread, after end. What came over receive link `link`. It is read-only, ordered on the round's stream,
+ * and valid until any thread starts the halo's next round. */
+static inline hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
+
+/* ---- Reports ----
+ * Local, between rounds. */
+
+/* How this rank last sent to `peer`. The first rounds on a node go by MPI while the peer maps the new buffer. */
+static inline hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out);
+static inline hy_status hy_halo_stats(hy_halo *halo, hy_stats *out);
+
+#include "detail/halo/calls.h"
+
+#endif
