@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22...3.31)
+
+file(STRINGS include/halyard/version.h halyard_version REGEX "^#define HALYARD_VERSION_STRING")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" halyard_version "${halyard_version}")
+project(halyard VERSION ${halyard_version} LANGUAGES C
+        DESCRIPTION "Halo and collective buffers for solvers that mix MPI, threads and GPUs")
+
+option(HALYARD_BUILD_EXAMPLES "Build the programs under examples/" ${PROJECT_IS_TOP_LEVEL})
+option(HALYARD_BUILD_TESTS "Build the tests under tests/" ${PROJECT_IS_TOP_LEVEL})
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+if(PROJECT_IS_TOP_LEVEL)
+    include(HalyardChooseMpi)
+endif()
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+
+add_library(halyard INTERFACE)
+add_library(halyard::halyard ALIAS halyard)
+target_include_directories(halyard INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_definitions(halyard INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(halyard INTERFACE MPI::MPI_C Threads::Threads)
+
+if(HALYARD_BUILD_EXAMPLES OR HALYARD_BUILD_TESTS)
+    enable_language(CXX)
+    enable_testing()
+    include(HalyardSettings)
+    include(HalyardDevice)
+    include(HalyardOptional)
+    include(HalyardPrograms)
+    include(HalyardTesting)
+endif()
+if(HALYARD_BUILD_EXAMPLES)
+    add_subdirectory(examples)
+endif()
+if(HALYARD_BUILD_TESTS)
+    halyard_add_folders(tests FIRST support)
+endif()

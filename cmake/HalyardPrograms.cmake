@@ -1,0 +1,49 @@
+# What the CMakeLists.txt of a folder under examples/ or tests/ calls to build something. Each function takes
+#
+#     SOURCES         C11 or C++17 files
+#     DEVICE_SOURCES  files for nvcc or hipcc; the C++ compiler takes them when there is no device.
+#                     OpenMP is on for all but hipcc, so guard <omp.h> with _OPENMP in them.
+#     LIBRARIES       further targets, such as halyard_metis and halyard_petsc
+#
+# and brings Halyard, MPI, OpenMP, the warnings and the macros of HalyardDevice.cmake.
+set(HALYARD_FOLDERS "" CACHE STRING "Configure only these, such as examples/common;examples/cg; empty for all")
+
+function(halyard_fill_target target)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEVICE_SOURCES;LIBRARIES")
+    if(arg_UNPARSED_ARGUMENTS)
+        message(FATAL_ERROR "${target}: unknown arguments ${arg_UNPARSED_ARGUMENTS}")
+    endif()
+    target_sources(${target} PRIVATE ${arg_SOURCES})
+    target_link_libraries(${target} PUBLIC halyard_settings ${arg_LIBRARIES})
+    halyard_device_sources(${target} ${arg_DEVICE_SOURCES})
+endfunction()
+
+# halyard_add_program(NAME ...) makes the target halyard-NAME, in bin/ of the build folder.
+function(halyard_add_program name)
+    add_executable(halyard-${name})
+    halyard_fill_target(halyard-${name} ${ARGN})
+    set_target_properties(halyard-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endfunction()
+
+# halyard_add_library(TARGET ...) makes a static library whose folder is on its users' include path.
+function(halyard_add_library target)
+    add_library(${target} STATIC)
+    halyard_fill_target(${target} ${ARGN})
+    target_include_directories(${target} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+endfunction()
+
+# halyard_add_folders(PARENT FIRST NAME) adds each folder of PARENT that has a CMakeLists.txt, starting with NAME.
+function(halyard_add_folders parent)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "FIRST" "")
+    file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
+    list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+    if(${parent}/${arg_FIRST} IN_LIST folders)
+        list(PREPEND folders ${parent}/${arg_FIRST})
+        list(REMOVE_DUPLICATES folders)
+    endif()
+    foreach(folder IN LISTS folders)
+        if(NOT HALYARD_FOLDERS OR folder IN_LIST HALYARD_FOLDERS)
+            add_subdirectory(${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/${folder})
+        endif()
+    endforeach()
+endfunction()

@@ -1,0 +1,60 @@
+# What the CMakeLists.txt of a folder under tests/ calls to add test programs and ctest entries.
+
+# HALYARD_LAUNCH is a script that starts MPI programs, `launch RANKS PROGRAM [ARGS]`; see launch.in.
+set(HALYARD_LAUNCH ${PROJECT_BINARY_DIR}/launch)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/launch.in ${HALYARD_LAUNCH} @ONLY)
+
+if(HALYARD_BUILD_TESTS)
+    find_package(Catch2 REQUIRED)
+endif()
+
+# halyard_add_test_program(TARGET ...) makes an executable linked to Catch2 2 or 3, with the arguments of
+# HalyardPrograms.cmake. It brings no main(). Catch2_VERSION_MAJOR tells the versions apart.
+function(halyard_add_test_program target)
+    add_executable(${target})
+    halyard_fill_target(${target} ${ARGN})
+    target_link_libraries(${target} PUBLIC Catch2::Catch2)
+endfunction()
+
+# halyard_add_mpi_test(NAME COMMAND program [args...] [RANKS n...] [ENVIRONMENT VAR=value...] [LABELS l...]
+#                      [TIMEOUT seconds])
+#
+# Adds the entry NAME.npN for each N of RANKS. Without RANKS it adds NAME and starts the command itself, not under
+# MPI: a script, say, which finds the launcher in the variable HALYARD_LAUNCH. `program` is a target or a path.
+# The timeout is 120 s by default, and five times longer under a sanitizer. Exit status 77 means skipped.
+#
+# Labels: "device" needs a real GPU and is skipped without one; "long" runs only on demand.
+function(halyard_add_mpi_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "COMMAND;RANKS;ENVIRONMENT;LABELS")
+    if(arg_UNPARSED_ARGUMENTS OR NOT arg_COMMAND)
+        message(FATAL_ERROR "${name}: needs a COMMAND, and no unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+    endif()
+    list(POP_FRONT arg_COMMAND program)
+    if(TARGET ${program})
+        set(program $<TARGET_FILE:${program}>)
+    endif()
+    if(NOT arg_TIMEOUT)
+        set(arg_TIMEOUT 120)
+    endif()
+    if(HALYARD_SANITIZE)
+        math(EXPR arg_TIMEOUT "${arg_TIMEOUT} * 5")
+    endif()
+    set(guard "")
+    if("device" IN_LIST arg_LABELS)
+        set(guard ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/with-gpu ${HALYARD_BACKEND})
+    endif()
+
+    list(APPEND arg_ENVIRONMENT HALYARD_LAUNCH=${HALYARD_LAUNCH})
+    set(entries "")
+    foreach(ranks IN LISTS arg_RANKS)
+        add_test(NAME ${name}.np${ranks} COMMAND ${guard} ${HALYARD_LAUNCH} ${ranks} ${program} ${arg_COMMAND})
+        set_tests_properties(${name}.np${ranks} PROPERTIES PROCESSORS ${ranks})
+        list(APPEND entries ${name}.np${ranks})
+    endforeach()
+    if(NOT entries)
+        add_test(NAME ${name} COMMAND ${guard} ${program} ${arg_COMMAND})
+        set(entries ${name})
+    endif()
+    set_tests_properties(${entries} PROPERTIES
+        TIMEOUT ${arg_TIMEOUT} LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77)
+endfunction()

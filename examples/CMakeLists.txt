@@ -1,0 +1,1 @@
+halyard_add_folders(examples FIRST common)
