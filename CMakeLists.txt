@@ -5,13 +5,24 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" halyard_version "${halyard_version
 project(halyard VERSION ${halyard_version} LANGUAGES C
         DESCRIPTION "Halo and collective buffers for solvers that mix MPI, threads and GPUs")
 
-option(HALYARD_BUILD_EXAMPLES "Build the programs under examples/" ${PROJECT_IS_TOP_LEVEL})
-option(HALYARD_BUILD_TESTS "Build the tests under tests/" ${PROJECT_IS_TOP_LEVEL})
-
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+
+# Examples and tests are on by default only where they can be built: installing needs neither C++ nor Catch2.
+set(can_build_examples OFF)
+set(can_build_tests OFF)
 if(PROJECT_IS_TOP_LEVEL)
     include(HalyardChooseMpi)
+    find_program(HALYARD_ANY_CXX NAMES c++ g++ clang++ CC)
+    if(HALYARD_ANY_CXX OR CMAKE_CXX_COMPILER OR DEFINED ENV{CXX})
+        set(can_build_examples ON)
+        find_package(Catch2 QUIET)
+        set(can_build_tests ${Catch2_FOUND})
+    endif()
 endif()
+option(HALYARD_BUILD_EXAMPLES "Build the programs under examples/" ${can_build_examples})
+option(HALYARD_BUILD_TESTS "Build the tests under tests/" ${can_build_tests})
+option(HALYARD_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
+
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
@@ -19,7 +30,18 @@ add_library(halyard INTERFACE)
 add_library(halyard::halyard ALIAS halyard)
 target_include_directories(halyard INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(halyard INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-target_link_libraries(halyard INTERFACE MPI::MPI_C Threads::Threads)
+target_link_libraries(halyard INTERFACE $<BUILD_INTERFACE:MPI::MPI_C> Threads::Threads)
+
+# A parent project lists in HALYARD_COMPONENTS what it would pass to find_package.
+include(HalyardComponents)
+set(HALYARD_COMPONENT_SCOPE GLOBAL)
+foreach(component IN LISTS HALYARD_COMPONENTS)
+    halyard_find_component(${component} REQUIRED)
+endforeach()
+
+if(HALYARD_INSTALL)
+    include(HalyardInstall)
+endif()
 
 if(HALYARD_BUILD_EXAMPLES OR HALYARD_BUILD_TESTS)
     enable_language(CXX)

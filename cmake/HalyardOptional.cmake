@@ -2,6 +2,11 @@
 # where the library is found they link it and define HALYARD_HAVE_METIS or HALYARD_HAVE_PETSC, also CMake variables.
 option(HALYARD_USE_METIS "Partition with METIS when it is found" ON)
 option(HALYARD_USE_PETSC "Benchmark beside PetscSF when PETSc is found" ON)
+option(HALYARD_USE_KOKKOS "Build the Kokkos example and tests when Kokkos is found" ON)
+
+if(HALYARD_USE_KOKKOS)
+    halyard_find_component(Kokkos)
+endif()
 
 add_library(halyard_metis INTERFACE)
 if(HALYARD_USE_METIS)

@@ -1,0 +1,33 @@
+# find_package(halyard [COMPONENTS CUDA HIP NCCL RCCL Kokkos]) defines halyard::halyard, and halyard::cuda and so on.
+include(CMakeFindDependencyMacro)
+
+# Halyard calls only MPI's C interface, which either language's target provides.
+if(CMAKE_C_COMPILER_LOADED)
+    set(halyard_language C)
+elseif(CMAKE_CXX_COMPILER_LOADED)
+    set(halyard_language CXX)
+else()
+    set(halyard_FOUND FALSE)
+    set(halyard_NOT_FOUND_MESSAGE "Finding MPI needs the language C or CXX; add one of them to project().")
+    return()
+endif()
+find_dependency(MPI COMPONENTS ${halyard_language})
+find_dependency(Threads)
+
+if(NOT TARGET halyard::halyard)
+    include(${CMAKE_CURRENT_LIST_DIR}/halyardTargets.cmake)
+    target_link_libraries(halyard::halyard INTERFACE MPI::MPI_${halyard_language})
+endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/HalyardComponents.cmake)
+foreach(halyard_component IN LISTS halyard_FIND_COMPONENTS)
+    if(halyard_FIND_QUIETLY)
+        halyard_find_component(${halyard_component} QUIET)
+    else()
+        halyard_find_component(${halyard_component})
+    endif()
+    if(halyard_FIND_REQUIRED_${halyard_component} AND NOT halyard_${halyard_component}_FOUND)
+        set(halyard_FOUND FALSE)
+        set(halyard_NOT_FOUND_MESSAGE "${halyard_component} was not found, and that component of Halyard needs it.")
+    endif()
+endforeach()

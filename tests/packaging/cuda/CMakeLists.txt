@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.22...3.31)
+set(CMAKE_CUDA_ARCHITECTURES 75)
+project(consumer C CUDA)
+
+find_package(halyard REQUIRED COMPONENTS CUDA OPTIONAL_COMPONENTS NCCL)
+add_executable(consumer main.cu)
+target_compile_features(consumer PRIVATE cuda_std_17)
+target_link_libraries(consumer PRIVATE halyard::cuda)
+if(halyard_NCCL_FOUND)
+    target_link_libraries(consumer PRIVATE halyard::nccl)
+    target_compile_definitions(consumer PRIVATE WITH_NCCL)
+endif()
