@@ -1,0 +1,20 @@
+# hytest_support is the mocks and the oracle, free of Catch2; hytest_main adds catch.hpp's settings and a main().
+if(NOT HALYARD_BACKEND STREQUAL "none")
+    set(gpu DEVICE_SOURCES gpu.cu)
+endif()
+halyard_add_library(hytest_support ${gpu}
+    SOURCES array.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp system.cpp
+            tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
+set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
+target_compile_options(hytest_support PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+
+foreach(function malloc calloc realloc aligned_alloc free memfd_create posix_fallocate mmap munmap open close)
+    target_link_options(hytest_support INTERFACE LINKER:--wrap=${function})
+endforeach()
+# Pulls in the wrappers even where only a later library calls them.
+target_link_options(hytest_support INTERFACE LINKER:--undefined=__wrap_malloc LINKER:--undefined=MPI_Isend)
+
+# Test cases only steer; optimising them would cost more than it saves.
+halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support Catch2::Catch2)
+target_compile_definitions(hytest_main PUBLIC HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
+target_compile_options(hytest_main PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)

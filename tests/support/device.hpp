@@ -1,0 +1,50 @@
+// The device under test: the fake one, or with HYTEST_DEVICE=real a GPU. Its calls act as the application's would,
+// from any thread; they leave the thread's current device alone, and end the job if they fail.
+#ifndef HYTEST_DEVICE_HPP
+#define HYTEST_DEVICE_HPP
+
+#include <halyard/halyard.h>
+
+namespace hytest {
+
+class Device {
+public:
+    Device() = default;
+    Device(const Device &) = delete;
+    Device &operator=(const Device &) = delete;
+    virtual ~Device() = default;
+
+    // Adds the device to the context if need be, and finds one of its spaces.
+    virtual hy_status attach(hy_context *ctx, hy_memory memory, hy_space **out) = 0;
+
+    // Memory from the driver, not from Halyard. Releasing it waits for all streams.
+    virtual void *allocate(hy_memory memory, size_t bytes) = 0;
+    virtual void release(hy_memory memory, void *block) = 0;
+    // Device memory that IPC cannot export, as from cudaMallocAsync. Release it as any other.
+    virtual void *allocate_on(void *stream, size_t bytes) = 0;
+
+    // Streams that do not synchronise with the default one.
+    virtual void *stream_create() = 0;
+    virtual void stream_destroy(void *stream) = 0;
+    virtual void synchronise(void *stream) = 0;
+    virtual bool idle(void *stream) = 0;
+    // Starts or ends the capture of a graph, which must stay empty.
+    virtual void capture(void *stream, bool on) = 0;
+
+    // These queue work and return. Their pointers are device, pinned or managed memory.
+    virtual void delay(void *stream, double seconds) = 0;
+    virtual void copy(void *stream, void *to, const void *from, size_t bytes) = 0;
+    // A kernel in which each of `count` threads reserves a point of the buffer and copies one of `points` there.
+    virtual void append(void *stream, const hy_buffer &buffer, const void *points, int64_t count) = 0;
+    // Holds the stream until the host stores a value other than 0 in a flag in pinned memory.
+    virtual void hold(void *stream, const uint32_t *flag) = 0;
+};
+
+Device &device();
+
+// Defined in gpu.cu, in builds with a device compiler.
+Device &gpu();
+
+} // namespace hytest
+
+#endif

@@ -1,0 +1,64 @@
+// A GPU made of host memory and one thread, behind the table that CUDA and HIP fill.
+//
+// It ends the job where a real one might only misbehave: on a call with another device selected, a host pointer in a
+// kernel, work on a stream that is being captured, or a stream, event or block that is gone. As with CUDA, every thread
+// starts on device 0, and freeing or unpinning waits for all streams.
+#ifndef HYTEST_FAKE_DEVICE_HPP
+#define HYTEST_FAKE_DEVICE_HPP
+
+#include "../device.hpp"
+#include "../tally.hpp"
+#include "streams.hpp"
+
+namespace hytest::fake {
+
+// The calling thread's current device.
+int current_device();
+
+// What Halyard holds of a device. The tests' own blocks and streams do not count.
+struct Holdings {
+    Counter blocks, bytes, pins, imports, streams, events;
+};
+
+class FakeDevice final : public Device {
+public:
+    // Its spaces are named `vendor`, `vendor`-pinned and `vendor`-managed.
+    FakeDevice(const char *vendor, int number);
+
+    hy_status attach(hy_context *ctx, hy_memory memory, hy_space **out) override;
+    void *allocate(hy_memory memory, size_t bytes) override;
+    void release(hy_memory memory, void *block) override;
+    void *allocate_on(void *stream, size_t bytes) override;
+    void *stream_create() override { return streams.create(); }
+    void stream_destroy(void *stream) override { streams.destroy(stream); }
+    void synchronise(void *stream) override { streams.synchronise(stream); }
+    bool idle(void *stream) override { return streams.idle(stream); }
+    void capture(void *stream, bool on) override { streams.capture(stream, on); }
+    void delay(void *stream, double seconds) override;
+    void copy(void *stream, void *to, const void *from, size_t bytes) override;
+    void append(void *stream, const hy_buffer &buffer, const void *points, int64_t count) override;
+    void hold(void *stream, const uint32_t *flag) override;
+
+    const char *const vendor;
+    const int number;
+
+    // Set these before attaching.
+    int identity = -1;     // ranks with equal identities share a GPU; negative: each rank has its own
+    bool has_flags = true; // whether the table has `signal` and `await`
+
+    // Halyard's calls, by the names in hy_impl_backend. Any but `describe` can be made to fail; a call that gives
+    // something back then still does so, since nobody could try it again.
+    Tally calls;
+    Holdings held;
+    Streams streams;
+};
+
+// The one that hytest::device() gives. It is device 1, so that a thread must select it.
+FakeDevice &device();
+
+// The table through which Halyard drives a fake device.
+hy_impl_backend backend_of(FakeDevice &device);
+
+} // namespace hytest::fake
+
+#endif

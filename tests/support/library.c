@@ -1,0 +1,7 @@
+void hytest_jitter(void);
+#define HY_IMPL_JITTER() hytest_jitter()
+
+#include "library.h"
+
+#define HYTEST_ADDRESS(name) hy_##name,
+const struct hytest_library lib = {HYTEST_CALLS(HYTEST_ADDRESS)};

@@ -1,0 +1,59 @@
+// Runs Catch2 on every rank. All ranks take the same cases in the same order, and the first failure ends the job.
+#if HYTEST_CATCH_MAJOR >= 3
+#include <catch2/catch_session.hpp>
+#include <catch2/catch_test_case_info.hpp>
+#include <catch2/reporters/catch_reporter_event_listener.hpp>
+#include <catch2/reporters/catch_reporter_registrars.hpp>
+using ListenerBase = Catch::EventListenerBase;
+using AssertionVerdict = void;
+#else
+#define CATCH_CONFIG_RUNNER
+#include <catch2/catch.hpp>
+using ListenerBase = Catch::TestEventListenerBase;
+using AssertionVerdict = bool;
+#endif
+
+#include "run.hpp"
+
+#include <mpi.h>
+
+#include <sstream>
+
+namespace {
+
+class StopOnFailure : public ListenerBase {
+public:
+    using ListenerBase::ListenerBase;
+
+    void testCaseStarting(const Catch::TestCaseInfo &test) override { hytest::set_test_name(test.name); }
+
+    void testCaseEnded(const Catch::TestCaseStats & /*stats*/) override { hytest::barrier(); }
+
+    AssertionVerdict assertionEnded(const Catch::AssertionStats &stats) override {
+        const Catch::AssertionResult &result = stats.assertionResult;
+        if (result.isOk())
+            return AssertionVerdict(true);
+        std::ostringstream text;
+        text << result.getSourceInfo() << "\n  " << result.getExpressionInMacro() << "\n  "
+             << result.getExpandedExpression() << " " << result.getMessage();
+        for (const Catch::MessageInfo &info : stats.infoMessages)
+            text << "\n  with: " << info.message;
+        hytest::die(text.str());
+    }
+};
+
+} // namespace
+
+CATCH_REGISTER_LISTENER(StopOnFailure)
+
+int main(int argc, char **argv) {
+    hytest::start_mpi();
+    std::vector<const char *> arguments(argv, argv + argc);
+    arguments.insert(arguments.end(), {"--order", "decl", "--rng-seed", "1"});
+    if (HYTEST_CATCH_MAJOR < 3)
+        arguments.insert(arguments.end(), {"--warn", "NoTests"}); // an error by default in Catch2 3
+    if (hytest::rank() != 0)
+        arguments.insert(arguments.end(), {"--out", "/dev/null"});
+    const int failures = Catch::Session().run(static_cast<int>(arguments.size()), arguments.data());
+    return PMPI_Finalize() != MPI_SUCCESS || failures != 0 ? 1 : 0;
+}

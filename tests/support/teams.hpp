@@ -1,0 +1,55 @@
+// Runs a body on a team of threads. Bodies return a status, since only the main thread may assert.
+#ifndef HYTEST_TEAMS_HPP
+#define HYTEST_TEAMS_HPP
+
+#include <halyard/status.h>
+#include <halyard/team.h>
+
+#include <atomic>
+#include <functional>
+#include <vector>
+
+namespace hytest {
+
+using TeamBody = std::function<hy_status(hy_team)>;
+
+// The caller and new threads. The caller is number `caller`; if that is negative, it only waits for them.
+std::vector<hy_status> statuses_on_team(int size, const TeamBody &body, int caller = 0);
+
+// The same, for one verdict: the job ends if the threads' differ.
+hy_status on_team(int size, const TeamBody &body, int caller = 0);
+
+// In an OpenMP region, which may have fewer threads than asked.
+hy_status on_omp_team(int size, const TeamBody &body);
+
+// Sleeps until the condition holds; the job ends if that takes a minute.
+void wait_until(const std::function<bool()> &condition);
+
+class Barrier {
+public:
+    explicit Barrier(int size) : size_(size) {}
+    void wait();
+
+private:
+    const int size_;
+    std::atomic<int> arrived_{0};
+};
+
+// For a scope, makes threads stall at random around Halyard's atomics.
+class Jitter {
+public:
+    explicit Jitter(bool on = true);
+    Jitter(const Jitter &) = delete;
+    Jitter &operator=(const Jitter &) = delete;
+    ~Jitter();
+
+private:
+    int step_;
+};
+
+} // namespace hytest
+
+// One such chance to stall.
+extern "C" void hytest_jitter();
+
+#endif
