@@ -31,6 +31,24 @@ inline std::vector<double> right_hand_side(const DistributedMatrix &matrix) {
 
 namespace distribution {
 
+// The rows in breadth-first order. However the file numbered them, neighbours then lie close together in memory, and
+// a thread that takes a run of rows reads little that other threads wrote.
+inline std::vector<Index> breadth_first(const Csr &whole) {
+    std::vector<Index> order;
+    std::vector<bool> seen(whole.rows());
+    const auto visit = [&](Index row) {
+        if (!seen[row])
+            order.push_back(row);
+        seen[row] = true;
+    };
+    size_t next = 0;
+    for (Index seed = 0; seed < whole.rows(); seed++)
+        for (visit(seed); next < order.size(); next++)
+            for (Index k = whole.starts[order[next]]; k < whole.starts[order[next] + 1]; k++)
+                visit(whole.columns[k]);
+    return order;
+}
+
 // Fills `owned`, `interior` and the ghosts from the ids of the rank's rows.
 inline void number_points(const Csr &whole, const std::vector<int> &owners, const std::vector<int64_t> &rows,
                           DistributedMatrix &part) {
@@ -110,7 +128,7 @@ inline DistributedMatrix distribute(const Csr &whole, const std::vector<int> &ow
         return part;
     }
     std::vector<std::vector<int64_t>> rows(ranks_in(comm));
-    for (Index row = 0; row < whole.rows(); row++)
+    for (const Index row : distribution::breadth_first(whole))
         rows[owners[row]].push_back(row);
     std::vector<Index> point_of(whole.rows());
     for (int rank = ranks_in(comm) - 1; rank >= 0; rank--) {

@@ -14,6 +14,7 @@
 
 #include "executor.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 namespace example {
@@ -52,6 +53,15 @@ __global__ void for_each(Range range, Args... args) {
         body(i, args...);
 }
 
+template <auto body, class... Args>
+__global__ void for_each_cell(hy_box box, int64_t cells, Args... args) {
+    for (int64_t n = blockIdx.x * block_size + threadIdx.x; n < cells; n += gridDim.x * block_size) {
+        const int64_t row = n / box.count[2];
+        body(box.first[0] + row / box.count[1], box.first[1] + row % box.count[1], box.first[2] + n % box.count[2],
+             args...);
+    }
+}
+
 // One partial sum a block, added in a fixed order.
 template <auto term, class T, class... Args>
 __global__ void sum(Range range, T *partials, Args... args) {
@@ -88,7 +98,27 @@ void for_each([[maybe_unused]] const Executor &on, Range range, Args... args) {
         body(i, args...);
 }
 
-// The same, adding up what the calls return. Gives this thread's part of the sum, and waits for a device.
+// The same with body(i, j, k, args...) for each cell of a box in three dimensions; k varies fastest.
+template <auto body, class... Args>
+void for_each_cell([[maybe_unused]] const Executor &on, const hy_box &box, Args... args) {
+    const int64_t cells = box.count[0] * box.count[1] * box.count[2];
+    if (cells == 0)
+        return;
+#ifdef EXAMPLE_GPU
+    if (!on.on_host()) {
+        const unsigned blocks = kernels::blocks_for({0, cells});
+        kernels::for_each_cell<body><<<blocks, kernels::block_size, 0, on.gpu_stream()>>>(box, cells, args...);
+        check_gpu(EXAMPLE_GPU(GetLastError)());
+        return;
+    }
+#endif
+    const Range rows = my_share({0, box.count[0] * box.count[1]});
+    for (int64_t row = rows.first; row < rows.last; row++)
+        for (int64_t k = box.first[2]; k < box.first[2] + box.count[2]; k++)
+            body(box.first[0] + row / box.count[1], box.first[1] + row % box.count[1], k, args...);
+}
+
+// Like for_each, adding up what the calls return. Gives this thread's part of the sum, and waits for a device.
 template <auto term, class... Args>
 auto partial_sum([[maybe_unused]] const Executor &on, Range range, Args... args) {
     using T = decltype(term(range.first, args...));

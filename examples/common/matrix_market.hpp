@@ -45,7 +45,9 @@ inline Header read_banner(TextFile &file) {
     if (!file.next_line())
         file.fail("the file is empty");
     if (file.words().size() != 5 || lower_case(file.words()[0]) != "%%matrixmarket")
-        file.fail("expected a banner such as '%%MatrixMarket matrix coordinate real symmetric'", file.line());
+        file.fail("expected a banner such as '%%MatrixMarket matrix coordinate real symmetric', found " +
+                      quote(file.whole_line()),
+                  file.line());
     keyword(file, 1, {"matrix"});
     keyword(file, 2, {"coordinate"});
     Header header;
@@ -59,7 +61,9 @@ inline void read_size(TextFile &file, Header &header) {
         file.fail("truncated: the file ends before the line with the matrix's size", file.line());
     header.line = file.line();
     if (file.words().size() != 3)
-        file.fail("expected three numbers, separated by spaces: rows, columns and entries", header.line);
+        file.fail("expected three numbers (rows, columns, entries) separated by spaces, found " +
+                      quote(file.whole_line()),
+                  header.line);
     const int64_t rows = file.integer(0);
     const int64_t columns = file.integer(1);
     header.entries = file.integer(2);
@@ -92,7 +96,7 @@ inline std::vector<Entry> read_entries(TextFile &file, const Header &header) {
             file.fail("truncated: " + claim + ", but the file ends after " + std::to_string(read), file.line());
         if (const size_t found = file.words().size(); found != words)
             file.fail(std::string(found < words ? "truncated" : "overlong") + " entry: expected " +
-                          std::to_string(words) + " numbers separated by spaces, found " + std::to_string(found),
+                          std::to_string(words) + " numbers separated by spaces, found " + quote(file.whole_line()),
                       file.line());
         entries.push_back({read_index(file, 0, header.rows), read_index(file, 1, header.rows),
                            words > 2 ? file.real(2) : 1.0, words > 3 ? file.real(3) : 0.0, file.line()});

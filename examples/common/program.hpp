@@ -38,6 +38,24 @@ inline double seconds_now() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// Collective. For the figures that a program reports at its end.
+inline double over_ranks(MPI_Op op, double value) {
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, op, MPI_COMM_WORLD));
+    return value;
+}
+
+// Collective. Reports how many of the results are wrong on all ranks, and throws if any is.
+inline void report_wrong(int64_t wrong, const std::string &what) {
+    check_mpi(MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD));
+    report("wrong", wrong);
+    if (wrong > 0)
+        throw Error(std::to_string(wrong) + " " + what + " are wrong");
+}
+
+inline std::string describe(const hy_route &route) {
+    return std::string(hy_transport_name(route.transport)) + " (" + route.reason + ")";
+}
+
 inline int abort_job(const char *program, const char *cause) {
     std::cerr << program << ": " << cause << '\n';
     return MPI_Abort(MPI_COMM_WORLD, 1) == MPI_SUCCESS ? 1 : 3;

@@ -28,7 +28,7 @@ inline std::string lower_case(std::string_view word) {
 
 // For messages: short, and free of control characters.
 inline std::string quote(std::string_view word) {
-    std::string shown(word.substr(0, 40));
+    std::string shown(word.substr(0, 72));
     std::replace_if(
         shown.begin(), shown.end(), [](unsigned char letter) { return std::iscntrl(letter) != 0; }, '?');
     return "'" + shown + (word.size() > shown.size() ? "...'" : "'");
@@ -75,6 +75,11 @@ public:
     const std::vector<std::string_view> &words() const { return words_; }
     int64_t line() const { return line_; }
 
+    std::string_view whole_line() const {
+        return {words_.front().data(),
+                static_cast<size_t>(words_.back().data() - words_.front().data()) + words_.back().size()};
+    }
+
     int64_t integer(size_t position) const {
         const std::string_view word = words_[position];
         const char *last = word.data() + word.size();
@@ -108,7 +113,8 @@ public:
 private:
     bool starts_with(std::string_view mark) const { return text_.compare(0, mark.size(), mark) == 0; }
 
-    // Drops a byte-order mark, and narrows UTF-16. Only comments can hold anything but ASCII.
+    // Drops a byte-order mark, narrows UTF-16, and blanks the no-break spaces of text pasted from a web page. Beyond
+    // that, only comments can hold anything but ASCII.
     void decode() {
         if (starts_with("\x1f\x8b"))
             fail("the file is compressed; unpack it first");
@@ -121,6 +127,8 @@ private:
                 narrow += text_[i + 1 - low] == '\0' ? text_[i + low] : '?';
             text_ = narrow;
         }
+        for (size_t at = text_.find("\xc2\xa0"); at != std::string::npos; at = text_.find("\xc2\xa0", at))
+            text_.replace(at, 2, "  ");
     }
 
     std::string path_, text_;
