@@ -1,0 +1,1 @@
+halyard_add_program(cg DEVICE_SOURCES main.cpp LIBRARIES halyard_metis halyard_same_bits)
