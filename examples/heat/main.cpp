@@ -1,0 +1,143 @@
+// halyard-heat: the heat equation in a periodic cube, with the interior updated while the faces travel.
+#include "../common/checksum.hpp"
+#include "../common/loops.hpp"
+#include "picture.hpp"
+
+using namespace example;
+
+namespace heat {
+
+constexpr double pi = 3.14159265358979323846;
+constexpr double rate = 0.125; // diffusivity * dt / dx^2; stable up to 1/6
+
+// A rank's box with one layer of ghosts around it, last axis fastest: the layout that a field has by default.
+struct Frame {
+    int64_t plane, row, points;
+
+    explicit Frame(const hy_box &box)
+        : plane((box.count[1] + 2) * (box.count[2] + 2)), row(box.count[2] + 2), points((box.count[0] + 2) * plane) {}
+
+    ANYWHERE int64_t at(int64_t i, int64_t j, int64_t k) const { return (i + 1) * plane + (j + 1) * row + k + 1; }
+};
+
+ANYWHERE void diffuse(int64_t i, int64_t j, int64_t k, Frame frame, const double *u, double *next) {
+    const int64_t c = frame.at(i, j, k);
+    const double around =
+        u[c - frame.plane] + u[c + frame.plane] + u[c - frame.row] + u[c + frame.row] + u[c - 1] + u[c + 1];
+    next[c] = u[c] + rate * (around - 6 * u[c]);
+}
+
+// Cuts the outer layer off a box, as six slabs, and leaves the cells that read no ghost.
+std::vector<hy_box> peel(hy_box &box) {
+    std::vector<hy_box> slabs;
+    for (int axis = 0; axis < 3; axis++) {
+        for (int side = 0; side < 2 && box.count[axis] > 0; side++) {
+            hy_box slab = box;
+            box.count[axis]--;
+            slab.count[axis] = 1;
+            slab.first[axis] = side == 0 ? box.first[axis]++ : box.first[axis] + box.count[axis];
+            slabs.push_back(slab);
+        }
+    }
+    return slabs;
+}
+
+void evolve(const Executor &on, hy_halo *halo, hy_box box, int64_t steps, Array<double> &field) {
+    const Frame frame(box);
+    box.first[0] = box.first[1] = box.first[2] = 0;
+    const std::vector<hy_box> shell = peel(box);
+    Array<double> spare(on, frame.points);
+
+#pragma omp parallel if (on.on_host())
+    {
+        const hy_team team = hy_omp_team();
+        double *u = field.data(), *next = spare.data();
+        for (int64_t step = 0; step < steps; step++) {
+            const hy_field described = on.field(u, HY_F64, frame.points);
+            HY_CHECK(hy_halo_begin(halo, team, &described, 1));
+            for_each_cell<diffuse>(on, box, frame, u, next);
+            HY_CHECK(hy_halo_end(halo, team));
+            for (const hy_box &slab : shell)
+                for_each_cell<diffuse>(on, slab, frame, u, next);
+            std::swap(u, next);
+#pragma omp barrier
+        }
+    }
+    if (steps % 2 == 1)
+        std::swap(field, spare);
+}
+
+// Calls visit(x, y, z, index in the frame, initial value) for each owned cell. The initial field is a product of sine
+// waves, which each step only scales.
+template <class Visit>
+void visit_cells(const hy_grid &grid, Visit visit) {
+    std::vector<double> waves[3];
+    for (int axis = 0; axis < 3; axis++)
+        for (int64_t x = 0; x < grid.size[axis]; x++)
+            waves[axis].push_back(
+                std::sin(2 * pi * static_cast<double>(x) / static_cast<double>(grid.size[axis]) + 1 + 0.5 * axis));
+    const Frame frame(grid.box);
+    const int64_t *first = grid.box.first, *count = grid.box.count;
+    for (int64_t x = first[0]; x < first[0] + count[0]; x++)
+        for (int64_t y = first[1]; y < first[1] + count[1]; y++)
+            for (int64_t z = first[2]; z < first[2] + count[2]; z++)
+                visit(x, y, z, frame.at(x - first[0], y - first[1], z - first[2]),
+                      waves[0][x] * waves[1][y] * waves[2][z]);
+}
+
+void program(hy_context *ctx, CommandLine &line) {
+    const std::string space = space_option(line);
+    const int64_t n = line.integer("--size", 64, 1, 8192, "cells along each axis");
+    const int64_t steps = line.integer("--steps", 100, 0, 1000000000, "time steps");
+    const std::string path = line.text("--picture", "FILE.ppm", "write the middle slice to a new file");
+    line.finish("Solves the heat equation in a periodic cube, and compares with the exact discrete solution.");
+
+    const Executor on(ctx, space);
+    std::optional<Picture> picture;
+    if (!path.empty())
+        picture.emplace(path, n);
+
+    const int64_t size[3] = {n, n, n};
+    hy_grid grid = hy_grid_of(3, size, 1);
+    grid.periodic[0] = grid.periodic[1] = grid.periodic[2] = 1;
+    HY_CHECK(hy_grid_split(&grid, rank_in(), ranks_in(), nullptr));
+    hy_halo *halo = nullptr;
+    HY_CHECK(hy_halo_from_grid(ctx, MPI_COMM_WORLD, &grid, nullptr, &halo));
+
+    std::vector<double> values(Frame(grid.box).points);
+    visit_cells(grid, [&](int64_t, int64_t, int64_t, int64_t at, double initial) { values[at] = initial; });
+    Array<double> field(on, values);
+    const double start = seconds_now();
+    evolve(on, halo, grid.box, steps, field);
+    values = field.to_host();
+    const double seconds = seconds_now() - start;
+    HY_CHECK(hy_halo_destroy(halo));
+
+    const double decay = std::pow(1 - 12 * rate * std::pow(std::sin(pi / static_cast<double>(n)), 2), steps);
+    double error = 0;
+    Checksum checksum;
+    visit_cells(grid, [&](int64_t x, int64_t y, int64_t z, int64_t at, double initial) {
+        error = std::isnan(values[at]) ? HUGE_VAL : std::max(error, std::abs(values[at] - decay * initial));
+        checksum.add((x * n + y) * n + z, values[at]);
+        if (picture && x == n / 2)
+            picture->paint(y, z, values[at]);
+    });
+    error = over_ranks(MPI_MAX, error);
+    if (picture)
+        picture->write();
+
+    on.report_shape();
+    report("cells", n * n * n);
+    report("steps", steps);
+    report("seconds", over_ranks(MPI_MAX, seconds), 4);
+    report("error", error, 4);
+    report("checksum", checksum.over(MPI_COMM_WORLD));
+    if (error > 1e-14 * static_cast<double>(steps + 1))
+        throw Error("the field differs from the exact solution by more than rounding explains");
+}
+
+} // namespace heat
+
+int main(int argc, char **argv) {
+    return run(argc, argv, heat::program);
+}

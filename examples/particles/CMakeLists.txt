@@ -1,0 +1,1 @@
+halyard_add_program(particles DEVICE_SOURCES main.cpp)
