@@ -1,0 +1,1 @@
+halyard_add_program(matmul DEVICE_SOURCES main.cpp)

@@ -1,0 +1,1 @@
+halyard_add_program(sharded DEVICE_SOURCES main.cpp)
