@@ -1,0 +1,1 @@
+halyard_add_program(info DEVICE_SOURCES main.cpp)
