@@ -1,0 +1,83 @@
+# The example programs, run as a user runs them. data/expected.tsv comes from dense products and Gaussian elimination.
+if(NOT TARGET halyard-cg)
+    return()
+endif()
+
+function(add_script_test name script)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "TIMEOUT" "ENVIRONMENT;LABELS")
+    if(NOT arg_TIMEOUT)
+        set(arg_TIMEOUT 300)
+    endif()
+    halyard_add_mpi_test(examples.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${arg_UNPARSED_ARGUMENTS}
+        ENVIRONMENT HALYARD_BUILD=${PROJECT_BINARY_DIR} ${arg_ENVIRONMENT} LABELS ${arg_LABELS} TIMEOUT ${arg_TIMEOUT})
+    set_tests_properties(examples.${name} PROPERTIES PROCESSORS 2)
+endfunction()
+
+set(fixtures ${CMAKE_CURRENT_SOURCE_DIR}/data)
+set(mpi HALYARD_SHARED_MEMORY=off)
+set(nodes HALYARD_RANKS_PER_NODE=2)
+
+# What must not change from run to run, and a small problem. Each program also checks its own result.
+set(cg_keys checksum,iterations)
+set(cg_arguments --exact --size 16)
+set(spmv_keys rows,norm_Ab)
+set(spmv_arguments --size 40)
+set(heat_keys checksum)
+set(heat_arguments --size 21 --steps 11)
+set(particles_keys checksum,particles)
+set(particles_arguments --particles 3000 --steps 40)
+set(matmul_keys wrong)
+set(matmul_arguments --size 37 --rounds 4)
+set(sharded_keys checksum)
+set(sharded_arguments --arrays 200 --size 50 --steps 3)
+
+function(add_same_answer_test name program)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "RUNS;WITH;LABELS")
+    add_script_test(${name} same-answer ${${program}_keys} ${arg_RUNS} -- ${program} ${${program}_arguments} ${arg_WITH}
+        LABELS ${arg_LABELS})
+endfunction()
+
+add_same_answer_test(cg cg RUNS 1x1 1x4 2x3 3x2,--partition=blocks 5x1 3x1,${mpi} 3x2,${nodes})
+add_same_answer_test(spmv spmv RUNS 1x1 5x2)
+add_same_answer_test(heat heat RUNS 1x1 2x4 3x2 4x1 8x1 2x3,${mpi} 4x2,${nodes})
+add_same_answer_test(heat.empty-ranks heat RUNS 1x1 5x2 WITH --size 3)
+add_same_answer_test(particles particles RUNS 1x1 2x4 3x2 8x1 2x2,${mpi} 4x1,${nodes})
+add_same_answer_test(particles.few particles RUNS 1x1 4x2 WITH --particles 2)
+add_same_answer_test(matmul matmul RUNS 1x2 3x3,${mpi} 4x2,${nodes} 5x1,--size=3)
+add_same_answer_test(sharded sharded RUNS 1x1 2x3 3x2,${mpi} 5x1,${nodes})
+
+add_script_test(fixtures check-data ${fixtures} 5 1)
+add_script_test(fixtures.mpi check-data ${fixtures} 2 3 ENVIRONMENT ${mpi})
+add_script_test(fixtures.nodes check-data ${fixtures} 3 2 ENVIRONMENT ${nodes})
+add_script_test(file-variants file-variants)
+add_script_test(bad-files bad-files)
+add_script_test(info info host)
+if(HALYARD_HAVE_CUDA)
+    add_script_test(command-lines command-lines hip)
+else()
+    add_script_test(command-lines command-lines cuda)
+endif()
+
+if(HALYARD_DATA_DIR)
+    add_script_test(data check-data ${HALYARD_DATA_DIR} 2 1 TIMEOUT 600)
+    add_script_test(data.exact check-data ${HALYARD_DATA_DIR} 1,2,3,5 1,2,3,4 --exact LABELS long TIMEOUT 7200)
+endif()
+
+if(HALYARD_BACKEND STREQUAL "none")
+    return()
+endif()
+
+# The first run is on the host, and a device must give its bits. Only nvcc is told not to fuse multiply-adds, and the
+# product of halyard-spmv is left to fuse them, so in those cases device runs are compared with each other.
+foreach(program cg spmv heat particles matmul sharded)
+    set(runs 1x1 2x1 4x1)
+    if(HALYARD_HAVE_CUDA AND NOT program STREQUAL "spmv")
+        list(PREPEND runs 1x1,--space=host)
+    endif()
+    add_same_answer_test(device.${program} ${program} RUNS ${runs} WITH --space ${HALYARD_BACKEND} LABELS device)
+endforeach()
+add_script_test(device.fixtures check-data ${fixtures} 2 1 --space ${HALYARD_BACKEND} LABELS device)
+add_script_test(device.info info ${HALYARD_BACKEND} LABELS device)
+if(HALYARD_DATA_DIR)
+    add_script_test(device.data check-data ${HALYARD_DATA_DIR} 2 1 --space ${HALYARD_BACKEND} LABELS device TIMEOUT 600)
+endif()
