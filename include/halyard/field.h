@@ -49,7 +49,7 @@ typedef enum hy_op {
 /* Component c of point i lies at data[(origin[0] + i) * strides[0] + c * component_stride], counted in elements. On a
  * grid each axis adds its own (origin + i) * stride, with i = 0 at the rank's first owned point. */
 typedef struct hy_field {
-    void *data; /* may be NULL if no point of it is used */
+    void *data;     /* may be NULL if no point of it is used */
     int64_t points; /* the array's length in points, ghosts included */
     hy_type type;
     int components;    /* elements a point, at least 1 */

@@ -135,7 +135,8 @@ static inline hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *
 static inline hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count);
 
 /* Local, any thread, after end. What came over receive link `link`. It is read-only, ordered on the round's stream,
- * and valid until any thread starts the halo's next round. */
+ * and valid until any thread starts the halo's next round or destroys it. Kernels that read it must be ordered before
+ * the next round's stream, and be done before the halo is destroyed. */
 static inline hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
 
 /* ---- Reports ----

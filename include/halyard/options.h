@@ -51,7 +51,8 @@ typedef struct hy_options {
     hy_switch shared_memory;
     /* On: device fields on one node go from device to device. HALYARD_IPC */
     hy_switch ipc;
-    /* Default: a probe decides. On: MPI is given device memory unprobed. Off: it never is. HALYARD_GPU_AWARE */
+    /* Default: a probe decides. On: point-to-point calls get device memory, unprobed, and MPI's collectives do not.
+     * Off: MPI never sees device memory. HALYARD_GPU_AWARE */
     hy_switch gpu_aware;
     /* On: device collectives use NCCL or RCCL, if it was attached. HALYARD_NCCL */
     hy_switch nccl;

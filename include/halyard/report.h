@@ -5,15 +5,15 @@
 #include "options.h"
 
 typedef enum hy_transport {
-    HY_VIA_NONE = 0,       /* nothing has travelled yet */
-    HY_VIA_SELF = 1,       /* a copy or a kernel within the rank */
-    HY_VIA_SHARED = 2,     /* shared memory; for a collective, with MPI between nodes */
-    HY_VIA_MPI = 3,        /* MPI, from host memory */
-    HY_VIA_IPC = 4,        /* device to device on one node, ordered on the stream */
-    HY_VIA_GPU_MPI = 5,    /* MPI, from device memory */
-    HY_VIA_STAGED = 6,     /* through pinned memory, then MPI */
+    HY_VIA_NONE = 0,          /* nothing has travelled yet */
+    HY_VIA_SELF = 1,          /* a copy or a kernel within the rank */
+    HY_VIA_SHARED = 2,        /* shared memory; for a collective, with MPI between nodes */
+    HY_VIA_MPI = 3,           /* MPI, from host memory */
+    HY_VIA_IPC = 4,           /* device to device on one node, ordered on the stream */
+    HY_VIA_GPU_MPI = 5,       /* MPI, from device memory */
+    HY_VIA_STAGED = 6,        /* through pinned memory, then MPI */
     HY_VIA_STAGED_SHARED = 7, /* through pinned memory, then shared memory */
-    HY_VIA_NCCL = 8        /* NCCL or RCCL */
+    HY_VIA_NCCL = 8           /* NCCL or RCCL */
 } hy_transport;
 
 /* A short name, such as "shared memory". */

@@ -52,9 +52,9 @@ static inline hy_status hy_space_copy(hy_space *space, void *to, const void *fro
 static inline hy_status hy_space_trim(hy_space *space);
 
 typedef struct hy_pool_stats {
-    int64_t live_bytes;    /* in blocks handed out; a block is at most 25% or 256 bytes larger than asked */
-    int64_t idle_bytes;    /* kept for reuse */
-    int64_t allocations;   /* requests served */
+    int64_t live_bytes;         /* in blocks handed out; a block is at most 25% or 256 bytes larger than asked */
+    int64_t idle_bytes;         /* kept for reuse */
+    int64_t allocations;        /* requests served */
     int64_t system_allocations; /* those that reached the system, the driver or the user's allocator */
 } hy_pool_stats;
 

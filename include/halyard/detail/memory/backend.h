@@ -6,8 +6,8 @@
 #ifndef HALYARD_DETAIL_MEMORY_BACKEND_H
 #define HALYARD_DETAIL_MEMORY_BACKEND_H
 
+#include "copy.h"
 #include "exact.h"
-#include "job.h"
 
 /* The most jobs that `launch` takes by value. */
 #define HY_IMPL_BATCH_JOBS 12

@@ -1,0 +1,161 @@
+/* Driving a round once its count is complete: issue it once, poll it, finish it. */
+#ifndef HALYARD_DETAIL_BASE_DRIVE_H
+#define HALYARD_DETAIL_BASE_DRIVE_H
+
+#include "crew.h"
+
+/* Release: what was packed, for whichever thread issues. */
+static inline void hy_impl_round_filled(hy_impl_object *object) {
+    HY_IMPL_RELEASE(&object->stage, HY_IMPL_FILLED);
+}
+
+/* With the driver lock. A round refused with HY_ERR_THREAD issues nothing, so any thread may take the step. */
+static inline hy_status hy_impl_round_issue(hy_impl_object *object) {
+    if (HY_IMPL_ACQUIRE(&object->stage) != HY_IMPL_FILLED || HY_IMPL_PEEK(&object->broken))
+        return HY_OK;
+    if (object->needs_mpi && !hy_impl_may_call_mpi(object->voice.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
+        return HY_ERR_THREAD;
+    hy_impl_range_push(&object->voice, "halyard:send");
+    hy_impl_object_break(object, object->steps.issue(object));
+    hy_impl_range_pop(&object->voice);
+    HY_IMPL_POKE(&object->stage, HY_IMPL_ISSUED); /* read only under the lock from here on */
+    return HY_OK;
+}
+
+/* With the driver lock. Fails only with HY_ERR_THREAD; anything worse breaks the object. */
+static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_impl_crew *crew) {
+    int done = 0;
+    HY_IMPL_TRY(hy_impl_round_issue(object));
+    if (HY_IMPL_PEEK(&object->stage) != HY_IMPL_ISSUED || HY_IMPL_PEEK(&object->broken))
+        return HY_OK;
+    const hy_status status = object->steps.poll(object, crew, &done);
+    if (status == HY_ERR_THREAD)
+        return status;
+    hy_impl_object_break(object, status);
+    if (status == HY_OK && done)
+        HY_IMPL_POKE(&object->stage, HY_IMPL_ARRIVED);
+    return HY_OK;
+}
+
+/* For any thread that has time. What it may not do is left to the main thread. */
+static inline void hy_impl_round_nudge(void *subject) {
+    hy_impl_object *object = (hy_impl_object *)subject;
+    if (!hy_impl_try_lock(&object->driver))
+        return;
+    (void)hy_impl_round_advance(object, NULL);
+    hy_impl_unlock(&object->driver);
+}
+
+static inline hy_status hy_impl_round_status(const hy_impl_object *object) {
+    const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
+    return broken != HY_OK ? broken : hy_impl_verdict(object);
+}
+
+/* By the thread that completed the count. If it may not call MPI, the round waits on the agenda for the main thread. */
+static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
+    hy_impl_take_lock(&object->driver);
+    hy_impl_round_filled(object);
+    (void)hy_impl_round_issue(object);
+    const hy_status status = hy_impl_round_status(object);
+    hy_impl_unlock(&object->driver);
+    return status;
+}
+
+static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
+    if (!done)
+        return hy_impl_null(&object->voice, "done");
+    *done = 0;
+    HY_IMPL_TRY(hy_impl_object_usable(object));
+    if ((HY_IMPL_PEEK(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE) {
+        *done = 1;
+        return HY_OK;
+    }
+    if (hy_impl_try_lock(&object->driver)) {
+        (void)hy_impl_round_advance(object, NULL);
+        *done = HY_IMPL_PEEK(&object->stage) == HY_IMPL_ARRIVED;
+        hy_impl_unlock(&object->driver);
+    }
+    if (!*done)
+        HY_IMPL_TRY(hy_impl_progress(&object->voice));
+    return (hy_status)HY_IMPL_PEEK(&object->broken);
+}
+
+HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_text *text) {
+    const hy_impl_object *object = (const hy_impl_object *)subject;
+    const uint64_t entered = HY_IMPL_PEEK(&object->entry.count);
+    if (object->form != HY_IMPL_OPENED && !hy_impl_count_full(entered))
+        hy_impl_meeting_explain(&object->entry, text);
+    else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLED)
+        hy_impl_text_add(text, "MPI's main thread");
+    else
+        object->steps.explain(object, text);
+    hy_impl_text_add(text, " in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
+}
+
+HY_IMPL_COLD static inline void hy_impl_say_no_main(hy_impl_object *object, const char *remedy) {
+    hy_impl_say(&object->voice, HY_ERR_THREAD,
+                "the round needs MPI, which only the main thread may call (%s), and the team does not include it; %s, "
+                "or initialise MPI with MPI_THREAD_SERIALIZED or above",
+                object->voice.ctx->election_reason, remedy);
+}
+
+/* With the driver lock, until the round's data is here or cannot come. */
+static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_crew *crew) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    waiter.explain = hy_impl_round_explain;
+    waiter.subject = object;
+    for (;;) {
+        HY_IMPL_TRY(hy_impl_round_advance(object, crew));
+        if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_ARRIVED || HY_IMPL_PEEK(&object->broken))
+            return HY_OK;
+        hy_impl_object_break(object, hy_impl_wait(&waiter));
+    }
+}
+
+/* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
+ * thread. */
+static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_crew *crew, int *over) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    waiter.explain = hy_impl_round_explain;
+    waiter.subject = object;
+    /* The thread that launches needs the lock, and may belong to another team. */
+    while (object->form == HY_IMPL_SPLIT && HY_IMPL_ACQUIRE(&object->stage) == HY_IMPL_FILLING &&
+           !HY_IMPL_PEEK(&object->broken))
+        hy_impl_object_break(object, hy_impl_wait(&waiter));
+
+    hy_impl_take_lock(&object->driver);
+    if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLING) {
+        if (object->form == HY_IMPL_OPENED)
+            HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
+                               "end was reached with %lld of a total of %lld contributed; finish every contribution "
+                               "before end, or correct the total",
+                               (long long)HY_IMPL_PEEK(&object->contributed), (long long)object->total);
+        hy_impl_round_filled(object);
+    }
+    hy_status status = hy_impl_round_issue(object);
+    if (status == HY_OK) {
+        const double start = hy_impl_object_clock(object);
+        hy_impl_range_push(&object->voice, "halyard:wait");
+        status = hy_impl_round_await(object, crew);
+        hy_impl_range_pop(&object->voice);
+        object->stats.wait_seconds += hy_impl_object_clock(object) - start;
+    }
+    *over = status == HY_OK;
+    if (*over) {
+        if (!HY_IMPL_PEEK(&object->broken))
+            hy_impl_object_break(object, object->steps.finish(object, crew));
+        status = hy_impl_round_status(object);
+        HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
+        HY_IMPL_POKE(&object->stage, HY_IMPL_FILLING);
+    } else {
+        hy_impl_say_no_main(object, "call end again from a team that does");
+    }
+    hy_impl_unlock(&object->driver);
+    if (*over && object->on_agenda) {
+        hy_impl_agenda_remove(object->voice.ctx, &object->chore);
+        object->on_agenda = 0;
+    }
+    return status;
+}
+
+#endif

@@ -1,0 +1,290 @@
+/* The gate: how a team's threads enter and leave a round, and which of them is elected.
+ *
+ * The first thread in prepares the round. Every thread packs its share and joins the entry count; the one that
+ * completes it issues. End has a count of its own, whose elected thread leads: it waits for the peers, hands tasks to
+ * the others, and lets them go with one verdict. A whole exchange uses the entry count for both. The next round starts
+ * only when all have left, so nothing here needs a barrier outside, and no thread keeps state between calls. */
+#ifndef HALYARD_DETAIL_BASE_GATE_H
+#define HALYARD_DETAIL_BASE_GATE_H
+
+#include "drive.h"
+
+static inline hy_status hy_impl_gate_admit(hy_impl_object *object, hy_team team) {
+    if (team.size < 1 || team.size > HY_MAX_THREADS || team.thread < 0 || team.thread >= team.size)
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_ARGUMENT,
+                            "the team is thread %d of %d; number threads from 0, in teams of 1 to %d", team.thread,
+                            team.size, HY_MAX_THREADS);
+    return hy_impl_object_usable(object);
+}
+
+static inline void hy_impl_gate_note_crowding(hy_impl_object *object, int threads) {
+    hy_context *ctx = object->voice.ctx;
+    const int crowded = threads * object->cpu_sharers > ctx->cpus;
+    if (crowded != HY_IMPL_PEEK(&object->voice.crowded))
+        HY_IMPL_POKE(&object->voice.crowded, crowded);
+    if (threads > ctx->cpus && !HY_IMPL_PEEK(&ctx->warned_of_binding) && !HY_IMPL_TALLY(&ctx->warned_of_binding, 1))
+        hy_impl_say(&object->voice, HY_OK,
+                    "a team of %d threads may run on only %d CPU%s; for speed, give each rank more in the launcher's "
+                    "binding, or use fewer threads",
+                    threads, ctx->cpus, ctx->cpus == 1 ? "" : "s");
+}
+
+/* Waits out a preparation or a departure, both of which are short. Acquire: the prepared round, or the leavers' last
+ * reads of the old one. */
+static inline uint32_t hy_impl_gate_settle(hy_impl_object *object) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    for (;;) {
+        const uint32_t state = HY_IMPL_ACQUIRE(&object->state);
+        if (state == HY_IMPL_IDLE || state == HY_IMPL_IN_FLIGHT)
+            return state;
+        (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+    }
+}
+
+static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_call *call) {
+    hy_impl_gate_note_crowding(object, call->crew.team.size);
+    HY_IMPL_POKE(&object->verdict, HY_OK);
+    object->form = call->form;
+    object->total = call->total;
+    hy_impl_meeting_reset(&object->entry, call->crew.team.size);
+    (void)hy_impl_meeting_sit(&object->entry, call->crew.team.thread, 1);
+    if (call->form == HY_IMPL_OPENED) {
+        HY_IMPL_POKE(&object->claimed, 0);
+        HY_IMPL_POKE(&object->contributed, 0);
+        if (call->total < 0 || call->total > HY_IMPL_LIMIT)
+            HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "the total is %lld; pass one from 0 to 2^56",
+                               (long long)call->total);
+    }
+    if (call->form != HY_IMPL_WHOLE)
+        hy_impl_meeting_reset(&object->exit, 0);
+    (void)hy_impl_object_fail(object, object->steps.prepare(object, call));
+    if (object->restless || (call->form == HY_IMPL_OPENED && object->needs_mpi && object->voice.ctx->main_only)) {
+        object->on_agenda = 1;
+        hy_impl_agenda_add(object->voice.ctx, &object->chore);
+    }
+    HY_IMPL_JITTER();
+    /* Release: the prepared round. */
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
+}
+
+/* Gives a later thread its seat. A thread that is refused here is not counted. */
+static inline hy_status hy_impl_gate_seat(hy_impl_object *object, hy_impl_meeting *meeting, hy_team team,
+                                          const char *misuse) {
+    if (hy_impl_count_full(HY_IMPL_PEEK(&meeting->count)) || !hy_impl_meeting_sit(meeting, team.thread, 0))
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "%s", misuse);
+    const int size = hy_impl_meeting_size(meeting, team.size);
+    if (size == team.size)
+        return HY_OK;
+    HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
+                       "thread %d says that its team has %d threads, and another says %d; give all the same size",
+                       team.thread, team.size, size);
+    if (team.thread >= size)
+        return HY_ERR_MISMATCH;
+    hy_impl_meeting_shrink(meeting, team.size);
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline void hy_impl_gate_explain_exit(void *subject, hy_impl_text *text) {
+    const hy_impl_object *object = (const hy_impl_object *)subject;
+    hy_impl_meeting_explain(&object->exit, text);
+    hy_impl_text_add(text, " to reach end in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
+}
+
+HY_IMPL_COLD static inline void hy_impl_gate_explain_entry(void *subject, hy_impl_text *text) {
+    const hy_impl_object *object = (const hy_impl_object *)subject;
+    hy_impl_meeting_explain(&object->entry, text);
+    hy_impl_text_add(text, " to begin round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
+}
+
+/* Waits until the count is complete. Acquire: the shares of all who joined it. The first thread to have arrived speaks
+ * for the team. */
+static inline hy_status hy_impl_gate_await_count(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    waiter.explain = meeting == &object->exit ? hy_impl_gate_explain_exit : hy_impl_gate_explain_entry;
+    waiter.subject = object;
+    waiter.quiet = hy_impl_count_arrived(count) > 1 && (meeting == &object->exit || object->form == HY_IMPL_WHOLE);
+    waiter.patient = waiter.quiet;
+    for (; !(count & HY_IMPL_ABANDONED); count = HY_IMPL_ACQUIRE(&meeting->count)) {
+        if (hy_impl_count_full(count))
+            return HY_OK;
+        const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
+        hy_impl_object_break(object, broken != HY_OK ? broken : hy_impl_wait(&waiter));
+        if (HY_IMPL_PEEK(&object->broken))
+            (void)hy_impl_meeting_abandon(meeting);
+    }
+    return (hy_status)HY_IMPL_PEEK(&object->broken);
+}
+
+/* Joins the count, and tells whether this thread is elected. Where `main_first`, the main thread is if it takes part,
+ * and waits for the count. */
+static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeting *meeting, int main_first,
+                                           uint64_t *count, int *elected) {
+    const int is_main = main_first && hy_impl_may_call_mpi(object->voice.ctx);
+    *count = hy_impl_meeting_arrive(meeting, is_main);
+    *elected = 0;
+    if (*count & HY_IMPL_ABANDONED)
+        return (hy_status)HY_IMPL_PEEK(&object->broken); /* set before the count was abandoned */
+    if (hy_impl_count_arrived(*count) > hy_impl_count_size(*count))
+        return HY_ERR_MISMATCH; /* the team disagreed on its size, and has been told */
+    *elected = is_main || (hy_impl_count_full(*count) && !(*count & HY_IMPL_MAIN_HERE));
+    return is_main ? hy_impl_gate_await_count(object, meeting, *count) : HY_OK;
+}
+
+/* By the thread elected at entry: nothing is sent, so the peers go on waiting for this round. */
+static inline void hy_impl_gate_require_main(hy_impl_object *object) {
+    if (!object->needs_mpi || hy_impl_may_call_mpi(object->voice.ctx))
+        return;
+    hy_impl_say_no_main(object, "use a team that does");
+    HY_IMPL_POKE(&object->verdict, HY_ERR_THREAD);
+}
+
+static inline hy_status hy_impl_gate_lead(hy_impl_object *object, const hy_impl_meeting *meeting,
+                                          const hy_impl_call *call) {
+    const uint32_t followers = (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&meeting->count)) - 1;
+    int over = 0;
+    const hy_status status = hy_impl_round_lead(object, &call->crew, &over);
+    if (status == HY_OK && call->result)
+        object->steps.take(object, call->result);
+    if (!over) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+        /* The round is ended again, so its count starts afresh: let the followers get past this one first. */
+        object->outcome = status;
+        HY_IMPL_RELEASE(&object->state, HY_IMPL_PREPARING + followers);
+        while (HY_IMPL_ACQUIRE(&object->state) != HY_IMPL_PREPARING)
+            (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+        if (object->form == HY_IMPL_WHOLE)
+            object->form = HY_IMPL_SPLIT;
+        hy_impl_meeting_reset(&object->exit, 0);
+        HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
+        return status;
+    }
+    object->outcome = status;
+    HY_IMPL_JITTER();
+    /* Release: the ghosts and the outcome. The object may be destroyed from here on. */
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE + followers);
+    return status;
+}
+
+static inline hy_status hy_impl_gate_follow(hy_impl_object *object, const hy_impl_call *call, uint32_t served) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
+    while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
+        if (hy_impl_crew_serve(object, call->crew.team.thread, &served))
+            waiter.spins = 0;
+        else
+            (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+    }
+    const hy_status status = (hy_status)object->outcome;
+    if (status == HY_OK && call->result)
+        object->steps.take(object, call->result);
+    HY_IMPL_JITTER();
+    /* Release: this thread's reads, before the next round overwrites what they read. */
+    (void)HY_IMPL_COUNT(&object->state, UINT32_MAX);
+    return status;
+}
+
+/* Every thread of the team stays here until the round is over. */
+static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_meeting *meeting, const hy_impl_call *call) {
+    /* No task is handed out before this thread has joined the count. */
+    const uint32_t served = HY_IMPL_PEEK(&object->tasks);
+    uint64_t count = 0;
+    int elected = 0;
+    HY_IMPL_TRY(hy_impl_gate_elect(object, meeting, object->voice.ctx->main_only, &count, &elected));
+    if (!elected) {
+        HY_IMPL_TRY(hy_impl_gate_await_count(object, meeting, count));
+        return hy_impl_gate_follow(object, call, served);
+    }
+    if (meeting == &object->entry)
+        hy_impl_gate_require_main(object);
+    return hy_impl_gate_lead(object, meeting, call);
+}
+
+static inline hy_status hy_impl_gate_end(hy_impl_object *object, hy_team team) {
+    const hy_impl_call call = hy_impl_call_of(object, team, HY_IMPL_SPLIT);
+    HY_IMPL_TRY(hy_impl_gate_admit(object, team));
+    if (hy_impl_gate_settle(object) != HY_IMPL_IN_FLIGHT || object->form == HY_IMPL_WHOLE ||
+        (object->form == HY_IMPL_SPLIT && !hy_impl_meeting_seated(&object->entry, team.thread) &&
+         hy_impl_count_size(HY_IMPL_PEEK(&object->entry.count)) == team.size))
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "end without begin; begin or open a round first");
+    HY_IMPL_TRY(hy_impl_gate_seat(object, &object->exit, team, "end was called twice at once; end each round once"));
+    return hy_impl_gate_stay(object, &object->exit, &call);
+}
+
+/* Exchange, begin and open. */
+static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
+    const hy_team team = call->crew.team;
+    HY_IMPL_TRY(hy_impl_gate_admit(object, team));
+    hy_impl_agenda_run(object->voice.ctx);
+    int first = 0;
+    for (uint32_t state = 0; !first && (state = hy_impl_gate_settle(object)) == HY_IMPL_IDLE;) {
+        HY_IMPL_JITTER();
+        first = HY_IMPL_SWAP_IF(&object->state, &state, HY_IMPL_PREPARING);
+    }
+    if (first) {
+        hy_impl_gate_prepare(object, call);
+    } else {
+        HY_IMPL_TRY(
+            hy_impl_gate_seat(object, &object->entry, team,
+                              "begun twice: a round is already in flight; end it first, or use another object"));
+        if (hy_impl_verdict(object) == HY_OK &&
+            (call->form != object->form || call->total != object->total || !object->steps.agrees(object, call)))
+            HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
+                               "thread %d disagrees with its team on the call or its arguments; give every thread the "
+                               "same fields",
+                               team.thread);
+    }
+    /* The round's form is the first thread's, so that a team that disagrees still completes one count. */
+    const hy_impl_form form = object->form;
+    const hy_status status = hy_impl_verdict(object);
+    if (status == HY_OK && form != HY_IMPL_OPENED)
+        object->steps.share(object, call, first);
+    if (form == HY_IMPL_WHOLE)
+        return hy_impl_gate_stay(object, &object->entry, call);
+
+    uint64_t count = 0;
+    int elected = 0;
+    const int main_first = form == HY_IMPL_SPLIT && object->needs_mpi && object->voice.ctx->main_only;
+    HY_IMPL_TRY(hy_impl_gate_elect(object, &object->entry, main_first, &count, &elected));
+    if (form == HY_IMPL_OPENED)
+        elected = first && call->total == 0;
+    else if (elected)
+        hy_impl_gate_require_main(object);
+    const hy_status launched = elected ? hy_impl_round_launch(object) : status;
+    return call->form == HY_IMPL_WHOLE ? hy_impl_gate_end(object, team) : launched;
+}
+
+/* ---- Counting work ---- */
+
+static inline hy_status hy_impl_gate_expect_open(hy_impl_object *object) {
+    HY_IMPL_TRY(hy_impl_object_usable(object));
+    if (hy_impl_gate_settle(object) != HY_IMPL_IN_FLIGHT || object->form != HY_IMPL_OPENED)
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "no round is open; call open first");
+    return hy_impl_verdict(object);
+}
+
+/* Before packing. Claims are counted apart, so that a surplus one cannot write a buffer that is already sent. */
+static inline hy_status hy_impl_gate_claim(hy_impl_object *object, int64_t count) {
+    if (count < 0 || count > HY_IMPL_LIMIT) {
+        HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "a contribution's count is %lld; pass one from 0 to 2^56",
+                           (long long)count);
+        return HY_ERR_ARGUMENT;
+    }
+    const int64_t claimed = HY_IMPL_TALLY(&object->claimed, count) + count;
+    if (claimed <= object->total)
+        return HY_OK;
+    HY_IMPL_FAIL_ROUND(
+        object, HY_ERR_MISMATCH,
+        "contributions reach %lld, but the total is %lld; contribute everything once, or correct the total",
+        (long long)claimed, (long long)object->total);
+    return HY_ERR_MISMATCH;
+}
+
+/* After packing `count`, which is positive. The orders are those of hy_impl_meeting_arrive. */
+static inline hy_status hy_impl_gate_contributed(hy_impl_object *object, int64_t count) {
+    const int64_t total = object->total;
+    hy_impl_agenda_run(object->voice.ctx);
+    HY_IMPL_JITTER();
+    return HY_IMPL_COUNT(&object->contributed, count) + count == total ? hy_impl_round_launch(object) : HY_OK;
+}
+
+#endif

@@ -1,0 +1,136 @@
+/* What halos and collectives have in common: a voice, a gate, and the steps that the gate takes for them. */
+#ifndef HALYARD_DETAIL_BASE_OBJECT_H
+#define HALYARD_DETAIL_BASE_OBJECT_H
+
+#include "meeting.h"
+#include "wait.h"
+
+typedef struct hy_impl_object hy_impl_object;
+
+typedef enum hy_impl_form {
+    HY_IMPL_WHOLE, /* one call; the threads stay until the round is over */
+    HY_IMPL_SPLIT, /* begin and end; the count is of threads */
+    HY_IMPL_OPENED /* open and end; the count is of work */
+} hy_impl_form;
+
+/* The threads that the calling thread can put to work. */
+typedef struct hy_impl_crew {
+    hy_team team;
+    hy_impl_forker fork;
+    int width; /* the team's size, or how far a team of one may fork */
+} hy_impl_crew;
+
+/* One thread's arguments. Halos and collectives extend this. */
+typedef struct hy_impl_call {
+    hy_impl_crew crew;
+    hy_impl_form form;
+    int64_t total; /* HY_IMPL_OPENED */
+    void *result;  /* for `take`, or NULL */
+} hy_impl_call;
+
+/* Failures are returned, having been reported. After one, `issue`, `poll` and `finish` still run, to tell the peers and
+ * to use up what they send; a failure of those three is final, unless they pass it to hy_impl_object_fail. */
+typedef struct hy_impl_steps {
+    /* By the first thread in, alone. */
+    hy_status (*prepare)(hy_impl_object *object, const hy_impl_call *call);
+    /* By each later thread: whether its arguments are the first one's. */
+    int (*agrees)(const hy_impl_object *object, const hy_impl_call *call);
+    /* By every thread: its share of the packing. */
+    void (*share)(hy_impl_object *object, const hy_impl_call *call, int first);
+    /* The next three hold the driver lock. `poll` does not block; it returns HY_ERR_THREAD, unreported, if it needs MPI
+     * on a thread that may not call it. Its crew is NULL outside end. */
+    hy_status (*issue)(hy_impl_object *object);
+    hy_status (*poll)(hy_impl_object *object, const hy_impl_crew *crew, int *done);
+    hy_status (*finish)(hy_impl_object *object, const hy_impl_crew *crew);
+    /* By every thread that leaves a good round with a `result`. */
+    void (*take)(const hy_impl_object *object, void *result);
+    void (*explain)(const hy_impl_object *object, hy_impl_text *text);
+    /* Destruction: `close` lets go of what the peers lent; `settled` tells when they have let go in turn; `release`
+     * frees all but the struct. */
+    hy_status (*close)(hy_impl_object *object);
+    hy_status (*settled)(hy_impl_object *object, int *settled);
+    hy_status (*release)(hy_impl_object *object);
+} hy_impl_steps;
+
+/* The gate's state is one of these, plus the number of threads that have yet to leave the last end. */
+#define HY_IMPL_IDLE 0U
+#define HY_IMPL_IN_FLIGHT 0x10000U
+#define HY_IMPL_PREPARING 0x20000U
+#define HY_IMPL_LEAVERS 0xffffU
+
+typedef enum hy_impl_stage { HY_IMPL_FILLING, HY_IMPL_FILLED, HY_IMPL_ISSUED, HY_IMPL_ARRIVED } hy_impl_stage;
+
+struct hy_impl_object {
+    hy_impl_voice voice;
+    hy_impl_steps steps;
+    hy_impl_object *next, **link; /* in the context's live or parked list */
+    struct hy_impl_group *group;
+    int id;          /* its tags in the group, or -1 */
+    int64_t record;  /* its line in the group's report, or -1 */
+    int cpu_sharers; /* ranks that compete for this one's CPUs */
+    int released;
+    int broken; /* a hy_status: why the object can only be destroyed */
+
+    /* Written by the first thread in and by the leader; watched by the rest. */
+    HY_IMPL_OWN_LINE uint32_t state;
+    uint32_t tasks; /* how many the leader has handed out */
+    int verdict;    /* the round's first failure */
+    int outcome;    /* what the threads that are leaving return */
+    hy_impl_form form;
+    int needs_mpi; /* set by `prepare`: issuing calls MPI */
+    int restless;  /* set by `prepare`: peers depend on this rank's polling */
+    int task_parts;
+    hy_impl_task task;
+    void *task_work;
+    int64_t total;
+
+    hy_impl_meeting entry, exit;
+    HY_IMPL_OWN_LINE int tasks_left;
+    int64_t claimed, contributed; /* of `total` */
+
+    HY_IMPL_OWN_LINE hy_impl_lock driver; /* held to issue, poll or finish */
+    int stage;                            /* a hy_impl_stage */
+    int on_agenda;
+    hy_impl_chore chore;
+    hy_stats stats;
+    unsigned transports; /* a bit for each hy_transport that it has used */
+};
+
+/* Records the round's verdict; returns 1 for its first failure. Relaxed: the count that the failing thread joins next,
+ * or the driver lock, carries it to the leader. */
+static inline int hy_impl_object_fail(hy_impl_object *object, hy_status status) {
+    int ok = HY_OK;
+    return status != HY_OK &&
+           __atomic_compare_exchange_n(&object->verdict, &ok, (int)status, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+static inline hy_status hy_impl_verdict(const hy_impl_object *object) {
+    return (hy_status)HY_IMPL_PEEK(&object->verdict);
+}
+
+/* Fails the round from a thread of the team. Only the first failure is printed, since teammates tend to share it. */
+#define HY_IMPL_FAIL_ROUND(object, status, ...)                                                                        \
+    (hy_impl_object_fail(object, status) ? hy_impl_say(&(object)->voice, status, __VA_ARGS__) : (void)0)
+
+static inline void hy_impl_object_break(hy_impl_object *object, hy_status status) {
+    if (status != HY_OK)
+        HY_IMPL_POKE(&object->broken, (int)status);
+}
+
+static inline hy_status hy_impl_object_usable(hy_impl_object *object) {
+    const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
+    if (broken != HY_OK)
+        return HY_IMPL_FAIL(&object->voice, broken, "an earlier failure (%s) left it unusable; destroy it",
+                            hy_status_name(broken));
+    if (object->released)
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE,
+                            "its context was destroyed or MPI was finalised; it can only be destroyed");
+    return HY_OK;
+}
+
+/* For the report. Reading the clock costs a tenth of a small exchange, so it is read only on request. */
+static inline double hy_impl_object_clock(const hy_impl_object *object) {
+    return object->voice.options.report == HY_ON ? hy_impl_now() : 0;
+}
+
+#endif

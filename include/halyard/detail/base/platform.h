@@ -1,0 +1,101 @@
+/* What Halyard takes from the compiler and the C library. */
+#ifndef HALYARD_DETAIL_BASE_PLATFORM_H
+#define HALYARD_DETAIL_BASE_PLATFORM_H
+
+#if !defined(__linux__) || !defined(__LP64__)
+#error "Halyard needs 64-bit Linux"
+#endif
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#if defined(__CUDACC__)
+#define HY_IMPL_ANYWHERE __host__ __device__
+#elif defined(__HIP__)
+#define HY_IMPL_ANYWHERE __attribute__((host, device))
+#else
+#define HY_IMPL_ANYWHERE
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define HY_IMPL_DEVICE_PASS 1
+#endif
+
+#define HY_IMPL_FORCE_INLINE __attribute__((always_inline))
+/* For set-up and error paths: they are compiled for size, which keeps the user's build short. */
+#define HY_IMPL_COLD __attribute__((cold))
+#define HY_IMPL_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* Keeps words that different cores write out of each other's cache lines, and out of the adjacent-line prefetch. */
+#define HY_IMPL_LINE 128
+#define HY_IMPL_OWN_LINE __attribute__((aligned(HY_IMPL_LINE)))
+
+/* Strict C11 hides these, and a header cannot set feature macros, so they are declared under private names. */
+#ifdef __cplusplus
+extern "C" {
+#endif
+extern int hy_impl_clock_gettime(int clock, struct timespec *now) __asm__("clock_gettime");
+extern int hy_impl_nanosleep(const struct timespec *span, struct timespec *left) __asm__("nanosleep");
+extern int hy_impl_memfd_create(const char *name, unsigned flags) __asm__("memfd_create");
+extern int hy_impl_fallocate(int file, long offset, long bytes) __asm__("posix_fallocate");
+extern int hy_impl_fchmod(int file, unsigned mode) __asm__("fchmod");
+extern int hy_impl_get_affinity(int process, size_t bytes, uint64_t *mask) __asm__("sched_getaffinity");
+#ifdef __cplusplus
+}
+#endif
+
+static inline double hy_impl_now(void) {
+    const int monotonic = 1;
+    struct timespec now = {0, 0};
+    (void)hy_impl_clock_gettime(monotonic, &now); /* cannot fail for this clock */
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+HY_IMPL_ANYWHERE static inline int64_t hy_impl_min(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+HY_IMPL_ANYWHERE static inline int64_t hy_impl_max(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+static inline int64_t hy_impl_abs(int64_t a) {
+    return a < 0 ? -a : a;
+}
+HY_IMPL_ANYWHERE static inline int64_t hy_impl_ceil_div(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+static inline int64_t hy_impl_round_up(int64_t a, int64_t step) {
+    return hy_impl_ceil_div(a, step) * step;
+}
+
+/* Where share `part` of `parts` nearly equal shares of `total` starts. */
+static inline int64_t hy_impl_share_start(int64_t total, int64_t part, int64_t parts) {
+    return total / parts * part + hy_impl_min(part, total % parts);
+}
+
+/* No count, index or size in bytes exceeds this, so sums of a few of them cannot overflow. */
+#define HY_IMPL_LIMIT ((int64_t)1 << 56)
+
+/* a * b for operands that are not negative, or more than HY_IMPL_LIMIT if the product is. */
+static inline int64_t hy_impl_times(int64_t a, int64_t b) {
+    if (((a | b) >> 28) == 0)
+        return a * b;
+    return b != 0 && a > HY_IMPL_LIMIT / b ? HY_IMPL_LIMIT + 1 : a * b;
+}
+
+static inline uint64_t hy_impl_hash(uint64_t seed, uint64_t value) {
+    uint64_t x = (seed ^ value) * UINT64_C(0x9fb21c651e98df25) + UINT64_C(0x2545f4914f6cdd1d);
+    x = (x ^ x >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return x ^ x >> 29;
+}
+
+static inline uint64_t hy_impl_hash_text(uint64_t seed, const char *text) {
+    for (; text && *text; ++text)
+        seed = hy_impl_hash(seed, (unsigned char)*text);
+    return seed;
+}
+
+#endif

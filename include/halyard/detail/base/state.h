@@ -1,0 +1,89 @@
+/* The context's members, and the voice with which it and its objects report. */
+#ifndef HALYARD_DETAIL_BASE_STATE_H
+#define HALYARD_DETAIL_BASE_STATE_H
+
+#include "../../options.h"
+#include "../../report.h"
+#include "atomic.h"
+
+#include <pthread.h>
+
+#define HY_IMPL_MESSAGE_BYTES 512
+#define HY_IMPL_NAME_BYTES 64
+
+typedef struct hy_context hy_context;
+
+/* Who speaks in a message, and with which options it works. */
+typedef struct hy_impl_voice {
+    hy_context *ctx; /* NULL only where a call was given none */
+    hy_options options;
+    int rank;    /* in the object's communicator */
+    int crowded; /* more threads than CPUs: spinning would only keep the awaited thread from running */
+    char name[HY_IMPL_NAME_BYTES];
+    char last[HY_IMPL_MESSAGE_BYTES]; /* the latest error's cause, for telling other ranks */
+} hy_impl_voice;
+
+/* A round that any waiting thread should advance. */
+typedef struct hy_impl_chore {
+    struct hy_impl_chore *next;
+    void (*advance)(void *object);
+    void *object;
+} hy_impl_chore;
+
+/* Rounds that must be issued in the order in which they were begun. */
+typedef struct hy_impl_queue {
+    uint32_t drawn, serving;
+} hy_impl_queue;
+
+/* Locks nest in this order: objects_lock, agenda_lock, a round's driver, a pool's, mpi_lock, message_lock. */
+struct hy_context {
+    hy_impl_voice voice;
+    hy_options environment; /* what HALYARD_* variables override */
+    uint64_t identity;      /* tells this context from every other in the job */
+
+    int thread_level;
+    int main_only; /* only `main_thread` calls MPI */
+    pthread_t main_thread;
+    const char *election_reason;
+    int cpus, warned_of_binding;
+
+    int owns_mpi;
+    int closed;   /* MPI and the devices are out of reach */
+    int stranded; /* MPI may still read buffers of a round that was given up, so they are never freed */
+    int users;    /* the handle and each object; the last one frees this struct */
+    int group_key, finalize_key;
+    MPI_Comm pulse; /* private and silent: probing it makes MPI progress */
+    MPI_Datatype pair_type;
+    MPI_Op ops[8];
+
+    struct hy_space *host;
+    struct hy_impl_device *devices;
+    struct hy_impl_group *groups;
+    struct hy_impl_ccl *ccl;
+    hy_survey probed[2]; /* the GPU probe's answers so far, for one node and for several */
+    hy_impl_chore *agenda;
+
+    HY_IMPL_OWN_LINE hy_impl_lock mpi_lock;
+    HY_IMPL_OWN_LINE hy_impl_lock agenda_lock;
+    hy_impl_lock objects_lock; /* also guards `groups` */
+    hy_impl_lock devices_lock;
+    hy_impl_lock message_lock;
+    struct hy_impl_object *objects, *parked;
+    char last_error[HY_IMPL_MESSAGE_BYTES];
+};
+
+static inline int hy_impl_may_call_mpi(const hy_context *ctx) {
+    return !ctx->main_only || pthread_equal(pthread_self(), ctx->main_thread);
+}
+
+static inline void hy_impl_range_push(const hy_impl_voice *voice, const char *range) {
+    if (voice->options.profiler.push)
+        voice->options.profiler.push(range, voice->options.profiler.user);
+}
+
+static inline void hy_impl_range_pop(const hy_impl_voice *voice) {
+    if (voice->options.profiler.push && voice->options.profiler.pop)
+        voice->options.profiler.pop(voice->options.profiler.user);
+}
+
+#endif

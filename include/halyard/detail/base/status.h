@@ -1,0 +1,56 @@
+/* Status names and HY_CHECK. */
+#ifndef HALYARD_DETAIL_BASE_STATUS_H
+#define HALYARD_DETAIL_BASE_STATUS_H
+
+#include "../../status.h"
+#include "platform.h"
+
+#include <mpi.h>
+
+#define HY_IMPL_TRY(call)                                                                                              \
+    do {                                                                                                               \
+        const hy_status hy_impl_tried = (call);                                                                        \
+        if (hy_impl_tried != HY_OK)                                                                                    \
+            return hy_impl_tried;                                                                                      \
+    } while (0)
+
+/* For clean-up that goes on after a failure. */
+static inline void hy_impl_keep_first(hy_status *first, hy_status status) {
+    if (*first == HY_OK)
+        *first = status;
+}
+
+static inline const char *hy_status_name(hy_status status) {
+    switch (status) {
+    case HY_OK: return "HY_OK";
+    case HY_ERR_ARGUMENT: return "HY_ERR_ARGUMENT";
+    case HY_ERR_STATE: return "HY_ERR_STATE";
+    case HY_ERR_MISMATCH: return "HY_ERR_MISMATCH";
+    case HY_ERR_MEMORY: return "HY_ERR_MEMORY";
+    case HY_ERR_MPI: return "HY_ERR_MPI";
+    case HY_ERR_DEVICE: return "HY_ERR_DEVICE";
+    case HY_ERR_THREAD: return "HY_ERR_THREAD";
+    case HY_ERR_PEER: return "HY_ERR_PEER";
+    case HY_ERR_TIMEOUT: return "HY_ERR_TIMEOUT";
+    case HY_ERR_OVERFLOW: return "HY_ERR_OVERFLOW";
+    }
+    return "an unknown status";
+}
+
+static inline int hy_impl_mpi_running(void) {
+    int started = 0, finished = 0;
+    return MPI_Initialized(&started) == MPI_SUCCESS && started && MPI_Finalized(&finished) == MPI_SUCCESS && !finished;
+}
+
+static inline void hy_impl_check(hy_status status, const char *call, const char *file, int line) {
+    if (status == HY_OK)
+        return;
+    (void)fprintf(stderr, "halyard: %s:%d: %s returned %s; aborting the job\n", file, line, call,
+                  hy_status_name(status));
+    (void)fflush(NULL);
+    if (hy_impl_mpi_running())
+        (void)MPI_Abort(MPI_COMM_WORLD, (int)status); /* if it returns, the exit below ends this rank */
+    _Exit((int)status);
+}
+
+#endif

@@ -1,0 +1,45 @@
+/* Arrays that only grow, so that steady state allocates nothing. Items start as zeros. */
+#ifndef HALYARD_DETAIL_BASE_VECTOR_H
+#define HALYARD_DETAIL_BASE_VECTOR_H
+
+#include "error.h"
+
+#define HY_IMPL_VECTOR(type)                                                                                           \
+    struct {                                                                                                           \
+        type *at;                                                                                                      \
+        int64_t count, capacity;                                                                                       \
+    }
+
+/* `at` is the address of the vector's pointer, whatever its type. */
+HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_voice *voice, void *at, int64_t *capacity, int64_t needed,
+                                                  size_t size) {
+    const int64_t grown = hy_impl_max(needed, *capacity + *capacity / 2 + 4);
+    void *old = NULL;
+    void *block = hy_impl_calloc(voice, grown, size);
+    if (!block)
+        return HY_ERR_MEMORY;
+    memcpy(&old, at, sizeof old);
+    if (old)
+        memcpy(block, old, (size_t)*capacity * size);
+    free(old);
+    memcpy(at, &block, sizeof block);
+    *capacity = grown;
+    return HY_OK;
+}
+
+#define HY_IMPL_RESERVE(voice, vector, needed)                                                                         \
+    ((needed) <= (vector).capacity                                                                                     \
+         ? HY_OK                                                                                                       \
+         : hy_impl_grow(voice, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0])))
+
+/* A statement that returns from the calling function if memory runs out. */
+#define HY_IMPL_PUSH(voice, vector, item)                                                                              \
+    do {                                                                                                               \
+        HY_IMPL_TRY(HY_IMPL_RESERVE(voice, vector, (vector).count + 1));                                               \
+        (vector).at[(vector).count++] = (item);                                                                        \
+    } while (0)
+
+typedef HY_IMPL_VECTOR(int64_t) hy_impl_numbers;
+typedef HY_IMPL_VECTOR(MPI_Request) hy_impl_requests;
+
+#endif

@@ -1,0 +1,178 @@
+/* The two kernels, for CUDA and HIP alike. */
+#ifndef HALYARD_DETAIL_GPU_KERNELS_H
+#define HALYARD_DETAIL_GPU_KERNELS_H
+
+#include "../memory/backend.h"
+
+/* Lets a kernel point into its parameters without copying them for each thread. */
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ >= 12 && (!defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700)
+#define HY_IMPL_IN_PARAMETERS __grid_constant__
+#else
+#define HY_IMPL_IN_PARAMETERS
+#endif
+
+/* A launch costs more the longer its parameters are, so there is a short list as well as the full one. */
+template <int N>
+struct hy_impl_job_list {
+    hy_impl_job at[N];
+};
+
+struct __attribute__((aligned(16))) hy_impl_word_16 {
+    uint64_t low, high;
+};
+
+/* `Index` is 32 bits wide where it can be, since division in 64 is many times slower. */
+template <class Index>
+__device__ static inline void hy_impl_locate_item(const hy_impl_job *job, Index item, int64_t within, char **to,
+                                                  const char **from) {
+    const Index row = job->dims > 1 ? item / static_cast<Index>(job->n[0]) : 0;
+    const int64_t first = static_cast<int64_t>(item - row * static_cast<Index>(job->n[0]));
+    *to = job->to.base + hy_impl_index_at(job->to.index, job->to.wide, first) * job->to.stride[0] + within;
+    *from = job->from.base + hy_impl_index_at(job->from.index, job->from.wide, first) * job->from.stride[0] + within;
+    item = row;
+    for (int d = 1; d < job->dims; ++d) {
+        const Index outer = d + 1 < job->dims ? item / static_cast<Index>(job->n[d]) : 0;
+        const int64_t at = static_cast<int64_t>(item - outer * static_cast<Index>(job->n[d]));
+        *to += at * job->to.stride[d];
+        *from += at * job->from.stride[d];
+        item = outer;
+    }
+}
+
+/* All of a thread's loads are issued before its first store, so that they wait for memory together. */
+template <class Word, class Index>
+__device__ static inline void hy_impl_move_words(const hy_impl_job *job, Index first) {
+    const Index per_item = static_cast<Index>(job->unit / static_cast<int64_t>(sizeof(Word)));
+    const Index words = per_item * static_cast<Index>(job->items);
+    char *to[HY_IMPL_THREAD_WORDS];
+    Word values[HY_IMPL_THREAD_WORDS];
+#pragma unroll
+    for (int k = 0; k < HY_IMPL_THREAD_WORDS; ++k) {
+        const Index word = first + static_cast<Index>(k * HY_IMPL_BLOCK_THREADS);
+        const Index item = per_item == 1 ? word : word / per_item;
+        const char *from = nullptr;
+        to[k] = nullptr;
+        if (word < words) {
+            hy_impl_locate_item(job, item, static_cast<int64_t>((word - item * per_item) * sizeof(Word)), &to[k],
+                                &from);
+            values[k] = *reinterpret_cast<const Word *>(from);
+        }
+    }
+#pragma unroll
+    for (int k = 0; k < HY_IMPL_THREAD_WORDS; ++k)
+        if (to[k])
+            *reinterpret_cast<Word *>(to[k]) = values[k];
+}
+
+/* Everything else: reductions, repeated targets, odd sizes and jobs of 2^31 words. */
+__device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t first) {
+    const int64_t per_item = job->unit / job->word, words = per_item * (job->serial ? 1 : job->items);
+    for (int64_t word = first, k = 0; k < HY_IMPL_THREAD_WORDS && word < words; ++k, word += HY_IMPL_BLOCK_THREADS) {
+        const int64_t start = word / per_item, stop = job->serial ? job->items : start + 1;
+        for (int64_t item = start; item < stop; ++item) {
+            char *to = nullptr;
+            const char *from = nullptr;
+            hy_impl_locate_item(job, item, (word - start * per_item) * job->word, &to, &from);
+            if (job->op != HY_REPLACE)
+                hy_impl_combine(job->op, job->type, to, to, from, 1);
+            for (int byte = 0; job->op == HY_REPLACE && byte < job->word; ++byte)
+                to[byte] = from[byte];
+        }
+    }
+}
+
+template <int N>
+__global__ static void __launch_bounds__(HY_IMPL_BLOCK_THREADS)
+    hy_impl_move_kernel(const HY_IMPL_IN_PARAMETERS hy_impl_job_list<N> list, const hy_impl_job *table, int count) {
+    const hy_impl_job *job = table ? table : list.at;
+    const int64_t block = static_cast<int64_t>(blockIdx.x);
+    while (count > 1) {
+        const int half = count / 2, upper = job[half].first_block <= block;
+        job += upper ? half : 0;
+        count = upper ? count - half : half;
+    }
+    __shared__ hy_impl_job own;
+    const unsigned thread = threadIdx.x;
+    if (thread < sizeof own / sizeof(uint64_t))
+        reinterpret_cast<uint64_t *>(&own)[thread] = reinterpret_cast<const uint64_t *>(job)[thread];
+    __syncthreads();
+
+    const int64_t first = (block - own.first_block) * (HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS) + thread;
+    const int plain = own.op == HY_REPLACE && !own.serial && own.items * own.unit < (int64_t(1) << 31) * own.word;
+    if (plain && own.word == 8)
+        hy_impl_move_words<uint64_t>(&own, static_cast<uint32_t>(first));
+    else if (plain && own.word == 16)
+        hy_impl_move_words<hy_impl_word_16>(&own, static_cast<uint32_t>(first));
+    else if (plain && own.word == 4)
+        hy_impl_move_words<uint32_t>(&own, static_cast<uint32_t>(first));
+    else
+        hy_impl_move_any(&own, first);
+}
+
+__device__ static inline void hy_impl_add_word(int64_t *word, int64_t value) {
+    if (value != 0)
+        atomicAdd(reinterpret_cast<unsigned long long *>(word), static_cast<unsigned long long>(value));
+}
+
+__device__ static inline void hy_impl_add_digits(int64_t *words, hy_impl_int128 value, int bin) {
+    for (int k = 0; value != 0 && k < 5; ++k)
+        hy_impl_add_word(&words[bin / 4 + k], hy_impl_exact_digit(value, bin, k));
+}
+
+/* A thread keeps this many neighbouring bins in registers, around its first term; other terms go to the block's words.
+ */
+#define HY_IMPL_WINDOW_BINS 6
+#define HY_IMPL_EXACT_BLOCKS 1024
+/* The most terms of one launch: with them, neither a bin nor a block's words can overflow. */
+#define HY_IMPL_EXACT_LAUNCH (int64_t(HY_IMPL_EXACT_BLOCKS) * HY_IMPL_BLOCK_THREADS * HY_IMPL_EXACT_BATCH)
+
+/* Integer atomics, so the order of the additions does not matter. */
+template <int Threads>
+__global__ static void __launch_bounds__(Threads)
+    hy_impl_exact_kernel(const hy_impl_terms terms, int64_t first, int64_t last, int64_t *total) {
+    __shared__ int64_t words[HY_IMPL_EXACT_WORDS];
+    const int thread = static_cast<int>(threadIdx.x);
+    if (thread < HY_IMPL_EXACT_WORDS)
+        words[thread] = 0;
+    __syncthreads();
+
+    hy_impl_int128 window[HY_IMPL_WINDOW_BINS] = {};
+    int base = -1;
+    const int64_t step = static_cast<int64_t>(gridDim.x) * Threads;
+    for (int64_t item = first + static_cast<int64_t>(blockIdx.x) * Threads + thread; item < last; item += step) {
+        const int64_t point = terms.components > 1 ? item / terms.components : item,
+                      c = item - point * terms.components;
+        const uint64_t x =
+            *reinterpret_cast<const uint64_t *>(terms.x + point * terms.x_stride + c * terms.x_component_stride);
+        const uint64_t y =
+            terms.y
+                ? *reinterpret_cast<const uint64_t *>(terms.y + point * terms.y_stride + c * terms.y_component_stride)
+                : HY_IMPL_ONE_BITS;
+        if (!hy_impl_exact_finite(x) || !hy_impl_exact_finite(y)) {
+            hy_impl_add_word(&words[hy_impl_exact_special(x, y)], 1);
+            continue;
+        }
+        int bin = 0;
+        const hy_impl_int128 product = hy_impl_exact_product(x, y, &bin);
+        if (base < 0 && product != 0)
+            base = static_cast<int>(hy_impl_min(hy_impl_max(bin - 3, 0), HY_IMPL_EXACT_BINS - HY_IMPL_WINDOW_BINS));
+#pragma unroll
+        for (int k = 0; k < HY_IMPL_WINDOW_BINS; ++k)
+            window[k] += bin == base + k ? product : 0;
+        if (bin < base || bin >= base + HY_IMPL_WINDOW_BINS)
+            hy_impl_add_digits(words, product, bin);
+    }
+#pragma unroll
+    for (int k = 0; k < HY_IMPL_WINDOW_BINS; ++k)
+        hy_impl_add_digits(words, window[k], base + k);
+    __syncthreads();
+
+    /* One step of carrying keeps the total's words small. */
+    if (thread < HY_IMPL_EXACT_WORDS) {
+        const int digit = thread + 1 < HY_IMPL_EXACT_DIGITS, carried = thread > 0 && thread < HY_IMPL_EXACT_DIGITS;
+        hy_impl_add_word(&total[thread], (digit ? words[thread] & 0xffffffff : words[thread]) +
+                                             (carried ? words[thread - 1] >> 32 : 0));
+    }
+}
+
+#endif

@@ -1,0 +1,261 @@
+/* The backend's table, for CUDA and HIP alike. The vendor's header comes first, and defines:
+ *
+ *     HY_IMPL_RT(Name)   the runtime's name for it, such as cudaName
+ *     HY_IMPL_VENDOR     "cuda" or "hip"
+ *     the functions hy_impl_rt_identify, _classify, _host_alloc, _host_free, _prepare and _gone */
+#ifndef HALYARD_DETAIL_GPU_RUNTIME_H
+#define HALYARD_DETAIL_GPU_RUNTIME_H
+
+#include "../../context.h"
+#include "kernels.h"
+
+typedef HY_IMPL_RT(Error_t) hy_impl_rt_error;
+typedef HY_IMPL_RT(Stream_t) hy_impl_rt_stream;
+typedef HY_IMPL_RT(Event_t) hy_impl_rt_event;
+
+/* A failure that Halyard reports or works around must not show up later in the user's own error checks. */
+static inline int hy_impl_rt_code(hy_impl_rt_error error) {
+    if (error == HY_IMPL_RT(Success) || hy_impl_rt_gone(error))
+        return 0;
+    (void)HY_IMPL_RT(GetLastError)();
+    return static_cast<int>(error);
+}
+
+static inline const char *hy_impl_rt_describe(void *, int code) {
+    return HY_IMPL_RT(GetErrorString)(static_cast<hy_impl_rt_error>(code));
+}
+
+/* Setting the device that is already current still binds its context to a new thread, which driver calls need. */
+static inline int hy_impl_rt_select(void *, int device, int *previous) {
+    *previous = device;
+    const int code = hy_impl_rt_code(HY_IMPL_RT(GetDevice)(previous));
+    return code ? code : hy_impl_rt_code(HY_IMPL_RT(SetDevice)(device));
+}
+
+static inline int hy_impl_rt_allocate(void *, int memory, size_t bytes, void **out) {
+    if (memory == HY_MEMORY_PINNED)
+        return hy_impl_rt_code(hy_impl_rt_host_alloc(out, bytes));
+    return hy_impl_rt_code(memory == HY_MEMORY_MANAGED
+                               ? HY_IMPL_RT(MallocManaged)(out, bytes, HY_IMPL_RT(MemAttachGlobal))
+                               : HY_IMPL_RT(Malloc)(out, bytes));
+}
+
+static inline int hy_impl_rt_release(void *, int memory, void *block) {
+    return hy_impl_rt_code(memory == HY_MEMORY_PINNED ? hy_impl_rt_host_free(block) : HY_IMPL_RT(Free)(block));
+}
+
+static inline int hy_impl_rt_unpin(void *, void *pages) {
+    return hy_impl_rt_code(HY_IMPL_RT(HostUnregister)(pages));
+}
+
+static inline int hy_impl_rt_pin(void *self, void *pages, size_t bytes, void **alias) {
+    int code = hy_impl_rt_code(HY_IMPL_RT(HostRegister)(pages, bytes, HY_IMPL_RT(HostRegisterMapped)));
+    if (code == 0 && (code = hy_impl_rt_code(HY_IMPL_RT(HostGetDevicePointer)(alias, pages, 0))) != 0)
+        (void)hy_impl_rt_unpin(self, pages); /* the first failure is the one to return */
+    return code;
+}
+
+static inline int hy_impl_rt_stream_create(void *, void **out) {
+    hy_impl_rt_stream stream = nullptr;
+    const int code = hy_impl_rt_code(HY_IMPL_RT(StreamCreateWithFlags)(&stream, HY_IMPL_RT(StreamNonBlocking)));
+    *out = stream;
+    return code;
+}
+
+static inline int hy_impl_rt_stream_destroy(void *, void *stream) {
+    return hy_impl_rt_code(HY_IMPL_RT(StreamDestroy)(static_cast<hy_impl_rt_stream>(stream)));
+}
+
+/* The default stream reports another stream's capture as an error. */
+static inline int hy_impl_rt_stream_capturing(void *, void *stream, int *capturing) {
+    HY_IMPL_RT(StreamCaptureStatus) status = HY_IMPL_RT(StreamCaptureStatusNone);
+    const int code = hy_impl_rt_code(HY_IMPL_RT(StreamIsCapturing)(static_cast<hy_impl_rt_stream>(stream), &status));
+    *capturing = status != HY_IMPL_RT(StreamCaptureStatusNone) ||
+                 code == static_cast<int>(HY_IMPL_RT(ErrorStreamCaptureImplicit));
+    return *capturing ? 0 : code;
+}
+
+static inline int hy_impl_rt_stream_follow(void *, void *stream, void *event) {
+    return hy_impl_rt_code(
+        HY_IMPL_RT(StreamWaitEvent)(static_cast<hy_impl_rt_stream>(stream), static_cast<hy_impl_rt_event>(event), 0));
+}
+
+static inline int hy_impl_rt_event_create(void *, void **out) {
+    hy_impl_rt_event event = nullptr;
+    const int code = hy_impl_rt_code(HY_IMPL_RT(EventCreateWithFlags)(&event, HY_IMPL_RT(EventDisableTiming)));
+    *out = event;
+    return code;
+}
+
+static inline int hy_impl_rt_event_destroy(void *, void *event) {
+    return hy_impl_rt_code(HY_IMPL_RT(EventDestroy)(static_cast<hy_impl_rt_event>(event)));
+}
+
+static inline int hy_impl_rt_event_record(void *, void *event, void *stream) {
+    return hy_impl_rt_code(
+        HY_IMPL_RT(EventRecord)(static_cast<hy_impl_rt_event>(event), static_cast<hy_impl_rt_stream>(stream)));
+}
+
+static inline int hy_impl_rt_event_done(void *, void *event, int *done) {
+    const int code = hy_impl_rt_code(HY_IMPL_RT(EventQuery)(static_cast<hy_impl_rt_event>(event)));
+    *done = code == 0;
+    return code == static_cast<int>(HY_IMPL_RT(ErrorNotReady)) ? 0 : code;
+}
+
+static inline int hy_impl_rt_copy(void *, void *to, const void *from, size_t bytes, void *stream) {
+    return hy_impl_rt_code(
+        HY_IMPL_RT(MemcpyAsync)(to, from, bytes, HY_IMPL_RT(MemcpyDefault), static_cast<hy_impl_rt_stream>(stream)));
+}
+
+static inline int hy_impl_rt_zero(void *, void *to, size_t bytes, void *stream) {
+    return hy_impl_rt_code(HY_IMPL_RT(MemsetAsync)(to, 0, bytes, static_cast<hy_impl_rt_stream>(stream)));
+}
+
+/* Unlike <<< >>>, this returns its own error and not an earlier one of the user's. */
+template <class Kernel>
+static inline int hy_impl_rt_start(Kernel *kernel, int64_t blocks, int threads, void **arguments, void *stream) {
+    if (blocks > INT32_MAX)
+        return static_cast<int>(HY_IMPL_RT(ErrorInvalidConfiguration));
+    return hy_impl_rt_code(HY_IMPL_RT(LaunchKernel)(
+        reinterpret_cast<const void *>(kernel), dim3(static_cast<unsigned>(blocks)),
+        dim3(static_cast<unsigned>(threads)), arguments, 0, static_cast<hy_impl_rt_stream>(stream)));
+}
+
+template <int N>
+static inline int hy_impl_rt_launch_list(const hy_impl_job *jobs, const hy_impl_job *table, int count, void *stream) {
+    hy_impl_job_list<N> list = {};
+    hy_impl_job last = jobs[count - 1];
+    for (int k = 0; !table && k < count; ++k)
+        list.at[k] = jobs[k];
+    void *arguments[] = {&list, static_cast<void *>(&table), &count};
+    return hy_impl_rt_start(hy_impl_move_kernel<N>, last.first_block + hy_impl_job_blocks(&last), HY_IMPL_BLOCK_THREADS,
+                            arguments, stream);
+}
+
+static inline int hy_impl_rt_launch(void *, const hy_impl_job *jobs, const hy_impl_job *table, int count,
+                                    void *stream) {
+    return table || count <= 2 ? hy_impl_rt_launch_list<2>(jobs, table, count, stream)
+                               : hy_impl_rt_launch_list<HY_IMPL_BATCH_JOBS>(jobs, table, count, stream);
+}
+
+static inline int hy_impl_rt_exact(void *, const hy_impl_terms *given, int64_t *words, void *stream) {
+    hy_impl_terms terms = *given;
+    int code = 0;
+    for (int64_t first = 0; first < terms.items && code == 0; first += HY_IMPL_EXACT_LAUNCH) {
+        int64_t last = hy_impl_min(first + HY_IMPL_EXACT_LAUNCH, terms.items);
+        const int64_t blocks =
+            hy_impl_min(hy_impl_ceil_div(last - first, int64_t(8) * HY_IMPL_BLOCK_THREADS), HY_IMPL_EXACT_BLOCKS);
+        void *arguments[] = {&terms, &first, &last, static_cast<void *>(&words)};
+        code = hy_impl_rt_start(hy_impl_exact_kernel<HY_IMPL_BLOCK_THREADS>, blocks, HY_IMPL_BLOCK_THREADS, arguments,
+                                stream);
+    }
+    return code;
+}
+
+static_assert(sizeof(HY_IMPL_RT(IpcMemHandle_t)) == HY_IMPL_HANDLE_BYTES,
+              "an IPC handle must fill its place in an offer");
+
+static inline int hy_impl_rt_ipc_export(void *, void *block, unsigned char *bytes) {
+    HY_IMPL_RT(IpcMemHandle_t) handle = {};
+    const int code = hy_impl_rt_code(HY_IMPL_RT(IpcGetMemHandle)(&handle, block));
+    memcpy(bytes, &handle, sizeof handle);
+    return code;
+}
+
+static inline int hy_impl_rt_ipc_open(void *, const unsigned char *bytes, void **out) {
+    HY_IMPL_RT(IpcMemHandle_t) handle;
+    memcpy(&handle, bytes, sizeof handle);
+    return hy_impl_rt_code(HY_IMPL_RT(IpcOpenMemHandle)(out, handle, HY_IMPL_RT(IpcMemLazyEnablePeerAccess)));
+}
+
+static inline int hy_impl_rt_ipc_close(void *, void *block) {
+    return hy_impl_rt_code(HY_IMPL_RT(IpcCloseMemHandle)(block));
+}
+
+static inline hy_impl_backend hy_impl_rt_backend() {
+    hy_impl_backend backend = {};
+    backend.vendor = HY_IMPL_VENDOR;
+    backend.describe = hy_impl_rt_describe;
+    backend.select = hy_impl_rt_select;
+    backend.identify = hy_impl_rt_identify;
+    backend.classify = hy_impl_rt_classify;
+    backend.allocate = hy_impl_rt_allocate;
+    backend.release = hy_impl_rt_release;
+    backend.pin = hy_impl_rt_pin;
+    backend.unpin = hy_impl_rt_unpin;
+    backend.stream_create = hy_impl_rt_stream_create;
+    backend.stream_destroy = hy_impl_rt_stream_destroy;
+    backend.stream_capturing = hy_impl_rt_stream_capturing;
+    backend.stream_follow = hy_impl_rt_stream_follow;
+    backend.event_create = hy_impl_rt_event_create;
+    backend.event_destroy = hy_impl_rt_event_destroy;
+    backend.event_record = hy_impl_rt_event_record;
+    backend.event_done = hy_impl_rt_event_done;
+    backend.copy = hy_impl_rt_copy;
+    backend.zero = hy_impl_rt_zero;
+    backend.launch = hy_impl_rt_launch;
+    backend.exact = hy_impl_rt_exact;
+    backend.ipc_export = hy_impl_rt_ipc_export;
+    backend.ipc_open = hy_impl_rt_ipc_open;
+    backend.ipc_close = hy_impl_rt_ipc_close;
+    return backend;
+}
+
+static inline hy_status hy_impl_rt_count_devices(hy_impl_voice *voice, int *count) {
+    const int code = hy_impl_rt_code(HY_IMPL_RT(GetDeviceCount)(count));
+    if (code != 0 || *count < 1)
+        return HY_IMPL_FAIL(voice, HY_ERR_DEVICE,
+                            "no " HY_IMPL_VENDOR " device is visible (%s); check the driver and the job's GPUs",
+                            hy_impl_rt_describe(nullptr, code));
+    return HY_OK;
+}
+
+/* Loading a kernel may wait for the whole device, so it is done now and not at the first launch. */
+static inline int hy_impl_rt_load_kernels() {
+    const void *const kernels[] = {reinterpret_cast<const void *>(hy_impl_move_kernel<2>),
+                                   reinterpret_cast<const void *>(hy_impl_move_kernel<HY_IMPL_BATCH_JOBS>),
+                                   reinterpret_cast<const void *>(hy_impl_exact_kernel<HY_IMPL_BLOCK_THREADS>)};
+    int code = 0;
+    for (const void *kernel : kernels) {
+        HY_IMPL_RT(FuncAttributes) attributes;
+        code = code ? code : hy_impl_rt_code(HY_IMPL_RT(FuncGetAttributes)(&attributes, kernel));
+    }
+    return code;
+}
+
+static inline hy_status hy_impl_rt_space(hy_context *ctx, int number, hy_memory memory, hy_space **out) {
+    hy_impl_backend backend = hy_impl_rt_backend();
+    hy_impl_device *device = nullptr;
+    int count = 0, previous = 0;
+    HY_IMPL_TRY(hy_impl_context_usable(ctx));
+    hy_impl_voice *voice = &ctx->voice;
+    HY_IMPL_TRY(hy_impl_rt_count_devices(voice, &count));
+    if (number == HY_CURRENT_DEVICE)
+        HY_IMPL_TRY(hy_impl_gpu_status(voice, &backend, hy_impl_rt_code(HY_IMPL_RT(GetDevice)(&number)), "GetDevice"));
+    if (number < 0 || number >= count || memory < HY_MEMORY_DEVICE || memory > HY_MEMORY_MANAGED)
+        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+                            "there is no " HY_IMPL_VENDOR
+                            " space for device %d and memory %d; give a device from 0 to %d, "
+                            "and device, pinned or managed memory",
+                            number, static_cast<int>(memory), count - 1);
+    hy_impl_rt_prepare(&backend);
+    HY_IMPL_TRY(hy_impl_device_find(ctx, &backend, number, &device));
+    HY_IMPL_TRY(hy_impl_gpu_enter(voice, device, &previous));
+    HY_IMPL_TRY(hy_impl_gpu_leave(voice, device, previous,
+                                  hy_impl_gpu_status(voice, &backend, hy_impl_rt_load_kernels(), "loading kernels")));
+    if (out)
+        *out = device->spaces[memory];
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_rt_pick_device(hy_context *ctx, MPI_Comm comm, int *device) {
+    hy_impl_voice voice;
+    hy_impl_group *group = nullptr;
+    int count = 0;
+    HY_IMPL_TRY(hy_impl_context_join(ctx, comm, device, &voice, &group));
+    HY_IMPL_TRY(hy_impl_agree(&voice, group->comm, hy_impl_rt_count_devices(&voice, &count)));
+    *device = group->node_rank % count;
+    return HY_OK;
+}
+
+#endif

@@ -1,0 +1,159 @@
+/* The calls of halo.h, but for those of hand.h. */
+#ifndef HALYARD_DETAIL_HALO_CALLS_H
+#define HALYARD_DETAIL_HALO_CALLS_H
+
+#include "create.h"
+#include "ids.h"
+
+HY_IMPL_COLD static inline hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends,
+                                                        int nsends, const hy_link *recvs, int nrecvs,
+                                                        const hy_options *options, hy_halo **out) {
+    const hy_impl_links links = {{sends, recvs}, {nsends, nrecvs}};
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_links(&halo->object.voice, halo->object.group, halo->pattern, HY_OK, &links);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
+HY_IMPL_COLD static inline hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts,
+                                                      int64_t first_ghost, const hy_options *options, hy_halo **out) {
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_ids(&halo->object.voice, halo->object.group, halo->pattern, owned, ghosts,
+                                          first_ghost, 0);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
+HY_IMPL_COLD static inline hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids,
+                                                             const hy_options *options, hy_halo **out) {
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_ids(&halo->object.voice, halo->object.group, halo->pattern, ids, ids, 0, 1);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
+HY_IMPL_COLD static inline hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid,
+                                                       const hy_options *options, hy_halo **out) {
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_grid(&halo->object.voice, halo->object.group, halo->pattern, grid);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
+HY_IMPL_COLD static inline hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out) {
+    hy_halo *clone = NULL;
+    if (!halo)
+        return hy_impl_null(NULL, "halo");
+    const hy_status status = hy_impl_halo_start(halo->object.voice.ctx, MPI_COMM_NULL, halo, options, out, &clone);
+    return hy_impl_halo_complete(clone, status, out);
+}
+
+static inline hy_status hy_halo_destroy(hy_halo *halo) {
+    return halo ? hy_impl_object_destroy(&halo->object) : HY_OK;
+}
+
+/* An operation that is none must not pass for another kind of round. */
+static inline int hy_impl_kind_of(hy_op op) {
+    return op >= HY_SUM && op <= HY_REPLACE ? (int)op : HY_REPLACE + 1;
+}
+
+static inline hy_status hy_impl_halo_enter(hy_halo *halo, hy_team team, hy_impl_form form, int kind,
+                                           const hy_field *fields, int count, int64_t total, const int64_t *capacities,
+                                           hy_status inherited) {
+    if (!halo)
+        return hy_impl_null(NULL, "halo");
+    hy_impl_halo_call call = {hy_impl_call_of(&halo->object, team, form), kind, fields, count, capacities, inherited};
+    call.call.total = total;
+    return hy_impl_gate_enter(&halo->object, &call.call);
+}
+
+static inline hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, HY_OK);
+}
+
+static inline hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
+    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, HY_OK);
+}
+
+static inline hy_status hy_halo_test(hy_halo *halo, int *done) {
+    return halo ? hy_impl_round_test(&halo->object, done) : hy_impl_null(NULL, "halo");
+}
+
+static inline hy_status hy_halo_end(hy_halo *halo, hy_team team) {
+    return halo ? hy_impl_gate_end(&halo->object, team) : hy_impl_null(NULL, "halo");
+}
+
+static inline hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_kind_of(op), fields, nfields, 0, NULL, HY_OK);
+}
+
+static inline hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
+                                                 hy_op op) {
+    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_kind_of(op), fields, nfields, 0, NULL, HY_OK);
+}
+
+/* After a first round that was used up the second must be too, since some peers may not have seen the failure. */
+static inline hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
+    HY_IMPL_TRY(halo ? hy_impl_gate_admit(&halo->object, team) : hy_impl_null(NULL, "halo"));
+    const hy_status first = hy_halo_accumulate(halo, team, fields, nfields, op);
+    if (first == HY_ERR_STATE || first == HY_ERR_THREAD || HY_IMPL_PEEK(&halo->object.broken))
+        return first;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, first);
+}
+
+static inline hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total) {
+    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_EXCHANGE, fields, nfields, total, NULL, HY_OK);
+}
+
+static inline hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like,
+                                             const int64_t *capacities, int64_t total) {
+    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_BY_HAND, like, 1, total, capacities, HY_OK);
+}
+
+static inline hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
+    const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
+    HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
+    if (halo->plan == &halo->hand)
+        return hy_impl_contribute_work(&halo->object, &halo->port.lane, count, stream);
+    if (halo->pattern->dims == 1)
+        return hy_impl_contribute_points(halo, &box, stream);
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "a range was contributed to a grid; use hy_halo_contribute_box");
+    return HY_ERR_ARGUMENT;
+}
+
+static inline hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
+    if (box && halo->pattern->is_grid)
+        return hy_impl_contribute_points(halo, box, stream);
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "%s",
+                       box ? "a box was contributed to a halo that is no grid; use hy_halo_contribute"
+                           : "`box` is NULL; pass a valid pointer");
+    return HY_ERR_ARGUMENT;
+}
+
+static inline hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
+    HY_IMPL_TRY(halo ? hy_impl_object_expect_idle(&halo->object, out) : hy_impl_null(NULL, "halo"));
+    HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
+    if (peer != MPI_PROC_NULL && (peer < 0 || peer >= halo->object.group->size))
+        return HY_IMPL_FAIL(&halo->object.voice, HY_ERR_ARGUMENT, "there is no peer %d; give a rank from 0 to %d", peer,
+                            halo->object.group->size - 1);
+    const int k = hy_impl_peer_find(halo->pattern, peer);
+    if (k >= 0)
+        *out = k == halo->pattern->self ? halo->self_route : halo->peers[k].out.route;
+    if (k < 0 || out->transport == HY_VIA_NONE)
+        *out = hy_impl_route(HY_VIA_NONE, "nothing has been sent to this rank");
+    return HY_OK;
+}
+
+static inline hy_status hy_halo_stats(hy_halo *halo, hy_stats *out) {
+    HY_IMPL_TRY(halo ? hy_impl_object_expect_idle(&halo->object, out) : hy_impl_null(NULL, "halo"));
+    *out = halo->object.stats;
+    out->spaces = (int)halo->port.lane.spaces.count;
+    return HY_OK;
+}
+
+#endif

@@ -1,0 +1,213 @@
+/* Contributions: each packs the sent points that it covers, while they are still in cache. */
+#ifndef HALYARD_DETAIL_HALO_CONTRIBUTE_H
+#define HALYARD_DETAIL_HALO_CONTRIBUTE_H
+
+#include "plan.h"
+
+/* The points that may be contributed: a grid's own cells, or what all the fields have. */
+static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
+    hy_box domain = halo->pattern->grid.box;
+    memset(domain.first, 0, sizeof domain.first);
+    for (int64_t f = 0; f < halo->plan->fields.count && !halo->pattern->is_grid; ++f) {
+        const int64_t points = hy_impl_max(halo->plan->fields.at[f].points - halo->plan->fields.at[f].origin[0], 0);
+        domain.count[0] = f == 0 ? points : hy_impl_min(domain.count[0], points);
+    }
+    return domain;
+}
+
+static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
+    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_end *end = &halo->pattern->views[0]->ends[HY_IMPL_OWNERS];
+    hy_status status = HY_OK;
+    HY_IMPL_POKE(&halo->covered, 0);
+    hy_impl_take_lock(&halo->pattern->lock);
+    for (int64_t k = 0; k < end->pieces.count && status == HY_OK; ++k) {
+        hy_impl_piece *piece = &end->pieces.at[k];
+        if (piece->ascends)
+            continue;
+        status = hy_impl_piece_sort(voice, piece);
+        if (status == HY_OK)
+            status = hy_impl_list_upload(voice, &piece->sorted, halo->port.lane.device);
+        if (status == HY_OK)
+            status = hy_impl_list_upload(voice, &piece->positions, halo->port.lane.device);
+    }
+    hy_impl_unlock(&halo->pattern->lock);
+    if (status != HY_OK || voice->options.check != HY_ON)
+        return status;
+    const hy_box domain = hy_impl_domain_of(halo);
+    const int64_t points = hy_impl_box_cells(halo->pattern->dims, &domain);
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, halo->seen, points + 1));
+    memset(halo->seen.at, 0, (size_t)points);
+    return HY_OK;
+}
+
+/* The k-th point of a box, as a place in `seen`. A staggered point past the last cell belongs to that cell. */
+HY_IMPL_COLD static inline int64_t hy_impl_seen_place(int dims, const hy_box *domain, const hy_box *box, int64_t k) {
+    int64_t place = 0, step = 1;
+    for (int axis = dims - 1; axis >= 0; k /= box->count[axis], step *= domain->count[axis--])
+        place += step * hy_impl_min(box->first[axis] + k % box->count[axis], domain->count[axis] - 1);
+    return place;
+}
+
+HY_IMPL_COLD static inline void hy_impl_say_point(hy_halo *halo, const hy_box *domain, int64_t place,
+                                                  const char *fault) {
+    const int dims = halo->pattern->dims;
+    int64_t at[HY_MAX_DIMS] = {0, 0, 0, 0};
+    hy_impl_text text;
+    hy_impl_text_clear(&text);
+    for (int axis = dims - 1; axis >= 0; place /= domain->count[axis--])
+        at[axis] = place % domain->count[axis];
+    for (int axis = 0; axis < dims; ++axis)
+        hy_impl_text_add(&text, "%s%lld", axis ? ", " : "", (long long)at[axis]);
+    hy_impl_say(&halo->object.voice, HY_ERR_MISMATCH, "point %s%s%s %s; contribute every point once",
+                dims > 1 ? "(" : "", text.line, dims > 1 ? ")" : "", fault);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, const hy_box *box,
+                                                               int64_t points) {
+    for (int64_t k = 0; k < points; ++k) {
+        const int64_t place = hy_impl_seen_place(halo->pattern->dims, domain, box, k);
+        /* Relaxed: the count of work carries the marks to the thread that issues. */
+        if (__atomic_exchange_n(&halo->seen.at[place], 1, __ATOMIC_RELAXED)) {
+            if (hy_impl_object_fail(&halo->object, HY_ERR_MISMATCH))
+                hy_impl_say_point(halo, domain, place, "was contributed twice");
+            return HY_ERR_MISMATCH;
+        }
+    }
+    return HY_OK;
+}
+
+/* Names a sent point that nobody contributed; returns 0 if there is none. */
+HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
+    const hy_box domain = hy_impl_domain_of(halo);
+    for (int64_t f = 0; f < halo->plan->fields.count; ++f) {
+        const hy_impl_end *end = hy_impl_plan_end(halo, halo->plan, f, HY_IMPL_OUT);
+        for (int64_t k = 0; k < end->pieces.count; ++k) {
+            const hy_impl_piece *piece = &end->pieces.at[k];
+            for (int64_t position = 0; position < piece->count; ++position) {
+                const int64_t place = piece->list.at
+                                          ? hy_impl_piece_index(piece, position)
+                                          : hy_impl_seen_place(halo->pattern->dims, &domain, &piece->box, position);
+                if (!HY_IMPL_PEEK(&halo->seen.at[place])) {
+                    hy_impl_say_point(halo, &domain, place, "is sent but was never contributed");
+                    return 1;
+                }
+            }
+        }
+    }
+    return 0;
+}
+
+/* When the round is issued: a total that adds up may still have missed points that are sent. */
+static inline void hy_impl_contributions_close(hy_halo *halo) {
+    hy_impl_object *object = &halo->object;
+    const hy_status verdict = hy_impl_verdict(object);
+    int64_t sent = 0;
+    if (verdict != HY_OK && (verdict != HY_ERR_MISMATCH || HY_IMPL_PEEK(&object->contributed) >= object->total))
+        return;
+    for (int64_t f = 0; f < halo->plan->fields.count; ++f)
+        for (int peer = 0; peer < halo->peer_count; ++peer)
+            sent += hy_impl_end_points(hy_impl_plan_end(halo, halo->plan, f, HY_IMPL_OUT), peer);
+    const int64_t covered = HY_IMPL_PEEK(&halo->covered);
+    if (covered != sent && object->voice.options.check == HY_ON && hy_impl_say_missing_point(halo))
+        (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
+    else if (covered != sent)
+        HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
+                           "the contributions reached their total but covered %lld of the %lld values that are sent; "
+                           "correct the total, and set HALYARD_CHECK=1 to name the point",
+                           (long long)covered, (long long)sent);
+}
+
+/* Packs what `box` covers of one piece, and adds that to *covered. */
+static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f, const hy_impl_piece *piece,
+                                                 const hy_box *box, hy_impl_trickle *trickle, int64_t *covered) {
+    const hy_impl_plan *plan = halo->plan;
+    const int dims = halo->pattern->dims, order = plan->legs.at[piece->peer].messages[HY_IMPL_OUT].order;
+    const hy_impl_list *list = piece->ascends ? &piece->list : &piece->sorted;
+    int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0}, first = 0;
+    hy_box common;
+    hy_impl_job job;
+    int64_t points = hy_impl_box_meet(dims, &piece->box, box, &common);
+    if (points > 0 && list->at) {
+        first = hy_impl_list_find(list, common.first[0]);
+        points = common.count[0] = hy_impl_list_find(list, common.first[0] + common.count[0]) - first;
+    }
+    *covered += points;
+    if (points == 0 || (piece->peer == halo->pattern->self && plan->self_direct))
+        return HY_OK;
+
+    hy_impl_array to = hy_impl_wire_array(halo, plan, f, HY_IMPL_OUT, piece, order, n);
+    hy_impl_array from = hy_impl_plan_array(halo, plan, f, HY_IMPL_OWNERS, list->at ? NULL : &common, order);
+    int64_t offset = (int64_t)(uintptr_t)to.side.base;
+    for (int place = 0; place < dims; ++place) {
+        const int axis = hy_impl_order_axis(order, place);
+        n[place] = common.count[axis];
+        offset += to.side.stride[place] * (!list->at        ? common.first[axis] - piece->box.first[axis]
+                                           : piece->ascends ? first
+                                                            : 0);
+    }
+    to.side.base = halo->buffers[HY_IMPL_OUT][(ptrdiff_t)2 * piece->peer] + offset;
+    hy_impl_list_apply(list, halo->port.lane.device, first, &from.side);
+    hy_impl_list_apply(&piece->positions, halo->port.lane.device, first, &to.side);
+    hy_impl_job_make(&job, &plan->fields.at[f], HY_REPLACE, &to, &from, dims, n);
+    return hy_impl_trickle_add(trickle, &job);
+}
+
+static inline hy_status hy_impl_contribute_pack(hy_halo *halo, const hy_box *domain, const hy_box *box, void *stream) {
+    const hy_impl_plan *plan = halo->plan;
+    hy_impl_trickle trickle;
+    int64_t covered = 0;
+    trickle.lane = &halo->port.lane;
+    trickle.stream = stream;
+    trickle.count = 0;
+    HY_IMPL_TRY(hy_impl_lane_branch(trickle.lane, stream));
+    for (int64_t f = 0; f < plan->fields.count; ++f) {
+        const hy_impl_end *end = hy_impl_plan_end(halo, plan, f, HY_IMPL_OUT);
+        hy_box points = *box;
+        for (int axis = 0; axis < halo->pattern->dims; ++axis)
+            points.count[axis] +=
+                plan->fields.at[f].staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]);
+        for (int64_t k = 0; k < end->pieces.count; ++k)
+            HY_IMPL_TRY(hy_impl_contribute_piece(halo, f, &end->pieces.at[k], &points, &trickle, &covered));
+    }
+    if (covered > 0)
+        (void)HY_IMPL_TALLY(&halo->covered, covered); /* the count of work carries it */
+    return hy_impl_trickle_flush(&trickle);
+}
+
+/* `box` has one axis for links. */
+static inline hy_status hy_impl_contribute_points(hy_halo *halo, const hy_box *box, void *stream) {
+    hy_impl_object *object = &halo->object;
+    const hy_box domain = hy_impl_domain_of(halo);
+    int64_t points = 1;
+    for (int axis = 0; axis < halo->pattern->dims; ++axis)
+        points &= box->count[axis] != 0;
+    if (points == 0)
+        return HY_OK;
+    for (int axis = 0; axis < halo->pattern->dims; points *= box->count[axis++]) {
+        if (box->first[axis] < 0 || box->count[axis] < 0 || box->first[axis] > domain.count[axis] - box->count[axis]) {
+            HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT,
+                               "a contribution of %lld points from %lld along axis %d is negative or outside the %lld "
+                               "that there are; count from the rank's first point",
+                               (long long)box->count[axis], (long long)box->first[axis], axis,
+                               (long long)domain.count[axis]);
+            return HY_ERR_ARGUMENT;
+        }
+    }
+    if (object->voice.options.check == HY_ON)
+        HY_IMPL_TRY(hy_impl_contribution_mark(halo, &domain, box, points));
+    HY_IMPL_TRY(hy_impl_gate_claim(object, points));
+    const double start = hy_impl_object_clock(object);
+    hy_impl_range_push(&object->voice, "halyard:pack");
+    hy_status status = hy_impl_contribute_pack(halo, &domain, box, stream);
+    hy_impl_range_pop(&object->voice);
+    if (start > 0)
+        (void)HY_IMPL_TALLY(&halo->contributing, (int64_t)((hy_impl_now() - start) * 1e9));
+    if (status == HY_OK)
+        status = hy_impl_lane_join(&halo->port.lane, stream);
+    (void)hy_impl_object_fail(object, status);
+    hy_impl_keep_first(&status, hy_impl_gate_contributed(object, points));
+    return status;
+}
+
+#endif

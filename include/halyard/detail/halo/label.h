@@ -1,0 +1,91 @@
+/* What the two ends of a link must agree on: as a signature to compare, and as a label to explain a difference. */
+#ifndef HALYARD_DETAIL_HALO_LABEL_H
+#define HALYARD_DETAIL_HALO_LABEL_H
+
+#include "../transport/channel.h"
+
+/* The kinds of round, beside the hy_op of an accumulation. */
+#define HY_IMPL_EXCHANGE 0
+#define HY_IMPL_BY_HAND (-1)
+
+#define HY_IMPL_LABELLED_FIELDS 12
+
+typedef struct hy_impl_field_label {
+    int32_t type, components, element_bytes, staggered;
+    char name[36];
+} hy_impl_field_label;
+
+typedef union hy_impl_label {
+    struct {
+        int32_t kind, count;
+        hy_impl_field_label fields[HY_IMPL_LABELLED_FIELDS];
+    } says;
+    unsigned char bytes[HY_IMPL_LABEL_BYTES];
+} hy_impl_label;
+
+/* Returns the signature. */
+static inline uint64_t hy_impl_label_make(hy_impl_label *label, int kind, const hy_field *fields, int count) {
+    uint64_t signature = hy_impl_hash((uint64_t)kind, (uint64_t)count << 32);
+    memset(label, 0, sizeof *label);
+    label->says.kind = kind;
+    label->says.count = count;
+    for (int f = 0; f < count; ++f) {
+        const hy_field *field = &fields[f];
+        const int64_t element = hy_impl_element_bytes(field);
+        signature = hy_impl_hash(signature, (uint64_t)field->type << 32 | (uint64_t)field->components);
+        signature = hy_impl_hash_text(hy_impl_hash(signature, (uint64_t)element << 32 | (uint64_t)field->staggered),
+                                      field->name);
+        if (f < HY_IMPL_LABELLED_FIELDS) {
+            hy_impl_field_label *entry = &label->says.fields[f];
+            entry->type = (int32_t)field->type;
+            entry->components = field->components;
+            entry->element_bytes = (int32_t)element;
+            entry->staggered = field->staggered;
+            hy_impl_copy_text(entry->name, sizeof entry->name, field->name ? field->name : "");
+        }
+    }
+    return signature | 1;
+}
+
+HY_IMPL_COLD static inline void hy_impl_label_describe(const hy_impl_label *label, int f, hy_impl_text *text) {
+    const int kind = label->says.kind;
+    if (f < 0) {
+        hy_impl_text_add(text, "%s%s of %d field%s",
+                         kind == HY_IMPL_EXCHANGE  ? "an exchange"
+                         : kind == HY_IMPL_BY_HAND ? "buffers filled by hand"
+                                                   : "an accumulation with ",
+                         kind > 0 ? hy_impl_op_name(kind) : "", label->says.count, label->says.count == 1 ? "" : "s");
+        return;
+    }
+    const hy_impl_field_label *field = &label->says.fields[f];
+    hy_impl_text_add(text, "field %d with type %s", f, hy_impl_type_name(field->type));
+    if (field->type == HY_BYTES)
+        hy_impl_text_add(text, " of %d bytes", field->element_bytes);
+    hy_impl_text_add(text, ", %d component%s", field->components, field->components == 1 ? "" : "s");
+    if (field->staggered)
+        hy_impl_text_add(text, ", staggered %d", field->staggered);
+    hy_impl_text_add(text, field->name[0] ? ", name \"%s\"" : ", no name%s", field->name);
+}
+
+HY_IMPL_COLD static inline void hy_impl_say_mismatch(hy_impl_voice *voice, int peer, const hy_impl_label *ours,
+                                                     const void *bytes) {
+    hy_impl_label theirs;
+    hy_impl_text text;
+    memcpy(&theirs, bytes, sizeof theirs);
+    hy_impl_text_clear(&text);
+    int f = ours->says.kind == theirs.says.kind && ours->says.count == theirs.says.count ? 0 : -1;
+    while (f >= 0 && f < HY_IMPL_LABELLED_FIELDS &&
+           memcmp(&ours->says.fields[f], &theirs.says.fields[f], sizeof(hy_impl_field_label)) == 0)
+        ++f;
+    if (f < HY_IMPL_LABELLED_FIELDS) {
+        hy_impl_text_add(&text, "this rank has ");
+        hy_impl_label_describe(ours, f, &text);
+        hy_impl_text_add(&text, ", but rank %d has ", peer);
+        hy_impl_label_describe(&theirs, f, &text);
+    } else {
+        hy_impl_text_add(&text, "rank %d differs at the end of a long name, or in a field past the first %d", peer, f);
+    }
+    hy_impl_say(voice, HY_ERR_MISMATCH, "%s; pass the same fields on every rank", text.line);
+}
+
+#endif

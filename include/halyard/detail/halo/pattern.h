@@ -1,0 +1,171 @@
+/* A pattern says which points go to which peer. Clones share it. */
+#ifndef HALYARD_DETAIL_HALO_PATTERN_H
+#define HALYARD_DETAIL_HALO_PATTERN_H
+
+#include "../../grid.h"
+#include "../transport/sparse.h"
+#include "list.h"
+
+/* The two ends of an exchange. Accumulation runs from the second to the first. */
+enum { HY_IMPL_OWNERS = 0, HY_IMPL_GHOSTS = 1 };
+
+/* One link, or one box of a grid. */
+typedef struct hy_impl_piece {
+    int64_t rank, link; /* first, for sorting; `link` is its place in the user's order */
+    int peer;           /* its place in the pattern's peers */
+    int ascends;        /* strictly */
+    int separable;      /* one end is contiguous, so a message of its own may spare a copy */
+    int64_t count;
+    int64_t start; /* the points of earlier pieces for the same peer */
+    hy_box box;    /* the points, or the bounds of `list` */
+    hy_impl_list list;
+    /* For contributions to a list that does not ascend: its indices in order, and their positions in it. */
+    hy_impl_list sorted, positions;
+} hy_impl_piece;
+
+/* A piece as a target, or the part of one in which no target repeats. */
+typedef struct hy_impl_layer {
+    hy_impl_piece *piece;
+    int stage, serial;
+    hy_impl_list list, positions; /* none for a whole piece */
+} hy_impl_layer;
+
+typedef struct hy_impl_end {
+    HY_IMPL_VECTOR(hy_impl_piece) pieces; /* by peer, then by link */
+    int64_t *by_peer;                     /* where each peer's pieces start, and then their number */
+    int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL */
+    int64_t links;
+    int64_t least, most; /* links: the bounds of all indices */
+    HY_IMPL_VECTOR(hy_impl_layer) layers;
+    int scheduled, stages;
+} hy_impl_end;
+
+/* The pieces for the fields with one staggering. */
+typedef struct hy_impl_view {
+    hy_impl_end ends[2];
+    int overlap; /* some point is at both ends */
+} hy_impl_view;
+
+typedef struct hy_impl_pattern {
+    int users;
+    hy_impl_lock lock; /* for what is built on first use */
+    int dims;          /* 1 for links */
+    int is_grid;
+    int self;                  /* this rank's place among the peers, or -1 */
+    HY_IMPL_VECTOR(int) peers; /* ranks, ascending */
+    hy_impl_view *views[1 << HY_MAX_DIMS];
+    hy_grid grid;
+    HY_IMPL_VECTOR(hy_box) boxes; /* the peers' */
+} hy_impl_pattern;
+
+static inline int hy_impl_peer_find(const hy_impl_pattern *pattern, int64_t rank) {
+    for (int64_t low = 0, high = pattern->peers.count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (pattern->peers.at[middle] == rank)
+            return (int)middle;
+        if (pattern->peers.at[middle] < rank)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return -1;
+}
+
+static inline int64_t hy_impl_piece_index(const hy_impl_piece *piece, int64_t position) {
+    return piece->list.at ? hy_impl_list_get(&piece->list, position) : piece->box.first[0] + position;
+}
+
+static inline int64_t hy_impl_end_points(const hy_impl_end *end, int peer) {
+    const int64_t last = end->by_peer[peer + 1] - 1;
+    return last < end->by_peer[peer] ? 0 : end->pieces.at[last].start + end->pieces.at[last].count;
+}
+
+/* Sets `common`, if given, to the intersection, and returns how many points that has. */
+static inline int64_t hy_impl_box_meet(int dims, const hy_box *a, const hy_box *b, hy_box *common) {
+    int64_t points = 1;
+    for (int axis = 0; axis < dims; ++axis) {
+        const int64_t first = hy_impl_max(a->first[axis], b->first[axis]);
+        const int64_t stop = hy_impl_min(a->first[axis] + a->count[axis], b->first[axis] + b->count[axis]);
+        points *= hy_impl_max(stop - first, 0);
+        if (common) {
+            common->first[axis] = first;
+            common->count[axis] = hy_impl_max(stop - first, 0);
+        }
+    }
+    return points;
+}
+
+/* Once the pieces are sorted and the peers are known. */
+HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_voice *voice, const hy_impl_pattern *pattern,
+                                                       hy_impl_end *end) {
+    end->by_peer = HY_IMPL_NEW(voice, int64_t, pattern->peers.count + 1);
+    end->by_link = end->by_peer ? HY_IMPL_NEW(voice, int64_t, end->links) : NULL;
+    if (!end->by_link)
+        return HY_ERR_MEMORY;
+    for (int64_t link = 0; link < end->links; ++link)
+        end->by_link[link] = -1;
+    end->least = HY_IMPL_LIMIT;
+    end->most = -1;
+    int64_t k = 0;
+    for (int peer = 0; peer < pattern->peers.count; ++peer) {
+        for (int64_t start = 0; k < end->pieces.count && end->pieces.at[k].rank == pattern->peers.at[peer]; ++k) {
+            hy_impl_piece *piece = &end->pieces.at[k];
+            piece->peer = peer;
+            piece->start = start;
+            start += piece->count;
+            if (start > HY_IMPL_LIMIT)
+                return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
+                                    (long long)piece->rank);
+            end->by_link[piece->link] = k;
+            if (piece->count > 0) {
+                end->least = hy_impl_min(end->least, piece->box.first[0]);
+                end->most = hy_impl_max(end->most, piece->box.first[0] + piece->box.count[0] - 1);
+            }
+        }
+        end->by_peer[peer + 1] = k;
+    }
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_layers_free(hy_impl_voice *voice, hy_impl_end *end) {
+    hy_status status = HY_OK;
+    for (; end->layers.count > 0; --end->layers.count) {
+        hy_impl_layer *layer = &end->layers.at[end->layers.count - 1];
+        hy_impl_keep_first(&status, hy_impl_list_free(voice, &layer->list));
+        hy_impl_keep_first(&status, hy_impl_list_free(voice, &layer->positions));
+    }
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_voice *voice, hy_impl_view *view) {
+    hy_status status = HY_OK;
+    for (int side = 0; view && side < 2; ++side) {
+        hy_impl_end *end = &view->ends[side];
+        hy_impl_keep_first(&status, hy_impl_layers_free(voice, end));
+        for (int64_t k = 0; k < end->pieces.count; ++k) {
+            hy_impl_keep_first(&status, hy_impl_list_free(voice, &end->pieces.at[k].list));
+            hy_impl_keep_first(&status, hy_impl_list_free(voice, &end->pieces.at[k].sorted));
+            hy_impl_keep_first(&status, hy_impl_list_free(voice, &end->pieces.at[k].positions));
+        }
+        free(end->layers.at);
+        free(end->pieces.at);
+        free(end->by_peer);
+        free(end->by_link);
+    }
+    free(view);
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_drop(hy_impl_voice *voice, hy_impl_pattern *pattern) {
+    hy_status status = HY_OK;
+    if (!pattern || HY_IMPL_COUNT(&pattern->users, -1) > 1)
+        return HY_OK;
+    for (int mask = 0; mask < 1 << HY_MAX_DIMS; ++mask)
+        hy_impl_keep_first(&status, hy_impl_view_free(voice, pattern->views[mask]));
+    free(pattern->peers.at);
+    free(pattern->boxes.at);
+    free(pattern);
+    return status;
+}
+
+#endif

@@ -1,0 +1,192 @@
+/* The start of a halo's round: find its plan, choose a way, get the buffers, and pack. */
+#ifndef HALYARD_DETAIL_HALO_PREPARE_H
+#define HALYARD_DETAIL_HALO_PREPARE_H
+
+#include "contribute.h"
+#include "hand.h"
+
+HY_IMPL_COLD static inline hy_status hy_impl_halo_check_call(hy_halo *halo, const hy_impl_halo_call *call) {
+    hy_impl_voice *voice = &halo->object.voice;
+    if (call->count < 0)
+        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more",
+                            call->count);
+    if (call->count > 0 && !call->fields)
+        return hy_impl_null(voice, call->kind == HY_IMPL_BY_HAND ? "like" : "fields");
+    if (call->kind > HY_REPLACE)
+        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the operation is unknown; give a hy_op such as HY_SUM");
+    for (int f = 0; f < call->count; ++f)
+        HY_IMPL_TRY(hy_impl_field_check(voice, &call->fields[f], f, call->fields));
+    return HY_OK;
+}
+
+/* Opens the lane, and sets *found. */
+static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **found,
+                                               int64_t *self_bytes) {
+    const int readable = call->count >= 0 && (call->fields || call->count == 0);
+    const uint64_t names = readable ? hy_impl_names_of(call->fields, call->count) : 0;
+    hy_impl_plan *plan = NULL;
+    for (int k = 0; readable && !plan && k < HY_IMPL_PLANS; ++k)
+        plan = hy_impl_plan_matches(&halo->plans[k], call, names) ? &halo->plans[k] : NULL;
+    if (!plan)
+        HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
+    if (call->count > 0)
+        HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields));
+    if (call->kind == HY_IMPL_BY_HAND) {
+        *found = &halo->hand;
+        return hy_impl_hand_plan(halo, call, self_bytes);
+    }
+    if (!plan) {
+        plan = &halo->plans[halo->next_plan];
+        HY_IMPL_TRY(hy_impl_plan_build(halo, plan, call));
+        halo->next_plan = (halo->next_plan + 1) % HY_IMPL_PLANS;
+    }
+    *found = plan;
+    if (halo->pattern->self >= 0 && !plan->self_direct)
+        *self_bytes = plan->legs.at[halo->pattern->self].messages[HY_IMPL_OUT].bytes;
+    return HY_OK;
+}
+
+static inline void hy_impl_halo_choose_way(hy_halo *halo, const hy_impl_plan *plan, const hy_impl_call *call) {
+    hy_impl_object *object = &halo->object;
+    const hy_options *options = &object->voice.options;
+    const int on_device = halo->port.lane.device != NULL;
+    hy_impl_choices choices;
+    memset(&choices, 0, sizeof choices);
+    choices.usual.stores = options->stores != HY_STORES_DEFAULT ? options->stores : HY_STORES_PLAIN;
+    choices.usual.threads = choices.fewer = choices.more =
+        on_device ? 1 : hy_impl_crew_parts(object, &call->crew, plan->bytes);
+    halo->way = choices.usual;
+    halo->width = call->crew.width;
+    object->stats.tuned = 0;
+    if (options->tune == HY_OFF || call->form == HY_IMPL_OPENED || (!on_device && plan->bytes < HY_IMPL_TUNE_BYTES))
+        return;
+    for (int peer = 0; peer < halo->peer_count; ++peer) {
+        const hy_impl_channel *channel = &halo->peers[peer].out.channel;
+        choices.stores |= !on_device && options->stores == HY_STORES_DEFAULT && channel->mailbox.base;
+        choices.staging |= options->gpu_aware != HY_ON && peer != halo->pattern->self &&
+                           hy_impl_channel_could_be_aware(&halo->port, channel);
+    }
+    if (!on_device && options->share_bytes == 0) {
+        choices.fewer = hy_impl_crew_parts(object, &call->crew, plan->bytes / 4);
+        choices.more = hy_impl_crew_parts(object, &call->crew, plan->bytes * 8);
+    }
+    if (!hy_impl_choices_any(&choices))
+        return;
+    const int64_t size = hy_impl_min(63 - __builtin_clzll((unsigned long long)(plan->bytes / 1024 + 1)), 23);
+    hy_impl_tuner *tuner = &halo->tuners[on_device][size];
+    halo->tuner = hy_impl_tuner_choose(tuner, &choices, call->crew.width, &halo->way) ? tuner : NULL;
+    object->stats.tuned = tuner->won;
+}
+
+static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, hy_impl_plan *plan, hy_impl_form form,
+                                                 int64_t self_bytes) {
+    hy_impl_port *port = &halo->port;
+    hy_impl_lane *lane = &port->lane;
+    const int by_hand = plan->kind == HY_IMPL_BY_HAND;
+    if (self_bytes > 0 || by_hand)
+        HY_IMPL_TRY(hy_impl_stores_get(lane, &halo->self,
+                                       lane->device && !by_hand ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->space,
+                                       self_bytes, &halo->self_buffer));
+    for (int k = 0; k < halo->peer_count; ++k) {
+        hy_impl_peer *peer = &halo->peers[k];
+        hy_impl_leg *leg = &plan->legs.at[k];
+        char **buffers = halo->buffers[HY_IMPL_OUT] + (ptrdiff_t)2 * k;
+        /* With contributions, a slow thread may still read the old ghosts when the count completes. */
+        leg->messages[HY_IMPL_OUT].in_place = plan->may_be_in_place[HY_IMPL_OUT] && form != HY_IMPL_OPENED;
+        leg->messages[HY_IMPL_IN].in_place = plan->may_be_in_place[HY_IMPL_IN] && form != HY_IMPL_OPENED;
+        if (peer->out.channel.active)
+            HY_IMPL_TRY(hy_impl_outbox_prepare(port, &peer->out, &leg->messages[HY_IMPL_OUT]));
+        if (peer->in.channel.active)
+            HY_IMPL_TRY(hy_impl_inbox_prepare(port, &peer->in, &leg->messages[HY_IMPL_IN]));
+        buffers[0] = k == halo->pattern->self ? halo->self_buffer : peer->out.fill;
+        buffers[1] = peer->out.in_place ? NULL : buffers[0];
+    }
+    return HY_OK;
+}
+
+/* A round that has no plan still meets the peers that a good one would have, as far as its call shows who they are. */
+HY_IMPL_COLD static inline void hy_impl_halo_guess_peers(hy_halo *halo, const hy_impl_halo_call *call) {
+    hy_impl_pattern *pattern = halo->pattern;
+    const int count = pattern->is_grid && call->fields && call->count > 0 ? call->count : 0;
+    hy_impl_take_lock(&pattern->lock);
+    for (int f = 0; f < hy_impl_max(count, 1); ++f) {
+        int mask = f < count ? call->fields[f].staggered & ((1 << pattern->dims) - 1) : 0;
+        if (hy_impl_pattern_need_view(&halo->object.voice, pattern, mask) != HY_OK)
+            mask = 0;
+        for (int k = 0; k < 2 * halo->peer_count; ++k) {
+            const int peer = k / 2, direction = k % 2;
+            const hy_impl_end *end = &pattern->views[mask]->ends[hy_impl_side_for(call->kind, direction)];
+            hy_impl_channel *channel =
+                direction == HY_IMPL_OUT ? &halo->peers[peer].out.channel : &halo->peers[peer].in.channel;
+            const int used = call->kind == HY_IMPL_BY_HAND ? end->by_peer[peer + 1] > end->by_peer[peer]
+                                                           : hy_impl_end_points(end, peer) > 0;
+            channel->active = (f > 0 && channel->active) || (used && peer != pattern->self);
+        }
+    }
+    hy_impl_unlock(&pattern->lock);
+}
+
+static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_call *call) {
+    hy_impl_plan *plan = NULL;
+    int64_t self_bytes = 0;
+    HY_IMPL_TRY(call->inherited);
+    HY_IMPL_TRY(hy_impl_verdict(&halo->object));
+    HY_IMPL_TRY(hy_impl_halo_find_plan(halo, call, &plan, &self_bytes));
+    for (int peer = 0; peer < halo->peer_count; ++peer) {
+        halo->peers[peer].out.channel.active = plan->legs.at[peer].active[HY_IMPL_OUT] && peer != halo->pattern->self;
+        halo->peers[peer].in.channel.active = plan->legs.at[peer].active[HY_IMPL_IN] && peer != halo->pattern->self;
+    }
+    hy_impl_halo_choose_way(halo, plan, &call->call);
+    halo->port.stages = halo->way.stages;
+    halo->started = halo->tuner ? hy_impl_now() : hy_impl_object_clock(&halo->object);
+    HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan, call->call.form, self_bytes));
+    halo->plan = plan;
+    if (call->call.form != HY_IMPL_OPENED)
+        return HY_OK;
+    HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_open(halo) : hy_impl_contributions_open(halo));
+    return hy_impl_lane_invite(&halo->port.lane);
+}
+
+/* A host reads buffers that were filled by hand where the sender left them, so they are given back only now. */
+static inline hy_status hy_impl_halo_release_all(hy_halo *halo) {
+    for (int peer = 0; peer < halo->peer_count; ++peer)
+        HY_IMPL_TRY(hy_impl_inbox_release(&halo->port, &halo->peers[peer].in));
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_impl_call *generic) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
+    hy_status status = halo->received ? hy_impl_halo_release_all(halo) : HY_OK;
+    halo->received = 0;
+    halo->tuner = NULL;
+    hy_impl_lane_reset(&halo->port.lane);
+    if (status == HY_OK)
+        status = hy_impl_halo_set_up(halo, call);
+    if (status != HY_OK) {
+        halo->plan = NULL;
+        hy_impl_halo_guess_peers(halo, call);
+    }
+    int needs_mpi = 0;
+    for (const hy_impl_peer *peer = halo->peers; peer < halo->peers + halo->peer_count; ++peer)
+        needs_mpi |= (peer->out.channel.active && hy_impl_outbox_needs_mpi(&peer->out, status)) ||
+                     (peer->in.channel.active && !peer->in.channel.mailbox.base);
+    object->needs_mpi = needs_mpi;
+    return status;
+}
+
+static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_impl_call *generic) {
+    const hy_halo *halo = (const hy_halo *)(const void *)object;
+    const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
+    return call->count >= 0 && (call->fields || call->count == 0) &&
+           hy_impl_plan_matches(halo->plan, call, hy_impl_names_of(call->fields, call->count)) &&
+           (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, call->capacities));
+}
+
+static inline void hy_impl_halo_share(hy_impl_object *object, const hy_impl_call *call, int first) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    hy_impl_work_share(object, &halo->port.lane, &call->crew, first, halo->way.threads, &halo->plan->pack,
+                       halo->buffers[HY_IMPL_OUT], halo->way.stores);
+}
+
+#endif

@@ -1,0 +1,179 @@
+/* The rest of a halo's round: send, wait for the peers, and unpack. */
+#ifndef HALYARD_DETAIL_HALO_TRAVEL_H
+#define HALYARD_DETAIL_HALO_TRAVEL_H
+
+#include "prepare.h"
+
+static inline const hy_impl_message *hy_impl_halo_message(const hy_halo *halo, int peer, int direction) {
+    static const hy_impl_message none = {0, 0, NULL, 0, NULL, 0, 0, 0};
+    return halo->plan ? &halo->plan->legs.at[peer].messages[direction] : &none;
+}
+
+/* With `by_mpi`, the outboxes that need MPI; otherwise the rest. */
+static inline hy_status hy_impl_halo_send(hy_halo *halo, hy_status verdict, int by_mpi) {
+    for (int k = 0; k < halo->peer_count; ++k) {
+        hy_impl_outbox *box = &halo->peers[k].out;
+        if (!box->channel.active || hy_impl_outbox_needs_mpi(box, verdict) != by_mpi)
+            continue;
+        HY_IMPL_TRY(hy_impl_outbox_send(&halo->port, box, hy_impl_halo_message(halo, k, HY_IMPL_OUT), verdict));
+        halo->object.transports |= 1U << box->route.transport;
+    }
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_halo_post(hy_halo *halo, hy_status verdict) {
+    HY_IMPL_TRY(hy_impl_halo_send(halo, verdict, 0));
+    /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
+    if (halo->object.needs_mpi)
+        HY_IMPL_TRY(hy_impl_lane_sync(&halo->port.lane));
+    for (int k = 0; k < halo->peer_count; ++k)
+        if (halo->peers[k].in.channel.active)
+            HY_IMPL_TRY(hy_impl_inbox_expect(&halo->port, &halo->peers[k].in, hy_impl_halo_message(halo, k, HY_IMPL_IN),
+                                             verdict));
+    return halo->object.needs_mpi ? hy_impl_halo_send(halo, verdict, 1) : HY_OK;
+}
+
+static inline hy_status hy_impl_halo_issue(hy_impl_object *object) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    int previous = 0;
+    if (halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK)
+        (void)hy_impl_object_fail(object, hy_impl_hand_close(halo));
+    else if (halo->plan && halo->plan != &halo->hand && object->form == HY_IMPL_OPENED)
+        hy_impl_contributions_close(halo);
+    const hy_status verdict = hy_impl_verdict(object);
+    if (verdict == HY_ERR_TIMEOUT)
+        return verdict;
+    halo->discarded = verdict == HY_ERR_THREAD || verdict == HY_ERR_OVERFLOW;
+    if (halo->discarded)
+        return HY_OK;
+    if (object->form != HY_IMPL_OPENED && halo->plan && object->voice.options.report == HY_ON)
+        object->stats.pack_seconds += hy_impl_now() - halo->started;
+    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, &previous));
+    const hy_status status = hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_post(halo, verdict));
+    if (halo->tuner) {
+        /* Stores that still wait for their lines are part of the cost. */
+        int fence = 0;
+        (void)__atomic_exchange_n(&fence, 1, __ATOMIC_SEQ_CST);
+        halo->packing = hy_impl_now() - halo->started;
+    }
+    return status;
+}
+
+static inline hy_status hy_impl_halo_poll_peers(hy_halo *halo, int *done) {
+    for (int k = 0; k < halo->peer_count; ++k) {
+        hy_impl_peer *peer = &halo->peers[k];
+        if (peer->out.channel.active && hy_impl_outbox_pending(&peer->out)) {
+            HY_IMPL_TRY(hy_impl_outbox_poll(&halo->port, &peer->out));
+            *done &= !hy_impl_outbox_pending(&peer->out);
+        }
+        if (peer->in.state != HY_IMPL_IN_DONE) {
+            HY_IMPL_TRY(hy_impl_inbox_poll(&halo->port, &peer->in, hy_impl_halo_message(halo, k, HY_IMPL_IN)));
+            *done &= peer->in.state == HY_IMPL_IN_DONE;
+        }
+    }
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_halo_poll(hy_impl_object *object, const hy_impl_crew *crew, int *done) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    int previous = 0;
+    (void)crew;
+    *done = 1;
+    if (halo->discarded)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, &previous));
+    return hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_poll_peers(halo, done));
+}
+
+HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {
+    const hy_halo *halo = (const hy_halo *)(const void *)object;
+    int named = 0;
+    for (const hy_impl_peer *peer = halo->peers; peer < halo->peers + halo->peer_count; ++peer) {
+        const int silent = peer->in.state != HY_IMPL_IN_DONE;
+        if ((silent || (peer->out.channel.active && hy_impl_outbox_pending(&peer->out))) && named++ < 8)
+            hy_impl_text_add(text, "%srank %d to %s", named > 1 ? ", " : "", peer->out.channel.peer,
+                             silent ? "send" : "receive");
+    }
+    if (named > 8)
+        hy_impl_text_add(text, " and %d more ranks", named - 8);
+}
+
+HY_IMPL_COLD static inline void hy_impl_halo_blame(hy_halo *halo, const hy_impl_inbox *box) {
+    hy_impl_object *object = &halo->object;
+    if (box->mismatch && hy_impl_object_fail(object, HY_ERR_MISMATCH))
+        hy_impl_say_mismatch(&object->voice, box->channel.peer, &halo->plan->label, hy_impl_inbox_header(box)->label);
+    if (box->sender_status != HY_OK)
+        HY_IMPL_FAIL_ROUND(object, HY_ERR_PEER,
+                           "rank %d failed in round %lld with %s, and sent nothing; see its message", box->channel.peer,
+                           (long long)object->stats.rounds + 1, hy_status_name(box->sender_status));
+}
+
+/* Sets *reordered if some sender's order is not the one that the plan unpacks. */
+static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *reordered) {
+    for (int k = 0; k < halo->peer_count; ++k) {
+        hy_impl_inbox *box = &halo->peers[k].in;
+        char **buffers = halo->buffers[HY_IMPL_IN] + (ptrdiff_t)2 * k;
+        if (box->channel.active && !box->usable) {
+            hy_impl_halo_blame(halo, box);
+        } else if (box->channel.active) {
+            hy_impl_message *message = &halo->plan->legs.at[k].messages[HY_IMPL_IN];
+            HY_IMPL_TRY(hy_impl_inbox_collect(&halo->port, box, message));
+            if (message->order != box->order) {
+                *reordered = 1;
+                message->order = box->order;
+            }
+        }
+        buffers[0] = k == halo->pattern->self ? halo->self_buffer : box->read;
+        buffers[1] = box->in_place ? NULL : buffers[0];
+    }
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *crew) {
+    hy_impl_object *object = &halo->object;
+    hy_impl_plan *plan = halo->plan;
+    /* The tuned number is for the team that began, and for as many bytes as were packed. */
+    const int tuned =
+        object->form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes && halo->width == crew->width;
+    const int threads = tuned ? halo->way.threads : hy_impl_crew_parts(object, crew, plan->unpack.bytes);
+    const double start = halo->tuner ? hy_impl_now() : hy_impl_object_clock(object);
+    hy_impl_range_push(&object->voice, "halyard:unpack");
+    const hy_status status =
+        hy_impl_work_run(object, &halo->port.lane, crew, threads, &plan->unpack, halo->buffers[HY_IMPL_IN]);
+    hy_impl_range_pop(&object->voice);
+    if (halo->tuner)
+        hy_impl_tuner_record(halo->tuner,
+                             hy_impl_now() - (halo->port.lane.device ? halo->started : start - halo->packing));
+    if (object->voice.options.report == HY_ON)
+        object->stats.pack_seconds +=
+            hy_impl_now() - start + 1e-9 * (double)__atomic_exchange_n(&halo->contributing, 0, __ATOMIC_RELAXED);
+    object->stats.bytes += plan->bytes;
+    object->stats.threads = halo->port.lane.device || object->form == HY_IMPL_OPENED ? 0 : halo->way.threads;
+    object->stats.stores = halo->way.stores;
+    if (halo->pattern->self >= 0 && plan->legs.at[halo->pattern->self].active[HY_IMPL_OUT]) {
+        halo->self_route = hy_impl_route(HY_VIA_SELF, "the peer is this rank");
+        object->transports |= 1U << HY_VIA_SELF;
+    }
+    return status;
+}
+
+static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_impl_crew *crew) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    hy_impl_lane *lane = &halo->port.lane;
+    int reordered = 0;
+    if (!halo->discarded)
+        HY_IMPL_TRY(hy_impl_halo_collect(halo, &reordered));
+    if (reordered)
+        halo->plan->valid =
+            !hy_impl_object_fail(object, hy_impl_plan_unpack(halo, halo->plan)) && hy_impl_verdict(object) == HY_OK;
+    if (hy_impl_verdict(object) == HY_OK)
+        (void)hy_impl_object_fail(object, hy_impl_halo_unpack(halo, crew));
+    halo->received = halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK;
+    if (!halo->received || lane->device)
+        HY_IMPL_TRY(hy_impl_halo_release_all(halo));
+    /* What a failed round packed must not land in a slot after the next round has. */
+    lane->host_reads |= hy_impl_verdict(object) != HY_OK;
+    return hy_impl_lane_close(lane);
+}
+
+#endif

@@ -1,0 +1,161 @@
+/* From a field to jobs: checking its description, and resolving it into addresses. */
+#ifndef HALYARD_DETAIL_MEMORY_ARRAY_H
+#define HALYARD_DETAIL_MEMORY_ARRAY_H
+
+#include "../../space.h"
+
+/* Points in memory. Strides are in bytes, along the axes of the job in hand. */
+typedef struct hy_impl_array {
+    hy_impl_side side;
+    int64_t component_stride;
+} hy_impl_array;
+
+/* Jobs name places in buffers that do not exist yet by offsets from NULL, on which C allows no arithmetic. */
+static inline char *hy_impl_offset(const void *base, int64_t bytes) {
+    return (char *)((uintptr_t)base + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+HY_IMPL_COLD HY_IMPL_PRINTF(4) static inline void hy_impl_say_of_field(hy_impl_voice *voice, const hy_field *field,
+                                                                       int number, const char *format, ...) {
+    hy_impl_text text;
+    hy_impl_text_clear(&text);
+    hy_impl_text_add(&text, "field %d", number);
+    if (field->name)
+        hy_impl_text_add(&text, " (\"%.40s\")", field->name);
+    va_list arguments;
+    va_start(arguments, format);
+    hy_impl_text_vadd(&text, format, arguments);
+    va_end(arguments);
+    hy_impl_say(voice, HY_ERR_ARGUMENT, "%s", text.line);
+}
+
+#define HY_IMPL_BAD_FIELD(voice, field, number, ...)                                                                   \
+    (hy_impl_say_of_field(voice, field, number, __VA_ARGS__), HY_ERR_ARGUMENT)
+
+static inline hy_space *hy_impl_field_space(const hy_context *ctx, const hy_field *field) {
+    return field->space ? field->space : ctx->host;
+}
+
+/* Whether `count` steps of `stride` elements stay within the limit. */
+static inline int hy_impl_span_fits(const hy_field *field, int64_t count, int64_t stride) {
+    return count >= 0 && stride >= -HY_IMPL_LIMIT && stride <= HY_IMPL_LIMIT &&
+           hy_impl_times(hy_impl_times(hy_impl_max(count, 1), hy_impl_max(hy_impl_abs(stride), 1)),
+                         hy_impl_element_bytes(field)) <= HY_IMPL_LIMIT;
+}
+
+/* What holds for a field in any call. `first` is the field whose space and stream it must share. */
+static inline hy_status hy_impl_field_check(hy_impl_voice *voice, const hy_field *field, int number,
+                                            const hy_field *first) {
+    const hy_space *space = hy_impl_field_space(voice->ctx, field);
+    if (hy_impl_type_bytes((int)field->type) == 0)
+        return HY_IMPL_BAD_FIELD(voice, field, number, " has the unknown type %d; make fields with hy_field_of",
+                                 (int)field->type);
+    if (field->components < 1 || field->element_bytes < 0 || field->points < 0 || field->ghost_points < 0)
+        return HY_IMPL_BAD_FIELD(voice, field, number,
+                                 " has %lld points, %lld ghost points, %d components and element_bytes %d; none may be "
+                                 "negative, and components start at 1",
+                                 (long long)field->points, (long long)field->ghost_points, field->components,
+                                 field->element_bytes);
+    if (!hy_impl_span_fits(field, field->points, field->strides[0] ? field->strides[0] : field->components) ||
+        !hy_impl_span_fits(field, field->points, field->components) ||
+        !hy_impl_span_fits(field, field->components, field->component_stride) ||
+        (field->ghosts && (!hy_impl_span_fits(field, field->ghost_points, field->ghost_stride) ||
+                           !hy_impl_span_fits(field, field->ghost_points, field->components) ||
+                           !hy_impl_span_fits(field, field->components, field->ghost_component_stride))))
+        return HY_IMPL_BAD_FIELD(voice, field, number, "'s size overflows 2^56 bytes; check its points and strides");
+    if (space->ctx != voice->ctx)
+        return HY_IMPL_BAD_FIELD(voice, field, number, "'s space belongs to another context; use this context's");
+    if (space != hy_impl_field_space(voice->ctx, first) || (space->device && field->stream != first->stream))
+        return HY_IMPL_BAD_FIELD(
+            voice, field, number,
+            " is in space %s, and field 0 in %s; the fields of one call share a space and a stream", space->name,
+            hy_space_name(first->space));
+    if (space->device && field->stream == HY_NO_STREAM)
+        return HY_IMPL_BAD_FIELD(voice, field, number, "'s stream is HY_NO_STREAM; give a stream, or NULL");
+    return HY_OK;
+}
+
+/* For an array of the field that will be read or written. A wrong space would be a crash, on the host or the device. */
+static inline hy_status hy_impl_pointer_check(hy_impl_voice *voice, const hy_field *field, int number,
+                                              const void *pointer) {
+    const hy_space *space = hy_impl_field_space(voice->ctx, field);
+    hy_space *found = NULL;
+    if (!pointer)
+        return HY_IMPL_BAD_FIELD(voice, field, number, "'s data is NULL, but its points are used; pass the array");
+    HY_IMPL_TRY(hy_impl_locate(voice, pointer, &found));
+    if (space->device ? found->device != NULL : found->memory != HY_MEMORY_DEVICE)
+        return HY_OK;
+    return HY_IMPL_BAD_FIELD(voice, field, number, " is described as %s memory, but is %s memory%s; set its space",
+                             space->name, found->name, found->device ? " on the device" : "");
+}
+
+static inline int hy_impl_interleaved(const hy_field *field) {
+    return field->component_stride == 0 || field->component_stride == 1;
+}
+
+/* Dense points, as they travel. */
+static inline hy_impl_array hy_impl_packed_array(const hy_field *field, char *base, int dims, const int64_t *n) {
+    hy_impl_array array;
+    memset(&array, 0, sizeof array);
+    array.side.base = base;
+    array.component_stride = hy_impl_element_bytes(field);
+    array.side.stride[0] = hy_impl_point_bytes(field);
+    for (int d = 1; d < dims; ++d)
+        array.side.stride[d] = array.side.stride[d - 1] * n[d - 1];
+    return array;
+}
+
+/* A field along one axis, from its point `first`; with `ghosts`, its separate array if it has one. */
+static inline hy_impl_array hy_impl_linear_array(const hy_field *field, int ghosts, int64_t first) {
+    const int64_t element = hy_impl_element_bytes(field);
+    const int separate = ghosts && field->ghosts;
+    int64_t across = separate ? field->ghost_component_stride : field->component_stride;
+    int64_t along = separate ? field->ghost_stride : field->strides[0];
+    if (across == 0 && separate && !hy_impl_interleaved(field))
+        across = field->ghost_points * (along ? along : 1);
+    if (across == 0)
+        across = 1;
+    if (along == 0)
+        along = across == 1 ? field->components : 1;
+    hy_impl_array array;
+    memset(&array, 0, sizeof array);
+    array.side.base = hy_impl_offset(separate ? field->ghosts : field->data,
+                                     (first + (separate ? 0 : field->origin[0])) * along * element);
+    array.side.stride[0] = along * element;
+    array.component_stride = across * element;
+    return array;
+}
+
+static inline int hy_impl_array_dense(const hy_field *field, const hy_impl_array *array) {
+    return array->side.stride[0] == hy_impl_point_bytes(field) &&
+           (field->components == 1 || array->component_stride == hy_impl_element_bytes(field));
+}
+
+/* The job that moves n[0] x ... x n[dims - 1] points of a field between two arrays. */
+static inline void hy_impl_job_make(hy_impl_job *job, const hy_field *field, int op, const hy_impl_array *to,
+                                    const hy_impl_array *from, int dims, const int64_t *n) {
+    memset(job, 0, sizeof *job);
+    job->to = to->side;
+    job->from = from->side;
+    for (int d = 0; d < HY_IMPL_JOB_DIMS; ++d)
+        job->n[d] = d < dims ? n[d] : 1;
+    job->unit = hy_impl_element_bytes(field);
+    if (to->component_stride == job->unit && from->component_stride == job->unit) {
+        job->unit *= field->components;
+    } else {
+        job->n[dims] = field->components;
+        job->to.stride[dims] = to->component_stride;
+        job->from.stride[dims++] = from->component_stride;
+    }
+    job->dims = (int16_t)dims;
+    job->op = (uint8_t)op;
+    job->type = (uint8_t)field->type;
+    hy_impl_job_simplify(job);
+}
+
+static inline hy_buffer hy_impl_buffer_of(void *data, int64_t capacity, int64_t count, int64_t point_bytes) {
+    const hy_buffer buffer = {data, capacity, count, point_bytes, NULL};
+    return buffer;
+}
+
+#endif

@@ -1,0 +1,235 @@
+/* Running a job on the host. */
+#ifndef HALYARD_DETAIL_MEMORY_COPY_H
+#define HALYARD_DETAIL_MEMORY_COPY_H
+
+#include "../../options.h"
+#include "combine.h"
+#include "job.h"
+
+/* Small enough to stay in the first-level cache beside what is being gathered. */
+#define HY_IMPL_TILE_BYTES 4096
+
+typedef struct hy_impl_tile {
+    __attribute__((aligned(64))) unsigned char bytes[HY_IMPL_TILE_BYTES];
+} hy_impl_tile;
+
+/* One side of a row of items: item i lies at base + index[i] * stride. */
+typedef struct hy_impl_row {
+    char *base;
+    const void *index;
+    int64_t stride, wide;
+} hy_impl_row;
+
+static inline hy_impl_row hy_impl_row_of(const hy_impl_side *side, char *base, int64_t first) {
+    hy_impl_row row = {base, side->index, side->stride[0], side->wide};
+    if (side->index)
+        row.index = (const char *)side->index + first * (side->wide ? 8 : 4);
+    else
+        row.base += first * row.stride;
+    return row;
+}
+
+static inline hy_impl_row hy_impl_dense_row(void *base, int64_t unit) {
+    const hy_impl_row row = {(char *)base, NULL, unit, 0};
+    return row;
+}
+
+/* The one copy loop. It is inlined with a literal `unit`, which turns each memcpy into a few moves. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to_row, const hy_impl_row *from_row,
+                                                           int64_t count, size_t unit) {
+    char *to = to_row->base;
+    const char *from = from_row->base;
+    const int64_t to_stride = to_row->stride, from_stride = from_row->stride;
+    int64_t i = 0;
+    if (!to_row->index && !from_row->index) {
+        for (; i < count; ++i)
+            memcpy(to + i * to_stride, from + i * from_stride, unit);
+    } else if (!to_row->index) {
+        const int32_t *index = (const int32_t *)from_row->index;
+        if (unit <= 8 && to_stride == (int64_t)unit && from_stride == (int64_t)unit) {
+            for (; i + 4 <= count; i += 4) {
+                char four[32];
+                memcpy(four, from + index[i] * (int64_t)unit, unit);
+                memcpy(four + unit, from + index[i + 1] * (int64_t)unit, unit);
+                memcpy(four + 2 * unit, from + index[i + 2] * (int64_t)unit, unit);
+                memcpy(four + 3 * unit, from + index[i + 3] * (int64_t)unit, unit);
+                memcpy(to + i * (int64_t)unit, four, 4 * unit);
+            }
+        }
+        for (; i < count; ++i)
+            memcpy(to + i * to_stride, from + index[i] * from_stride, unit);
+    } else {
+        const int32_t *index = (const int32_t *)to_row->index;
+        for (; i < count; ++i)
+            memcpy(to + index[i] * to_stride, from + i * from_stride, unit);
+    }
+}
+
+/* Any indices on both sides. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_general(hy_impl_row to, hy_impl_row from, int64_t count,
+                                                             size_t unit) {
+    for (int64_t i = 0; i < count; ++i)
+        memcpy(to.base + hy_impl_index_at(to.index, to.wide, i) * to.stride,
+               from.base + hy_impl_index_at(from.index, from.wide, i) * from.stride, unit);
+}
+
+static inline void hy_impl_copy_items(const hy_impl_row *to, const hy_impl_row *from, int64_t count, int64_t unit) {
+    const int common = !(to->index && from->index) && !to->wide && !from->wide;
+    switch (common ? unit : -unit) {
+    case 4: hy_impl_copy_sized(to, from, count, 4); break;
+    case 8: hy_impl_copy_sized(to, from, count, 8); break;
+    case 12: hy_impl_copy_sized(to, from, count, 12); break;
+    case 16: hy_impl_copy_sized(to, from, count, 16); break;
+    case 24: hy_impl_copy_sized(to, from, count, 24); break;
+    case 32: hy_impl_copy_sized(to, from, count, 32); break;
+    case 40: hy_impl_copy_sized(to, from, count, 40); break;
+    case -4: hy_impl_copy_general(*to, *from, count, 4); break;
+    case -8: hy_impl_copy_general(*to, *from, count, 8); break;
+    default: hy_impl_copy_general(*to, *from, count, (size_t)unit); break;
+    }
+}
+
+static inline void hy_impl_copy_row(const hy_impl_row *to, const hy_impl_row *from, int64_t count, int64_t unit) {
+    if (!to->index && !from->index && to->stride == unit && from->stride == unit)
+        memcpy(to->base, from->base, (size_t)(count * unit));
+    else
+        hy_impl_copy_items(to, from, count, unit);
+}
+
+/* Items [first, last) of a row whose indexed side comes in runs. */
+static inline void hy_impl_copy_runs(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
+    int64_t run = 0;
+    for (int64_t high = job->run_count; first > 0 && high - run > 1;) {
+        const int64_t middle = (run + high) / 2;
+        *(job->runs[middle] <= first ? &run : &high) = middle;
+    }
+    for (; first < last; ++run) {
+        const int64_t stop = hy_impl_min(job->runs[run + 1], last);
+        hy_impl_row to_row = hy_impl_dense_row(to, job->to.stride[0]);
+        hy_impl_row from_row = hy_impl_dense_row(from, job->from.stride[0]);
+        to_row.base += hy_impl_index_at(job->to.index, job->to.wide, first) * to_row.stride;
+        from_row.base += hy_impl_index_at(job->from.index, job->from.wide, first) * from_row.stride;
+        hy_impl_copy_row(&to_row, &from_row, stop - first, job->unit);
+        first = stop;
+    }
+}
+
+/* Gathers both sides into tiles, combines them there and scatters the result, so that only one loop needs types. */
+static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
+    const int64_t unit = job->unit, elements = unit / hy_impl_type_bytes(job->type);
+    const int64_t step = job->serial || unit > 64 ? 1 : HY_IMPL_TILE_BYTES / unit;
+    hy_impl_tile tiles[2];
+    const hy_impl_row ours = hy_impl_dense_row(tiles[0].bytes, unit), theirs = hy_impl_dense_row(tiles[1].bytes, unit);
+    for (; first < last; first += step) {
+        const int64_t count = hy_impl_min(step, last - first);
+        const hy_impl_row to_row = hy_impl_row_of(&job->to, to, first);
+        const hy_impl_row from_row = hy_impl_row_of(&job->from, from, first);
+        char *target = to + hy_impl_index_at(job->to.index, job->to.wide, first) * to_row.stride;
+        const char *source = from + hy_impl_index_at(job->from.index, job->from.wide, first) * from_row.stride;
+        const int scattered = count > 1 && (to_row.index || to_row.stride != unit);
+        if (count > 1 && (from_row.index || from_row.stride != unit)) {
+            hy_impl_copy_items(&theirs, &from_row, count, unit);
+            source = theirs.base;
+        }
+        if (scattered) {
+            hy_impl_copy_items(&ours, &to_row, count, unit);
+            target = ours.base;
+        }
+        hy_impl_combine(job->op, job->type, target, target, source, count * elements);
+        if (scattered)
+            hy_impl_copy_items(&to_row, &ours, count, unit);
+    }
+}
+
+static inline void hy_impl_job_row(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
+    if (job->op != HY_REPLACE) {
+        hy_impl_combine_row(job, to, from, first, last);
+    } else if (job->runs) {
+        hy_impl_copy_runs(job, to, from, first, last);
+    } else {
+        const hy_impl_row to_row = hy_impl_row_of(&job->to, to, first);
+        const hy_impl_row from_row = hy_impl_row_of(&job->from, from, first);
+        hy_impl_copy_row(&to_row, &from_row, last - first, job->unit);
+    }
+}
+
+/* Items [first, last), with `to` and `from` in place of the job's bases. */
+static inline void hy_impl_job_run_at(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
+    if (job->dims == 1) {
+        hy_impl_job_row(job, to, from, first, last);
+        return;
+    }
+    int64_t at[HY_IMPL_JOB_DIMS] = {0, 0, 0, 0, 0};
+    int64_t left = last - first, to_offset = 0, from_offset = 0;
+    for (int d = 0; first > 0 && d < job->dims; first /= job->n[d++]) {
+        at[d] = first % job->n[d];
+        to_offset += d ? at[d] * job->to.stride[d] : 0;
+        from_offset += d ? at[d] * job->from.stride[d] : 0;
+    }
+    for (int64_t start = at[0]; left > 0; start = 0) {
+        const int64_t count = hy_impl_min(job->n[0] - start, left);
+        hy_impl_job_row(job, to + to_offset, from + from_offset, start, start + count);
+        left -= count;
+        for (int d = 1; d < job->dims; ++d) {
+            const int64_t step = ++at[d] < job->n[d] ? 1 : 1 - job->n[d];
+            to_offset += step * job->to.stride[d];
+            from_offset += step * job->from.stride[d];
+            if (step == 1)
+                break;
+            at[d] = 0;
+        }
+    }
+}
+
+static inline void hy_impl_job_run(const hy_impl_job *job, int64_t first, int64_t last) {
+    hy_impl_job_run_at(job, job->to.base, job->from.base, first, last);
+}
+
+/* Copies past the cache where the processor can. hy_impl_stream_fence must follow before the data is published. */
+static inline void hy_impl_stream_copy(char *to, const char *from, int64_t bytes) {
+#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
+    typedef long long hy_impl_vector __attribute__((vector_size(16), may_alias));
+    const int64_t head = hy_impl_min(bytes, (int64_t)((0 - (uintptr_t)to) & 63));
+    memcpy(to, from, (size_t)head);
+    for (to += head, from += head, bytes -= head; bytes >= 64; to += 64, from += 64, bytes -= 64) {
+        hy_impl_vector line[4];
+        memcpy(line, from, sizeof line);
+        __asm__ __volatile__("movntdq %1, (%0)\n\tmovntdq %2, 16(%0)\n\tmovntdq %3, 32(%0)\n\tmovntdq %4, 48(%0)"
+                             :
+                             : "r"(to), "x"(line[0]), "x"(line[1]), "x"(line[2]), "x"(line[3])
+                             : "memory");
+    }
+#endif
+    memcpy(to, from, (size_t)bytes);
+}
+
+/* Streaming stores are the one kind on x86 that a release does not order. */
+static inline void hy_impl_stream_fence(void) {
+#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
+    __asm__ __volatile__("sfence" : : : "memory");
+#endif
+}
+
+/* The same as hy_impl_job_run_at, for a copy whose target is dense, by way of a tile. */
+static inline void hy_impl_job_run_tiled(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last,
+                                         hy_stores stores) {
+    const int64_t unit = job->unit;
+    if (stores == HY_STORES_STREAMING && hy_impl_side_dense(job, &job->from)) {
+        hy_impl_stream_copy(to + first * unit, from + first * unit, (last - first) * unit);
+        return;
+    }
+    hy_impl_tile tile;
+    for (const int64_t step = HY_IMPL_TILE_BYTES / unit / 8 * 8; first < last; first += step) {
+        const int64_t count = hy_impl_min(step, last - first);
+        /* The base that puts item `first` at the start of the tile. */
+        char *shifted =
+            (char *)((uintptr_t)tile.bytes - (uintptr_t)(first * unit)); /* NOLINT(performance-no-int-to-ptr) */
+        hy_impl_job_run_at(job, shifted, from, first, first + count);
+        if (stores == HY_STORES_STREAMING)
+            hy_impl_stream_copy(to + first * unit, (const char *)tile.bytes, count * unit);
+        else
+            memcpy(to + first * unit, tile.bytes, (size_t)(count * unit));
+    }
+}
+
+#endif

@@ -1,0 +1,140 @@
+/* A device, and its backend's calls, each with the device selected, the caller's restored, and the result checked. */
+#ifndef HALYARD_DETAIL_MEMORY_DEVICE_H
+#define HALYARD_DETAIL_MEMORY_DEVICE_H
+
+#include "../../space.h"
+#include "../base/wait.h"
+#include "backend.h"
+
+/* What one halo or collective has queued on a device. */
+typedef struct hy_impl_activity {
+    struct hy_impl_activity *next;
+    void *last;  /* an event behind its latest round */
+    int running; /* a round is queueing more */
+} hy_impl_activity;
+
+typedef struct hy_impl_device {
+    struct hy_impl_device *next;
+    hy_impl_backend backend;
+    int number;
+    unsigned char uuid[16];
+    void *stream;        /* for Halyard's own copies */
+    hy_space *spaces[4]; /* by hy_memory; no host */
+    hy_impl_lock lock;   /* guards `activities` */
+    hy_impl_activity *activities;
+} hy_impl_device;
+
+/* A NULL voice is for calls that are allowed to fail: nothing is reported. */
+static inline hy_status hy_impl_gpu_status(hy_impl_voice *voice, const hy_impl_backend *backend, int code,
+                                           const char *entry) {
+    if (code == 0)
+        return HY_OK;
+    if (voice)
+        hy_impl_say(voice, HY_ERR_DEVICE, "%s %s failed: %s; check the device, the stream and earlier kernels",
+                    backend->vendor, entry, backend->describe(backend->self, code));
+    return HY_ERR_DEVICE;
+}
+
+static inline hy_status hy_impl_gpu_enter(hy_impl_voice *voice, const hy_impl_device *device, int *previous) {
+    const hy_impl_backend *backend = &device->backend;
+    return hy_impl_gpu_status(voice, backend, backend->select(backend->self, device->number, previous), "select");
+}
+
+static inline hy_status hy_impl_gpu_leave(hy_impl_voice *voice, const hy_impl_device *device, int previous,
+                                          hy_status status) {
+    const hy_impl_backend *backend = &device->backend;
+    int own = 0;
+    if (previous != device->number)
+        hy_impl_keep_first(
+            &status, hy_impl_gpu_status(voice, backend, backend->select(backend->self, previous, &own), "select"));
+    return status;
+}
+
+/* Defines hy_impl_gpu_ENTRY(voice, device, ...) for an entry of the backend. */
+#define HY_IMPL_UNWRAP(...) __VA_ARGS__
+#define HY_IMPL_GPU_CALL(entry, parameters, arguments)                                                                 \
+    static inline hy_status hy_impl_gpu_##entry(hy_impl_voice *voice, const hy_impl_device *device,                    \
+                                                HY_IMPL_UNWRAP parameters) {                                           \
+        int previous = 0;                                                                                              \
+        HY_IMPL_TRY(hy_impl_gpu_enter(voice, device, &previous));                                                      \
+        const int code = device->backend.entry(device->backend.self, HY_IMPL_UNWRAP arguments);                        \
+        return hy_impl_gpu_leave(voice, device, previous, hy_impl_gpu_status(voice, &device->backend, code, #entry));  \
+    }
+
+/* clang-format off */
+HY_IMPL_GPU_CALL(allocate, (int memory, size_t bytes, void **out), (memory, bytes, out))
+HY_IMPL_GPU_CALL(release, (int memory, void *block), (memory, block))
+HY_IMPL_GPU_CALL(pin, (void *pages, size_t bytes, void **alias), (pages, bytes, alias))
+HY_IMPL_GPU_CALL(unpin, (void *pages), (pages))
+HY_IMPL_GPU_CALL(stream_create, (void **out), (out))
+HY_IMPL_GPU_CALL(stream_destroy, (void *stream), (stream))
+HY_IMPL_GPU_CALL(stream_capturing, (void *stream, int *capturing), (stream, capturing))
+HY_IMPL_GPU_CALL(stream_follow, (void *stream, void *event), (stream, event))
+HY_IMPL_GPU_CALL(event_create, (void **out), (out))
+HY_IMPL_GPU_CALL(event_destroy, (void *event), (event))
+HY_IMPL_GPU_CALL(event_record, (void *event, void *stream), (event, stream))
+HY_IMPL_GPU_CALL(event_done, (void *event, int *done), (event, done))
+HY_IMPL_GPU_CALL(copy, (void *to, const void *from, size_t bytes, void *stream), (to, from, bytes, stream))
+HY_IMPL_GPU_CALL(zero, (void *to, size_t bytes, void *stream), (to, bytes, stream))
+HY_IMPL_GPU_CALL(launch, (const hy_impl_job *jobs, const hy_impl_job *table, int count, void *stream),
+                 (jobs, table, count, stream))
+HY_IMPL_GPU_CALL(exact, (const hy_impl_terms *terms, int64_t *words, void *stream), (terms, words, stream))
+HY_IMPL_GPU_CALL(signal, (void *stream, uint32_t *flag, uint32_t value), (stream, flag, value))
+HY_IMPL_GPU_CALL(await, (void *stream, uint32_t *flag, uint32_t value), (stream, flag, value))
+HY_IMPL_GPU_CALL(ipc_export, (void *block, unsigned char *handle), (block, handle))
+HY_IMPL_GPU_CALL(ipc_open, (const unsigned char *handle, void **out), (handle, out))
+HY_IMPL_GPU_CALL(ipc_close, (void *block), (block))
+/* clang-format on */
+
+#undef HY_IMPL_GPU_CALL
+#undef HY_IMPL_UNWRAP
+
+/* Polls rather than blocks, so that MPI keeps moving and a stuck stream is named. */
+static inline hy_status hy_impl_event_wait(hy_impl_voice *voice, const hy_impl_device *device, void *event) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "work queued on a device stream");
+    for (int done = 0;;) {
+        HY_IMPL_TRY(hy_impl_gpu_event_done(voice, device, event, &done));
+        if (done)
+            return HY_OK;
+        HY_IMPL_TRY(hy_impl_wait(&waiter));
+    }
+}
+
+/* For set-up and rare paths: it makes an event of its own. */
+HY_IMPL_COLD static inline hy_status hy_impl_copy_now(hy_impl_voice *voice, const hy_impl_device *device, void *to,
+                                                      const void *from, int64_t bytes, void *stream) {
+    void *event = NULL;
+    HY_IMPL_TRY(hy_impl_gpu_event_create(voice, device, &event));
+    hy_status status = hy_impl_gpu_copy(voice, device, to, from, (size_t)bytes, stream);
+    if (status == HY_OK)
+        status = hy_impl_gpu_event_record(voice, device, event, stream);
+    if (status == HY_OK)
+        status = hy_impl_event_wait(voice, device, event);
+    hy_impl_keep_first(&status, hy_impl_gpu_event_destroy(voice, device, event));
+    return status;
+}
+
+/* Whether a halo or collective still has work on the device, which may be waiting for another rank. */
+HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_voice *voice, hy_impl_device *device, int *busy) {
+    hy_status status = HY_OK;
+    int done = 1;
+    hy_impl_take_lock(&device->lock);
+    for (const hy_impl_activity *at = device->activities; at && done && status == HY_OK; at = at->next) {
+        done = !HY_IMPL_PEEK(&at->running);
+        if (done)
+            status = hy_impl_gpu_event_done(voice, device, at->last, &done);
+    }
+    hy_impl_unlock(&device->lock);
+    *busy = !done;
+    return status;
+}
+
+/* Devices are only appended, each by a release, so the list is read without a lock. */
+static inline hy_impl_device *hy_impl_first_device(const hy_context *ctx) {
+    return HY_IMPL_ACQUIRE(&ctx->devices);
+}
+static inline hy_impl_device *hy_impl_next_device(const hy_impl_device *device) {
+    return HY_IMPL_ACQUIRE(&device->next);
+}
+
+#endif

@@ -1,0 +1,111 @@
+/* A job is one strided or indexed copy. All packing, unpacking and accumulation, on host and device, is made of jobs.
+ */
+#ifndef HALYARD_DETAIL_MEMORY_JOB_H
+#define HALYARD_DETAIL_MEMORY_JOB_H
+
+#include "../../field.h"
+
+/* A grid's axes, and the components. */
+#define HY_IMPL_JOB_DIMS (HY_MAX_DIMS + 1)
+
+/* The unit at position (i0, i1, ...) lies at base + index[i0] * stride[0] + i1 * stride[1] + ..., in bytes. */
+typedef struct hy_impl_side {
+    char *base;
+    const void *index; /* NULL: i0 itself */
+    int64_t stride[HY_IMPL_JOB_DIMS];
+    int64_t wide; /* indices have 64 bits rather than 32 */
+} hy_impl_side;
+
+/* No padding: tables of jobs are compared as bytes. */
+typedef struct hy_impl_job {
+    hy_impl_side from, to;
+    int64_t n[HY_IMPL_JOB_DIMS]; /* n[0] varies fastest; 1 beyond `dims` */
+    int64_t items;               /* their product */
+    int64_t unit;                /* adjacent bytes that move as one item */
+    /* Host only. Where the one indexed side has long runs of consecutive indices: the positions at which they start,
+     * and then n[0]. */
+    const int64_t *runs;
+    int64_t run_count;
+    int64_t first_block; /* device only: the blocks of the kernel that earlier jobs take */
+    int16_t dims;
+    int16_t word;   /* device only: the bytes that one thread moves */
+    uint8_t op;     /* HY_REPLACE copies; otherwise to = to op from */
+    uint8_t type;   /* of the elements that `op` combines */
+    uint8_t serial; /* targets repeat, so one thread must take the items in order */
+    uint8_t unused;
+} hy_impl_job;
+
+/* Threads a block, and words a thread, of the device's kernel. */
+#define HY_IMPL_BLOCK_THREADS 256
+#define HY_IMPL_THREAD_WORDS 4
+
+HY_IMPL_ANYWHERE static inline int64_t hy_impl_index_at(const void *index, int64_t wide, int64_t position) {
+    if (!index)
+        return position;
+    return wide ? ((const int64_t *)index)[position] : ((const int32_t *)index)[position];
+}
+
+static inline void hy_impl_job_drop_dim(hy_impl_job *job, int dim) {
+    for (int d = dim; d < HY_IMPL_JOB_DIMS; ++d) {
+        const int last = d + 1 == HY_IMPL_JOB_DIMS;
+        job->n[d] = last ? 1 : job->n[d + 1];
+        job->from.stride[d] = last ? 0 : job->from.stride[d + 1];
+        job->to.stride[d] = last ? 0 : job->to.stride[d + 1];
+    }
+    --job->dims;
+}
+
+/* Rewrites a job with few, long loops and a large unit, and counts its items. */
+static inline void hy_impl_job_simplify(hy_impl_job *job) {
+    const int64_t short_row = 64;
+    const int indexed = job->from.index || job->to.index;
+    for (int d = job->dims - 1; d >= indexed; --d)
+        if (job->n[d] == 1 && job->dims > 1)
+            hy_impl_job_drop_dim(job, d);
+    for (int d = job->dims - 2; d >= indexed; --d) {
+        if (job->from.stride[d + 1] == job->n[d] * job->from.stride[d] &&
+            job->to.stride[d + 1] == job->n[d] * job->to.stride[d]) {
+            job->n[d] *= job->n[d + 1];
+            hy_impl_job_drop_dim(job, d + 1);
+        }
+    }
+    if (!indexed && job->dims > 1 && job->from.stride[0] == job->unit && job->to.stride[0] == job->unit &&
+        job->n[0] * job->unit <= short_row) {
+        job->unit *= job->n[0];
+        hy_impl_job_drop_dim(job, 0);
+    }
+    job->items = 1;
+    for (int d = 0; d < job->dims; ++d)
+        job->items *= job->n[d];
+}
+
+/* Whether the side holds the items one after the other. */
+static inline int hy_impl_side_dense(const hy_impl_job *job, const hy_impl_side *side) {
+    int64_t expected = job->unit;
+    for (int d = 0; d < job->dims; expected *= job->n[d++])
+        if (side->stride[d] != expected && job->n[d] > 1)
+            return 0;
+    return !side->index;
+}
+
+/* Chooses the job's word, and returns how many blocks of the kernel it takes. */
+static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
+    if (job->op == HY_REPLACE) {
+        const int flat = job->dims == 1 && hy_impl_side_dense(job, &job->from) && hy_impl_side_dense(job, &job->to);
+        const uint64_t bases = (uintptr_t)job->from.base | (uintptr_t)job->to.base;
+        if (flat && (bases | (uint64_t)(job->unit * job->items)) % 16 == 0) {
+            job->items = job->n[0] = job->unit * job->items / 16;
+            job->unit = job->from.stride[0] = job->to.stride[0] = 16;
+        }
+        uint64_t bits = 16 | bases | (uint64_t)job->unit;
+        for (int d = 0; d < job->dims; ++d)
+            bits |= (uint64_t)job->from.stride[d] | (uint64_t)job->to.stride[d];
+        job->word = (int16_t)(bits & (~bits + 1));
+    } else {
+        job->word = (int16_t)hy_impl_type_bytes(job->type);
+    }
+    const int64_t words = job->unit / job->word * (job->serial ? 1 : job->items);
+    return hy_impl_ceil_div(words, (int64_t)HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS);
+}
+
+#endif

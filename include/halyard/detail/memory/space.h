@@ -1,0 +1,211 @@
+/* The spaces of a context, and the calls of space.h. */
+#ifndef HALYARD_DETAIL_MEMORY_SPACE_H
+#define HALYARD_DETAIL_MEMORY_SPACE_H
+
+#include "pool.h"
+
+HY_IMPL_COLD static inline hy_space *hy_impl_space_new(hy_context *ctx, hy_impl_device *device, int memory) {
+    static const char *const suffixes[] = {"", "", "-pinned", "-managed"};
+    hy_space *space = (hy_space *)hy_impl_calloc_lines(&ctx->voice, sizeof *space);
+    if (!space)
+        return NULL;
+    space->ctx = ctx;
+    space->device = device;
+    space->memory = (hy_memory)memory;
+    (void)snprintf(space->name, sizeof space->name, "%.20s%s", device ? device->backend.vendor : "host",
+                   suffixes[memory]);
+    return space;
+}
+
+/* Walks the host space, then each device's three. */
+static inline hy_space *hy_impl_next_space(const hy_space *space) {
+    if (space->device && space->memory != HY_MEMORY_MANAGED)
+        return space->device->spaces[space->memory + 1];
+    const hy_impl_device *device =
+        space->device ? hy_impl_next_device(space->device) : hy_impl_first_device(space->ctx);
+    return device ? device->spaces[HY_MEMORY_DEVICE] : NULL;
+}
+
+static inline hy_status hy_impl_context_usable(hy_context *ctx) {
+    if (!ctx)
+        return hy_impl_null(NULL, "ctx");
+    return ctx->closed ? HY_IMPL_FAIL(&ctx->voice, HY_ERR_STATE, "MPI was finalised; the context can only be destroyed")
+                       : HY_OK;
+}
+
+HY_IMPL_COLD static inline void hy_impl_device_free(hy_impl_device *device) {
+    for (int memory = HY_MEMORY_DEVICE; memory <= HY_MEMORY_MANAGED; ++memory)
+        free(device->spaces[memory]);
+    free(device);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_device_open(hy_context *ctx, hy_impl_device *device) {
+    const hy_impl_backend *backend = &device->backend;
+    for (int memory = HY_MEMORY_DEVICE; memory <= HY_MEMORY_MANAGED; ++memory) {
+        device->spaces[memory] = hy_impl_space_new(ctx, device, memory);
+        if (!device->spaces[memory])
+            return HY_ERR_MEMORY;
+    }
+    HY_IMPL_TRY(hy_impl_gpu_status(&ctx->voice, backend, backend->identify(backend->self, device->number, device->uuid),
+                                   "identify"));
+    return hy_impl_gpu_stream_create(&ctx->voice, device, &device->stream);
+}
+
+/* Finds the vendor's device in the context, or adds it with a copy of `backend`. */
+HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const hy_impl_backend *backend, int number,
+                                                         hy_impl_device **out) {
+    hy_status status = HY_OK;
+    HY_IMPL_TRY(hy_impl_context_usable(ctx));
+    hy_impl_take_lock(&ctx->devices_lock);
+    hy_impl_device **link = &ctx->devices;
+    while (*link && ((*link)->number != number || strcmp((*link)->backend.vendor, backend->vendor) != 0))
+        link = &(*link)->next;
+    hy_impl_device *device = *link ? NULL : HY_IMPL_NEW(&ctx->voice, hy_impl_device, 1);
+    if (device) {
+        device->backend = *backend;
+        device->number = number;
+        status = hy_impl_device_open(ctx, device);
+        if (status == HY_OK)
+            HY_IMPL_RELEASE(link, device);
+        else
+            hy_impl_device_free(device);
+    }
+    *out = *link;
+    hy_impl_unlock(&ctx->devices_lock);
+    return status == HY_OK && !*out ? HY_ERR_MEMORY : status;
+}
+
+static inline hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number) {
+    hy_impl_device *device = NULL;
+    return hy_impl_device_find(ctx, backend, number, &device);
+}
+
+/* A context without devices never reaches a GPU runtime. */
+static inline hy_status hy_impl_locate(hy_impl_voice *voice, const void *pointer, hy_space **out) {
+    *out = voice->ctx->host;
+    for (const hy_impl_device *device = hy_impl_first_device(voice->ctx); device;
+         device = hy_impl_next_device(device)) {
+        const hy_impl_backend *backend = &device->backend;
+        int memory = HY_MEMORY_HOST, number = -1;
+        HY_IMPL_TRY(hy_impl_gpu_status(voice, backend, backend->classify(backend->self, pointer, &memory, &number),
+                                       "classify"));
+        if (memory != HY_MEMORY_HOST && (*out == voice->ctx->host || number == device->number))
+            *out = device->spaces[memory];
+    }
+    return HY_OK;
+}
+
+/* Does the trims that were put off. */
+HY_IMPL_COLD static inline hy_status hy_impl_spaces_tidy(hy_context *ctx) {
+    for (hy_space *space = ctx->host; space; space = hy_impl_next_space(space))
+        if (HY_IMPL_PEEK(&space->trim_wanted))
+            HY_IMPL_TRY(hy_impl_pool_trim(&ctx->voice, space));
+    return HY_OK;
+}
+
+static inline hy_space *hy_space_host(hy_context *ctx) {
+    return ctx ? ctx->host : NULL;
+}
+static inline const char *hy_space_name(const hy_space *space) {
+    return space ? space->name : "host";
+}
+static inline hy_memory hy_space_memory(const hy_space *space) {
+    return space ? space->memory : HY_MEMORY_HOST;
+}
+
+static inline hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **out) {
+    HY_IMPL_TRY(hy_impl_context_usable(ctx));
+    if (!name || !out)
+        return hy_impl_null(&ctx->voice, name ? "out" : "name");
+    hy_impl_text known;
+    hy_impl_text_clear(&known);
+    for (*out = ctx->host; *out; *out = hy_impl_next_space(*out)) {
+        if (strcmp((*out)->name, name) == 0)
+            return HY_OK;
+        hy_impl_text_add(&known, "%s%s", known.used ? ", " : "", (*out)->name);
+    }
+    return HY_IMPL_FAIL(&ctx->voice, HY_ERR_ARGUMENT,
+                        "there is no space \"%s\", only %s; add a device with hy_cuda_space or hy_hip_space", name,
+                        known.line);
+}
+
+static inline hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **out) {
+    HY_IMPL_TRY(hy_impl_context_usable(ctx));
+    if (!pointer || !out)
+        return hy_impl_null(&ctx->voice, pointer ? "out" : "pointer");
+    return hy_impl_locate(&ctx->voice, pointer, out);
+}
+
+static inline hy_status hy_impl_space_usable(hy_space *space) {
+    return space ? hy_impl_context_usable(space->ctx) : hy_impl_null(NULL, "space");
+}
+
+static inline hy_status hy_space_alloc(hy_space *space, size_t bytes, void *stream, void **out) {
+    if (out)
+        *out = NULL;
+    HY_IMPL_TRY(hy_impl_space_usable(space));
+    if (!out)
+        return hy_impl_null(&space->ctx->voice, "out");
+    int64_t wanted = bytes > (size_t)INT64_MAX ? INT64_MAX : (int64_t)bytes;
+    return bytes ? hy_impl_pool_alloc(&space->ctx->voice, space, &wanted, stream, out) : HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_refuse_free(hy_space *space, void *block) {
+    hy_impl_voice *voice = &space->ctx->voice;
+    int live = 0;
+    if (hy_impl_block_mark(space, block, -1, &live))
+        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s block %p was freed twice; free each block once", space->name,
+                            block);
+    for (hy_space *other = space->ctx->host; other; other = hy_impl_next_space(other))
+        if (hy_impl_block_mark(other, block, -1, &live))
+            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "block %p is from space %s, not %s; free it there", block,
+                                other->name, space->name);
+    return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+                        "%p is not a live block of space %s; free only what hy_space_alloc gave, and only once", block,
+                        space->name);
+}
+
+static inline hy_status hy_space_free(hy_space *space, void *block, void *stream) {
+    if (!space)
+        return hy_impl_null(NULL, "space");
+    const hy_status status = hy_impl_pool_free(&space->ctx->voice, space, block, stream);
+    return status == HY_ERR_ARGUMENT ? hy_impl_refuse_free(space, block) : status;
+}
+
+static inline hy_status hy_space_copy(hy_space *space, void *to, const void *from, size_t bytes, void *stream) {
+    HY_IMPL_TRY(hy_impl_space_usable(space));
+    if (bytes == 0)
+        return HY_OK;
+    if (!to || !from)
+        return hy_impl_null(&space->ctx->voice, to ? "from" : "to");
+    if (space->device)
+        return hy_impl_copy_now(&space->ctx->voice, space->device, to, from, (int64_t)bytes,
+                                stream == HY_NO_STREAM ? space->device->stream : stream);
+    memmove(to, from, bytes);
+    return HY_OK;
+}
+
+static inline hy_status hy_space_trim(hy_space *space) {
+    HY_IMPL_TRY(hy_impl_space_usable(space));
+    return hy_impl_pool_trim(&space->ctx->voice, space);
+}
+
+static inline hy_status hy_space_stats(hy_space *space, hy_pool_stats *out) {
+    if (!space || !out)
+        return hy_impl_null(space ? &space->ctx->voice : NULL, space ? "out" : "space");
+    *out = hy_impl_pool_stats(space);
+    return HY_OK;
+}
+
+static inline hy_status hy_space_set_allocator(hy_space *space, hy_allocator allocator) {
+    HY_IMPL_TRY(hy_impl_space_usable(space));
+    if (!allocator.allocate || !allocator.release)
+        return hy_impl_null(&space->ctx->voice, allocator.allocate ? "allocator.release" : "allocator.allocate");
+    if (hy_impl_pool_stats(space).allocations > 0)
+        return HY_IMPL_FAIL(&space->ctx->voice, HY_ERR_STATE,
+                            "space %s has already allocated; set its allocator before its first use", space->name);
+    space->allocator = allocator;
+    return HY_OK;
+}
+
+#endif

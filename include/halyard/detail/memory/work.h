@@ -1,0 +1,235 @@
+/* Work is a list of jobs. This runs it: shared among threads on the host, or as one kernel on a device. */
+#ifndef HALYARD_DETAIL_MEMORY_WORK_H
+#define HALYARD_DETAIL_MEMORY_WORK_H
+
+#include "../base/gate.h"
+#include "lane.h"
+
+/* A job that may have one side in a buffer whose address changes from round to round. */
+typedef struct hy_impl_move {
+    hy_impl_job job;
+    int buffer; /* its place in the round's list of addresses, or -1; that side's base is an offset */
+    int packs;  /* the buffer is the target */
+    int tiles;  /* the target is dense, so any stores will do */
+    int stage;  /* moves of one stage have no target in common */
+} hy_impl_move;
+
+typedef struct hy_impl_work {
+    HY_IMPL_VECTOR(hy_impl_move) moves; /* by stage */
+    int64_t bytes;
+} hy_impl_work;
+
+static inline void hy_impl_work_clear(hy_impl_work *work) {
+    work->moves.count = 0;
+    work->bytes = 0;
+}
+
+static inline hy_status hy_impl_work_add(hy_impl_voice *voice, hy_impl_work *work, const hy_impl_job *job, int buffer,
+                                         int packs, int stage) {
+    if (job->items == 0)
+        return HY_OK;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, work->moves, work->moves.count + 1));
+    hy_impl_move *move = &work->moves.at[work->moves.count++];
+    move->job = *job;
+    move->buffer = buffer;
+    move->packs = packs;
+    move->tiles = packs && job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
+    move->stage = stage;
+    work->bytes += job->items * job->unit;
+    return HY_OK;
+}
+
+/* Returns 0 if the move's buffer has no address in this round, because its data travels in place. */
+static inline int hy_impl_move_bases(const hy_impl_move *move, char *const *buffers, char **to, char **from) {
+    *to = move->job.to.base;
+    *from = move->job.from.base;
+    if (move->buffer < 0)
+        return 1;
+    char **side = move->packs ? to : from;
+    *side = hy_impl_offset(buffers[move->buffer], (int64_t)(uintptr_t)*side);
+    return buffers[move->buffer] != NULL;
+}
+
+/* Consecutive moves, for the host. */
+typedef struct hy_impl_batch {
+    const hy_impl_move *moves;
+    int64_t count, bytes;
+    char *const *buffers;
+    hy_stores stores;
+} hy_impl_batch;
+
+static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, char *const *buffers, hy_stores stores) {
+    const hy_impl_batch batch = {work->moves.at, work->moves.count, work->bytes, buffers, stores};
+    return batch;
+}
+
+/* A hy_impl_task. Parts are equal in bytes, and the same in every round, so a thread finds its lines in its cache. */
+static inline void hy_impl_batch_run(void *work, int part, int parts) {
+    const hy_impl_batch *batch = (const hy_impl_batch *)work;
+    int64_t start = 0, stop = batch->bytes;
+    if (parts > 1) {
+        start = hy_impl_share_start(batch->bytes, part, parts);
+        stop = hy_impl_share_start(batch->bytes, part + 1, parts);
+    }
+    for (int64_t k = 0; k < batch->count && stop > 0; ++k) {
+        const hy_impl_move *move = &batch->moves[k];
+        const hy_impl_job *job = &move->job;
+        const int64_t bytes = job->items * job->unit;
+        int64_t first = 0, last = job->items;
+        char *to = NULL, *from = NULL;
+        if (start > 0)
+            first = job->serial ? last : hy_impl_ceil_div(start, job->unit);
+        if (stop < bytes && !job->serial)
+            last = hy_impl_ceil_div(stop, job->unit);
+        start -= bytes;
+        stop -= bytes;
+        if (first >= last || !hy_impl_move_bases(move, batch->buffers, &to, &from))
+            continue;
+        if (move->tiles && batch->stores > HY_STORES_PLAIN)
+            hy_impl_job_run_tiled(job, to, from, first, last, batch->stores);
+        else
+            hy_impl_job_run_at(job, to, from, first, last);
+    }
+    if (batch->stores == HY_STORES_STREAMING)
+        hy_impl_stream_fence();
+}
+
+/* Deals out the blocks of one kernel. */
+static inline void hy_impl_jobs_number(hy_impl_job *jobs, int64_t count) {
+    for (int64_t k = 0, blocks = 0; k < count; ++k) {
+        jobs[k].first_block = blocks;
+        blocks += hy_impl_job_blocks(&jobs[k]);
+    }
+}
+
+/* The lane's jobs in device memory. Rounds repeat, so a table that is already there usually matches. */
+static inline hy_status hy_impl_lane_table(hy_impl_lane *lane, const hy_impl_job **out) {
+    hy_impl_rig *rig = lane->rig;
+    const int64_t bytes = lane->jobs.count * (int64_t)sizeof(hy_impl_job);
+    hy_impl_table *table = rig->tables;
+    while (table < rig->tables + HY_IMPL_TABLES &&
+           (table->count != lane->jobs.count || memcmp(table->host.data, lane->jobs.at, (size_t)bytes) != 0))
+        ++table;
+    if (table == rig->tables + HY_IMPL_TABLES) {
+        table = &rig->tables[rig->next_table];
+        rig->next_table = (rig->next_table + 1) % HY_IMPL_TABLES;
+        table->count = 0;
+        HY_IMPL_TRY(table->loaded ? hy_impl_event_wait(lane->voice, lane->device, table->loaded)
+                                  : hy_impl_gpu_event_create(lane->voice, lane->device, &table->loaded));
+        if (table->device.data && table->device.bytes < bytes)
+            HY_IMPL_TRY(hy_impl_lane_sync(lane)); /* this round may have used it */
+        HY_IMPL_TRY(hy_impl_store_fit(lane, &table->host, lane->device->spaces[HY_MEMORY_PINNED], bytes));
+        HY_IMPL_TRY(hy_impl_store_fit(lane, &table->device, lane->device->spaces[HY_MEMORY_DEVICE], bytes));
+        memcpy(table->host.data, lane->jobs.at, (size_t)bytes);
+        HY_IMPL_TRY(hy_impl_lane_copy(lane, table->device.data, table->host.data, bytes));
+        HY_IMPL_TRY(hy_impl_gpu_event_record(lane->voice, lane->device, table->loaded, lane->stream));
+        table->count = lane->jobs.count;
+    }
+    *out = (const hy_impl_job *)(const void *)table->device.data;
+    return HY_OK;
+}
+
+/* One kernel for each stage. */
+static inline hy_status hy_impl_work_launch(hy_impl_lane *lane, const hy_impl_work *work, char *const *buffers) {
+    hy_impl_jobs *jobs = &lane->jobs;
+    const hy_impl_job *table = NULL;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(lane->voice, *jobs, work->moves.count));
+    jobs->count = 0;
+    for (int64_t k = 0, first = 0; k < work->moves.count; ++k) {
+        const hy_impl_move *move = &work->moves.at[k];
+        hy_impl_job *job = &jobs->at[jobs->count];
+        *job = move->job;
+        jobs->count += hy_impl_move_bases(move, buffers, &job->to.base, &job->from.base);
+        if (k + 1 == work->moves.count || move[1].stage != move->stage) {
+            hy_impl_jobs_number(jobs->at + first, jobs->count - first);
+            first = jobs->count;
+        }
+    }
+    if (jobs->count > HY_IMPL_BATCH_JOBS)
+        HY_IMPL_TRY(hy_impl_lane_table(lane, &table));
+    for (int64_t first = 0, last = 1; first < jobs->count; first = last++) {
+        while (last < jobs->count && jobs->at[last].first_block > 0)
+            ++last;
+        HY_IMPL_TRY(hy_impl_gpu_launch(lane->voice, lane->device, jobs->at + first, table ? table + first : NULL,
+                                       (int)(last - first), lane->stream));
+    }
+    return HY_OK;
+}
+
+/* By every thread in begin, for work of one stage. On a device the first one in launches it all. */
+static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew, int first,
+                                      int threads, const hy_impl_work *work, char *const *buffers, hy_stores stores) {
+    if (threads == 1 && !first)
+        return;
+    hy_impl_batch batch = hy_impl_batch_of(work, buffers, stores);
+    hy_impl_range_push(&object->voice, "halyard:pack");
+    if (lane->device)
+        (void)hy_impl_object_fail(object, hy_impl_work_launch(lane, work, buffers));
+    else
+        hy_impl_crew_share(crew, first, threads, hy_impl_batch_run, &batch);
+    hy_impl_range_pop(&object->voice);
+}
+
+/* By the leader in end, or with no crew by whoever drives the round. At most `threads` take part. */
+static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew,
+                                         int threads, const hy_impl_work *work, char *const *buffers) {
+    if (lane->device)
+        return hy_impl_work_launch(lane, work, buffers);
+    hy_impl_batch batch = hy_impl_batch_of(work, buffers, HY_STORES_PLAIN);
+    if (threads == 1) {
+        hy_impl_batch_run(&batch, 0, 1);
+        return HY_OK;
+    }
+    for (int64_t first = 0; first < work->moves.count; first += batch.count) {
+        batch.moves = work->moves.at + first;
+        batch.count = batch.bytes = 0;
+        for (; first + batch.count < work->moves.count && batch.moves[batch.count].stage == batch.moves->stage;
+             ++batch.count)
+            batch.bytes += batch.moves[batch.count].job.items * batch.moves[batch.count].job.unit;
+        const int parts = batch.bytes == work->bytes ? threads : hy_impl_crew_parts(object, crew, batch.bytes);
+        hy_impl_crew_run(object, crew, (int)hy_impl_min(parts, threads), hy_impl_batch_run, &batch);
+    }
+    return HY_OK;
+}
+
+/* A contribution that the user has written into a lent buffer, so that there is nothing to pack. */
+static inline hy_status hy_impl_contribute_work(hy_impl_object *object, hy_impl_lane *lane, int64_t count,
+                                                void *stream) {
+    if (count == 0)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_gate_claim(object, count));
+    hy_status status = lane->device ? hy_impl_refuse_capture(lane->voice, lane->device, stream) : HY_OK;
+    if (status == HY_OK)
+        status = hy_impl_lane_join(lane, stream);
+    (void)hy_impl_object_fail(object, status);
+    hy_impl_keep_first(&status, hy_impl_gate_contributed(object, count));
+    return status;
+}
+
+/* Jobs made on the fly by a contribution: run at once on the host, or launched in handfuls on its stream. */
+typedef struct hy_impl_trickle {
+    hy_impl_lane *lane;
+    void *stream;
+    int count;
+    hy_impl_job jobs[HY_IMPL_BATCH_JOBS];
+} hy_impl_trickle;
+
+static inline hy_status hy_impl_trickle_flush(hy_impl_trickle *trickle) {
+    const int count = trickle->count;
+    trickle->count = 0;
+    hy_impl_jobs_number(trickle->jobs, count);
+    return count ? hy_impl_gpu_launch(trickle->lane->voice, trickle->lane->device, trickle->jobs, NULL, count,
+                                      trickle->stream)
+                 : HY_OK;
+}
+
+static inline hy_status hy_impl_trickle_add(hy_impl_trickle *trickle, const hy_impl_job *job) {
+    if (!trickle->lane->device) {
+        hy_impl_job_run(job, 0, job->items);
+        return HY_OK;
+    }
+    trickle->jobs[trickle->count++] = *job;
+    return trickle->count == HY_IMPL_BATCH_JOBS ? hy_impl_trickle_flush(trickle) : HY_OK;
+}
+
+#endif

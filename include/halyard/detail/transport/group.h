@@ -1,0 +1,250 @@
+/* A group is what the context caches for one of the user's communicators: a private duplicate, its nodes, and the tags
+ * in use. It hangs on the communicator as an attribute, and lives as long as that or any object made on it. */
+#ifndef HALYARD_DETAIL_TRANSPORT_GROUP_H
+#define HALYARD_DETAIL_TRANSPORT_GROUP_H
+
+#include "../base/object.h"
+
+/* Tags below HY_IMPL_TAGS serve set-up; each object has the next HY_IMPL_TAGS. All stay within 32767, the least limit
+ * that an MPI may have. */
+#define HY_IMPL_TAGS 4
+#define HY_IMPL_ID_WORDS 128
+#define HY_IMPL_MASK_WORDS 16
+
+/* An object's line in the report. */
+typedef struct hy_impl_record {
+    char name[HY_IMPL_NAME_BYTES];
+    hy_stats stats;
+    unsigned transports;
+} hy_impl_record;
+
+typedef struct hy_impl_group {
+    struct hy_impl_group *next;
+    MPI_Comm user;                /* valid while `attached` */
+    MPI_Comm comm, node, leaders; /* `leaders` joins the first rank of each node, if there are several */
+    int attached, objects;
+    int rank, size;
+    int node_index, nodes, node_rank, node_size;
+    int *node_ranks; /* ascending */
+    int cpu_sharers;
+    int64_t created;
+    uint64_t ids[HY_IMPL_ID_WORDS]; /* a bit for each object */
+    hy_impl_queue queue;
+    HY_IMPL_VECTOR(hy_impl_record) records;
+} hy_impl_group;
+
+/* Runs a nonblocking collective, whose request is `&request`, to its end. */
+#define HY_IMPL_TOGETHER(voice, call)                                                                                  \
+    do {                                                                                                               \
+        MPI_Request request = MPI_REQUEST_NULL;                                                                        \
+        HY_IMPL_TRY(HY_IMPL_MPI(voice, call));                                                                         \
+        HY_IMPL_TRY(hy_impl_requests_wait(voice, &request, 1));                                                        \
+    } while (0)
+
+/* Signed, since some MPIs get the minimum of unsigned values wrong. */
+HY_IMPL_COLD static inline hy_status hy_impl_vote(hy_impl_voice *voice, MPI_Comm comm, int64_t *values, int count,
+                                                  MPI_Op op) {
+    HY_IMPL_TOGETHER(voice, MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, op, comm, &request));
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_gather(hy_impl_voice *voice, MPI_Comm comm, const void *mine, void *all,
+                                                    int bytes) {
+    HY_IMPL_TOGETHER(voice, MPI_Iallgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, comm, &request));
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_spread(hy_impl_voice *voice, MPI_Comm comm, void *data, int bytes,
+                                                    int root) {
+    HY_IMPL_TOGETHER(voice, MPI_Ibcast(data, bytes, MPI_BYTE, root, comm, &request));
+    return HY_OK;
+}
+
+/* Gives every rank the status of the lowest rank that failed, and its message. Never HY_OK on a rank that failed. */
+HY_IMPL_COLD static inline hy_status hy_impl_agree_on(hy_impl_voice *voice, MPI_Comm comm, hy_status mine) {
+    int64_t first = mine == HY_OK ? INT64_MAX : (int64_t)voice->rank << 8 | mine;
+    char cause[HY_IMPL_MESSAGE_BYTES];
+    HY_IMPL_TRY(hy_impl_vote(voice, comm, &first, 1, MPI_MIN));
+    if (first == INT64_MAX)
+        return HY_OK;
+    const hy_status status = (hy_status)(first & 0xff);
+    memcpy(cause, voice->last, sizeof cause);
+    HY_IMPL_TRY(hy_impl_spread(voice, comm, cause, (int)sizeof cause, (int)(first >> 8)));
+    if (mine == HY_OK)
+        hy_impl_say(voice, status, "failed on rank %d: %s", (int)(first >> 8), cause);
+    return status;
+}
+
+/* The same, in a form that lets an analyser see that a failure stays one. */
+static inline hy_status hy_impl_agree(hy_impl_voice *voice, MPI_Comm comm, hy_status mine) {
+    const hy_status status = hy_impl_agree_on(voice, comm, mine);
+    return status != HY_OK ? status : mine;
+}
+
+/* Zeroed memory on every rank, or an error on all. */
+HY_IMPL_COLD static inline hy_status hy_impl_calloc_together(hy_impl_voice *voice, MPI_Comm comm, int64_t count,
+                                                             size_t size, void **out) {
+    void *block = hy_impl_calloc(voice, count, size);
+    const hy_status status = hy_impl_agree(voice, comm, block ? HY_OK : HY_ERR_MEMORY);
+    if (status == HY_OK)
+        *out = block;
+    else
+        free(block);
+    return status;
+}
+
+static inline int hy_impl_group_on_node(const hy_impl_group *group, int rank) {
+    int low = 0;
+    for (int high = group->node_size; high - low > 1;) {
+        const int middle = (low + high) / 2;
+        *(group->node_ranks[middle] <= rank ? &low : &high) = middle;
+    }
+    return group->node_ranks[low] == rank;
+}
+
+/* MPI calls this when the user frees the communicator. It runs inside MPI, so it leaves the rest to a later sweep. */
+static inline int hy_impl_group_detach(MPI_Comm comm, int key, void *value, void *extra) {
+    (void)comm, (void)key, (void)extra;
+    HY_IMPL_RELEASE(&((hy_impl_group *)value)->attached, 0); /* MPI's last touch of the group */
+    return MPI_SUCCESS;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_comm_free(hy_impl_voice *voice, MPI_Comm *comm) {
+    return *comm == MPI_COMM_NULL ? HY_OK : HY_IMPL_MPI(voice, MPI_Comm_free(comm));
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_group_free(hy_impl_voice *voice, hy_impl_group *group) {
+    hy_status status = HY_OK;
+    if (HY_IMPL_ACQUIRE(&group->attached))
+        status = HY_IMPL_MPI(voice, MPI_Comm_delete_attr(group->user, voice->ctx->group_key));
+    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->leaders));
+    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->node));
+    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->comm));
+    free(group->node_ranks);
+    free(group->records.at);
+    free(group);
+    return status;
+}
+
+/* Sets up to 64 * HY_IMPL_MASK_WORDS bits, and returns how many; 0 if the machine has more CPUs than that. */
+HY_IMPL_COLD static inline int hy_impl_cpu_mask(uint64_t *mask) {
+    int cpus = 0;
+    memset(mask, 0, HY_IMPL_MASK_WORDS * sizeof *mask);
+    if (hy_impl_get_affinity(0, HY_IMPL_MASK_WORDS * sizeof *mask, mask) == 0)
+        for (int k = 0; k < HY_IMPL_MASK_WORDS; ++k)
+            cpus += __builtin_popcountll(mask[k]);
+    return cpus;
+}
+
+/* While `node` is still the real one. */
+HY_IMPL_COLD static inline hy_status hy_impl_group_count_sharers(hy_impl_voice *voice, hy_impl_group *group) {
+    uint64_t mine[HY_IMPL_MASK_WORDS];
+    void *block = NULL;
+    (void)hy_impl_cpu_mask(mine);
+    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, group->node_size, sizeof mine, &block));
+    const uint64_t *all = (const uint64_t *)block;
+    const hy_status status = hy_impl_gather(voice, group->node, mine, block, (int)sizeof mine);
+    for (int rank = 0; rank < group->node_size; ++rank) {
+        uint64_t common = rank == group->node_rank;
+        for (int k = 0; k < HY_IMPL_MASK_WORDS; ++k)
+            common |= mine[k] & all[rank * HY_IMPL_MASK_WORDS + k];
+        group->cpu_sharers += common != 0;
+    }
+    free(block);
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_group_place(hy_impl_voice *voice, hy_impl_group *group) {
+    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(group->node, &group->node_rank)));
+    return HY_IMPL_MPI(voice, MPI_Comm_size(group->node, &group->node_size));
+}
+
+/* The splits block, holding the MPI lock, but each follows a collective that shows that every rank is on its way. */
+HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_voice *voice, hy_impl_group *group) {
+    int64_t per_node = voice->ctx->voice.options.ranks_per_node;
+    void *ranks = NULL;
+    HY_IMPL_TOGETHER(voice, MPI_Comm_idup(group->user, &group->comm, &request));
+    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(group->comm, MPI_ERRORS_RETURN)));
+    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &per_node, 1, MPI_MAX));
+    HY_IMPL_TRY(HY_IMPL_MPI(
+        voice, MPI_Comm_split_type(group->comm, MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &group->node)));
+    HY_IMPL_TRY(hy_impl_group_place(voice, group));
+    HY_IMPL_TRY(hy_impl_group_count_sharers(voice, group));
+    if (per_node > 0) {
+        MPI_Comm real = group->node;
+        hy_status status =
+            HY_IMPL_MPI(voice, MPI_Comm_split(real, (int)(group->node_rank / per_node), group->rank, &group->node));
+        if (status == HY_OK)
+            status = hy_impl_comm_free(voice, &real);
+        HY_IMPL_TRY(status);
+        HY_IMPL_TRY(hy_impl_group_place(voice, group));
+    }
+    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, group->node_size, sizeof(int), &ranks));
+    group->node_ranks = (int *)ranks;
+    HY_IMPL_TRY(hy_impl_gather(voice, group->node, &group->rank, ranks, (int)sizeof(int)));
+
+    int place[2] = {0, 1};
+    if (group->node_size < group->size) {
+        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_split(group->comm, group->node_rank == 0 ? 0 : MPI_UNDEFINED,
+                                                      group->rank, &group->leaders)));
+        if (group->node_rank == 0) {
+            HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(group->leaders, &place[0])));
+            HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_size(group->leaders, &place[1])));
+        }
+        HY_IMPL_TRY(hy_impl_spread(voice, group->node, place, (int)sizeof place, 0));
+    }
+    group->node_index = place[0];
+    group->nodes = place[1];
+    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_attr(group->user, voice->ctx->group_key, group)));
+    group->attached = 1;
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_refuse_thread(hy_impl_voice *voice) {
+    return HY_IMPL_FAIL(voice, HY_ERR_THREAD,
+                        "the call needs MPI, which only the main thread may call (%s); make it there",
+                        voice->ctx->election_reason);
+}
+
+/* Collective. Sets the voice's rank. The group lasts at least as long as `comm`. */
+HY_IMPL_COLD static inline hy_status hy_impl_group_of(hy_impl_voice *voice, MPI_Comm comm, hy_impl_group **out) {
+    hy_context *ctx = voice->ctx;
+    void *block = NULL;
+    int found = 0, inter = 0;
+    if (!hy_impl_may_call_mpi(ctx))
+        return hy_impl_refuse_thread(voice);
+    if (comm != MPI_COMM_NULL)
+        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_test_inter(comm, &inter)));
+    if (comm == MPI_COMM_NULL || inter)
+        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the communicator is %s; pass an intracommunicator",
+                            inter ? "an intercommunicator" : "MPI_COMM_NULL");
+    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(comm, &voice->rank)));
+    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_get_attr(comm, ctx->group_key, &block, &found)));
+    if (!found)
+        HY_IMPL_TRY(hy_impl_calloc_together(voice, comm, 1, sizeof(hy_impl_group), &block));
+    hy_impl_group *group = *out = (hy_impl_group *)block;
+    if (found)
+        return HY_OK;
+
+    group->user = comm;
+    group->comm = group->node = group->leaders = MPI_COMM_NULL;
+    group->rank = voice->rank;
+    group->ids[0] = 1; /* the tags of set-up */
+    hy_status status = HY_IMPL_MPI(voice, MPI_Comm_size(comm, &group->size));
+    if (status == HY_OK)
+        status = hy_impl_group_build(voice, group);
+    if (status != HY_OK) {
+        *out = NULL;
+        (void)hy_impl_group_free(voice, group); /* the first failure is the one to return */
+        return status;
+    }
+    hy_impl_take_lock(&ctx->objects_lock);
+    hy_impl_group **link = &ctx->groups;
+    while (*link)
+        link = &(*link)->next;
+    *link = group;
+    hy_impl_unlock(&ctx->objects_lock);
+    return HY_OK;
+}
+
+#endif

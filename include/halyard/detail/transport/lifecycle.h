@@ -1,0 +1,248 @@
+/* The life of a halo or collective: created together, destroyed alone, and parked until its peers have let go. */
+#ifndef HALYARD_DETAIL_TRANSPORT_LIFECYCLE_H
+#define HALYARD_DETAIL_TRANSPORT_LIFECYCLE_H
+
+#include "../base/gate.h"
+#include "probe.h"
+
+/* Gives the voice its options: the environment's, then the given ones, then the parent's. */
+HY_IMPL_COLD static inline hy_status hy_impl_voice_configure(hy_impl_voice *voice, const hy_options *given,
+                                                             const hy_options *parent) {
+    hy_options own = given ? *given : hy_options_default();
+    hy_impl_options_inherit(&own, parent);
+    voice->options = voice->ctx->environment;
+    hy_impl_options_inherit(&voice->options, &own);
+    for (int k = 0; k < HY_IMPL_OPTIONS; ++k) {
+        const hy_impl_option *row = hy_impl_option_at(k);
+        const double value = hy_impl_option_get(&own, row);
+        if (!hy_impl_option_valid(row, value))
+            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the option %s is %.15g; give %s", row->member, value,
+                                hy_impl_option_expects(row));
+    }
+    return HY_OK;
+}
+
+static inline void hy_impl_list_add(hy_impl_object **list, hy_impl_object *object) {
+    object->next = *list;
+    object->link = list;
+    if (*list)
+        (*list)->link = &object->next;
+    *list = object;
+}
+
+static inline void hy_impl_list_remove(hy_impl_object *object) {
+    *object->link = object->next;
+    if (object->next)
+        object->next->link = object->link;
+}
+
+/* With objects_lock. A broken object's tags are never reused, since its messages may still be on their way. */
+HY_IMPL_COLD static inline hy_status hy_impl_object_release(hy_impl_object *object) {
+    const hy_status status = object->steps.release(object);
+    if (object->id >= 0 && !object->broken)
+        object->group->ids[object->id / 64] &= ~(UINT64_C(1) << object->id % 64);
+    --object->group->objects;
+    object->released = 1;
+    return status;
+}
+
+/* Frees the parked objects that have settled, and the groups that nothing needs any more. */
+HY_IMPL_COLD static inline hy_status hy_impl_sweep(hy_context *ctx) {
+    hy_status status = HY_OK;
+    if (!hy_impl_may_call_mpi(ctx))
+        return HY_OK;
+    hy_impl_take_lock(&ctx->objects_lock);
+    for (hy_impl_object *object = ctx->parked, *next = NULL; object; object = next) {
+        int settled = 0;
+        next = object->next;
+        const hy_status asked = object->steps.settled(object, &settled);
+        hy_impl_object_break(object, asked);
+        hy_impl_keep_first(&status, asked);
+        if (settled && asked == HY_OK) {
+            hy_impl_list_remove(object);
+            hy_impl_keep_first(&status, hy_impl_object_release(object));
+            free(object);
+        }
+    }
+    for (hy_impl_group **link = &ctx->groups, *group = NULL; (group = *link) != NULL;) {
+        if (HY_IMPL_ACQUIRE(&group->attached) || group->objects > 0 || group->records.count > 0) {
+            link = &group->next;
+        } else {
+            *link = group->next;
+            hy_impl_keep_first(&status, hy_impl_group_free(&ctx->voice, group));
+        }
+    }
+    hy_impl_unlock(&ctx->objects_lock);
+    hy_impl_keep_first(&status, hy_impl_spaces_tidy(ctx));
+    return status;
+}
+
+/* With objects_lock. */
+HY_IMPL_COLD static inline void hy_impl_object_retire(hy_impl_object *object) {
+    if (object->on_agenda)
+        hy_impl_agenda_remove(object->voice.ctx, &object->chore);
+    object->on_agenda = 0;
+    if (object->record >= 0) {
+        hy_impl_record *record = &object->group->records.at[object->record];
+        memcpy(record->name, object->voice.name, sizeof record->name);
+        record->stats = object->stats;
+        record->transports = object->transports;
+    }
+}
+
+/* The last of the handle and the objects to go frees the context's struct. */
+static inline void hy_impl_context_drop(hy_context *ctx) {
+    if (HY_IMPL_COUNT(&ctx->users, -1) == 1)
+        free(ctx);
+}
+
+static inline int hy_impl_object_in_flight(hy_impl_object *object) {
+    return !object->released && hy_impl_gate_settle(object) != HY_IMPL_IDLE && !HY_IMPL_PEEK(&object->broken);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_object_destroy(hy_impl_object *object) {
+    hy_context *ctx = object->voice.ctx;
+    hy_status status = HY_OK;
+    if (hy_impl_object_in_flight(object))
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "destroyed while a round is in flight; end the round first");
+    hy_impl_take_lock(&ctx->objects_lock);
+    hy_impl_list_remove(object);
+    const int released = object->released;
+    if (!released) {
+        hy_impl_object_retire(object);
+        status = object->steps.close(object);
+        /* The caller's handler may not outlive the handle. */
+        object->voice.options.on_message = ctx->voice.options.on_message;
+        object->voice.options.on_message_user = ctx->voice.options.on_message_user;
+        hy_impl_list_add(&ctx->parked, object);
+    }
+    hy_impl_unlock(&ctx->objects_lock);
+    if (released)
+        free(object);
+    else
+        hy_impl_keep_first(&status, hy_impl_sweep(ctx));
+    hy_impl_context_drop(ctx);
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_options_reconcile(hy_impl_voice *voice, const hy_impl_group *group) {
+    int64_t votes[HY_IMPL_OPTIONS];
+    for (int k = 0; k < HY_IMPL_OPTIONS; ++k)
+        votes[k] = hy_impl_option_vote(&voice->options, hy_impl_option_at(k));
+    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, votes, HY_IMPL_OPTIONS, MPI_MIN));
+    for (int k = 0; k < HY_IMPL_OPTIONS; ++k)
+        hy_impl_option_adopt(&voice->options, hy_impl_option_at(k), votes[k]);
+    return HY_OK;
+}
+
+/* Collective. Takes the lowest id that is free on every rank, and a line in the report. */
+HY_IMPL_COLD static inline hy_status hy_impl_object_enrol(hy_impl_object *object) {
+    hy_impl_voice *voice = &object->voice;
+    hy_impl_group *group = object->group;
+    const int reports = voice->options.report == HY_ON;
+    int64_t taken[HY_IMPL_ID_WORDS];
+    hy_impl_take_lock(&voice->ctx->objects_lock);
+    memcpy(taken, group->ids, sizeof taken);
+    const hy_status room = HY_IMPL_RESERVE(voice, group->records, group->records.count + reports);
+    hy_impl_unlock(&voice->ctx->objects_lock);
+    if (reports)
+        HY_IMPL_TRY(hy_impl_agree(voice, group->comm, room));
+    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, taken, HY_IMPL_ID_WORDS, MPI_BOR));
+    int word = 0;
+    while (word < HY_IMPL_ID_WORDS && taken[word] == -1)
+        ++word;
+    if (word == HY_IMPL_ID_WORDS)
+        return HY_IMPL_FAIL(voice, HY_ERR_MEMORY,
+                            "the communicator already has %d halos and collectives; destroy some, or use a duplicate",
+                            64 * HY_IMPL_ID_WORDS - 1);
+    object->id = 64 * word + __builtin_ctzll(~(unsigned long long)taken[word]);
+    hy_impl_take_lock(&voice->ctx->objects_lock);
+    group->ids[word] |= UINT64_C(1) << object->id % 64;
+    if (reports)
+        object->record = group->records.count++;
+    hy_impl_unlock(&voice->ctx->objects_lock);
+    return HY_OK;
+}
+
+/* What a new object is made from. A clone has a `parent`, and no communicator. */
+typedef struct hy_impl_birth {
+    hy_context *ctx;
+    MPI_Comm comm;
+    const hy_impl_object *parent;
+    const hy_options *options;
+    const char *kind;
+    size_t size;
+    int has_out; /* the caller gave a place for the handle */
+} hy_impl_birth;
+
+/* Collective. If *out is set, it is the caller's to destroy, even after a failure. */
+HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_birth *birth, const hy_impl_steps *steps,
+                                                           hy_impl_object **out) {
+    hy_context *ctx = birth->ctx;
+    HY_IMPL_TRY(hy_impl_context_usable(ctx));
+    hy_impl_group *group = birth->parent ? birth->parent->group : NULL;
+    const char *name = birth->options ? birth->options->name : NULL;
+    hy_impl_voice voice;
+    memset(&voice, 0, sizeof voice);
+    voice.ctx = ctx;
+    voice.rank = group ? group->rank : ctx->voice.rank;
+    (void)snprintf(voice.name, sizeof voice.name, "%s%s%.48s%s", birth->kind, name ? " \"" : "", name ? name : "",
+                   name ? "\"" : "");
+    hy_status local =
+        hy_impl_voice_configure(&voice, birth->options, group ? &birth->parent->voice.options : &ctx->voice.options);
+    if (!hy_impl_may_call_mpi(ctx))
+        return hy_impl_refuse_thread(&voice);
+    hy_impl_keep_first(&local, hy_impl_sweep(ctx));
+    if (!group)
+        HY_IMPL_TRY(hy_impl_group_of(&voice, birth->comm, &group));
+    ++group->created;
+    if (!name)
+        (void)snprintf(voice.name, sizeof voice.name, "%s %lld", birth->kind, (long long)group->created);
+    if (local == HY_OK && !birth->has_out)
+        local = hy_impl_null(&voice, "out");
+    hy_impl_object *object = local == HY_OK ? (hy_impl_object *)hy_impl_calloc_lines(&voice, birth->size) : NULL;
+    const hy_status status = hy_impl_agree(&voice, group->comm, local == HY_OK && !object ? HY_ERR_MEMORY : local);
+    if (status != HY_OK || !object) {
+        free(object);
+        return status != HY_OK ? status : HY_ERR_MEMORY;
+    }
+
+    object->voice = voice;
+    object->voice.crowded = group->cpu_sharers > ctx->cpus;
+    object->steps = *steps;
+    object->group = group;
+    object->id = -1;
+    object->record = -1;
+    object->cpu_sharers = group->cpu_sharers;
+    object->chore.advance = hy_impl_round_nudge;
+    object->chore.object = object;
+    (void)HY_IMPL_TALLY(&ctx->users, 1);
+    hy_impl_take_lock(&ctx->objects_lock);
+    ++group->objects;
+    hy_impl_list_add(&ctx->objects, object);
+    hy_impl_unlock(&ctx->objects_lock);
+    *out = object;
+    HY_IMPL_TRY(hy_impl_options_reconcile(&object->voice, group));
+    return hy_impl_object_enrol(object);
+}
+
+/* For the calls that describe an object between rounds. */
+static inline hy_status hy_impl_object_expect_idle(hy_impl_object *object, const void *out) {
+    if (!out)
+        return hy_impl_null(&object->voice, "out");
+    if (hy_impl_object_in_flight(object))
+        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "a round is in flight; end it first");
+    return HY_OK;
+}
+
+/* Gives up requests that will never complete. Collective ones cannot be freed, and are dropped by their owner. */
+HY_IMPL_COLD static inline hy_status hy_impl_requests_free(hy_impl_voice *voice, hy_impl_requests *requests) {
+    hy_status status = HY_OK;
+    for (int64_t k = 0; k < requests->count; ++k)
+        if (requests->at[k] != MPI_REQUEST_NULL)
+            hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Request_free(&requests->at[k])));
+    free(requests->at);
+    return status;
+}
+
+#endif

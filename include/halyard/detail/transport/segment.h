@@ -1,0 +1,111 @@
+/* Memory shared with processes of the same user on the node.
+ *
+ * A segment is a memfd, which peers open through /proc. It has no name that another job could take, does not count
+ * against /dev/shm, and goes when its last process does, however that ends. Nothing here reports a failure: the caller
+ * falls back to MPI. */
+#ifndef HALYARD_DETAIL_TRANSPORT_SEGMENT_H
+#define HALYARD_DETAIL_TRANSPORT_SEGMENT_H
+
+#include "../../space.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* What a peer needs to open a segment. All 0 stands for one that could not be made. */
+typedef struct hy_impl_segment_key {
+    int64_t process, file, volume, inode, bytes;
+} hy_impl_segment_key;
+
+#define HY_IMPL_KEY_WORDS 5
+
+typedef struct hy_impl_segment {
+    char *base; /* NULL if there is none */
+    int64_t bytes;
+    int file, file_open;             /* kept by the owner until its peers have had their chance */
+    const hy_impl_device *pinned_by; /* the device that tried to pin it, */
+    char *alias;                     /* and its address there, if that worked */
+} hy_impl_segment;
+
+HY_IMPL_COLD static inline void hy_impl_segment_seal(hy_impl_segment *segment) {
+    if (segment->file_open)
+        (void)close(segment->file); /* a memfd has nothing to flush */
+    segment->file_open = 0;
+}
+
+HY_IMPL_COLD static inline int hy_impl_segment_map(hy_impl_segment *segment, int64_t bytes) {
+    void *base = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->file, 0);
+    if (base == MAP_FAILED) /* NOLINT(performance-no-int-to-ptr) */
+        return 0;
+    segment->base = (char *)base;
+    segment->bytes = bytes;
+    return 1;
+}
+
+/* Zeroed. The pages are reserved now, so that a shortage is a refusal here and not a SIGBUS later. */
+HY_IMPL_COLD static inline int hy_impl_segment_create(hy_impl_segment *segment, int64_t bytes,
+                                                      hy_impl_segment_key *key) {
+    const unsigned close_on_exec = 1;
+    struct stat facts;
+    memset(segment, 0, sizeof *segment);
+    memset(key, 0, sizeof *key);
+    bytes = hy_impl_round_up(bytes, hy_impl_max(sysconf(_SC_PAGESIZE), 4096));
+    segment->file = hy_impl_memfd_create("halyard", close_on_exec);
+    segment->file_open = segment->file >= 0;
+    if (!segment->file_open || hy_impl_fchmod(segment->file, 0600) != 0 ||
+        hy_impl_fallocate(segment->file, 0, bytes) != 0 || fstat(segment->file, &facts) != 0 ||
+        !hy_impl_segment_map(segment, bytes)) {
+        hy_impl_segment_seal(segment);
+        return 0;
+    }
+    const hy_impl_segment_key made = {getpid(), segment->file, (int64_t)facts.st_dev, (int64_t)facts.st_ino, bytes};
+    *key = made;
+    return 1;
+}
+
+static inline int hy_impl_key_matches(const hy_impl_segment_key *key, const struct stat *facts) {
+    return (int64_t)facts->st_dev == key->volume && (int64_t)facts->st_ino == key->inode &&
+           facts->st_size == key->bytes;
+}
+
+/* The path may lead elsewhere: in another PID namespace, or if the owner has closed the file. So what it leads to is
+ * checked before it is opened, and again after. */
+HY_IMPL_COLD static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key) {
+    char path[64];
+    struct stat facts;
+    memset(segment, 0, sizeof *segment);
+    (void)snprintf(path, sizeof path, "/proc/%lld/fd/%lld", (long long)key->process, (long long)key->file);
+    if (key->bytes == 0 || stat(path, &facts) != 0 || !hy_impl_key_matches(key, &facts))
+        return 0;
+    segment->file = open(path, O_RDWR);
+    segment->file_open = segment->file >= 0;
+    const int mapped = segment->file_open && fstat(segment->file, &facts) == 0 && hy_impl_key_matches(key, &facts) &&
+                       hy_impl_segment_map(segment, key->bytes);
+    hy_impl_segment_seal(segment);
+    return mapped;
+}
+
+/* The address at which the device reaches a place in the segment, or NULL. Only the first device to ask is served. */
+static inline char *hy_impl_segment_alias(hy_impl_segment *segment, const hy_impl_device *device, const void *place) {
+    if (!segment->pinned_by) {
+        void *alias = NULL;
+        segment->pinned_by = device;
+        if (hy_impl_gpu_pin(NULL, device, segment->base, (size_t)segment->bytes, &alias) == HY_OK)
+            segment->alias = (char *)alias;
+    }
+    return segment->pinned_by == device && segment->alias ? segment->alias + ((const char *)place - segment->base)
+                                                          : NULL;
+}
+
+/* This process's device work on it must be done. Peers keep their own mappings. */
+HY_IMPL_COLD static inline hy_status hy_impl_segment_close(hy_impl_voice *voice, hy_impl_segment *segment) {
+    const hy_status status = segment->alias ? hy_impl_gpu_unpin(voice, segment->pinned_by, segment->base) : HY_OK;
+    hy_impl_segment_seal(segment);
+    if (segment->base)
+        (void)munmap(segment->base, (size_t)segment->bytes); /* cannot fail for a whole mapping */
+    memset(segment, 0, sizeof *segment);
+    return status;
+}
+
+#endif
