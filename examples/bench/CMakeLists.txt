@@ -1,0 +1,32 @@
+halyard_add_program(bench
+    SOURCES main.cpp cg.cpp pool.cpp setup.cpp
+            core/csv.cpp core/race.cpp core/report.cpp core/session.cpp core/timer.cpp
+            collective/arrays.cpp collective/cases.cpp collective/peers.cpp collective/sums.cpp
+            halo/cases.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp halo/host.cpp
+            halo/matrix.cpp halo/messages.cpp halo/mpi.cpp halo/pattern.cpp halo/petsc.cpp halo/subarray.cpp
+    DEVICE_SOURCES device/device.cpp
+    LIBRARIES halyard_metis halyard_petsc)
+target_include_directories(halyard-bench PRIVATE . ../common)
+
+if(NOT HALYARD_BUILD_TESTS)
+    return()
+endif()
+
+# The exit status says whether every method gave right results. No entry looks at a time.
+function(halyard_bench_smoke name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "DEVICE" "" "")
+    set(command halyard-bench ${name} --time 0 ${arg_UNPARSED_ARGUMENTS})
+    halyard_add_mpi_test(bench.${name} COMMAND ${command} RANKS 2 ENVIRONMENT OMP_NUM_THREADS=1)
+    halyard_add_mpi_test(bench.${name}.team COMMAND ${command} RANKS 1 ENVIRONMENT OMP_NUM_THREADS=2)
+    if(arg_DEVICE AND NOT HALYARD_BACKEND STREQUAL "none")
+        halyard_add_mpi_test(bench.${name}.device COMMAND ${command} --space ${HALYARD_BACKEND} RANKS 1 2 LABELS device)
+    endif()
+endfunction()
+
+halyard_bench_smoke(halo DEVICE --case ring-16x1,ring-512x5)
+halyard_bench_smoke(grid DEVICE --case cube-16-w3-* --fields 2)
+halyard_bench_smoke(collective DEVICE --case one-sum,*-512B,fused,exact-dot --terms 1001)
+halyard_bench_smoke(pool DEVICE --case 256B-* --threads 2)
+halyard_bench_smoke(contribute --case ring-64x1,ring-4096x5)
+halyard_bench_smoke(setup --ids 100)
+halyard_bench_smoke(cg --size 20)

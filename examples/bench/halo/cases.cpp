@@ -1,0 +1,81 @@
+// halyard-bench halo and grid.
+#include "benchmarks.hpp"
+#include "core/timer.hpp"
+#include "halo/matrix.hpp"
+#include "halo/methods.hpp"
+
+namespace bench {
+namespace {
+
+constexpr int max_fields = 64;
+
+void race(Session &session, const std::string &name, double seconds, const Pattern &pattern, int fields,
+          const Pattern *planes = nullptr) {
+    const double points = largest(session.comm, static_cast<double>(pattern.sent_points()));
+    if (points == 0) {
+        session.report.note(name + " has no ghosts on " + std::to_string(session.ranks) + " rank(s), and is left out.");
+        return;
+    }
+    const Case what{name, static_cast<int64_t>(points) * fields * int64_t{sizeof(double)}, session.threads, seconds};
+    (session.device ? race_on_device : race_on_host)(session, what, pattern, fields, planes);
+}
+
+void note_one_rank(Session &session) {
+    if (session.ranks == 1)
+        session.report.note(
+            "One rank is its own neighbour: Halyard copies directly, and the peers send to themselves.");
+}
+
+} // namespace
+
+void run_halo(hy_context *ctx, example::CommandLine &line) {
+    const Settings settings(line, Spaces::any);
+    const bool shuffled = line.flag("--shuffle", "list a ring's points in random order, not ascending");
+    const auto only = static_cast<int>(line.integer("--fields", 0, 0, max_fields, "fields at once; 0 for 1 and 5"));
+    const std::string partition = example::partition_option(line);
+    const example::MatrixSource source{partition, 0, line.positional("FILE.mtx", "also time this matrix's halo")};
+    line.finish("Times irregular halo exchanges. Case ring-512x5 sends 512 points of 5 fields to each of two\n"
+                "neighbours; a matrix adds the cases NAMEx1 and NAMEx5.");
+
+    std::optional<Pattern> of_matrix;
+    if (!source.path.empty())
+        of_matrix = matrix_pattern(example::load_matrix(source, example::Need::square), MPI_COMM_WORLD);
+    Session session(ctx, settings);
+    note_one_rank(session);
+    constexpr double seconds = 0.5;
+    for (const int fields : only ? std::vector<int>{only} : std::vector<int>{1, 5}) {
+        for (const int64_t count : {16, 64, 512, 4096, 32768, 262144})
+            if (const std::string name = ring_name(count, fields); session.wants_case(name))
+                race(session, name, seconds, ring_pattern(session.rank, session.ranks, count, shuffled), fields);
+        if (const std::string name = matrix_name(source) + "x" + std::to_string(fields);
+            of_matrix && session.wants_case(name))
+            race(session, name, seconds, *of_matrix, fields);
+    }
+    session.close();
+}
+
+void run_grid(hy_context *ctx, example::CommandLine &line) {
+    const Settings settings(line, Spaces::any);
+    const auto fields = static_cast<int>(line.integer("--fields", 1, 1, max_fields, "fields at once"));
+    line.finish("Times the exchange of a grid's faces. In case cube-64-w3-fast each rank has 64^3 cells with 3 layers\n"
+                "of ghosts, and the ranks form a periodic row along the axis that is slow, mid or fast in memory.");
+
+    Session session(ctx, settings);
+    note_one_rank(session);
+    constexpr double seconds = 0.15;
+    constexpr std::array<const char *, 3> axes{"slow", "mid", "fast"};
+    for (int axis = 0; axis < 3; ++axis)
+        for (const int width : {1, 3})
+            for (const int64_t cells : {16, 32, 64, 128, 256}) {
+                const std::string name =
+                    "cube-" + std::to_string(cells) + "-w" + std::to_string(width) + "-" + axes.at(axis);
+                if (!session.wants_case(name))
+                    continue;
+                const Pattern cubes = cube_pattern(session.rank, session.ranks, cells, width, axis);
+                const Pattern planes = axis == 0 ? whole_planes(cubes) : Pattern{};
+                race(session, name, seconds, cubes, fields, axis == 0 ? &planes : nullptr);
+            }
+    session.close();
+}
+
+} // namespace bench

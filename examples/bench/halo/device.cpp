@@ -1,0 +1,198 @@
+// The hand-written exchanges of device fields, and the line-up of a halo case on a device.
+#include "halo/device_fields.hpp"
+#include "halo/methods.hpp"
+
+namespace bench {
+namespace {
+
+enum class Path {
+    staged, // kernels fill device memory, which is copied to pinned memory for MPI
+    mapped, // kernels read and write pinned memory themselves
+    aware,  // MPI takes device memory
+    ccl
+};
+
+// Fused: one kernel and one message a rank. Each: a kernel and a message for every field and link, one behind the
+// other, and none for what is contiguous. Split: those messages, with one kernel.
+enum class Form { fused, each, split };
+
+struct Side : Messages {
+    std::shared_ptr<double> buffer, pinned;
+    std::vector<double *> wire;                 // what the transport is given of each message
+    std::function<void()> kernel;               // for all messages, or else...
+    std::vector<std::function<void()>> kernels; // ...one for each
+    std::vector<MPI_Request> requests;
+
+    Side(DeviceFields &fields, const std::vector<Link> &links, Way way, Path path, Form form)
+        : Messages(links, fields, form == Form::fused ? Cut::per_rank : Cut::per_link_and_field, path != Path::mapped),
+          buffer(fields.device.array<double>(buffered, path == Path::mapped ? HY_MEMORY_PINNED : HY_MEMORY_DEVICE)),
+          kernel(
+              fields.device.kernel(way, form == Form::each ? std::vector<Piece>{} : fields.pieces(list, buffer.get()))),
+          requests(list.size(), MPI_REQUEST_NULL) {
+        int64_t total = 0;
+        for (const Message &message : list)
+            total += message.count;
+        if (path == Path::staged)
+            pinned = fields.device.array<double>(total, HY_MEMORY_PINNED);
+        double *next = pinned.get();
+        for (const Message &message : list) {
+            wire.push_back(pinned ? std::exchange(next, next + message.count) : message.data(buffer.get()));
+            if (form == Form::each)
+                kernels.push_back(fields.device.kernel(way, fields.pieces({message}, buffer.get())));
+        }
+    }
+
+    double *on_device(int m) const { return list[m].data(buffer.get()); }
+    size_t bytes(int m) const { return list[m].count * sizeof(double); }
+};
+
+class HandWritten final : public Method {
+public:
+    HandWritten(DeviceFields &fields, const Pattern &pattern, MPI_Comm comm, Path path, Form form)
+        : device_(fields.device), comm_(comm), path_(path), each_(form == Form::each),
+          out_(fields, pattern.sends, Way::pack, path, form), in_(fields, pattern.recvs, Way::unpack, path, form) {
+        if (path == Path::ccl)
+            device_.start_ccl();
+    }
+
+    void run(Thread) override {
+        if (path_ == Path::ccl) {
+            through_ccl();
+            return;
+        }
+        for (int m = 0; m < in_.size(); ++m)
+            check(MPI_Irecv(in_.wire[m], in_[m].count, MPI_DOUBLE, in_[m].peer, 0, comm_, &in_.requests[m]));
+        send();
+        receive();
+        check(MPI_Waitall(out_.size(), out_.requests.data(), MPI_STATUSES_IGNORE));
+        if (path_ == Path::staged || in_.buffered > 0)
+            device_.finish();
+    }
+
+private:
+    // A message leaves as soon as it is ready, while the device prepares the next.
+    void send() {
+        const bool queues = path_ == Path::staged || out_.buffered > 0;
+        const bool one_by_one = queues && out_.size() > 1 && (each_ || path_ == Path::staged);
+        out_.kernel();
+        for (int m = 0; m < out_.size(); ++m) {
+            if (each_)
+                out_.kernels[m]();
+            if (path_ == Path::staged)
+                device_.copy(out_.wire[m], out_.on_device(m), out_.bytes(m));
+            if (one_by_one)
+                device_.mark(m);
+        }
+        if (queues && !one_by_one)
+            device_.finish();
+        for (int m = 0; m < out_.size(); ++m) {
+            if (one_by_one)
+                device_.wait(m);
+            check(MPI_Isend(out_.wire[m], out_[m].count, MPI_DOUBLE, out_[m].peer, 0, comm_, &out_.requests[m]));
+        }
+    }
+
+    void receive() {
+        for (int left = in_.size(); left > 0; --left) {
+            int m = 0;
+            check(MPI_Waitany(in_.size(), in_.requests.data(), &m, MPI_STATUS_IGNORE));
+            if (path_ == Path::staged)
+                device_.copy(in_.on_device(m), in_.wire[m], in_.bytes(m));
+            if (each_)
+                in_.kernels[m]();
+        }
+        in_.kernel();
+    }
+
+    void through_ccl() {
+        out_.kernel();
+        device_.group([this] {
+            for (int m = 0; m < out_.size(); ++m)
+                device_.send(out_.wire[m], out_[m].count, out_[m].peer);
+            for (int m = 0; m < in_.size(); ++m)
+                device_.receive(in_.wire[m], in_[m].count, in_[m].peer);
+        });
+        in_.kernel();
+        device_.finish();
+    }
+
+    Device &device_;
+    MPI_Comm comm_;
+    Path path_;
+    bool each_;
+    Side out_, in_;
+};
+
+class HalyardOnDevice final : public HalyardHalo {
+public:
+    HalyardOnDevice(Session &session, DeviceFields &fields, const hy_options &options)
+        : HalyardHalo(session, fields, options), device_(fields.device) {}
+
+    void run(Thread me) override {
+        HalyardHalo::run(me);
+        device_.finish();
+    }
+
+private:
+    Device &device_;
+};
+
+std::unique_ptr<Method> make_floor(DeviceFields &fields) {
+    Device &device = fields.device;
+    const Messages out(fields.pattern.sends, fields, Cut::per_rank, false);
+    const Messages in(fields.pattern.recvs, fields, Cut::per_rank, false);
+    const auto buffer = device.array<double>(std::max(out.buffered, in.buffered));
+    const auto pack = device.kernel(Way::pack, fields.pieces(out.list, buffer.get()));
+    const auto unpack = device.kernel(Way::unpack, fields.pieces(in.list, buffer.get()));
+    return method_of(
+        [&device, buffer, pack, unpack](Thread) {
+            pack();
+            unpack();
+            device.finish();
+        },
+        false);
+}
+
+// One contiguous copy of as many bytes as the rank sends.
+std::unique_ptr<Method> make_copy(Device &device, int64_t bytes) {
+    const auto from = device.array<char>(bytes), to = device.array<char>(bytes);
+    return method_of(
+        [&device, from, to, bytes](Thread) {
+            device.copy(to.get(), from.get(), bytes);
+            device.finish();
+        },
+        false);
+}
+
+} // namespace
+
+void race_on_device(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes) {
+    DeviceFields fields(pattern, count, session.rank, *session.device);
+    Race race(session, what, fields);
+    for (const Variant &variant : session.variants())
+        race.enter(variant.label, [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
+
+    const auto peer = [&](const char *name, Path path, Form form) {
+        const Pattern &of = planes && form != Form::fused ? *planes : pattern;
+        race.enter({name, Role::peer, path == Path::staged || path == Path::mapped},
+                   [&] { return std::make_unique<HandWritten>(fields, of, session.comm, path, form); });
+    };
+    peer("staged-each", Path::staged, Form::each);
+    peer("staged-fused", Path::staged, Form::fused);
+    peer("mapped", Path::mapped, Form::fused);
+    if (session.gpu_aware) {
+        peer("aware-each", Path::aware, Form::each);
+        peer("aware-fused", Path::aware, Form::fused);
+    }
+    if (session.ccl) {
+        peer("nccl-fused", Path::ccl, Form::fused);
+        peer("nccl-split", Path::ccl, Form::split);
+    }
+    race.enter({"floor", Role::reference}, [&] { return make_floor(fields); });
+    constexpr int64_t large_bytes = 1 << 20;
+    if (what.bytes >= large_bytes)
+        race.enter({"copy", Role::reference}, [&] { return make_copy(fields.device, what.bytes); });
+    race.run();
+}
+
+} // namespace bench

@@ -1,0 +1,47 @@
+// Every way to exchange a halo that the benchmarks know. Making a method is collective.
+#ifndef BENCH_HALO_METHODS_HPP
+#define BENCH_HALO_METHODS_HPP
+
+#include "core/race.hpp"
+#include "halo/messages.hpp"
+
+#include <halyard/halo.h>
+
+namespace bench {
+
+// A Halyard halo for a pattern. It is a base for methods, which say how they call it.
+class HalyardHalo : public Method {
+public:
+    HalyardHalo(Session &session, const Fields &fields, const hy_options &options);
+    HalyardHalo(const HalyardHalo &) = delete;
+    HalyardHalo &operator=(const HalyardHalo &) = delete;
+    ~HalyardHalo() override;
+
+    void run(Thread me) override;
+    Choice choice() override;
+
+protected:
+    hy_halo *halo_ = nullptr;
+    std::vector<hy_field> fields_;
+    int first_peer_;
+};
+
+// The fields and, where a slab of whole planes can stand for each face, that pattern too.
+struct Exchange {
+    Session &session;
+    Fields &fields;
+    const Pattern *planes;
+    int threads;
+};
+
+void enter_mpi_peers(Race &race, const Exchange &exchange);
+void enter_subarray_peer(Race &race, const Exchange &exchange);
+void enter_petsc_peers(Race &race, const Exchange &exchange);
+
+// Runs one case in the session's space.
+void race_on_host(Session &session, const Case &what, const Pattern &pattern, int fields, const Pattern *planes);
+void race_on_device(Session &session, const Case &what, const Pattern &pattern, int fields, const Pattern *planes);
+
+} // namespace bench
+
+#endif

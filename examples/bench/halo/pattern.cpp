@@ -1,0 +1,112 @@
+#include "halo/pattern.hpp"
+
+#include "core/method.hpp"
+
+#include <algorithm>
+#include <random>
+
+namespace bench {
+namespace {
+
+constexpr int64_t owned_per_sent = 4;
+
+// Any rank can recompute the list of any other.
+Region chosen_points(int rank, int side, int64_t count, bool shuffled) {
+    std::mt19937_64 random(example::scramble(2 * rank + side));
+    const int64_t owned = owned_per_sent * count;
+    std::vector<int32_t> list;
+    for (int64_t point = 0; point < owned; ++point)
+        if (random() % (owned - point) < count - list.size())
+            list.push_back(static_cast<int32_t>(point));
+    if (shuffled)
+        std::shuffle(list.begin(), list.end(), random);
+    return Region::of_list(std::move(list));
+}
+
+// Side 0 sends downwards, so its data comes from above.
+int neighbour(int rank, int ranks, int side) {
+    return (rank + (side == 0 ? ranks - 1 : 1)) % ranks;
+}
+
+} // namespace
+
+Region Region::of_list(std::vector<int32_t> list) {
+    const auto count = static_cast<int64_t>(list.size());
+    if (std::adjacent_find(list.begin(), list.end(), [](int32_t a, int32_t b) { return b != a + 1; }) == list.end())
+        return of_range(list.empty() ? 0 : list.front(), count);
+    return {count, std::move(list), 0, 0, {}};
+}
+
+Region Region::of_range(int64_t first, int64_t count) {
+    return {count, {}, first, 0, {}};
+}
+
+Region Region::of_box(int64_t edge, const std::array<int64_t, 3> &corner, const std::array<int64_t, 3> &shape) {
+    return {shape[0] * shape[1] * shape[2], {}, (corner[0] * edge + corner[1]) * edge + corner[2], edge, shape};
+}
+
+int64_t Region::at(int64_t k) const {
+    if (!list.empty())
+        return list[k];
+    if (edge == 0)
+        return first + k;
+    const int64_t row = k / shape[2];
+    return first + (row / shape[1] * edge + row % shape[1]) * edge + k % shape[2];
+}
+
+int64_t Pattern::sent_points() const {
+    int64_t total = 0;
+    for (const Link &link : sends)
+        total += link.region.count;
+    return total;
+}
+
+Pattern ring_pattern(int rank, int ranks, int64_t count, bool shuffled) {
+    Pattern pattern;
+    pattern.points = (owned_per_sent + 2) * count;
+    for (int side = 0; side < 2; ++side) {
+        const int from = neighbour(rank, ranks, 1 - side);
+        pattern.sends.push_back({neighbour(rank, ranks, side), chosen_points(rank, side, count, shuffled), {}});
+        pattern.recvs.push_back({from, Region::of_range((owned_per_sent + side) * count, count),
+                                 chosen_points(from, side, count, shuffled)});
+    }
+    return pattern;
+}
+
+Pattern cube_pattern(int rank, int ranks, int64_t cells, int width, int axis) {
+    const int64_t edge = cells + 2 * width;
+    const auto layers_from = [&](int64_t start) {
+        std::array<int64_t, 3> corner{width, width, width}, shape{cells, cells, cells};
+        corner.at(axis) = start;
+        shape.at(axis) = width;
+        return Region::of_box(edge, corner, shape);
+    };
+    Pattern pattern;
+    pattern.points = edge * edge * edge;
+    for (int side = 0; side < 2; ++side) {
+        const Region face = layers_from(side == 0 ? width : cells);
+        pattern.sends.push_back({neighbour(rank, ranks, side), face, {}});
+        pattern.recvs.push_back({neighbour(rank, ranks, 1 - side), layers_from(side == 0 ? cells + width : 0), face});
+    }
+
+    std::array<int64_t, 3> size{cells, cells, cells};
+    size.at(axis) *= ranks;
+    hy_grid grid = hy_grid_of(3, size.data(), width);
+    grid.periodic[axis] = 1;
+    std::fill_n(grid.box.count, 3, cells);
+    grid.box.first[axis] = rank * cells;
+    pattern.grid = grid;
+    return pattern;
+}
+
+Pattern whole_planes(const Pattern &cubes) {
+    Pattern planes{cubes.points, cubes.sends, cubes.recvs, {}};
+    for (std::vector<Link> *links : {&planes.sends, &planes.recvs})
+        for (Link &link : *links) {
+            const int64_t first = link.region.first, last = link.region.at(link.region.count - 1);
+            link.region = Region::of_range(first, last - first + 1);
+        }
+    return planes;
+}
+
+} // namespace bench
