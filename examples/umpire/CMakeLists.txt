@@ -1,0 +1,16 @@
+find_package(umpire CONFIG QUIET)
+if(NOT umpire_FOUND)
+    message(STATUS "Umpire not found: leaving out halyard-umpire")
+    return()
+endif()
+
+# Newer releases export the target with a namespace.
+set(umpire umpire)
+if(TARGET umpire::umpire)
+    set(umpire umpire::umpire)
+endif()
+halyard_add_program(umpire SOURCES main.cpp LIBRARIES ${umpire})
+target_include_directories(halyard-umpire PRIVATE ../common)
+if(HALYARD_BUILD_TESTS)
+    halyard_add_mpi_test(umpire COMMAND halyard-umpire RANKS 1 2)
+endif()

@@ -1,0 +1,206 @@
+/* From Views to fields, and from lent buffers to Views. */
+#ifndef HALYARD_DETAIL_KOKKOS_FIELDS_HPP
+#define HALYARD_DETAIL_KOKKOS_FIELDS_HPP
+
+#include "place.hpp"
+
+#include <complex>
+
+namespace halyard {
+namespace detail {
+
+template <class T, class... Others>
+constexpr bool one_of = (std::is_same_v<T, Others> || ...);
+
+template <class T>
+constexpr hy_type type_of() {
+    if (std::is_integral_v<T> && sizeof(T) <= 8) {
+        const bool sign = std::is_signed_v<T>;
+        switch (sizeof(T)) {
+        case 1: return sign ? HY_I8 : HY_U8;
+        case 2: return sign ? HY_I16 : HY_U16;
+        case 4: return sign ? HY_I32 : HY_U32;
+        default: return sign ? HY_I64 : HY_U64;
+        }
+    }
+    return one_of<T, float>                                           ? HY_F32
+           : one_of<T, double>                                        ? HY_F64
+           : one_of<T, Kokkos::complex<float>, std::complex<float>>   ? HY_C32
+           : one_of<T, Kokkos::complex<double>, std::complex<double>> ? HY_C64
+           : one_of<T, hy_i64_loc>                                    ? HY_I64_LOC
+           : one_of<T, hy_f64_loc>                                    ? HY_F64_LOC
+                                                                      : HY_BYTES;
+}
+
+} // namespace detail
+
+template <class T>
+struct Element : ElementOf<detail::type_of<T>()> {};
+template <class T, size_t N>
+struct Element<Kokkos::Array<T, N>> : ElementOf<Element<T>::type, static_cast<int>(N) * Element<T>::count> {};
+
+namespace detail {
+
+template <class T>
+constexpr int64_t number_bytes = sizeof(T) / Element<T>::count;
+
+/* A dense host array of T. */
+template <class T>
+hy_field dense_field(const T *data, int64_t points) {
+    static_assert(sizeof(T) % Element<T>::count == 0, "halyard::Element does not fit the size of this type");
+    hy_field field = hy_field_of(const_cast<T *>(data), Element<T>::type, points);
+    field.components = Element<T>::count;
+    field.element_bytes = field.type == HY_BYTES ? static_cast<int>(number_bytes<T>) : 0;
+    return field;
+}
+
+/* A View's dimensions, with strides counted in numbers. An element of several numbers adds one of its own. */
+struct Shape {
+    char *data = nullptr;
+    int rank = 0;
+    int64_t extent[9] = {}, stride[9] = {};
+
+    void add(int64_t count, int64_t step) {
+        extent[rank] = count;
+        stride[rank++] = step;
+    }
+};
+
+template <class View>
+Shape shape_of(const View &view, int axes) {
+    static_assert(Kokkos::is_view<View>::value, "Halyard takes a Kokkos::View here");
+    using T = typename View::non_const_value_type;
+    constexpr int rank = static_cast<int>(View::rank), count = Element<T>::count;
+    Shape shape;
+    shape.data = reinterpret_cast<char *>(const_cast<T *>(view.data()));
+    if constexpr (rank == 0) {
+        shape.add(1, count);
+    } else {
+        for (int d = 0; d < rank; d++)
+            shape.add(static_cast<int64_t>(view.extent(d)), static_cast<int64_t>(view.stride(d)) * count);
+    }
+    if (shape.rank < axes)
+        throw Error(HY_ERR_ARGUMENT, "halyard: a View has " + std::to_string(rank) + " dimensions, but the grid has " +
+                                         std::to_string(axes) + " axes; give it one for each");
+    if (count > 1 || shape.rank == axes)
+        shape.add(count, 1);
+    return shape;
+}
+
+/* The last dimension becomes a field's components, and each index of those between gets a field of its own. Merging
+ * dimensions where the strides allow it would make the order in a message depend on the sender's layout. */
+inline int64_t slices_of(const Shape &shape, int axes) {
+    int64_t slices = 1;
+    for (int d = axes; d < shape.rank - 1; d++)
+        slices *= shape.extent[d];
+    return slices;
+}
+
+inline void *slice_data(const Shape &shape, int axes, int64_t slice, int64_t bytes) {
+    int64_t offset = 0;
+    for (int d = shape.rank - 2; d >= axes; d--) {
+        offset += slice % shape.extent[d] * shape.stride[d];
+        slice /= shape.extent[d];
+    }
+    return shape.data ? shape.data + offset * bytes : nullptr;
+}
+
+inline void require_same_points(const Shape &a, const Shape &b, const char *pair) {
+    bool same = a.rank == b.rank;
+    for (int d = 1; same && d < a.rank; d++)
+        same = a.extent[d] == b.extent[d];
+    if (!same)
+        throw Error(HY_ERR_ARGUMENT,
+                    std::string("halyard: ") + pair + " differ in shape; only their first extents may differ");
+}
+
+template <Writes writes, class Exec, class View>
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const View &view) {
+    static_assert(writes == Writes::nothing || !std::is_const_v<typename View::value_type>,
+                  "Halyard writes to this View, so its elements cannot be const");
+    using T = typename View::non_const_value_type;
+    const Shape shape = shape_of(view, frame.axes);
+    hy_field field = dense_field<T>(nullptr, 1);
+    place<typename View::memory_space>(state, exec, field);
+    for (int a = 0; a < frame.axes; a++) {
+        field.points *= shape.extent[a];
+        field.strides[a] = shape.stride[a];
+        field.extents[a] = frame.grid ? shape.extent[a] : 0;
+        field.origin[a] = frame.low[a];
+    }
+    field.components = static_cast<int>(shape.extent[shape.rank - 1]);
+    field.component_stride = shape.stride[shape.rank - 1];
+    for (int64_t slice = 0, slices = slices_of(shape, frame.axes); slice < slices; slice++) {
+        field.data = slice_data(shape, frame.axes, slice, number_bytes<T>);
+        fields.push_back(field);
+    }
+}
+
+template <Writes writes, class Exec, class Owned, class Ghosts>
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+            const WithGhosts<Owned, Ghosts> &pair) {
+    using T = typename Ghosts::non_const_value_type;
+    static_assert(std::is_same_v<T, typename Owned::non_const_value_type> &&
+                      std::is_same_v<typename Owned::memory_space, typename Ghosts::memory_space>,
+                  "A View and its ghosts share an element type and a memory space");
+    static_assert(!std::is_const_v<typename Ghosts::value_type>, "The elements of ghosts cannot be const");
+    const Shape shape = shape_of(pair.ghosts, 1);
+    require_same_points(shape_of(pair.owned, 1), shape, "a View and its ghosts");
+    const size_t first = fields.size();
+    append<writes == Writes::owners ? writes : Writes::nothing>(fields, state, exec, frame, pair.owned);
+    for (size_t f = first; f < fields.size(); f++) {
+        void *ghosts = slice_data(shape, 1, static_cast<int64_t>(f - first), number_bytes<T>);
+        /* NULL would send receives into the owned View; with no points, this address is never written. */
+        fields[f].ghosts = ghosts ? ghosts : fields[f].data;
+        fields[f].ghost_points = shape.extent[0];
+        fields[f].ghost_stride = shape.stride[0];
+        fields[f].ghost_component_stride = shape.stride[shape.rank - 1];
+    }
+}
+
+template <Writes writes, class Exec, class View>
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+            const Staggered<View> &staggered) {
+    const size_t first = fields.size();
+    append<writes>(fields, state, exec, frame, staggered.view);
+    for (size_t f = first; f < fields.size(); f++)
+        fields[f].staggered = staggered.axes;
+}
+
+/* What a round of lent buffers is opened with. */
+template <class T, class Exec>
+hy_field field_like(State &state, const Exec &exec, int64_t points) {
+    hy_field like = dense_field<T>(nullptr, points);
+    place<Kokkos::AnonymousSpace>(state, exec, like);
+    return like;
+}
+
+template <class T, class Exec>
+auto lent_view(const hy_buffer &buffer, int64_t points) {
+    if (points > 0 && buffer.point_bytes != static_cast<int64_t>(sizeof(T)))
+        throw Error(HY_ERR_ARGUMENT, "halyard: the buffer's points have " + std::to_string(buffer.point_bytes) +
+                                         " bytes, not " + std::to_string(sizeof(T)) +
+                                         "; ask for the type that the round was opened with");
+    using View = Kokkos::View<T *, typename Executor<Exec>::Memory, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    return View(static_cast<T *>(buffer.data), static_cast<size_t>(points));
+}
+
+} // namespace detail
+
+template <class Data, class... Properties>
+Indices::Indices(const Kokkos::View<Data, Properties...> &view) {
+    using View = Kokkos::View<Data, Properties...>;
+    using Integer = typename View::non_const_value_type;
+    static_assert(static_cast<int>(View::rank) == 1 && std::is_integral_v<Integer>, "Indices are a list of integers");
+    static_assert(!std::is_same_v<typename View::memory_space, Kokkos::AnonymousSpace>,
+                  "A View of indices must name its memory space");
+    /* Kokkos copies between memory spaces only what is contiguous. */
+    const Kokkos::View<Integer *, typename View::memory_space> dense("halyard indices", view.extent(0));
+    Kokkos::deep_copy(dense, view);
+    const auto host = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dense);
+    list_.assign(host.data(), host.data() + host.extent(0));
+}
+
+} // namespace halyard
+
+#endif

@@ -1,0 +1,150 @@
+/* From an execution space and a memory space to a team, a Halyard space and a stream. */
+#ifndef HALYARD_DETAIL_KOKKOS_PLACE_HPP
+#define HALYARD_DETAIL_KOKKOS_PLACE_HPP
+
+#include "context.hpp"
+
+#if defined(KOKKOS_ENABLE_CUDA)
+#include "../../cuda.h"
+#elif defined(KOKKOS_ENABLE_HIP)
+#include "../../hip.h"
+#endif
+
+#include <type_traits>
+#include <variant>
+
+namespace halyard::detail {
+
+struct Absent;
+
+#ifdef KOKKOS_ENABLE_SERIAL
+using Serial = Kokkos::Serial;
+#else
+using Serial = Absent;
+#endif
+
+#ifdef KOKKOS_ENABLE_OPENMP
+using OpenMP = Kokkos::OpenMP;
+#else
+using OpenMP = Absent;
+#endif
+
+#if defined(KOKKOS_ENABLE_CUDA)
+using Gpu = Kokkos::Cuda;
+using Pinned = Kokkos::CudaHostPinnedSpace;
+inline void *gpu_stream(const Gpu &exec) {
+    return exec.cuda_stream();
+}
+inline hy_status gpu_space(hy_context *context, const Gpu &exec, hy_memory memory, hy_space **out) {
+    return hy_cuda_space(context, exec.cuda_device(), memory, out);
+}
+#elif defined(KOKKOS_ENABLE_HIP)
+#if KOKKOS_VERSION >= 40000
+namespace hip = Kokkos;
+#else
+namespace hip = Kokkos::Experimental;
+#endif
+using Gpu = hip::HIP;
+using Pinned = hip::HIPHostPinnedSpace;
+inline void *gpu_stream(const Gpu &exec) {
+    return exec.hip_stream();
+}
+inline hy_status gpu_space(hy_context *context, const Gpu &exec, hy_memory memory, hy_space **out) {
+    return hy_hip_space(context, exec.hip_device(), memory, out);
+}
+#else
+using Gpu = Absent;
+using Pinned = Absent;
+/* Only named, in branches that are discarded. */
+void *gpu_stream(const Gpu &exec);
+hy_status gpu_space(hy_context *context, const Gpu &exec, hy_memory memory, hy_space **out);
+#endif
+
+template <class Memory>
+constexpr bool on_host = Kokkos::SpaceAccessibility<Kokkos::HostSpace, Memory>::accessible;
+
+/* Ranks agree on device transports when an object is created, for the devices that the context has by then. */
+template <class Exec = Kokkos::DefaultExecutionSpace>
+hy_context *with_device(State &state) {
+    if constexpr (std::is_same_v<Exec, Gpu>) {
+        if (Kokkos::is_initialized())
+            check(&state, gpu_space(state.context, Exec(), HY_MEMORY_DEVICE, nullptr));
+    }
+    return state.context;
+}
+
+/* Lets the callers treat one execution space and a variant of them alike. */
+template <class Exec>
+struct Executor {
+    using Memory = typename Exec::memory_space;
+    template <class Function>
+    static auto visit(const Exec &exec, Function function) {
+        return function(exec);
+    }
+};
+
+template <class... Execs>
+struct Executor<std::variant<Execs...>> {
+    using Memory = Kokkos::AnonymousSpace;
+    template <class Function>
+    static auto visit(const std::variant<Execs...> &exec, Function function) {
+        return std::visit(function, exec);
+    }
+};
+
+template <class Any>
+hy_team team_of(const Any &any) {
+    return Executor<Any>::visit(any, [](const auto &exec) {
+        return std::is_same_v<std::decay_t<decltype(exec)>, OpenMP> ? hy_solo() : hy_team_of(0, 1);
+    });
+}
+
+/* Serial and OpenMP kernels are over when their launch returns; those of other host back ends may not be. */
+template <class Exec>
+void *stream_of([[maybe_unused]] const Exec &exec) {
+    void *stream = nullptr;
+    if constexpr (std::is_same_v<Exec, Gpu>) {
+        stream = gpu_stream(exec);
+    } else {
+        static_assert(on_host<typename Exec::memory_space>, "Halyard knows host, CUDA and HIP execution spaces");
+        if constexpr (!std::is_same_v<Exec, Serial> && !std::is_same_v<Exec, OpenMP>)
+            exec.fence();
+    }
+    return stream;
+}
+
+template <class... Execs>
+void *stream_of(const std::variant<Execs...> &any) {
+    return std::visit([](const auto &exec) { return stream_of(exec); }, any);
+}
+
+template <class Memory, class Exec>
+void place_one([[maybe_unused]] State &state, const Exec &exec, hy_field &field) {
+    if constexpr (std::is_same_v<Memory, Kokkos::AnonymousSpace>) {
+        place_one<typename Exec::memory_space>(state, exec, field);
+    } else if constexpr (!std::is_same_v<Exec, Gpu>) {
+        if (!on_host<Memory>)
+            throw Error(HY_ERR_ARGUMENT, std::string("halyard: the execution space ") + Exec::name() +
+                                             " cannot reach a View in " + Memory::name() + "; pass the device's");
+        field.stream = stream_of(exec);
+    } else if constexpr (!Kokkos::SpaceAccessibility<Exec, Memory>::accessible) {
+        exec.fence(); /* a copy into this host View may be queued there */
+    } else {
+        const hy_memory memory = std::is_same_v<Memory, Pinned> ? HY_MEMORY_PINNED
+                                 : on_host<Memory>              ? HY_MEMORY_MANAGED
+                                                                : HY_MEMORY_DEVICE;
+        check(&state, gpu_space(state.context, exec, memory, &field.space));
+        field.stream = stream_of(exec);
+        field.stream_ordered = memory != HY_MEMORY_DEVICE;
+    }
+}
+
+/* Sets the space and stream of a field in `Memory` that kernels on `any` work on. */
+template <class Memory, class Any>
+void place(State &state, const Any &any, hy_field &field) {
+    Executor<Any>::visit(any, [&](const auto &exec) { place_one<Memory>(state, exec, field); });
+}
+
+} // namespace halyard::detail
+
+#endif

@@ -1,0 +1,39 @@
+if(NOT TARGET halyard::kokkos)
+    message(STATUS "Kokkos not found: leaving out its tests")
+    return()
+endif()
+
+# Not a Catch2 program: with a GPU back end nvcc compiles these files, and some cases choose how the process ends.
+add_executable(test-kokkos)
+halyard_fill_target(test-kokkos SOURCES main.cpp halos.cpp collectives.cpp LIBRARIES halyard::kokkos)
+target_compile_options(test-kokkos PRIVATE -O1)
+
+# A Kokkos with a GPU back end cannot start without that GPU, whatever HALYARD_DEVICE says.
+set(labels kokkos)
+foreach(vendor CUDA HIP)
+    if(Kokkos_ENABLE_${vendor})
+        string(TOLOWER ${vendor} HALYARD_BACKEND)
+        list(APPEND labels device)
+    endif()
+endforeach()
+
+foreach(suite halos collectives)
+    halyard_add_mpi_test(kokkos.${suite} COMMAND test-kokkos ${suite} RANKS 1 2 4 LABELS ${labels}
+                         ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
+endforeach()
+foreach(ending mpi-first kokkos-first context-first at-exit)
+    halyard_add_mpi_test(kokkos.${ending} COMMAND test-kokkos ${ending} RANKS 2 LABELS ${labels}
+                         ENVIRONMENT OMP_PROC_BIND=false)
+endforeach()
+
+if(TARGET halyard-kokkos-fv)
+    set(executors serial)
+    if(Kokkos_ENABLE_OPENMP)
+        list(APPEND executors openmp)
+    endif()
+    if("device" IN_LIST labels)
+        list(APPEND executors gpu)
+    endif()
+    halyard_add_mpi_test(kokkos.fv COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/one-answer $<TARGET_FILE:halyard-kokkos-fv>
+                         ${executors} LABELS ${labels} ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
+endif()
