@@ -53,7 +53,7 @@ public:
     Array(const Executor &executor, const std::vector<T> &values) {
         std::visit([&](const auto &exec) { upload(exec, values); }, executor);
     }
-    const Span<T> &span() const { return span_; }
+    Span<T> span() const { return span_; }
 
 private:
     template <class Exec>
