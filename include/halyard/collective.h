@@ -6,7 +6,10 @@
  *
  * A begin or open that fails is still followed by end. Ranks on a single node always learn of each other's failures
  * and disagreements, except over NCCL. Elsewhere they do so with the option `check`; without it, a rank that fails
- * leaves the others waiting, and its collective can only be destroyed. */
+ * leaves the others waiting, and its collective can only be destroyed. So can one whose long round in phases failed
+ * on another rank, since MPI cannot take a collective back.
+ *
+ * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H
 #define HALYARD_COLLECTIVE_H
 
@@ -97,7 +100,8 @@ static inline hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer
 static inline hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream);
 
 /* Local, any thread, after end. The lent result, ordered on the round's stream and valid until any thread starts the
- * collective's next round. */
+ * collective's next round or destroys it. Kernels that read it must be ordered before the next round's stream, and be
+ * done before the collective is destroyed. */
 static inline hy_status hy_collective_received(hy_collective *coll, hy_buffer *out);
 
 /* ---- Exact sums ----

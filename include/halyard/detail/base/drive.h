@@ -53,12 +53,18 @@ static inline hy_status hy_impl_round_status(const hy_impl_object *object) {
 
 /* By the thread that completed the count. If it may not call MPI, the round waits on the agenda for the main thread. */
 static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
+    hy_context *ctx = object->voice.ctx;
     hy_impl_take_lock(&object->driver);
+    const int in_line = object->restless;
     hy_impl_round_filled(object);
     (void)hy_impl_round_issue(object);
     const hy_status status = hy_impl_round_status(object);
     hy_impl_unlock(&object->driver);
-    return status;
+    /* Rounds that were begun later and filled sooner have been waiting for this one. */
+    if (in_line)
+        hy_impl_agenda_run(ctx, 1);
+    /* Programs plan for an overflow, and look for it at end, where every thread sees it. */
+    return status == HY_ERR_OVERFLOW ? HY_OK : status;
 }
 
 static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {

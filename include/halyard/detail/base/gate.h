@@ -214,7 +214,7 @@ static inline hy_status hy_impl_gate_end(hy_impl_object *object, hy_team team) {
 static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
     const hy_team team = call->crew.team;
     HY_IMPL_TRY(hy_impl_gate_admit(object, team));
-    hy_impl_agenda_run(object->voice.ctx);
+    hy_impl_agenda_run(object->voice.ctx, 0);
     int first = 0;
     for (uint32_t state = 0; !first && (state = hy_impl_gate_settle(object)) == HY_IMPL_IDLE;) {
         HY_IMPL_JITTER();
@@ -282,7 +282,7 @@ static inline hy_status hy_impl_gate_claim(hy_impl_object *object, int64_t count
 /* After packing `count`, which is positive. The orders are those of hy_impl_meeting_arrive. */
 static inline hy_status hy_impl_gate_contributed(hy_impl_object *object, int64_t count) {
     const int64_t total = object->total;
-    hy_impl_agenda_run(object->voice.ctx);
+    hy_impl_agenda_run(object->voice.ctx, 0);
     HY_IMPL_JITTER();
     return HY_IMPL_COUNT(&object->contributed, count) + count == total ? hy_impl_round_launch(object) : HY_OK;
 }

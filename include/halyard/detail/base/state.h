@@ -54,7 +54,7 @@ struct hy_context {
     int group_key, finalize_key;
     MPI_Comm pulse; /* private and silent: probing it makes MPI progress */
     MPI_Datatype pair_type;
-    MPI_Op ops[8];
+    MPI_Op ops[4]; /* Halyard's own HY_SUM to HY_MAX */
 
     struct hy_space *host;
     struct hy_impl_device *devices;

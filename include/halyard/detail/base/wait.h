@@ -4,10 +4,14 @@
 
 #include "vector.h"
 
+/* At the end, so that one pass issues a line of collectives in their order. */
 static inline void hy_impl_agenda_add(hy_context *ctx, hy_impl_chore *chore) {
     hy_impl_take_lock(&ctx->agenda_lock);
-    chore->next = ctx->agenda;
-    HY_IMPL_POKE(&ctx->agenda, chore); /* read outside the lock only as a hint */
+    hy_impl_chore **link = &ctx->agenda;
+    while (*link)
+        link = &(*link)->next;
+    chore->next = NULL;
+    HY_IMPL_POKE(link, chore); /* the head is read outside the lock, as a hint */
     hy_impl_unlock(&ctx->agenda_lock);
 }
 
@@ -22,9 +26,13 @@ static inline void hy_impl_agenda_remove(hy_context *ctx, const hy_impl_chore *c
     hy_impl_unlock(&ctx->agenda_lock);
 }
 
-/* Never waits for the lock, so a wait inside a chore does not come back here. */
-static inline void hy_impl_agenda_run(hy_context *ctx) {
-    if (!HY_IMPL_PEEK(&ctx->agenda) || !hy_impl_try_lock(&ctx->agenda_lock))
+/* Only a thread that holds no lock may `insist`; so a wait inside a chore does not come back here. */
+static inline void hy_impl_agenda_run(hy_context *ctx, int insist) {
+    if (!HY_IMPL_PEEK(&ctx->agenda))
+        return;
+    if (insist)
+        hy_impl_take_lock(&ctx->agenda_lock);
+    else if (!hy_impl_try_lock(&ctx->agenda_lock))
         return;
     for (hy_impl_chore *chore = ctx->agenda; chore; chore = chore->next)
         chore->advance(chore->object);
@@ -35,7 +43,7 @@ static inline void hy_impl_agenda_run(hy_context *ctx) {
 static inline hy_status hy_impl_progress(hy_impl_voice *voice) {
     hy_context *ctx = voice->ctx;
     int found = 0;
-    hy_impl_agenda_run(ctx);
+    hy_impl_agenda_run(ctx, 0);
     if (!hy_impl_may_call_mpi(ctx) || ctx->pulse == MPI_COMM_NULL || !hy_impl_try_lock(&ctx->mpi_lock))
         return HY_OK;
     return hy_impl_mpi_leave(voice, MPI_Iprobe(0, 0, ctx->pulse, &found, MPI_STATUS_IGNORE), "MPI_Iprobe");

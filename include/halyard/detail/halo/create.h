@@ -11,7 +11,7 @@
 HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_lane *lane = &halo->port.lane;
-    hy_status status = lane->device && HY_IMPL_PEEK(&lane->rig->activity.running) ? hy_impl_lane_close(lane) : HY_OK;
+    hy_status status = hy_impl_lane_abandon(lane);
     hy_impl_keep_first(&status, hy_impl_lane_drain(lane));
     hy_impl_object_break(object, status);
     for (int peer = 0; peer < halo->peer_count && status == HY_OK; ++peer)

@@ -256,14 +256,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_
     return HY_OK;
 }
 
-static inline uint64_t hy_impl_names_of(const hy_field *fields, int count) {
-    uint64_t names = 0;
-    for (int f = 0; f < count; ++f)
-        if (fields[f].name)
-            names = hy_impl_hash_text(names + (uint64_t)f, fields[f].name);
-    return names;
-}
-
 static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_halo_call *call, uint64_t names) {
     int same = plan->valid && plan->kind == call->kind && plan->fields.count == call->count && plan->names == names;
     for (int f = 0; same && f < call->count; ++f)

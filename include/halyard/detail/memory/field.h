@@ -48,6 +48,10 @@ HY_IMPL_ANYWHERE static inline int hy_impl_type_bytes(int type) {
     }
 }
 
+static inline int hy_impl_type_alignment(int type) {
+    return type >= HY_C32 ? hy_impl_type_bytes(type) / 2 : hy_impl_type_bytes(type);
+}
+
 static inline const char *hy_impl_type_name(int type) {
     static const char *const names[] = {"HY_BYTES", "HY_I8",  "HY_U8",  "HY_I16",     "HY_U16",
                                         "HY_I32",   "HY_U32", "HY_I64", "HY_U64",     "HY_F32",
@@ -76,6 +80,14 @@ static inline int64_t hy_impl_element_bytes(const hy_field *field) {
 
 static inline int64_t hy_impl_point_bytes(const hy_field *field) {
     return hy_impl_element_bytes(field) * field->components;
+}
+
+static inline uint64_t hy_impl_names_of(const hy_field *fields, int count) {
+    uint64_t names = 0;
+    for (int f = 0; f < count; ++f)
+        if (fields[f].name)
+            names = hy_impl_hash_text(names + (uint64_t)f, fields[f].name);
+    return names;
 }
 
 /* All but the names, whose text counts rather than their address. hy_field has no padding. */

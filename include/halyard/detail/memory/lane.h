@@ -214,6 +214,12 @@ static inline hy_status hy_impl_lane_close(hy_impl_lane *lane) {
     return status == HY_OK && lane->host_reads ? hy_impl_event_wait(lane->voice, lane->device, activity->last) : status;
 }
 
+/* Closes the lane of a round that will never end. */
+HY_IMPL_COLD static inline hy_status hy_impl_lane_abandon(hy_impl_lane *lane) {
+    lane->host_reads = 0;
+    return lane->device && HY_IMPL_PEEK(&lane->rig->activity.running) ? hy_impl_lane_close(lane) : HY_OK;
+}
+
 static inline hy_status hy_impl_lane_mark(hy_impl_lane *lane) {
     return lane->device ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->mark, lane->stream) : HY_OK;
 }

@@ -1,0 +1,48 @@
+/* A transfer by NCCL or RCCL, on the round's stream. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_BY_CCL_H
+#define HALYARD_DETAIL_COLLECTIVE_BY_CCL_H
+
+#include "../memory/lane.h"
+#include "../transport/ccl.h"
+#include "transfer.h"
+
+/* NCCL has minima and maxima of reals, but they drop NaNs. */
+static inline int hy_impl_ccl_has_op(hy_op op, hy_type type) {
+    const int integer = type >= HY_I8 && type <= HY_U64 && hy_impl_type_bytes((int)type) != 2;
+    if (op == HY_MIN || op == HY_MAX)
+        return integer;
+    return (op == HY_SUM || op == HY_PROD) &&
+           (integer || type == HY_F32 || type == HY_F64 || (op == HY_SUM && (type == HY_C32 || type == HY_C64)));
+}
+
+static inline hy_status hy_impl_ccl_list(hy_impl_calls *calls, hy_impl_transfer transfer, hy_impl_own_copy *copy) {
+    transfer.type = transfer.type == HY_C32 ? HY_F32 : transfer.type == HY_C64 ? HY_F64 : transfer.type;
+    *copy = hy_impl_own_copy_of(&transfer);
+    calls->list.count = 0;
+    if (!transfer.even || (transfer.kind != HY_REDUCE_SCATTER && transfer.kind != HY_ALLGATHER))
+        return hy_impl_calls_spell(calls, &transfer);
+    const int gathers = transfer.kind == HY_ALLGATHER;
+    copy->bytes = 0;
+    return hy_impl_calls_add(calls, &transfer, gathers ? HY_IMPL_ALLGATHER : HY_IMPL_REDUCE_SCATTER, 0, transfer.from,
+                             transfer.to, transfer.cuts[gathers][1]);
+}
+
+/* With the lane's device selected. */
+static inline hy_status hy_impl_ccl_start(hy_impl_lane *lane, void *comm, hy_impl_calls *calls,
+                                          const hy_impl_transfer *transfer) {
+    hy_impl_ccl *ccl = lane->voice->ctx->ccl;
+    hy_impl_own_copy copy;
+    HY_IMPL_TRY(hy_impl_ccl_list(calls, *transfer, &copy));
+    HY_IMPL_TRY(hy_impl_lane_copy(lane, copy.to, copy.from, copy.bytes));
+    if (calls->list.count == 0)
+        return HY_OK;
+    hy_impl_take_lock(&ccl->lock);
+    const int earlier = ccl->table.health(ccl->table.self, comm);
+    const int code =
+        earlier ? earlier : ccl->table.run(ccl->table.self, comm, calls->list.at, (int)calls->list.count, lane->stream);
+    hy_impl_unlock(&ccl->lock);
+    return hy_impl_ccl_status(lane->voice, ccl, code,
+                              earlier ? "work queued earlier" : hy_impl_kind_name((int)transfer->kind));
+}
+
+#endif

@@ -1,0 +1,172 @@
+/* A transfer by MPI's nonblocking collectives. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
+#define HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
+
+#include "transfer.h"
+
+/* Located values go under types that cannot be meant where there is a minimum or a maximum. */
+static inline MPI_Datatype hy_impl_mpi_type(MPI_Datatype pair, int type) {
+    switch (type) {
+    case HY_I8: return MPI_INT8_T;
+    case HY_I16: return MPI_INT16_T;
+    case HY_U16: return MPI_UINT16_T;
+    case HY_I32: return MPI_INT32_T;
+    case HY_U32: return MPI_UINT32_T;
+    case HY_I64: return MPI_INT64_T;
+    case HY_U64: return MPI_UINT64_T;
+    case HY_F32: return MPI_FLOAT;
+    case HY_F64: return MPI_DOUBLE;
+    case HY_C32: return MPI_C_FLOAT_COMPLEX;
+    case HY_C64:
+    case HY_F64_LOC: return MPI_C_DOUBLE_COMPLEX;
+    case HY_I64_LOC: return pair;
+    default: return MPI_UINT8_T;
+    }
+}
+
+/* MPIs drop NaNs from minima, compare unsigned values as signed, and saturate sums of short integers. */
+static inline int hy_impl_mpi_has_op(hy_op op, hy_type type) {
+    if (op == HY_MIN || op == HY_MAX)
+        return type == HY_I32 || type == HY_I64;
+    return op == HY_LAND || op == HY_LOR || hy_impl_type_bytes((int)type) >= 4;
+}
+
+static inline void hy_impl_mpi_combine(int op, const void *in, void *inout, int count, MPI_Datatype datatype) {
+    int type = HY_F64_LOC;
+    while (type >= HY_I8 && hy_impl_mpi_type(MPI_DATATYPE_NULL, type) != datatype)
+        --type;
+    hy_impl_combine(op, type >= HY_I8 ? type : HY_I64_LOC, inout, in, inout, count);
+}
+
+/* NOLINTBEGIN(readability-non-const-parameter): the signature is MPI's. */
+static inline void hy_impl_mpi_sum(void *in, void *inout, int *count, MPI_Datatype *type) {
+    hy_impl_mpi_combine(HY_SUM, in, inout, *count, *type);
+}
+static inline void hy_impl_mpi_prod(void *in, void *inout, int *count, MPI_Datatype *type) {
+    hy_impl_mpi_combine(HY_PROD, in, inout, *count, *type);
+}
+static inline void hy_impl_mpi_min(void *in, void *inout, int *count, MPI_Datatype *type) {
+    hy_impl_mpi_combine(HY_MIN, in, inout, *count, *type);
+}
+static inline void hy_impl_mpi_max(void *in, void *inout, int *count, MPI_Datatype *type) {
+    hy_impl_mpi_combine(HY_MAX, in, inout, *count, *type);
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
+/* Once for the context. */
+HY_IMPL_COLD static inline hy_status hy_impl_mpi_make_ops(hy_impl_voice *voice) {
+    MPI_User_function *const functions[4] = {hy_impl_mpi_sum, hy_impl_mpi_prod, hy_impl_mpi_min, hy_impl_mpi_max};
+    hy_context *ctx = voice->ctx;
+    hy_status status = HY_OK;
+    hy_impl_take_lock(&ctx->devices_lock);
+    for (int k = 0; k < 4 && status == HY_OK; ++k)
+        if (ctx->ops[k] == MPI_OP_NULL)
+            status = HY_IMPL_MPI(voice, MPI_Op_create(functions[k], 1, &ctx->ops[k]));
+    if (status == HY_OK && ctx->pair_type == MPI_DATATYPE_NULL) {
+        status = HY_IMPL_MPI(voice, MPI_Type_contiguous(2, MPI_INT64_T, &ctx->pair_type));
+        if (status == HY_OK)
+            status = HY_IMPL_MPI(voice, MPI_Type_commit(&ctx->pair_type));
+    }
+    hy_impl_unlock(&ctx->devices_lock);
+    return status;
+}
+
+static inline MPI_Op hy_impl_mpi_op(const hy_context *ctx, hy_op op, hy_type type) {
+    if (!hy_impl_mpi_has_op(op, type))
+        return ctx->ops[op - HY_SUM];
+    return op == HY_SUM    ? MPI_SUM
+           : op == HY_PROD ? MPI_PROD
+           : op == HY_MIN  ? MPI_MIN
+           : op == HY_MAX  ? MPI_MAX
+           : op == HY_LAND ? MPI_LAND
+                           : MPI_LOR;
+}
+
+typedef struct hy_impl_mpi_run {
+    hy_impl_calls *calls;
+    MPI_Comm comm;
+    int tag;
+    hy_impl_requests requests;
+    HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
+} hy_impl_mpi_run;
+
+static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_primitive *call, int rank,
+                                         MPI_Request *request) {
+    hy_impl_voice *voice = run->calls->voice;
+    MPI_Datatype type = hy_impl_mpi_type(voice->ctx->pair_type, (int)call->type);
+    const int count = (int)call->count, peer = call->peer;
+    if (call->verb == HY_IMPL_BROADCAST)
+        return HY_IMPL_MPI(voice, MPI_Ibcast(call->to, count, type, peer, run->comm, request));
+    if (call->verb == HY_IMPL_SEND)
+        return HY_IMPL_MPI(voice, MPI_Isend(call->from, count, type, peer, run->tag, run->comm, request));
+    if (call->verb == HY_IMPL_RECV)
+        return HY_IMPL_MPI(voice, MPI_Irecv(call->to, count, type, peer, run->tag, run->comm, request));
+    const int gets = call->verb == HY_IMPL_ALLREDUCE || rank == peer;
+    const void *from =
+        gets && call->from == call->to ? MPI_IN_PLACE : call->from; /* NOLINT(performance-no-int-to-ptr) */
+    MPI_Op op = hy_impl_mpi_op(voice->ctx, call->op, call->type);
+    if (call->verb == HY_IMPL_ALLREDUCE)
+        return HY_IMPL_MPI(voice, MPI_Iallreduce(from, call->to, count, type, op, run->comm, request));
+    return HY_IMPL_MPI(voice, MPI_Ireduce(from, gets ? call->to : NULL, count, type, op, peer, run->comm, request));
+}
+
+/* A transfer with blocks as the one call that MPI has for it. A reduce-scatter is not in place. */
+static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_transfer *transfer,
+                                           MPI_Request *request) {
+    hy_impl_voice *voice = run->calls->voice;
+    const int64_t *cuts = transfer->cuts[transfer->kind != HY_REDUCE_SCATTER];
+    const int ranks = transfer->ranks, element = hy_impl_type_bytes((int)transfer->type);
+    const int own = (int)hy_impl_cut_bytes(cuts, transfer->rank);
+    const void *from = transfer->from;
+    char *to = transfer->to;
+    if (transfer->kind == HY_ALLTOALL)
+        return HY_IMPL_MPI(voice, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+    if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, cuts[transfer->rank]))
+        from = MPI_IN_PLACE; /* NOLINT(performance-no-int-to-ptr) */
+    if (transfer->kind == HY_ALLGATHER && transfer->even)
+        return HY_IMPL_MPI(voice, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, run->counts, 2 * (int64_t)ranks));
+    int *counts = run->counts.at, *starts = counts + ranks;
+    for (int rank = 0; rank < ranks; ++rank) {
+        counts[rank] = (int)(hy_impl_cut_bytes(cuts, rank) / element);
+        starts[rank] = (int)cuts[rank];
+    }
+    if (transfer->kind == HY_ALLGATHER)
+        return HY_IMPL_MPI(voice,
+                           MPI_Iallgatherv(from, own, MPI_BYTE, to, counts, starts, MPI_BYTE, run->comm, request));
+    return HY_IMPL_MPI(
+        voice, MPI_Ireduce_scatter(from, to, counts, hy_impl_mpi_type(voice->ctx->pair_type, (int)transfer->type),
+                                   hy_impl_mpi_op(voice->ctx, transfer->op, transfer->type), run->comm, request));
+}
+
+/* Whether the transfer goes as MPI's one call for it; alike on all ranks. Device memory is given only to the calls
+ * that the probe tries. */
+static inline int hy_impl_mpi_takes_blocks(const hy_impl_transfer *transfer, int64_t limit, int on_device) {
+    const hy_kind kind = transfer->kind;
+    if (!(hy_impl_kind_scatters(kind) || kind == HY_ALLGATHER) || (kind == HY_ALLTOALL && !transfer->even))
+        return 0;
+    const int64_t total = transfer->cuts[kind != HY_REDUCE_SCATTER][transfer->ranks];
+    return total > 0 && total <= limit && (!on_device || (kind == HY_ALLGATHER && transfer->even));
+}
+
+/* Starts the transfer. Sets *copy to what the caller has to copy itself. */
+static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_transfer *transfer, int on_device,
+                                          hy_impl_own_copy *copy) {
+    hy_impl_calls *calls = run->calls;
+    const int whole = hy_impl_mpi_takes_blocks(transfer, calls->limit, on_device);
+    *copy = hy_impl_own_copy_of(transfer);
+    calls->list.count = 0;
+    if (whole)
+        copy->bytes = 0;
+    else
+        HY_IMPL_TRY(hy_impl_calls_spell(calls, transfer));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(calls->voice, run->requests, calls->list.count + 1));
+    for (; run->requests.count < calls->list.count + whole; ++run->requests.count) {
+        MPI_Request *request = &run->requests.at[run->requests.count];
+        HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
+                          : hy_impl_mpi_call(run, &calls->list.at[run->requests.count], transfer->rank, request));
+    }
+    return HY_OK;
+}
+
+#endif

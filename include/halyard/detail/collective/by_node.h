@@ -1,0 +1,234 @@
+/* A transfer through shared memory.
+ *
+ * Every rank of the node has two slots in one segment, and uses them in turn. In a step it writes its slot, posts it,
+ * waits until all have posted theirs, and reads what it needs. Posting a step shows that the one before has been read,
+ * so the slot for the next is free without any acknowledgement. Long transfers stream through in windows that stay in
+ * cache. Reductions fold the ranks in order, so all get the same bits. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
+#define HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
+
+#include "../base/crew.h"
+#include "../transport/group.h"
+#include "../transport/segment.h"
+#include "claim.h"
+
+#define HY_IMPL_SLOT_BYTES ((int64_t)256 << 10)
+/* Slots shrink where the segment would exceed this. */
+#define HY_IMPL_BOARD_BYTES ((int64_t)16 << 20)
+
+typedef struct hy_impl_board {
+    hy_impl_segment segment;
+    int64_t slot_bytes;
+    uint32_t step; /* the last one posted */
+    int seen;      /* the ranks that are known to have posted it */
+
+    const hy_impl_transfer *transfer;
+    int64_t window; /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
+    int64_t start;  /* of this step's window in each block */
+    int64_t length; /* of the longest block */
+} hy_impl_board;
+
+/* The data follows at once, so that a few values come in the same line as the flag. */
+static inline hy_impl_claim *hy_impl_slot(const hy_impl_board *board, int rank, uint32_t step) {
+    return (hy_impl_claim *)(void *)(board->segment.base +
+                                     (2 * (int64_t)rank + (step & 1)) * (board->slot_bytes + HY_IMPL_LINE));
+}
+
+static inline char *hy_impl_slot_data(const hy_impl_board *board, int rank, uint32_t step) {
+    return (char *)(hy_impl_slot(board, rank, step) + 1);
+}
+
+/* Collective. Every node gets its segment, or none does. */
+HY_IMPL_COLD static inline hy_status hy_impl_board_open(hy_impl_voice *voice, const hy_impl_group *group,
+                                                        hy_impl_board *board) {
+    const int64_t slots = 2 * (int64_t)group->node_size;
+    hy_impl_segment_key key;
+    memset(&key, 0, sizeof key);
+    board->slot_bytes =
+        hy_impl_max(hy_impl_min(HY_IMPL_SLOT_BYTES, HY_IMPL_BOARD_BYTES / slots / HY_IMPL_LINE * HY_IMPL_LINE),
+                    slots * HY_IMPL_LINE);
+    int64_t opened = group->node_rank != 0 ||
+                     hy_impl_segment_create(&board->segment, slots * (board->slot_bytes + HY_IMPL_LINE), &key);
+    HY_IMPL_TRY(hy_impl_spread(voice, group->node, &key, (int)sizeof key, 0));
+    if (group->node_rank != 0)
+        opened = hy_impl_segment_open(&board->segment, &key);
+    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &opened, 1, MPI_MIN));
+    hy_impl_segment_seal(&board->segment);
+    return opened ? HY_OK : hy_impl_segment_close(voice, &board->segment);
+}
+
+/* The most bytes that any rank publishes; alike on all ranks. */
+static inline int64_t hy_impl_widest_input(const hy_impl_transfer *transfer) {
+    int64_t widest = transfer->bytes;
+    for (int rank = 0; transfer->kind == HY_ALLGATHER && rank < transfer->ranks; ++rank)
+        widest = hy_impl_max(widest, hy_impl_cut_bytes(transfer->cuts[1], rank));
+    return widest;
+}
+
+/* A NULL transfer is one step that carries only the claims. */
+static inline void hy_impl_board_start(hy_impl_board *board, const hy_impl_transfer *transfer) {
+    board->transfer = transfer;
+    board->start = board->window = 0;
+    board->length = transfer ? hy_impl_widest_input(transfer) : 0;
+    if (!transfer || board->length <= board->slot_bytes)
+        return;
+    board->window = board->slot_bytes;
+    if (!hy_impl_kind_scatters(transfer->kind))
+        return;
+    board->window = board->slot_bytes / transfer->ranks / 64 * 64;
+    board->length = 0;
+    for (int rank = 0; rank < transfer->ranks; ++rank)
+        board->length = hy_impl_max(board->length, hy_impl_cut_bytes(transfer->cuts[0], rank));
+}
+
+/* One thread's share of this step's window of a block. */
+typedef struct hy_impl_span {
+    int64_t in_block, in_window, bytes;
+} hy_impl_span;
+
+static inline hy_impl_span hy_impl_span_of(const hy_impl_board *board, int64_t block_bytes, int part, int parts) {
+    const int64_t bytes =
+        board->window ? hy_impl_max(hy_impl_min(block_bytes - board->start, board->window), 0) : block_bytes;
+    hy_impl_span span = {board->start, 0, bytes};
+    if (parts > 1) {
+        const int64_t lines = hy_impl_ceil_div(bytes, 64);
+        span.in_window = hy_impl_min(64 * hy_impl_share_start(lines, part, parts), bytes);
+        span.in_block += span.in_window;
+        span.bytes = hy_impl_min(64 * hy_impl_share_start(lines, part + 1, parts), bytes) - span.in_window;
+    }
+    return span;
+}
+
+/* Where the block for `rank` lies in any slot. */
+static inline int64_t hy_impl_board_lane(const hy_impl_board *board, int rank) {
+    if (!hy_impl_kind_scatters(board->transfer->kind))
+        return 0;
+    return board->window ? rank * board->window : board->transfer->cuts[0][rank];
+}
+
+/* A hy_impl_task: fills the slot of the next step. */
+static inline void hy_impl_board_write(void *work, int part, int parts) {
+    const hy_impl_board *board = (const hy_impl_board *)work;
+    const hy_impl_transfer *transfer = board->transfer;
+    char *slot = hy_impl_slot_data(board, transfer->rank, board->step + 1);
+    const int scatters = hy_impl_kind_scatters(transfer->kind);
+    if (slot == transfer->from ||
+        (hy_impl_kind_rooted(transfer->kind) && (transfer->rank == transfer->root) != (transfer->kind == HY_BROADCAST)))
+        return;
+    for (int rank = 0; rank < (scatters ? transfer->ranks : 1); ++rank) {
+        const hy_impl_span span = hy_impl_span_of(
+            board, scatters ? hy_impl_cut_bytes(transfer->cuts[0], rank) : transfer->bytes, part, parts);
+        if (span.bytes > 0 && !(scatters && rank == transfer->rank))
+            memcpy(slot + hy_impl_board_lane(board, rank) + span.in_window,
+                   transfer->from + (scatters ? transfer->cuts[0][rank] : 0) + span.in_block, (size_t)span.bytes);
+    }
+}
+
+/* Where this rank finds its span of what `rank` gives it. */
+static inline const char *hy_impl_board_source(const hy_impl_board *board, int rank, hy_impl_span span) {
+    const hy_impl_transfer *transfer = board->transfer;
+    if (rank != transfer->rank)
+        return hy_impl_slot_data(board, rank, board->step) + hy_impl_board_lane(board, transfer->rank) + span.in_window;
+    return transfer->from + (hy_impl_kind_scatters(transfer->kind) ? transfer->cuts[0][rank] : 0) + span.in_block;
+}
+
+/* Partial results wait in a tile, since `to` may be this rank's input, which a later turn still needs. */
+static inline void hy_impl_board_fold(const hy_impl_board *board, hy_impl_span span) {
+    const hy_impl_transfer *transfer = board->transfer;
+    const int element = hy_impl_type_bytes((int)transfer->type);
+    hy_impl_tile tile;
+    for (int64_t done = 0; done < span.bytes; done += HY_IMPL_TILE_BYTES) {
+        const int64_t count = hy_impl_min(span.bytes - done, HY_IMPL_TILE_BYTES) >> __builtin_ctz((unsigned)element);
+        const void *so_far = hy_impl_board_source(board, 0, span) + done;
+        for (int rank = 1; rank < transfer->ranks; ++rank) {
+            void *to = rank + 1 < transfer->ranks ? (void *)tile.bytes : (void *)(transfer->to + span.in_block + done);
+            hy_impl_combine((int)transfer->op, (int)transfer->type, to, so_far,
+                            hy_impl_board_source(board, rank, span) + done, count);
+            so_far = to;
+        }
+    }
+}
+
+/* A hy_impl_task: takes what this rank needs from the slots of the present step. */
+static inline void hy_impl_board_read(void *work, int part, int parts) {
+    const hy_impl_board *board = (const hy_impl_board *)work;
+    const hy_impl_transfer *transfer = board->transfer;
+    const int gathers = hy_impl_kind_gathers(transfer->kind), reduces = hy_impl_kind_reduces(transfer->kind);
+    const int64_t bytes =
+        transfer->kind == HY_REDUCE_SCATTER ? hy_impl_cut_bytes(transfer->cuts[0], transfer->rank) : transfer->bytes;
+    if (transfer->kind == HY_REDUCE && transfer->rank != transfer->root)
+        return;
+    if (reduces && transfer->ranks > 1) {
+        hy_impl_board_fold(board, hy_impl_span_of(board, bytes, part, parts));
+        return;
+    }
+    for (int k = 0; k < (gathers ? transfer->ranks : 1); ++k) {
+        const int rank = gathers ? (transfer->rank + k) % transfer->ranks : transfer->root;
+        const hy_impl_span span =
+            hy_impl_span_of(board, gathers ? hy_impl_cut_bytes(transfer->cuts[1], rank) : bytes, part, parts);
+        if (span.bytes == 0)
+            continue;
+        char *to = transfer->to + (gathers ? transfer->cuts[1][rank] : 0) + span.in_block;
+        const char *from = hy_impl_board_source(board, rank, span);
+        if (to != from)
+            memcpy(to, from, (size_t)span.bytes);
+    }
+}
+
+static inline void hy_impl_board_share(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew,
+                                       hy_impl_task task) {
+    if (board->transfer)
+        hy_impl_crew_run(object, crew, hy_impl_crew_parts(object, crew, hy_impl_min(board->length, board->slot_bytes)),
+                         task, board);
+}
+
+static inline void hy_impl_board_post(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew,
+                                      const hy_impl_claim *claim) {
+    hy_impl_board_share(object, board, crew, hy_impl_board_write);
+    hy_impl_claim *slot = hy_impl_slot(board, object->group->node_rank, ++board->step);
+    const size_t flag = sizeof slot->posted;
+    memcpy((char *)slot + flag, (const char *)claim + flag, sizeof *slot - flag);
+    board->seen = 0;
+    HY_IMPL_JITTER();
+    /* Release: the slot, and this rank's reads of the last step's. */
+    HY_IMPL_RELEASE(&slot->posted, board->step);
+}
+
+/* Acquire: the others' slots, and their reads of this rank's last one. */
+static inline int hy_impl_board_complete(const hy_impl_group *group, hy_impl_board *board) {
+    while (board->seen < group->node_size &&
+           (board->seen == group->node_rank ||
+            HY_IMPL_ACQUIRE(&hy_impl_slot(board, board->seen, board->step)->posted) == board->step))
+        ++board->seen;
+    return board->seen == group->node_size;
+}
+
+/* All ranks see the same claims, so all give the round up after this step, or none does. */
+static inline void hy_impl_board_judge(hy_impl_object *object, const hy_impl_board *board, const hy_impl_claim *ours) {
+    const hy_impl_group *group = object->group;
+    uint64_t balance = ours->digest;
+    for (int rank = 0; rank < group->node_size; ++rank)
+        if (rank != group->node_rank)
+            hy_impl_claim_judge(object, ours, hy_impl_slot(board, rank, board->step), group->node_ranks[rank],
+                                &balance);
+    hy_impl_claim_balance(object, ours, balance);
+}
+
+/* Reads the present step; returns whether another follows. */
+static inline int hy_impl_board_take(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew) {
+    hy_impl_board_share(object, board, crew, hy_impl_board_read);
+    board->start += board->window;
+    return board->window > 0 && board->start < board->length;
+}
+
+HY_IMPL_COLD static inline void hy_impl_board_explain(const hy_impl_group *group, const hy_impl_board *board,
+                                                      hy_impl_text *text) {
+    int named = 0;
+    for (int rank = 0; rank < group->node_size; ++rank)
+        if (HY_IMPL_PEEK(&hy_impl_slot(board, rank, board->step)->posted) != board->step && named++ < 8)
+            hy_impl_text_add(text, "%srank %d", named > 1 ? ", " : "", group->node_ranks[rank]);
+    if (named > 8)
+        hy_impl_text_add(text, " and %d more ranks", named - 8);
+}
+
+#endif

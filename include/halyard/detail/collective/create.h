@@ -1,0 +1,120 @@
+/* Setting a collective up with the other ranks, and taking it down alone. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_CREATE_H
+#define HALYARD_DETAIL_COLLECTIVE_CREATE_H
+
+#include "../transport/lifecycle.h"
+#include "travel.h"
+
+static inline hy_impl_lane *hy_impl_collective_lane(hy_collective *coll, int k) {
+    return k < 2 ? &coll->tracks[k].lane : &coll->exact_lane;
+}
+
+/* A round that was given up keeps its place in line, so the rounds behind it time out in turn. */
+HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *object) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    if (hy_impl_has_turn(coll))
+        hy_impl_pass_turn(coll);
+    for (int k = 0; k < 3; ++k)
+        HY_IMPL_TRY(hy_impl_lane_abandon(hy_impl_collective_lane(coll, k)));
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_collective_settled(hy_impl_object *object, int *settled) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    HY_IMPL_TRY(hy_impl_requests_test(&object->voice, &coll->mpi.requests));
+    *settled = coll->mpi.requests.count == 0;
+    for (int k = 0; k < 3 && *settled; ++k)
+        HY_IMPL_TRY(hy_impl_lane_idle(hy_impl_collective_lane(coll, k), settled));
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *object) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    hy_impl_voice *voice = &object->voice;
+    hy_status status = hy_impl_segment_close(voice, &coll->board.segment);
+    hy_impl_keep_first(&status, hy_impl_store_free(voice, &coll->seats));
+    hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->exact_words));
+    for (int k = 0; k < 4; ++k) {
+        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->tracks[k / 2].wires[k % 2]));
+        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->tracks[k / 2].lents[k % 2]));
+    }
+    for (int k = 0; k < 2; ++k) {
+        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->tracks[k].landing));
+        free(coll->faces[k].fields.at);
+        free(coll->faces[k].counts.at);
+        free(coll->faces[k].cuts.at);
+        free(coll->faces[k].work.moves.at);
+    }
+    for (int k = 0; k < 3; ++k)
+        hy_impl_keep_first(&status, hy_impl_lane_free(hy_impl_collective_lane(coll, k)));
+    /* MPI can neither cancel nor free a collective, so what an unfinished one uses is left to it. */
+    if (coll->mpi.requests.count == 0) {
+        free(coll->mpi.counts.at);
+        free(coll->claims.at);
+        free(coll->discovered.at);
+    }
+    free(coll->mpi.requests.at);
+    free(coll->calls.list.at);
+    free(coll->cursors.at);
+    free(coll->halves.at);
+    return status;
+}
+
+/* Enough to take part in a check, and so to tell of a later lack of memory. */
+HY_IMPL_COLD static inline hy_status hy_impl_collective_equip(hy_collective *coll) {
+    hy_impl_voice *voice = &coll->object.voice;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->mpi.requests, 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->claims, voice->options.check == HY_ON ? coll->object.group->size : 0));
+    return hy_impl_mpi_make_ops(voice);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *coll) {
+    hy_impl_voice *voice = &coll->object.voice;
+    const hy_impl_group *group = coll->object.group;
+    int any_device = 0;
+    coll->mpi.tag = coll->object.id * HY_IMPL_TAGS;
+    HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_collective_equip(coll)));
+    if (group->size == 1)
+        return HY_OK;
+    coll->why_no_board = voice->options.shared_memory == HY_OFF ? "the option shared_memory is off"
+                                                                : "shared memory could not be opened on some rank";
+    if (voice->options.shared_memory != HY_OFF)
+        HY_IMPL_TRY(hy_impl_board_open(voice, group, &coll->board));
+    HY_IMPL_TRY(hy_impl_probe_devices(voice, group, &coll->device, &any_device, &coll->survey));
+    return hy_impl_ccl_acquire(voice, group, coll->device, &coll->ccl, &coll->why_no_ccl);
+}
+
+HY_IMPL_COLD static inline hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options,
+                                                          hy_collective **out) {
+    const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,  hy_impl_collective_share,
+                                 hy_impl_collective_issue,   hy_impl_collective_poll,    hy_impl_collective_finish,
+                                 hy_impl_collective_take,    hy_impl_collective_explain, hy_impl_collective_close,
+                                 hy_impl_collective_settled, hy_impl_collective_release};
+    const hy_impl_birth birth = {ctx, comm, NULL, options, "collective", sizeof(hy_collective), out != NULL};
+    hy_impl_object *object = NULL;
+    if (out)
+        *out = NULL;
+    hy_status status = hy_impl_object_create(&birth, &steps, &object);
+    hy_collective *coll = hy_impl_collective_of(object);
+    if (!coll)
+        return status;
+    for (int k = 0; k < 3; ++k)
+        hy_impl_collective_lane(coll, k)->voice = &object->voice;
+    coll->faces[HY_IMPL_INPUT].lane = coll->faces[HY_IMPL_RESULT].lane = &coll->tracks[0].lane;
+    coll->calls.voice = &object->voice;
+    coll->mpi.calls = &coll->calls;
+    coll->route = hy_impl_route(HY_VIA_NONE, "no round has run");
+    if (status == HY_OK)
+        status = hy_impl_collective_connect(coll);
+    if (status == HY_OK && out)
+        *out = coll;
+    else
+        (void)hy_impl_object_destroy(object); /* the first failure is the one to return */
+    return status;
+}
+
+static inline hy_status hy_collective_destroy(hy_collective *coll) {
+    return coll ? hy_impl_object_destroy(&coll->object) : HY_OK;
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* Inputs that come from every thread: each has a seat on lines of its own, and the elected thread folds the seats in
+ * order. An exact sum is the same, with seats that Halyard fills. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_PARTIALS_H
+#define HALYARD_DETAIL_COLLECTIVE_PARTIALS_H
+
+#include "plan.h"
+
+#define HY_IMPL_EXACT_BYTES ((int64_t)HY_IMPL_EXACT_WORDS * 8)
+
+static inline int hy_impl_has_seats(const hy_collective *coll) {
+    return coll->source >= HY_IMPL_PARTIALS;
+}
+
+/* A single seat is the wire itself. */
+static inline char *hy_impl_seat(const hy_collective *coll, int seat) {
+    return coll->seat_count == 1 ? coll->wires[HY_IMPL_INPUT] : coll->seats.data + seat * coll->seat_bytes;
+}
+
+static inline hy_status hy_impl_exact_admit(hy_collective *coll, const hy_impl_collective_call *call) {
+    hy_impl_voice *voice = &coll->object.voice;
+    hy_impl_array arrays[2];
+    memset(arrays, 0, sizeof arrays);
+    for (int f = 0; f < call->term_count; ++f) {
+        const hy_field *field = call->terms[f], *x = call->terms[0];
+        if (!field)
+            return hy_impl_null(voice, f ? "y" : "x");
+        HY_IMPL_TRY(hy_impl_field_check(voice, field, f, x));
+        if (field->type != HY_F64 || field->origin[0] != 0)
+            return HY_IMPL_BAD_FIELD(voice, field, f,
+                                     " has type %s and origin %lld; an exact sum takes HY_F64, and no origin",
+                                     hy_impl_type_name((int)field->type), (long long)field->origin[0]);
+        if (field->points != x->points || field->components != x->components)
+            return HY_IMPL_BAD_FIELD(
+                voice, field, f,
+                " has %lld points of %d components, and field 0 has %lld of %d; give both the same length",
+                (long long)field->points, field->components, (long long)x->points, x->components);
+        if (field->points > 0)
+            HY_IMPL_TRY(hy_impl_pointer_check(voice, field, f, field->data));
+        coll->term_fields[f] = *field;
+        arrays[f] = hy_impl_linear_array(field, 0, 0);
+    }
+    const hy_field *x = coll->term_fields;
+    const hy_impl_terms terms = {
+        arrays[0].side.base,      arrays[1].side.base,        x->points * x->components, x->components,
+        arrays[0].side.stride[0], arrays[0].component_stride, arrays[1].side.stride[0],  arrays[1].component_stride};
+    coll->terms = terms;
+    coll->term_count = call->term_count;
+    return HY_OK;
+}
+
+static inline int hy_impl_exact_on_device(const hy_collective *coll) {
+    return coll->term_fields[0].space && coll->term_fields[0].space->device;
+}
+
+/* The input's wire is there. */
+static inline hy_status hy_impl_seats_prepare(hy_collective *coll, const hy_impl_collective_call *call) {
+    const int64_t bytes = coll->faces[HY_IMPL_INPUT].bytes;
+    int seats = call->call.crew.team.size;
+    if (coll->source == HY_IMPL_EXACT) {
+        HY_IMPL_TRY(hy_impl_exact_admit(coll, call));
+        seats = hy_impl_exact_on_device(coll)
+                    ? 1
+                    : hy_impl_crew_parts(&coll->object, &call->call.crew, 16 * coll->terms.items);
+    }
+    /* Written only when they change, since every thread reads this line. */
+    if (coll->seat_count != seats || coll->seat_bytes != hy_impl_round_up(bytes, HY_IMPL_LINE)) {
+        coll->seat_count = seats;
+        coll->seat_bytes = hy_impl_round_up(bytes, HY_IMPL_LINE);
+    }
+    if (seats > 1)
+        HY_IMPL_TRY(hy_impl_store_fit(&coll->tracks[0].lane, &coll->seats, coll->object.voice.ctx->host,
+                                      hy_impl_times(seats, coll->seat_bytes)));
+    for (int seat = 0; coll->source == HY_IMPL_EXACT && seat < seats; ++seat)
+        memset(hy_impl_seat(coll, seat), 0, (size_t)bytes);
+    return HY_OK;
+}
+
+static inline int hy_impl_exact_agrees(const hy_collective *coll, const hy_impl_collective_call *call) {
+    int same = coll->term_count == call->term_count;
+    for (int f = 0; same && f < call->term_count; ++f)
+        same = call->terms[f] && hy_impl_field_same(&coll->term_fields[f], call->terms[f]);
+    return same;
+}
+
+/* A hy_impl_task. */
+static inline void hy_impl_exact_share(void *work, int part, int parts) {
+    const hy_collective *coll = (const hy_collective *)work;
+    hy_impl_exact_add(&coll->terms, hy_impl_share_start(coll->terms.items, part, parts),
+                      hy_impl_share_start(coll->terms.items, part + 1, parts),
+                      (int64_t *)(void *)hy_impl_seat(coll, part));
+}
+
+/* Only the words come to the host. */
+static inline hy_status hy_impl_exact_fetch(hy_collective *coll, char **fetched) {
+    hy_impl_lane *lane = &coll->exact_lane;
+    char *words = NULL;
+    HY_IMPL_TRY(hy_impl_stores_get(lane, &coll->exact_words, lane->device->spaces[HY_MEMORY_DEVICE],
+                                   HY_IMPL_EXACT_BYTES, &words));
+    HY_IMPL_TRY(
+        hy_impl_stores_get(lane, &coll->exact_words, hy_impl_lane_host_space(lane), HY_IMPL_EXACT_BYTES, fetched));
+    HY_IMPL_TRY(hy_impl_gpu_zero(lane->voice, lane->device, words, (size_t)HY_IMPL_EXACT_BYTES, lane->stream));
+    HY_IMPL_TRY(hy_impl_gpu_exact(lane->voice, lane->device, &coll->terms, (int64_t *)(void *)words, lane->stream));
+    return hy_impl_lane_copy(lane, *fetched, words, HY_IMPL_EXACT_BYTES);
+}
+
+static inline hy_status hy_impl_exact_on_stream(hy_collective *coll) {
+    hy_impl_lane *lane = &coll->exact_lane;
+    char *fetched = NULL;
+    if (coll->terms.items == 0)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_lane_open(lane, coll->term_fields));
+    hy_status status = hy_impl_exact_fetch(coll, &fetched);
+    lane->host_reads = 1;
+    hy_impl_keep_first(&status, hy_impl_lane_close(lane));
+    HY_IMPL_TRY(status);
+    memcpy(hy_impl_seat(coll, 0), fetched, (size_t)HY_IMPL_EXACT_BYTES);
+    hy_impl_exact_carry((int64_t *)(void *)hy_impl_seat(coll, 0));
+    return HY_OK;
+}
+
+static inline void hy_impl_seat_fill(hy_collective *coll, const hy_impl_collective_call *call, int first) {
+    const int64_t bytes = coll->faces[HY_IMPL_INPUT].bytes;
+    if (coll->source == HY_IMPL_EXACT && !hy_impl_exact_on_device(coll))
+        hy_impl_crew_share(&call->call.crew, first, coll->seat_count, hy_impl_exact_share, coll);
+    else if (coll->source == HY_IMPL_EXACT && first)
+        (void)hy_impl_object_fail(&coll->object, hy_impl_exact_on_stream(coll));
+    else if (coll->source == HY_IMPL_PARTIALS && bytes > 0 && !call->mine)
+        HY_IMPL_FAIL_ROUND(&coll->object, HY_ERR_ARGUMENT, "`mine` is NULL in thread %d; every thread gives values",
+                           call->call.crew.team.thread);
+    else if (coll->source == HY_IMPL_PARTIALS && bytes > 0)
+        memcpy(hy_impl_seat(coll, call->call.crew.team.thread), call->mine, (size_t)bytes);
+}
+
+/* Only the last fold writes the wire, which peers may be polling. */
+static inline void hy_impl_seats_fold(const hy_collective *coll) {
+    const hy_field *field = coll->faces[HY_IMPL_INPUT].fields.at;
+    char *first = hy_impl_seat(coll, 0);
+    for (int seat = 1; seat < coll->seat_count; ++seat)
+        hy_impl_combine((int)coll->operation.op, (int)field->type,
+                        seat + 1 < coll->seat_count ? first : coll->wires[HY_IMPL_INPUT], first,
+                        hy_impl_seat(coll, seat), field->points);
+}
+
+static inline void hy_impl_collective_take(const hy_impl_object *object, void *result) {
+    const hy_collective *coll = (const hy_collective *)(const void *)object;
+    memcpy(result, coll->landed,
+           coll->source == HY_IMPL_EXACT ? sizeof(double) : (size_t)coll->faces[HY_IMPL_RESULT].bytes);
+}
+
+#endif

@@ -1,0 +1,208 @@
+/* Choosing how a round travels, from what all ranks know alike, and where its bytes lie on the way. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_PLAN_H
+#define HALYARD_DETAIL_COLLECTIVE_PLAN_H
+
+#include "admit.h"
+
+/* Above this, it pays for each rank of a node to reduce only its share. */
+#define HY_IMPL_HALVES_BYTES 8192
+/* Above this many ranks, one root cannot keep up with a long reduction; MPI's tree can. */
+#define HY_IMPL_FOLD_RANKS 4
+
+/* The round's transfer, without its addresses. */
+static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
+    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
+    const hy_operation *operation = &coll->operation;
+    const int reduces = hy_impl_kind_reduces(operation->kind) && input->fields.count > 0;
+    hy_impl_transfer transfer = {operation->kind,
+                                 reduces ? operation->op : HY_SUM,
+                                 reduces ? input->fields.at->type : HY_U8,
+                                 hy_impl_kind_rooted(operation->kind) ? operation->root : 0,
+                                 coll->object.group->rank,
+                                 coll->object.group->size,
+                                 !(operation->kind == HY_ALLTOALL && input->counted),
+                                 NULL,
+                                 NULL,
+                                 input->bytes,
+                                 {input->cuts.at, result->cuts.at}};
+    const int64_t *cuts = transfer.cuts[operation->kind == HY_ALLGATHER];
+    for (int rank = 1; (input->counted || result->counted) && rank < transfer.ranks; ++rank)
+        transfer.even &= hy_impl_cut_bytes(cuts, rank) == cuts[1];
+    return transfer;
+}
+
+static inline int hy_impl_mpi_proven(const hy_collective *coll, const hy_impl_transfer *transfer) {
+    const hy_survey *survey = &coll->survey;
+    if (hy_impl_kind_reduces(transfer->kind))
+        return hy_impl_mpi_has_op(transfer->op, transfer->type) &&
+               (transfer->kind == HY_ALLREDUCE ? survey->allreduce : survey->reduce) == HY_YES;
+    if (transfer->kind == HY_ALLTOALL)
+        return survey->on_node != HY_NO && survey->off_node != HY_NO &&
+               (survey->on_node == HY_YES || survey->off_node == HY_YES);
+    return survey->broadcast == HY_YES && (transfer->kind == HY_BROADCAST || survey->allgather == HY_YES);
+}
+
+/* A round in phases goes through shared memory only if one step carries it, since peers must need nothing more. */
+static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, const hy_impl_transfer *transfer,
+                                                 const char **why) {
+    const hy_impl_group *group = coll->object.group;
+    const int blocks = coll->form == HY_IMPL_WHOLE;
+    *why = coll->why_no_board;
+    if (!coll->board.segment.base)
+        return HY_IMPL_FLAT_MPI;
+    if (group->nodes > 1) {
+        const int led = blocks && transfer->kind == HY_ALLREDUCE && transfer->bytes <= HY_IMPL_SLOT_BYTES;
+        *why = led ? "shared memory within each node, and one MPI call a node" : "the ranks are on several nodes";
+        return led ? HY_IMPL_BY_LEADERS : HY_IMPL_FLAT_MPI;
+    }
+    *why = "ranks do not know each other's counts";
+    if (coll->discovers || (transfer->kind == HY_ALLTOALL && !transfer->even))
+        return HY_IMPL_FLAT_MPI;
+    *why = blocks ? "MPI's tree suits a long reduction over many ranks"
+                  : "a round in phases must fit one slot of shared memory";
+    if (hy_impl_widest_input(transfer) > coll->board.slot_bytes &&
+        (!blocks || (transfer->kind == HY_REDUCE && group->size > HY_IMPL_FOLD_RANKS)))
+        return HY_IMPL_FLAT_MPI;
+    *why = "all ranks are on this node";
+    return blocks && transfer->kind == HY_ALLREDUCE && group->size > 2 && transfer->bytes > HY_IMPL_HALVES_BYTES
+               ? HY_IMPL_ON_NODE_IN_HALVES
+               : HY_IMPL_ON_NODE;
+}
+
+static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_transfer *transfer) {
+    const hy_impl_device *device = coll->faces[HY_IMPL_INPUT].space->device;
+    const int agreed = device && device == coll->device;
+    const int fits_ccl = !hy_impl_kind_reduces(transfer->kind) || hy_impl_ccl_has_op(transfer->op, transfer->type);
+    const char *why = NULL;
+    coll->on_device = device != NULL;
+    if (transfer->ranks == 1) {
+        coll->scheme = HY_IMPL_ALONE;
+        coll->planned_route = hy_impl_route(HY_VIA_SELF, "there is one rank");
+    } else if (agreed && coll->ccl && fits_ccl) {
+        coll->scheme = HY_IMPL_FLAT_CCL;
+        coll->planned_route = hy_impl_route(HY_VIA_NCCL, "every rank has a GPU of its own");
+    } else if (agreed && hy_impl_mpi_proven(coll, transfer)) {
+        coll->scheme = HY_IMPL_FLAT_MPI;
+        coll->planned_route = hy_impl_route(HY_VIA_GPU_MPI, coll->survey.gpu_aware_reason);
+    } else {
+        coll->on_device = 0;
+        coll->scheme = hy_impl_host_scheme(coll, transfer, &why);
+        const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI;
+        if (device)
+            why = !agreed && coll->device ? "the input is not on the context's first device"
+                  : coll->ccl             ? "NCCL lacks this reduction, or would drop NaNs"
+                                          : coll->why_no_ccl;
+        coll->planned_route = hy_impl_route(device   ? (by_mpi ? HY_VIA_STAGED : HY_VIA_STAGED_SHARED)
+                                            : by_mpi ? HY_VIA_MPI
+                                                     : HY_VIA_SHARED,
+                                            why);
+    }
+}
+
+/* Whether the transfer may work on the face's own memory. MPI gets no user's device memory, and none that a deadline
+ * could give back while it is still at work. */
+static inline int hy_impl_face_reachable(const hy_collective *coll, const hy_impl_face *face) {
+    const hy_options *options = &coll->object.voice.options;
+    const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || coll->scheme == HY_IMPL_BY_LEADERS;
+    if (face->space->device != (coll->on_device ? coll->faces[HY_IMPL_INPUT].space->device : NULL))
+        return 0;
+    if (face->lent)
+        return !coll->on_device || !by_mpi || face->space->memory == HY_MEMORY_DEVICE;
+    return (options->buffered != HY_ON || coll->form == HY_IMPL_WHOLE) &&
+           !(by_mpi && (coll->on_device || options->deadline_seconds > 0));
+}
+
+static inline hy_status hy_impl_plan_face(hy_collective *coll, int face) {
+    hy_impl_face *own = &coll->faces[face];
+    const hy_impl_device *device = coll->on_device ? coll->faces[HY_IMPL_INPUT].space->device : own->space->device;
+    own->carrier =
+        !device ? coll->object.voice.ctx->host : device->spaces[coll->on_device ? HY_MEMORY_DEVICE : HY_MEMORY_PINNED];
+    own->place = coll->short_field >= 0 || !hy_impl_face_reachable(coll, own) ? NULL : hy_impl_face_place(coll, face);
+    own->direct = own->lent ? hy_impl_face_reachable(coll, own) : own->place != NULL;
+    return hy_impl_face_plan_work(coll, face);
+}
+
+/* Transfers work in place only in their own way, and MPI's reduce-scatter and any alltoall not at all. */
+static inline int hy_impl_faces_clash(const hy_collective *coll) {
+    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
+    const uintptr_t from = (uintptr_t)input->place, to = (uintptr_t)result->place;
+    const hy_kind kind = coll->operation.kind;
+    const int rank = coll->object.group->rank;
+    if (!from || !to || from >= to + (uintptr_t)result->bytes || to >= from + (uintptr_t)input->bytes)
+        return 0;
+    if (kind == HY_ALLTOALL || (kind == HY_REDUCE_SCATTER && coll->scheme == HY_IMPL_FLAT_MPI))
+        return 1;
+    return from + (uintptr_t)(kind == HY_REDUCE_SCATTER ? input->cuts.at[rank] : 0) !=
+           to + (uintptr_t)(kind == HY_ALLGATHER ? result->cuts.at[rank] : 0);
+}
+
+/* The input has been planned, and may have been packed: so it is the result that yields to a clash. */
+static inline hy_status hy_impl_plan_result(hy_collective *coll) {
+    hy_impl_face *result = &coll->faces[HY_IMPL_RESULT];
+    HY_IMPL_TRY(hy_impl_plan_face(coll, HY_IMPL_RESULT));
+    if (!hy_impl_faces_clash(coll))
+        return HY_OK;
+    result->place = NULL;
+    result->direct = 0;
+    return hy_impl_face_plan_work(coll, HY_IMPL_RESULT);
+}
+
+static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_impl_collective_call *call) {
+    hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+    coll->planned = 0;
+    HY_IMPL_TRY(hy_impl_collective_admit(coll, call));
+    const hy_impl_transfer transfer = hy_impl_transfer_of(coll);
+    coll->claim = hy_impl_claim_of(coll);
+    hy_impl_choose_scheme(coll, &transfer);
+    HY_IMPL_TRY(hy_impl_plan_face(coll, HY_IMPL_INPUT));
+    HY_IMPL_TRY(hy_impl_plan_result(coll));
+    /* Whatever has to be written anyway is written where the peers read it. */
+    coll->in_slot = (coll->scheme == HY_IMPL_ON_NODE || coll->scheme == HY_IMPL_BY_LEADERS) && !input->space->device &&
+                    !input->place && hy_impl_widest_input(&transfer) <= coll->board.slot_bytes;
+    if (coll->scheme == HY_IMPL_ON_NODE_IN_HALVES) {
+        const int element = hy_impl_type_bytes((int)transfer.type);
+        HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.voice, coll->halves, transfer.ranks + 1));
+        for (int rank = 0; rank <= transfer.ranks; ++rank)
+            coll->halves.at[rank] = element * hy_impl_share_start(transfer.bytes / element, rank, transfer.ranks);
+    }
+    coll->planned = !coll->discovers;
+    return HY_OK;
+}
+
+static inline hy_impl_track *hy_impl_face_track(hy_collective *coll, int face) {
+    return &coll->tracks[coll->faces[face].lane != &coll->tracks[0].lane];
+}
+
+/* Where a lent face's own buffer is. */
+static inline hy_status hy_impl_face_lent(hy_collective *coll, int face, char **out) {
+    hy_impl_face *own = &coll->faces[face];
+    *out = coll->wires[face];
+    return own->direct ? HY_OK
+                       : hy_impl_stores_get(own->lane, &hy_impl_face_track(coll, face)->lents[face], own->space,
+                                            own->bytes, out);
+}
+
+/* The lanes are open. A result that is on the host, or on another device than the transfer, lands in pinned memory. */
+static inline hy_status hy_impl_face_get_wire(hy_collective *coll, int face) {
+    hy_impl_face *own = &coll->faces[face];
+    hy_impl_track *track = hy_impl_face_track(coll, face);
+    char *lent = NULL;
+    if (own->place)
+        coll->wires[face] = own->place;
+    else if (face == HY_IMPL_INPUT && coll->in_slot)
+        coll->wires[face] = hy_impl_slot_data(&coll->board, coll->object.group->node_rank, coll->board.step + 1);
+    else
+        HY_IMPL_TRY(hy_impl_stores_get(own->lane, &track->wires[face], own->direct ? own->space : own->carrier,
+                                       hy_impl_face_used(coll, face) ? own->bytes : 0, &coll->wires[face]));
+    if (own->lent)
+        HY_IMPL_TRY(hy_impl_face_lent(coll, face, &lent));
+    if (face == HY_IMPL_INPUT)
+        return HY_OK;
+    coll->landed = coll->wires[face];
+    if (!coll->on_device || own->space->device == own->carrier->device)
+        return HY_OK;
+    return hy_impl_stores_get(own->lane, &track->landing, own->carrier->device->spaces[HY_MEMORY_PINNED], own->bytes,
+                              &coll->landed);
+}
+
+#endif

@@ -1,0 +1,178 @@
+/* The start of a collective's round: plan it, get its buffers, list its phases, and take its place in line. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_PREPARE_H
+#define HALYARD_DETAIL_COLLECTIVE_PREPARE_H
+
+#include "partials.h"
+
+static inline hy_impl_phase *hy_impl_phase_add(hy_collective *coll, hy_impl_phase_type type,
+                                               const hy_impl_transfer *transfer) {
+    hy_impl_phase *phase = &coll->phases[coll->phase_count++];
+    phase->type = type;
+    phase->comm = coll->object.group->comm;
+    if (transfer)
+        phase->transfer = *transfer;
+    if (type == HY_IMPL_CHECK || type == HY_IMPL_DISCOVER || type == HY_IMPL_VIA_MPI || type == HY_IMPL_VIA_CCL)
+        coll->last_ordered = coll->phase_count - 1;
+    return phase;
+}
+
+static inline void hy_impl_phases_by_leaders(hy_collective *coll, hy_impl_transfer transfer) {
+    const hy_impl_group *group = coll->object.group;
+    hy_impl_transfer across = transfer;
+    transfer.kind = HY_REDUCE;
+    transfer.rank = group->node_rank;
+    transfer.ranks = group->node_size;
+    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
+    across.from = transfer.from = transfer.to;
+    across.rank = group->node_index;
+    across.ranks = group->nodes;
+    if (group->node_rank == 0)
+        hy_impl_phase_add(coll, HY_IMPL_VIA_MPI, &across)->comm = group->leaders;
+    transfer.kind = HY_BROADCAST;
+    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
+}
+
+static inline void hy_impl_phases_in_halves(hy_collective *coll, hy_impl_transfer transfer) {
+    char *whole = transfer.to;
+    transfer.cuts[0] = transfer.cuts[1] = coll->halves.at;
+    transfer.kind = HY_REDUCE_SCATTER;
+    transfer.to += coll->halves.at[transfer.rank];
+    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
+    transfer.kind = HY_ALLGATHER;
+    transfer.from = transfer.to;
+    transfer.to = whole;
+    transfer.bytes = hy_impl_cut_bytes(coll->halves.at, transfer.rank);
+    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
+}
+
+/* The phases that move the data. */
+static inline void hy_impl_phases_for_data(hy_collective *coll) {
+    hy_impl_transfer transfer = hy_impl_transfer_of(coll);
+    const hy_impl_scheme scheme = coll->scheme;
+    transfer.from = coll->wires[HY_IMPL_INPUT];
+    transfer.to = coll->wires[HY_IMPL_RESULT];
+    if (scheme == HY_IMPL_BY_LEADERS)
+        hy_impl_phases_by_leaders(coll, transfer);
+    else if (scheme == HY_IMPL_ON_NODE_IN_HALVES)
+        hy_impl_phases_in_halves(coll, transfer);
+    else
+        (void)hy_impl_phase_add(coll,
+                                scheme == HY_IMPL_ALONE      ? HY_IMPL_VIA_COPY
+                                : scheme == HY_IMPL_ON_NODE  ? HY_IMPL_VIA_NODE
+                                : scheme == HY_IMPL_FLAT_MPI ? HY_IMPL_VIA_MPI
+                                                             : HY_IMPL_VIA_CCL,
+                                &transfer);
+    if (coll->landed != coll->wires[HY_IMPL_RESULT] && hy_impl_face_used(coll, HY_IMPL_RESULT))
+        (void)hy_impl_phase_add(coll, HY_IMPL_LAND, NULL);
+}
+
+/* Whether all ranks can meet in shared memory at the start of a round. */
+static inline int hy_impl_ranks_meet(const hy_collective *coll) {
+    return coll->board.segment.base && coll->object.group->nodes == 1;
+}
+
+/* A failed round keeps only the phase in which it can tell the others. Ranks whose data goes by NCCL do not meet, since
+ * the host would then wait for peers in a round that is meant to be ordered on the stream alone. */
+static inline void hy_impl_phases_list(hy_collective *coll, hy_status status) {
+    const int checks = coll->object.voice.options.check == HY_ON && coll->object.group->size > 1;
+    coll->phase_count = 0;
+    coll->last_ordered = -1;
+    if (checks)
+        (void)hy_impl_phase_add(coll, HY_IMPL_CHECK, NULL);
+    else if (hy_impl_ranks_meet(coll) && (status == HY_OK ? coll->scheme == HY_IMPL_FLAT_MPI : !coll->expects_ccl))
+        (void)hy_impl_phase_add(coll, HY_IMPL_MEET, NULL);
+    if (status == HY_OK && coll->discovers)
+        (void)hy_impl_phase_add(coll, HY_IMPL_DISCOVER, NULL);
+    if (status == HY_OK)
+        hy_impl_phases_for_data(coll);
+}
+
+/* NCCL connects ranks when it first needs to, which may be at any new kind or size of operation, and blocks the host
+ * without advancing MPI until all have come. Such a round starts with a barrier that does advance it. */
+static inline uint64_t hy_impl_ccl_novelty(const hy_collective *coll) {
+    const hy_impl_face *face = &coll->faces[coll->operation.kind == HY_ALLGATHER];
+    const int64_t bytes = coll->operation.kind == HY_ALLTOALL && face->counted ? 0 : face->bytes;
+    return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << (63 - __builtin_clzll((unsigned long long)bytes + 1));
+}
+
+static inline hy_status hy_impl_collective_open_lanes(hy_collective *coll) {
+    hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
+    if (input->fields.count == 0)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_lane_open(input->lane, input->fields.at));
+    if (result->space == input->space &&
+        (!input->space->device || result->fields.at->stream == input->fields.at->stream)) {
+        input->lane->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
+        return HY_OK;
+    }
+    result->lane = &coll->tracks[1].lane;
+    return hy_impl_lane_open(result->lane, result->fields.at);
+}
+
+static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_impl_collective_call *call) {
+    hy_impl_lane *lane = &coll->tracks[0].lane;
+    HY_IMPL_TRY(hy_impl_verdict(&coll->object));
+    if (!coll->planned || !hy_impl_collective_matches(coll, call))
+        HY_IMPL_TRY(hy_impl_collective_plan(coll, call));
+    coll->expects_ccl = coll->scheme == HY_IMPL_FLAT_CCL;
+    HY_IMPL_TRY(hy_impl_collective_open_lanes(coll));
+    HY_IMPL_TRY(hy_impl_face_get_wire(coll, HY_IMPL_INPUT));
+    if (coll->discovers)
+        HY_IMPL_TRY(
+            HY_IMPL_RESERVE(lane->voice, coll->discovered, (coll->object.group->size + 1) * (int64_t)call->count + 1));
+    else
+        HY_IMPL_TRY(hy_impl_face_get_wire(coll, HY_IMPL_RESULT));
+    if (hy_impl_has_seats(coll))
+        return hy_impl_seats_prepare(coll, call);
+    if (coll->source != HY_IMPL_LENT)
+        return HY_OK;
+    /* Where the host may write the buffer, the last round must be done with it. */
+    return lane->space->memory > HY_MEMORY_DEVICE ? hy_impl_lane_sync(lane) : HY_OK;
+}
+
+static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const hy_impl_call *generic) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
+    hy_impl_lane_reset(&coll->tracks[0].lane);
+    hy_impl_lane_reset(&coll->tracks[1].lane);
+    if (coll->faces[HY_IMPL_RESULT].lane != &coll->tracks[0].lane)
+        coll->faces[HY_IMPL_RESULT].lane = &coll->tracks[0].lane;
+    coll->phase = coll->started = coll->sent_ahead = coll->judged = coll->received = 0;
+    coll->short_field = -1;
+    coll->started_at = hy_impl_object_clock(object);
+    coll->expects_ccl =
+        coll->ccl && call->count > 0 && call->inputs && call->inputs->space && call->inputs->space->device;
+    const hy_status status = hy_impl_collective_set_up(coll, call);
+
+    hy_impl_phases_list(coll, status);
+
+    const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_FLAT_CCL;
+    coll->queues[0] = coll->last_ordered >= 0 ? &object->group->queue : NULL;
+    coll->queues[1] = by_ccl ? &object->voice.ctx->ccl->queue : NULL;
+    /* Relaxed: the user orders the begins that share a queue. */
+    for (int k = 0; k < 2; ++k)
+        coll->tickets[k] = coll->queues[k] ? HY_IMPL_TALLY(&coll->queues[k]->drawn, 1) : 0;
+    object->needs_mpi = coll->last_ordered > 0 || (coll->last_ordered == 0 && (!by_ccl || hy_impl_ccl_novelty(coll)));
+    object->restless = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
+    return status;
+}
+
+static inline int hy_impl_collective_agrees(const hy_impl_object *object, const hy_impl_call *generic) {
+    const hy_collective *coll = (const hy_collective *)(const void *)object;
+    const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
+    return hy_impl_collective_matches(coll, call) &&
+           (call->source != HY_IMPL_EXACT || hy_impl_exact_agrees(coll, call));
+}
+
+static inline void hy_impl_collective_share(hy_impl_object *object, const hy_impl_call *generic, int first) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+    if (hy_impl_has_seats(coll))
+        hy_impl_seat_fill(coll, (const hy_impl_collective_call *)(const void *)generic, first);
+    else if (input->work.bytes > 0)
+        hy_impl_work_share(object, input->lane, &generic->crew, first,
+                           input->space->device ? 1 : hy_impl_crew_parts(object, &generic->crew, input->work.bytes),
+                           &input->work, coll->wires, HY_STORES_PLAIN);
+}
+
+#endif

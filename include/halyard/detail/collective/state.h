@@ -1,0 +1,142 @@
+/* The members of a collective. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_STATE_H
+#define HALYARD_DETAIL_COLLECTIVE_STATE_H
+
+#include "../memory/work.h"
+#include "by_ccl.h"
+#include "by_mpi.h"
+#include "by_node.h"
+
+/* The root of an allgather that discovers its counts, so that a NULL place for them is not taken for equal blocks. */
+#define HY_IMPL_DISCOVERS (-1)
+
+/* Where a round's input comes from. */
+typedef enum hy_impl_source {
+    HY_IMPL_FIELDS,
+    HY_IMPL_LENT,     /* a buffer that the user fills */
+    HY_IMPL_PARTIALS, /* values from every thread */
+    HY_IMPL_EXACT     /* the same, but summed by Halyard */
+} hy_impl_source;
+
+typedef struct hy_impl_collective_call {
+    hy_impl_call call; /* first, so that the two pointers are one */
+    hy_impl_source source;
+    hy_operation operation;
+    const hy_field *inputs, *results;
+    int count;
+    const void *mine;         /* HY_IMPL_PARTIALS */
+    const hy_field *terms[2]; /* HY_IMPL_EXACT, which has `term_count` of them */
+    int term_count;
+} hy_impl_collective_call;
+
+/* The input, or the result: its fields, and the flat bytes that the transfer has for it. */
+typedef struct hy_impl_face {
+    HY_IMPL_VECTOR(hy_field) fields;
+    hy_impl_numbers counts; /* the user's, if `counted` */
+    hy_impl_numbers cuts;
+    int counted;
+    int64_t bytes;
+    hy_impl_work work;  /* between the fields and the wire; empty if `direct` */
+    hy_space *space;    /* of the fields */
+    hy_space *carrier;  /* of the wire */
+    int lent;           /* the one field is Halyard's own */
+    int direct;         /* the wire is the one field, */
+    char *place;        /* from here on */
+    hy_impl_lane *lane; /* the result uses the input's where it can */
+} hy_impl_face;
+
+/* A lane, and the buffers that its rounds keep in order. */
+typedef struct hy_impl_track {
+    hy_impl_lane lane;
+    hy_impl_stores wires[2], lents[2], landing;
+} hy_impl_track;
+
+typedef enum hy_impl_phase_type {
+    HY_IMPL_CHECK,    /* gathers the claims by MPI */
+    HY_IMPL_MEET,     /* compares the claims on the node */
+    HY_IMPL_DISCOVER, /* gathers the counts */
+    HY_IMPL_VIA_NODE,
+    HY_IMPL_VIA_MPI,
+    HY_IMPL_VIA_CCL,
+    HY_IMPL_VIA_COPY, /* there is one rank */
+    HY_IMPL_LAND      /* brings a result from the device to the host */
+} hy_impl_phase_type;
+
+typedef struct hy_impl_phase {
+    hy_impl_phase_type type;
+    hy_impl_transfer transfer;
+    MPI_Comm comm;
+} hy_impl_phase;
+
+#define HY_IMPL_PHASES 5
+
+/* Which of a transfer's forms a round takes. */
+typedef enum hy_impl_scheme {
+    HY_IMPL_ALONE,
+    HY_IMPL_ON_NODE,
+    HY_IMPL_ON_NODE_IN_HALVES, /* an allreduce as a reduce-scatter and an allgather */
+    HY_IMPL_BY_LEADERS,        /* an allreduce within nodes, between their first ranks, and back */
+    HY_IMPL_FLAT_MPI,
+    HY_IMPL_FLAT_CCL
+} hy_impl_scheme;
+
+struct hy_collective {
+    hy_impl_object object;  /* first, so that the two pointers are one */
+    hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
+    hy_survey survey;
+    void *ccl;
+    const char *why_no_ccl, *why_no_board;
+    uint64_t ccl_used[HY_ALLTOALL + 1]; /* a bit for each power of two of the bytes */
+    hy_impl_board board;
+    hy_impl_track tracks[2];
+
+    /* The plan: what follows from a call's arguments, kept while they repeat. */
+    int planned, in_place, discovers;
+    hy_impl_source source;
+    hy_impl_form form;
+    hy_operation operation;
+    uint64_t names;
+    hy_impl_face faces[2];
+    hy_impl_numbers cursors, halves;
+    hy_impl_claim claim;
+    hy_impl_scheme scheme;
+    int on_device; /* the transfer works on device memory */
+    int in_slot;   /* the input's wire is this rank's slot */
+    hy_route planned_route, route;
+
+    /* The round. */
+    char *wires[2];
+    char *landed; /* where the result is unpacked from */
+    hy_impl_phase phases[HY_IMPL_PHASES];
+    int phase_count, phase, started;
+    int sent_ahead; /* the next phase has been started too */
+    int judged;
+    int expects_ccl;          /* or would have, had the round not failed */
+    hy_impl_claim posted;     /* the claim, with this round's verdict */
+    hy_impl_queue *queues[2]; /* those in which the round still holds a ticket */
+    uint32_t tickets[2];
+    int last_ordered; /* the phase after whose start the tickets are given up */
+    int short_field;  /* a result that is too short for the counts discovered, or -1 */
+    int received;
+    double started_at;
+    hy_impl_calls calls;
+    hy_impl_mpi_run mpi;
+    HY_IMPL_VECTOR(hy_impl_claim) claims;
+    hy_impl_numbers discovered;
+
+    /* Partials and exact sums. */
+    hy_impl_store seats;
+    int64_t seat_bytes;
+    int seat_count;
+    hy_field term_fields[2];
+    int term_count;
+    hy_impl_terms terms;
+    hy_impl_lane exact_lane;
+    hy_impl_stores exact_words;
+};
+
+static inline hy_collective *hy_impl_collective_of(hy_impl_object *object) {
+    return (hy_collective *)(void *)object;
+}
+
+#endif

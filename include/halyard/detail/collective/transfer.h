@@ -1,0 +1,125 @@
+/* A transfer is a collective operation on flat bytes, after packing. MPI and NCCL get it as a list of their own calls.
+ */
+#ifndef HALYARD_DETAIL_COLLECTIVE_TRANSFER_H
+#define HALYARD_DETAIL_COLLECTIVE_TRANSFER_H
+
+#include "../../collective.h"
+#include "../memory/array.h"
+#include "../transport/ccl_table.h"
+
+/* `to` is `from` in place; for a reduce-scatter or an allgather, this rank's block of the one is the other. */
+typedef struct hy_impl_transfer {
+    hy_kind kind;
+    hy_op op;
+    hy_type type; /* HY_U8 unless it reduces */
+    int root, rank, ranks;
+    int even; /* all blocks are equal, on every rank */
+    const char *from;
+    char *to;
+    int64_t bytes;          /* of `from`, or of the root's */
+    const int64_t *cuts[2]; /* where each rank's block of `from` and of `to` starts, and then their ends */
+} hy_impl_transfer;
+
+static inline int hy_impl_kind_reduces(hy_kind kind) {
+    return kind <= HY_REDUCE_SCATTER;
+}
+static inline int hy_impl_kind_scatters(hy_kind kind) {
+    return kind == HY_REDUCE_SCATTER || kind == HY_ALLTOALL;
+}
+static inline int hy_impl_kind_gathers(hy_kind kind) {
+    return kind == HY_ALLGATHER || kind == HY_ALLTOALL;
+}
+static inline int hy_impl_kind_rooted(hy_kind kind) {
+    return kind == HY_REDUCE || kind == HY_BROADCAST;
+}
+
+static inline const char *hy_impl_kind_name(int kind) {
+    static const char *const names[] = {"allreduce", "reduce", "reduce-scatter", "allgather", "broadcast", "alltoall"};
+    return kind >= HY_ALLREDUCE && kind <= HY_ALLTOALL ? names[kind - HY_ALLREDUCE] : "an unknown operation";
+}
+
+static inline int64_t hy_impl_cut_bytes(const int64_t *cuts, int rank) {
+    return cuts[rank + 1] - cuts[rank];
+}
+
+/* The bytes that stay on this rank, and that a list of calls leaves to the caller. */
+typedef struct hy_impl_own_copy {
+    char *to;
+    const char *from;
+    int64_t bytes;
+} hy_impl_own_copy;
+
+static inline hy_impl_own_copy hy_impl_own_copy_of(const hy_impl_transfer *transfer) {
+    const int rank = transfer->rank;
+    hy_impl_own_copy copy = {transfer->to, transfer->from, transfer->bytes};
+    if (hy_impl_kind_scatters(transfer->kind)) {
+        copy.from = hy_impl_offset(copy.from, transfer->cuts[0][rank]);
+        copy.bytes = hy_impl_cut_bytes(transfer->cuts[0], rank);
+    }
+    if (hy_impl_kind_gathers(transfer->kind))
+        copy.to = hy_impl_offset(copy.to, transfer->cuts[1][rank]);
+    if (copy.to == copy.from || (transfer->kind == HY_BROADCAST && rank != transfer->root) ||
+        (hy_impl_kind_reduces(transfer->kind) && transfer->ranks > 1))
+        copy.bytes = 0;
+    return copy;
+}
+
+typedef struct hy_impl_calls {
+    HY_IMPL_VECTOR(hy_impl_primitive) list;
+    hy_impl_voice *voice;
+    int64_t limit; /* the most bytes of one call */
+} hy_impl_calls;
+
+/* One call, or several if it is too long. */
+static inline hy_status hy_impl_calls_add(hy_impl_calls *calls, const hy_impl_transfer *transfer, hy_impl_verb verb,
+                                          int peer, const char *from, char *to, int64_t bytes) {
+    const int64_t element = hy_impl_type_bytes((int)transfer->type), step = calls->limit / 16 * 16;
+    for (int64_t done = 0; done < bytes; done += step) {
+        const hy_impl_primitive call = {verb,
+                                        transfer->type,
+                                        transfer->op,
+                                        peer,
+                                        hy_impl_offset(from, done),
+                                        hy_impl_offset(to, done),
+                                        hy_impl_min(step, bytes - done) / element};
+        HY_IMPL_PUSH(calls->voice, calls->list, call);
+    }
+    return HY_OK;
+}
+
+/* Spells the transfer out in calls with one root each, which any count fits. The own copy is not among them. */
+static inline hy_status hy_impl_calls_spell(hy_impl_calls *calls, const hy_impl_transfer *transfer) {
+    const char *from = transfer->from;
+    char *to = transfer->to;
+    if (transfer->kind == HY_ALLREDUCE)
+        return hy_impl_calls_add(calls, transfer, HY_IMPL_ALLREDUCE, 0, from, to, transfer->bytes);
+    if (transfer->kind == HY_REDUCE)
+        return hy_impl_calls_add(calls, transfer, HY_IMPL_REDUCE, transfer->root, from, to, transfer->bytes);
+    /* A broadcast's root names its input twice, so that nothing is copied there. */
+    char *own = hy_impl_offset(from, 0);
+    if (transfer->kind == HY_BROADCAST)
+        return hy_impl_calls_add(calls, transfer, HY_IMPL_BROADCAST, transfer->root, from,
+                                 transfer->rank == transfer->root ? own : to, transfer->bytes);
+    for (int k = 0; k < transfer->ranks; ++k) {
+        const int64_t *cuts = transfer->cuts[transfer->kind != HY_REDUCE_SCATTER];
+        const int next = (transfer->rank + k) % transfer->ranks,
+                  last = (transfer->rank + transfer->ranks - k) % transfer->ranks;
+        if (transfer->kind == HY_REDUCE_SCATTER) {
+            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_REDUCE, k, hy_impl_offset(from, cuts[k]), to,
+                                          hy_impl_cut_bytes(cuts, k)));
+        } else if (transfer->kind == HY_ALLGATHER) {
+            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_BROADCAST, k, from,
+                                          k == transfer->rank ? own : hy_impl_offset(to, cuts[k]),
+                                          hy_impl_cut_bytes(cuts, k)));
+        } else if (k > 0) {
+            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_RECV, last, NULL, hy_impl_offset(to, cuts[last]),
+                                          hy_impl_cut_bytes(cuts, last)));
+            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_SEND, next,
+                                          hy_impl_offset(from, transfer->cuts[0][next]), NULL,
+                                          hy_impl_cut_bytes(transfer->cuts[0], next)));
+        }
+    }
+    return HY_OK;
+}
+
+#endif
