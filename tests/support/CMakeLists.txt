@@ -18,3 +18,7 @@ target_link_options(hytest_support INTERFACE LINKER:--undefined=__wrap_malloc LI
 halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support Catch2::Catch2)
 target_compile_definitions(hytest_main PUBLIC HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
 target_compile_options(hytest_main PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+halyard_add_library(hytest_halo SOURCES halo/fields.cpp halo/grids.cpp halo/pattern.cpp halo/rig.cpp
+                    LIBRARIES hytest_support)
+target_compile_options(hytest_halo PRIVATE -O1)

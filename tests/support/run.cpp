@@ -15,7 +15,7 @@ namespace {
 
 const std::thread::id main_thread = std::this_thread::get_id();
 
-std::string test_name;
+std::string test_name, test_variant;
 
 struct World {
     int rank = 0, ranks = 1, level = MPI_THREAD_SINGLE;
@@ -143,8 +143,8 @@ void die(const std::string &reason) {
     int me = -1;
     const bool running = PMPI_Initialized(&started) == MPI_SUCCESS && PMPI_Finalized(&finished) == MPI_SUCCESS &&
                          started != 0 && finished == 0 && PMPI_Comm_rank(MPI_COMM_WORLD, &me) == MPI_SUCCESS;
-    (void)std::fprintf(stderr, "\nFAILED on rank %d in \"%s\": %s\n%s", me, test_name.c_str(), reason.c_str(),
-                       recent_messages().c_str());
+    (void)std::fprintf(stderr, "\nFAILED on rank %d in \"%s\"%s: %s\n%s", me, test_name.c_str(), test_variant.c_str(),
+                       reason.c_str(), recent_messages().c_str());
     (void)std::fflush(nullptr);
     if (running) {
         sleep_seconds(0.2); // MPICH's launcher drops output that it has not read when the abort arrives.
@@ -155,6 +155,11 @@ void die(const std::string &reason) {
 
 void set_test_name(const std::string &name) {
     test_name = name;
+    set_variant("");
+}
+
+void set_variant(const std::string &variant) {
+    test_variant = variant.empty() ? "" : " (" + variant + ")";
     forget_recent_messages();
 }
 

@@ -42,7 +42,9 @@ void sleep_seconds(double seconds);
 // and ends the job.
 [[noreturn]] void die(const std::string &reason);
 
+// For die(): the test, and which of its variants is running.
 void set_test_name(const std::string &name);
+void set_variant(const std::string &variant);
 
 // Sets an environment variable for a scope.
 class Variable {

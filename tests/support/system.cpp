@@ -12,6 +12,8 @@ namespace hytest::os {
 namespace {
 
 Counter blocks, bytes, peak, mapped, files;
+constexpr int most_descriptors = 1 << 16;
+Counter is_ours[most_descriptors]; // opened through a wrapper, unlike a pipe
 thread_local int unwatched = 0;
 
 void change(Counter &counter, int64_t amount) {
@@ -37,7 +39,10 @@ void *count_block(void *block, int sign) {
 }
 
 int count_file(int descriptor) {
-    change(files, descriptor >= 0 ? 1 : 0);
+    if (descriptor >= 0 && descriptor < most_descriptors && unwatched == 0) {
+        is_ours[descriptor].set(1);
+        files.add(1);
+    }
     return descriptor;
 }
 
@@ -134,9 +139,11 @@ HYTEST_WRAPPED(int, open, (const char *path, int flags, ...)) {
 }
 
 HYTEST_WRAPPED(int, close, (int descriptor)) {
-    const int result = __real_close(descriptor);
-    change(files, result == 0 ? -1 : 0);
-    return result;
+    if (descriptor >= 0 && descriptor < most_descriptors && is_ours[descriptor].get() != 0) {
+        is_ours[descriptor].set(0);
+        files.add(-1);
+    }
+    return __real_close(descriptor);
 }
 
 HYTEST_WRAPPED(void *, mmap, (void *at, size_t length, int protection, int flags, int descriptor, off_t offset)) {

@@ -1,0 +1,143 @@
+#include "rig.hpp"
+
+#include "../run.hpp"
+#include "../teams.hpp"
+
+namespace hytest {
+namespace {
+
+std::vector<Way> every_way() {
+    const hy_options standard{};
+    hy_options by_mpi{};
+    by_mpi.shared_memory = HY_OFF;
+    hy_options in_place = by_mpi;
+    in_place.in_place_bytes = 64;
+    in_place.chunk_bytes = 1000;
+    hy_options two_nodes{};
+    two_nodes.ranks_per_node = (ranks() + 1) / 2;
+    hy_options no_ipc{};
+    no_ipc.ipc = no_ipc.gpu_aware = HY_OFF;
+    hy_options staged = by_mpi;
+    staged.gpu_aware = HY_OFF;
+    staged.chunk_bytes = 4096;
+    hy_options aware_in_place = by_mpi;
+    aware_in_place.in_place_bytes = 64;
+
+    const hy_memory host = HY_MEMORY_HOST;
+    const hy_memory device = HY_MEMORY_DEVICE;
+    const hy_transport probed = real_device() ? HY_VIA_NONE : HY_VIA_GPU_MPI;
+    return {{"shared memory", standard, host, host, mpi::aware_none, HY_VIA_SHARED},
+            {"MPI", by_mpi, host, host, mpi::aware_none, HY_VIA_MPI},
+            {"MPI in place", in_place, host, host, mpi::aware_none, HY_VIA_MPI},
+            {"two nodes", two_nodes, host, host, mpi::aware_none, HY_VIA_NONE},
+            {"IPC", standard, device, device, mpi::aware_none, HY_VIA_IPC},
+            {"staged shared", no_ipc, device, device, mpi::aware_none, HY_VIA_STAGED_SHARED},
+            {"staged", staged, device, device, mpi::aware_none, HY_VIA_STAGED},
+            {"GPU-aware MPI", aware_in_place, device, device, mpi::aware_all, probed},
+            {"devices on two nodes", two_nodes, device, device, mpi::aware_all, HY_VIA_NONE},
+            {"pinned", standard, HY_MEMORY_PINNED, HY_MEMORY_PINNED, mpi::aware_none, HY_VIA_NONE},
+            {"managed", two_nodes, HY_MEMORY_MANAGED, HY_MEMORY_MANAGED, mpi::aware_none, HY_VIA_NONE},
+            {"device and host", standard, device, host, mpi::aware_none, HY_VIA_NONE},
+            {"host and device by MPI", aware_in_place, host, device, mpi::aware_all, HY_VIA_NONE}};
+}
+
+std::vector<Way> ways(std::initializer_list<const char *> names) {
+    std::vector<Way> chosen;
+    for (const char *name : names)
+        chosen.push_back(way(name));
+    return chosen;
+}
+
+std::vector<Way> worth_running(const std::vector<Way> &candidates) {
+    std::vector<Way> chosen;
+    for (const Way &candidate : candidates)
+        if (!real_device() || candidate.memory != HY_MEMORY_HOST || candidate.odd_memory != HY_MEMORY_HOST)
+            chosen.push_back(candidate);
+    return chosen;
+}
+
+// All ranks attach the device if any uses it, as a program would that chooses spaces field by field.
+Place place_for(Context &ctx, const Way &way) {
+    const Place even = ctx.place(way.memory);
+    const Place odd = way.odd_memory == way.memory ? even : ctx.place(way.odd_memory);
+    return rank() % 2 == 0 ? even : odd;
+}
+
+} // namespace
+
+Way way(const std::string &name) {
+    for (const Way &candidate : every_way())
+        if (name == candidate.name)
+            return candidate;
+    die("there is no way named " + name);
+}
+
+std::vector<Way> host_ways() {
+    return ways({"shared memory", "MPI", "MPI in place", "two nodes"});
+}
+
+std::vector<Way> device_ways() {
+    return ways({"IPC", "staged shared", "staged", "GPU-aware MPI"});
+}
+
+std::vector<Way> main_ways() {
+    return worth_running(ways({"shared memory", "MPI in place", "IPC", "staged shared", "staged", "GPU-aware MPI"}));
+}
+
+std::vector<Way> all_ways() {
+    return worth_running(every_way());
+}
+
+Rig::Rig(const Way &chosen) : way(chosen), pretend(chosen.aware), ctx(chosen.options), place(place_for(ctx, chosen)) {
+    set_variant(chosen.name);
+}
+
+Problem::Problem(Rig &rig, const Pattern &pattern, const std::vector<Kind> &kinds, const hy_options &options,
+                 int64_t salt)
+    : halo(rig.ctx, pattern, options), fields(rig.place, pattern, kinds, salt) {}
+
+hy_status Problem::exchange(hy_team team) {
+    return lib.halo_exchange(halo, team, fields.data(), fields.size());
+}
+
+hy_status Problem::begin(hy_team team) {
+    return lib.halo_begin(halo, team, fields.data(), fields.size());
+}
+
+hy_status Problem::open(int64_t total, hy_team team) {
+    return lib.halo_open(halo, team, fields.data(), fields.size(), total);
+}
+
+hy_status Problem::end(hy_team team) const {
+    return lib.halo_end(halo, team);
+}
+
+std::string Problem::check_exchanged() {
+    fields.expect_exchange();
+    return fields.differences();
+}
+
+std::string Problem::rounds(int count, int threads) {
+    return exchange_rounds(halo, fields, count, threads);
+}
+
+std::string exchange_rounds(hy_halo *halo, Fields &fields, int count, int threads) {
+    for (int round = 1; round <= count; round++) {
+        fields.fill();
+        const hy_status status =
+            on_team(threads, [&](hy_team team) { return lib.halo_exchange(halo, team, fields.data(), fields.size()); });
+        fields.expect_exchange();
+        const std::string wrong = status == HY_OK ? fields.differences() : hy_status_name(status);
+        if (!wrong.empty())
+            return "round " + std::to_string(round) + ": " + wrong;
+    }
+    return "";
+}
+
+hy_options named(const char *name) {
+    hy_options options{};
+    options.name = name;
+    return options;
+}
+
+} // namespace hytest

@@ -1,0 +1,19 @@
+// All that a file of halo tests needs.
+//
+// Tags: [peers] needs two ranks or more, [threads] is worth running at every thread level, [gpu] also runs on a real
+// device, and [long] runs only on demand. Every case holds at any thread level, and on any number of ranks.
+#ifndef HYTEST_HALO_TESTING_HPP
+#define HYTEST_HALO_TESTING_HPP
+
+#include "../catch.hpp"
+#include "../fake/device.hpp"
+#include "../run.hpp"
+#include "../system.hpp"
+#include "../teams.hpp"
+#include "grids.hpp"
+#include "rig.hpp"
+
+// Runs the test case once for each element.
+#define EACH(...) GENERATE(from_range(__VA_ARGS__))
+
+#endif
