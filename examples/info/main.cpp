@@ -81,7 +81,7 @@ std::string try_collective(hy_context *ctx, const Executor &on, bool gather, int
         HY_CHECK(hy_collective_exchange(coll, hy_solo(), operation, &input, &output, 1));
         wrong += count_other_than(gather ? 1 : ranks_in(), result);
     }
-    hy_route route;
+    hy_route route{};
     HY_CHECK(hy_collective_route(coll, &route));
     HY_CHECK(hy_collective_destroy(coll));
     return describe(route);
@@ -125,7 +125,7 @@ void program(hy_context *ctx, CommandLine &line) {
 
     const auto [space, no_device] = asked == "auto" ? best_space() : std::make_pair(asked, std::string("--space host"));
     const Executor host(ctx, "host"), device(ctx, space);
-    hy_survey survey;
+    hy_survey survey{};
     HY_CHECK(hy_context_survey(ctx, MPI_COMM_WORLD, &survey));
     const std::vector<Place> places = gather_places(survey);
     if (rank_in() == 0)

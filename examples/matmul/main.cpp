@@ -58,14 +58,14 @@ Product product(hy_context *ctx, const Executor &on, MPI_Comm group, int64_t n, 
 #pragma omp parallel if (on.on_host())
     {
         const hy_team team = hy_omp_team();
-        hy_buffer partial;
+        hy_buffer partial{};
         HY_CHECK(hy_collective_open(coll, team, hy_reduce_scatter(HY_SUM, counts.data()), &like, &result, team.size));
         HY_CHECK(hy_collective_send_buffer(coll, &partial));
         for_each<multiply>(on, {0, n * n}, n, mine.size(), a.data(), b.data(), static_cast<double *>(partial.data));
         HY_CHECK(hy_collective_contribute(coll, 1, on.stream())); // the last thread to finish issues it
         HY_CHECK(hy_collective_end(coll, team));
     }
-    hy_route route;
+    hy_route route{};
     HY_CHECK(hy_collective_route(coll, &route));
     Product done{mine, c.to_host(), describe(route)};
     HY_CHECK(hy_collective_destroy(coll));

@@ -93,7 +93,7 @@ bool send(const Executor &on, hy_halo *halo, Patch patch, const Array<Particle> 
 
 // Gathers what arrived into one array, and counts what came from other patches.
 Array<Particle> receive(const Executor &on, hy_halo *halo, int64_t &crossings) {
-    hy_buffer in[links];
+    hy_buffer in[links] = {};
     int64_t total = 0;
     for (int k = 0; k < links; k++) {
         HY_CHECK(hy_halo_received(halo, k, &in[k]));

@@ -102,7 +102,7 @@ void program(hy_context *ctx, CommandLine &line) {
     hy_collective *coll = nullptr;
     HY_CHECK(hy_collective_create(ctx, MPI_COMM_WORLD, nullptr, &coll));
     train(on, coll, model, steps);
-    hy_route route;
+    hy_route route{};
     HY_CHECK(hy_collective_route(coll, &route));
     HY_CHECK(hy_collective_destroy(coll));
 

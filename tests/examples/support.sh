@@ -11,6 +11,8 @@ latest=""
 
 # Open MPI otherwise sleeps for seconds after a rank has exited with a failure.
 export OMPI_MCA_odls_base_sigkill_timeout=0
+# Launchers that start at the same time race for Open MPI's folder there.
+export TMPDIR=$scratch
 
 fail() {
     {
