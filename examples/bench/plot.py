@@ -125,7 +125,8 @@ def speedup_panel(run: Run, method: str) -> Panel:
     for case, ratio in ratios.items():
         left, right = sorted([panel.x(1), panel.x(ratio)])
         y, colour = panel.rows[case], HALYARD_COLOURS[0] if ratio >= 1 else LOSS
-        panel.parts.append(f'<rect x="{left:.1f}" y="{y - 6:.1f}" width="{right - left:.1f}" height="12" fill="{colour}"/>')
+        shape = f'x="{left:.1f}" y="{y - 6:.1f}" width="{right - left:.1f}" height="12"'
+        panel.parts.append(f'<rect {shape} fill="{colour}"/>')
         panel.parts.append(text(right + 5, y + 4, f"{ratio:.2f}"))
     panel.parts.append(line(panel.x(1), HEAD - 2, panel.x(1), panel.bottom, INK))
     return panel

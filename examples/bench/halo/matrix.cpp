@@ -8,11 +8,11 @@ namespace bench {
 namespace {
 
 // A list in one block for each rank.
-struct Blocks {
+struct ByRank {
     std::vector<int> counts, starts;
     std::vector<int32_t> values;
 
-    explicit Blocks(std::vector<int> sizes) : counts(std::move(sizes)), starts(counts.size() + 1) {
+    explicit ByRank(std::vector<int> sizes) : counts(std::move(sizes)), starts(counts.size() + 1) {
         std::partial_sum(counts.begin(), counts.end(), starts.begin() + 1);
         values.resize(starts.back() + 1);
     }
@@ -21,7 +21,7 @@ struct Blocks {
         return Region::of_list({values.begin() + starts[rank], values.begin() + starts[rank + 1]});
     }
 
-    void send(Blocks &to, MPI_Comm comm) const {
+    void send(ByRank &to, MPI_Comm comm) const {
         check(MPI_Alltoallv(values.data(), counts.data(), starts.data(), MPI_INT32_T, to.values.data(),
                             to.counts.data(), to.starts.data(), MPI_INT32_T, comm));
     }
@@ -37,7 +37,7 @@ Pattern matrix_pattern(const example::DistributedMatrix &matrix, MPI_Comm comm) 
     check(MPI_Alltoall(needed_counts.data(), 1, MPI_INT, given_counts.data(), 1, MPI_INT, comm));
 
     // Ids go to their owners, and come back as the owners' points.
-    Blocks needed(needed_counts), given(given_counts);
+    ByRank needed(needed_counts), given(given_counts);
     std::transform(matrix.ghosts.begin(), matrix.ghosts.end(), needed.values.begin(),
                    [](int64_t id) { return static_cast<int32_t>(id); });
     needed.send(given, comm);

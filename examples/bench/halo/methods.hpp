@@ -38,9 +38,9 @@ void enter_mpi_peers(Race &race, const Exchange &exchange);
 void enter_subarray_peer(Race &race, const Exchange &exchange);
 void enter_petsc_peers(Race &race, const Exchange &exchange);
 
-// Runs one case in the session's space.
-void race_on_host(Session &session, const Case &what, const Pattern &pattern, int fields, const Pattern *planes);
-void race_on_device(Session &session, const Case &what, const Pattern &pattern, int fields, const Pattern *planes);
+// Each runs one case with `count` fields.
+void race_on_host(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
+void race_on_device(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
 
 } // namespace bench
 
