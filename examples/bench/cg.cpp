@@ -147,9 +147,11 @@ public:
         HandWritten solver(serial, no_links, MPI_COMM_SELF, 1, false);
         solver.prepare({});
         solver.run({});
-        expected_ = serial.x.to_host();
-        for (const double value : expected_)
+        expected_.resize(whole.owned.size());
+        for (size_t row = 0; row < whole.owned.size(); ++row) {
+            const double value = expected_[whole.owned[row]] = serial.x.data()[row];
             tolerance_ = std::max(tolerance_, 1e-7 * std::abs(value));
+        }
     }
 
     void rewrite(Thread, int64_t) override {
@@ -169,7 +171,7 @@ public:
 private:
     const System &system_;
     const example::DistributedMatrix &part_;
-    std::vector<double> expected_;
+    std::vector<double> expected_; // by global id
     double tolerance_ = 0;
 };
 
@@ -190,8 +192,7 @@ void run_cg(hy_context *ctx, example::CommandLine &line) {
         const Pattern pattern = matrix_pattern(part, session.comm);
         Solve solve(system, part, whole);
         const int64_t bytes = pattern.sent_points() * int64_t{sizeof(double)};
-        // Eight rounds are 80 exchanges, which is enough for a halo to tune itself.
-        Race race(session, {name, bytes, session.threads, 2, 1, false, iterations}, solve);
+        Race race(session, {name, bytes, session.threads, 2, 1, true, iterations}, solve);
         for (const Variant &variant : session.variants())
             race.enter(variant.label,
                        [&] { return std::make_unique<OverHalyard>(session, system, part, variant.options); });
