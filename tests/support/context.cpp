@@ -8,7 +8,7 @@
 namespace hytest {
 namespace {
 
-constexpr double deadline_seconds = 45;
+constexpr double warn_seconds = 20;
 int live_contexts = 0;
 
 } // namespace
@@ -36,8 +36,8 @@ void must(hy_status status, const char *what) {
 }
 
 Context::Context(hy_options options) : before_(ledger()) {
-    if (options.deadline_seconds == 0)
-        options.deadline_seconds = deadline_seconds;
+    if (options.warn_seconds == 0)
+        options.warn_seconds = warn_seconds;
     if (options.on_message == nullptr)
         options = messages.listen(options);
     must(lib.context_create(&options, &ctx_), "hy_context_create");

@@ -24,8 +24,8 @@ Ledger ledger();
 // The entries that differ from `before`, or "".
 std::string changes_since(const Ledger &before);
 
-// Collects the context's messages, and gives it a deadline unless the options have one, so that a hang fails with
-// its explanation. When it goes, the job ends if Halyard kept anything; so destroy its objects first.
+// Collects the context's messages. It sets no deadline, which would keep Halyard from sending in place, but a hang
+// soon prints its explanation. When it goes, the job ends if Halyard kept anything; so destroy its objects first.
 class Context {
 public:
     explicit Context(hy_options options = hy_options());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdio>
 #include <cstring>
 #include <deque>
 
@@ -29,6 +30,8 @@ hy_options Messages::listen(hy_options options) {
         if (*message == '\0' || std::strchr(message, '\n') != nullptr)
             die(std::string("a message is not one line: ") + message);
         remember(message);
+        if (mentions(message, "still waiting")) // the test may never get to look
+            (void)std::fprintf(stderr, "%s\n", message);
         auto *self = static_cast<Messages *>(user);
         const std::lock_guard<std::mutex> hold(self->lock_);
         self->lines_.emplace_back(status, message);

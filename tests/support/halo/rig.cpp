@@ -20,8 +20,15 @@ std::vector<Way> every_way() {
     hy_options staged = by_mpi;
     staged.gpu_aware = HY_OFF;
     staged.chunk_bytes = 4096;
-    hy_options aware_in_place = by_mpi;
+    // The probe is the dearest part of a context, so it runs only for devices on two nodes, and on a real MPI.
+    hy_options unprobed{};
+    unprobed.gpu_aware = HY_OFF;
+    hy_options aware = by_mpi;
+    aware.gpu_aware = real_device() ? HY_DEFAULT : HY_ON;
+    hy_options aware_in_place = aware;
     aware_in_place.in_place_bytes = 64;
+    hy_options unprobed_nodes = two_nodes;
+    unprobed_nodes.gpu_aware = HY_OFF;
 
     const hy_memory host = HY_MEMORY_HOST;
     const hy_memory device = HY_MEMORY_DEVICE;
@@ -30,14 +37,14 @@ std::vector<Way> every_way() {
             {"MPI", by_mpi, host, host, mpi::aware_none, HY_VIA_MPI},
             {"MPI in place", in_place, host, host, mpi::aware_none, HY_VIA_MPI},
             {"two nodes", two_nodes, host, host, mpi::aware_none, HY_VIA_NONE},
-            {"IPC", standard, device, device, mpi::aware_none, HY_VIA_IPC},
+            {"IPC", unprobed, device, device, mpi::aware_none, HY_VIA_IPC},
             {"staged shared", no_ipc, device, device, mpi::aware_none, HY_VIA_STAGED_SHARED},
             {"staged", staged, device, device, mpi::aware_none, HY_VIA_STAGED},
-            {"GPU-aware MPI", aware_in_place, device, device, mpi::aware_all, probed},
+            {"GPU-aware MPI", aware, device, device, mpi::aware_all, probed},
             {"devices on two nodes", two_nodes, device, device, mpi::aware_all, HY_VIA_NONE},
-            {"pinned", standard, HY_MEMORY_PINNED, HY_MEMORY_PINNED, mpi::aware_none, HY_VIA_NONE},
-            {"managed", two_nodes, HY_MEMORY_MANAGED, HY_MEMORY_MANAGED, mpi::aware_none, HY_VIA_NONE},
-            {"device and host", standard, device, host, mpi::aware_none, HY_VIA_NONE},
+            {"pinned", unprobed, HY_MEMORY_PINNED, HY_MEMORY_PINNED, mpi::aware_none, HY_VIA_NONE},
+            {"managed", unprobed_nodes, HY_MEMORY_MANAGED, HY_MEMORY_MANAGED, mpi::aware_none, HY_VIA_NONE},
+            {"device and host", unprobed, device, host, mpi::aware_none, HY_VIA_NONE},
             {"host and device by MPI", aware_in_place, host, device, mpi::aware_all, HY_VIA_NONE}};
 }
 

@@ -1,0 +1,29 @@
+halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
+    SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp faults.cpp grids.cpp ids.cpp
+            lifetime.cpp links.cpp mismatch.cpp order.cpp properties.cpp soak.cpp streams.cpp transports.cpp)
+
+# Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
+function(add_halo_test name ranks level filter)
+    halyard_add_mpi_test(halo.${name} COMMAND test-halo "${filter}" RANKS ${ranks} TIMEOUT 600
+                         ENVIRONMENT HYTEST_THREADS=${level} HYTEST_SEED=${ranks}000)
+endfunction()
+add_halo_test(single 1 single "~[long]~[peers]")
+add_halo_test(multiple 2 multiple "~[long]")
+add_halo_test(funneled 3 funneled "~[long]")
+add_halo_test(serialized 4 serialized "~[long]~[faults]")
+add_halo_test(threads.funneled 2 funneled "[threads]")
+add_halo_test(threads.serialized 2 serialized "[threads]")
+
+halyard_add_mpi_test(halo.device COMMAND test-halo "[gpu]~[peers]" RANKS 1 LABELS device TIMEOUT 300
+                     ENVIRONMENT HYTEST_DEVICE=real)
+halyard_add_mpi_test(halo.device COMMAND test-halo "[gpu]" RANKS 2 4 LABELS device TIMEOUT 300
+                     ENVIRONMENT HYTEST_DEVICE=real)
+
+halyard_add_mpi_test(halo.thorough COMMAND test-halo "~[long]" RANKS 2 3 4 LABELS long TIMEOUT 7200
+                     ENVIRONMENT HYTEST_LONG=1)
+halyard_add_mpi_test(halo.soak COMMAND test-halo "[soak]" RANKS 2 LABELS long TIMEOUT 3600)
+halyard_add_mpi_test(halo.huge COMMAND test-halo "[huge]" RANKS 2 LABELS long TIMEOUT 1800) # needs 16 GB
+
+add_executable(test-halo-victim)
+halyard_fill_target(test-halo-victim SOURCES victim.cpp LIBRARIES hytest_halo)
+halyard_add_mpi_test(halo.killed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/killed $<TARGET_FILE:test-halo-victim>)

@@ -1,0 +1,181 @@
+// Exchanges that are sent when the work, not the threads, has been counted.
+#include "halo/testing.hpp"
+
+#include <algorithm>
+
+using namespace hytest;
+
+namespace {
+
+constexpr int64_t link_points = 120;
+constexpr int64_t owned = 2 * link_points;
+
+// Computes part of a field of doubles, which until now held the previous round's values, and declares it final.
+void compute(Problem &problem, int64_t first, int64_t count, void *stream = nullptr) {
+    problem.fields.array().store(first * sizeof(double), count * sizeof(double), stream);
+    must(lib.halo_contribute(problem.halo, first, count, stream), "hy_halo_contribute");
+}
+
+} // namespace
+
+TEST_CASE("threads contribute what they compute, on a dynamic schedule, with no barrier", "[threads]") {
+    Rig rig(EACH(host_ways()));
+    Problem problem(rig, ring(link_points, GENERATE(false, true)));
+    const Jitter jitter;
+    for (int round = 0; round < 12; round++) {
+        problem.fields.advance();
+        std::atomic<int64_t> next{0};
+        REQUIRE_OK(on_team(1 + round % 4, [&](hy_team team) {
+            must(problem.open(owned, team));
+            for (int64_t first = 0; (first = next.fetch_add(7, std::memory_order_relaxed)) < owned;)
+                compute(problem, first, std::min<int64_t>(7, owned - first));
+            return problem.end(team);
+        }));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("OpenMP tasks contribute to a round that one thread opened", "[threads]") {
+    Rig rig(EACH(host_ways()));
+    Problem problem(rig, ring(link_points));
+    for (int round = 0; round < rounds_to_settle; round++) {
+        problem.fields.advance();
+        REQUIRE_OK(problem.open(owned));
+#pragma omp parallel num_threads(3)
+#pragma omp single
+        for (int64_t first = owned - 20; first >= 0; first -= 20) {
+#pragma omp task firstprivate(first)
+            compute(problem, first, 20);
+        }
+        REQUIRE_OK(problem.end());
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("each peer gets one message, after the last contribution, while another thread polls", "[peers][threads]") {
+    Rig rig(way("MPI"));
+    Problem problem(rig, ring(link_points));
+    REQUIRE(problem.settle() == "");
+    const Jitter jitter;
+    mpi::Log log;
+    for (int64_t round = 0; round < repeats(25, 2000); round++) {
+        problem.fields.advance();
+        REQUIRE_OK(problem.open(owned));
+        std::atomic<int> finished{0};
+        size_t early = 0;
+        REQUIRE_OK(on_team(9, [&](hy_team team) {
+            if (team.thread == 0) {
+                int done = 0;
+                wait_until([&] { return lib.halo_test(problem.halo, &done) != HY_OK || done != 0; });
+                return done != 0 ? HY_OK : HY_ERR_STATE;
+            }
+            if (team.thread == 8 && round % 2 == 0) {
+                wait_until([&] { return finished == 7; });
+                early = log.take_sends().size();
+            }
+            compute(problem, (team.thread - 1) * owned / 8, owned / 8);
+            finished++;
+            return HY_OK;
+        }));
+        REQUIRE_OK(problem.end());
+        REQUIRE(early == 0);
+        REQUIRE(log.take_sends().size() == (ranks() == 2 ? 1U : 2U));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("only end writes the ghosts of an opened round", "[gpu]") {
+    Rig rig(EACH(main_ways()));
+    Problem problem(rig, ring(link_points, true));
+    for (int round = 0; round < rounds_to_settle; round++) {
+        problem.fields.fill();
+        REQUIRE_OK(problem.open(owned));
+        REQUIRE_OK(lib.halo_contribute(problem.halo, 0, owned, rig.place.stream));
+        barrier();
+        for (int done = 0, polls = 0; done == 0 && polls < 200; polls++)
+            REQUIRE_OK(lib.halo_test(problem.halo, &done));
+        REQUIRE(problem.fields.differences() == "");
+        REQUIRE_OK(problem.end());
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("the send follows every stream that was contributed on", "[gpu][threads]") {
+    Rig rig(EACH(device_ways()));
+    Problem problem(rig, ring(link_points, true));
+    REQUIRE(problem.settle() == "");
+    std::vector<void *> streams(4);
+    for (void *&stream : streams)
+        stream = rig.ctx.place(HY_MEMORY_DEVICE).stream;
+    for (int round = 0; round < 4; round++) {
+        problem.fields.advance();
+        REQUIRE_OK(on_team(4, [&](hy_team team) {
+            must(problem.open(owned, team));
+            device().delay(streams[team.thread], team.thread == round ? 0.01 : 0.001);
+            compute(problem, team.thread * owned / 4, owned / 4, streams[team.thread]);
+            return problem.end(team);
+        }));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("the total may cover only the points that are sent, and is zero where none are") {
+    Rig rig(EACH(host_ways()));
+    Problem problem(rig, one_way(30));
+    for (int round = 0; round < rounds_to_settle; round++) {
+        problem.fields.fill();
+        REQUIRE_OK(problem.open(rank() == 0 ? 30 : 0));
+        if (rank() == 0)
+            REQUIRE_OK(lib.halo_contribute(problem.halo, 0, 30, nullptr));
+        REQUIRE_OK(problem.end());
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("a wrong total is an error at end, peers are told, and the halo stays usable") {
+    Rig rig(EACH(main_ways()));
+    Problem problem(rig, ring(link_points));
+    REQUIRE(problem.settle() == "");
+    for (const int64_t total : {owned + 1, owned - 1}) {
+        problem.fields.fill();
+        REQUIRE_OK(problem.open(rank() == 0 ? total : owned));
+        REQUIRE_OK(lib.halo_contribute(problem.halo, 0, 100, rig.place.stream));
+        REQUIRE(lib.halo_contribute(problem.halo, 100, owned - 100, rig.place.stream) ==
+                (rank() == 0 && total < owned ? HY_ERR_MISMATCH : HY_OK));
+        const hy_status status = on_team(2, [&](hy_team team) { return problem.end(team); });
+        if (rank() == 0)
+            REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "total", std::to_string(total), "240");
+        else
+            REQUIRE(status == (next_rank() == 0 || previous_rank() == 0 ? HY_ERR_PEER : HY_OK));
+        REQUIRE((status == HY_OK ? problem.check_exchanged() : problem.fields.differences()) == "");
+        REQUIRE(problem.rounds(2) == "");
+    }
+}
+
+TEST_CASE("the checking mode names a point that is contributed twice, or never") {
+    Rig rig;
+    hy_options options{};
+    options.check = rank() == ranks() - 1 ? HY_ON : HY_DEFAULT; // one rank turns it on for all
+    Problem problem(rig, ring(link_points), {Kind()}, options);
+    const bool twice = GENERATE(true, false);
+    problem.fields.fill();
+    REQUIRE_OK(problem.open(twice ? owned : owned - 1));
+    REQUIRE_OK(lib.halo_contribute(problem.halo, 0, twice ? 138 : 137, nullptr));
+    const hy_status second = lib.halo_contribute(problem.halo, twice ? 137 : 138, owned - 138, nullptr);
+    REQUIRE((second == HY_OK || second == HY_ERR_MISMATCH));
+    REQUIRE_REFUSED(rig.messages, problem.end(), HY_ERR_MISMATCH, "137", twice ? "twice" : "never");
+    REQUIRE(problem.fields.differences() == "");
+    REQUIRE(problem.rounds(2) == "");
+}
+
+TEST_CASE("contributions that add up but miss a sent point are an error, not a stale ghost") {
+    Rig rig(EACH(host_ways()));
+    Problem problem(rig, ring(link_points));
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    REQUIRE_OK(problem.open(owned - 10));
+    const hy_status status = lib.halo_contribute(problem.halo, 0, owned - 10, nullptr);
+    REQUIRE((status == HY_OK || status == HY_ERR_MISMATCH));
+    REQUIRE_REFUSED(rig.messages, problem.end(), HY_ERR_MISMATCH, "sent");
+    REQUIRE(problem.fields.differences() == "");
+}

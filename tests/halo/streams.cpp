@@ -1,0 +1,173 @@
+// How device fields are ordered on their streams.
+#include "halo/testing.hpp"
+
+using namespace hytest;
+
+TEST_CASE("the send waits for work that is still queued at begin", "[gpu]") {
+    Rig rig(EACH(device_ways()));
+    Problem problem(rig, ring(400, true));
+    for (int round = 0; round < rounds_to_settle; round++) {
+        device().delay(rig.place.stream, rank() == round % ranks() ? 0.01 : 0);
+        REQUIRE(problem.rounds(1) == "");
+    }
+}
+
+TEST_CASE("earlier work sees only the old ghosts, and later work only the new", "[gpu]") {
+    Rig rig(EACH(device_ways()));
+    Problem problem(rig, ring(400, true));
+    for (int round = 0; round < 2 * rounds_to_settle; round++) {
+        problem.fields.fill();
+        device().delay(rig.place.stream, rank() == round / 3 % ranks() ? 0.005 : 0);
+        problem.fields.snapshot();
+        REQUIRE_OK(problem.exchange());
+        problem.fields.expect_exchange();
+        problem.fields.snapshot();
+    }
+    REQUIRE(problem.fields.differences() == "");
+}
+
+TEST_CASE("rounds on different streams share a halo's buffers safely", "[gpu]") {
+    Rig rig(EACH(device_ways()));
+    const Pattern pattern = ring(400);
+    const Halo halo(rig.ctx, pattern);
+    Place on_default = rig.place;
+    on_default.stream = nullptr;
+    std::list<Fields> sets;
+    for (const Place &place : {rig.place, rig.ctx.place(HY_MEMORY_DEVICE), on_default})
+        sets.emplace_back(place, pattern, std::vector<Kind>(1), sets.size());
+    int round = 0;
+    for (int pass = 0; pass < 4; pass++) {
+        for (Fields &fields : sets) {
+            const bool slow = round++ % 4 == rank();
+            fields.fill();
+            device().delay(fields[0].stream, slow && pass % 2 == 0 ? 0.005 : 0);
+            REQUIRE_OK(lib.halo_begin(halo, hy_solo(), fields.data(), 1));
+            device().delay(fields[0].stream, slow && pass % 2 == 1 ? 0.005 : 0);
+            REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+            fields.expect_exchange();
+            fields.snapshot();
+        }
+    }
+    for (Fields &fields : sets)
+        REQUIRE(fields.differences() == "");
+}
+
+TEST_CASE("over IPC, neither begin nor end waits for the device", "[gpu]") {
+    Rig rig(way("IPC"));
+    Problem problem(rig, ring(400));
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    {
+        const Hold hold(rig.place);
+        REQUIRE_OK(problem.begin());
+        REQUIRE_OK(problem.end());
+        REQUIRE(!device().idle(rig.place.stream));
+        barrier();
+    }
+    REQUIRE(problem.check_exchanged() == "");
+}
+
+TEST_CASE("a settled exchange does not wait for the device's other streams") {
+    Rig rig(EACH(device_ways()));
+    Problem problem(rig, ring(400));
+    REQUIRE(problem.settle() == "");
+    const Hold hold(rig.ctx.place(HY_MEMORY_DEVICE));
+    REQUIRE(problem.rounds(4) == "");
+}
+
+TEST_CASE("pinned and managed fields are complete on the host when end returns", "[gpu]") {
+    Rig rig(way(GENERATE("pinned", "managed")));
+    Problem problem(rig, ring(400, true));
+    for (int round = 0; round < rounds_to_settle; round++) {
+        device().delay(rig.place.stream, 0.003);
+        problem.fields.fill();
+        REQUIRE_OK(problem.exchange());
+        problem.fields.expect_exchange();
+        REQUIRE(problem.fields.array().differences_on_host() == "");
+    }
+    problem.fields[0].stream_ordered = 1;
+    device().delay(rig.place.stream, 0.003);
+    REQUIRE(problem.settle() == "");
+}
+
+TEST_CASE("a stream that is being captured is refused, and nothing is queued on it", "[gpu]") {
+    Rig rig(EACH(device_ways()));
+    Problem problem(rig, ring(40));
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    device().capture(rig.place.stream, true);
+    const hy_status status = problem.exchange();
+    device().capture(rig.place.stream, false);
+    REQUIRE(status != HY_OK);
+    REQUIRE_MENTIONS(rig.messages.take(status), "captur");
+    REQUIRE(problem.fields.differences() == "");
+    REQUIRE(problem.rounds(3) == "");
+}
+
+TEST_CASE("a device pointer in a host field is caught before it faults, and so is the reverse", "[gpu]") {
+    Rig rig(way("IPC"));
+    const Pattern pattern = ring(40);
+    Problem problem(rig, pattern);
+    hy_field field = problem.fields[0];
+    field.space = nullptr;
+    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device",
+                    "space");
+    REQUIRE(problem.settle() == "");
+
+    Fields host(Place(), pattern);
+    REQUIRE(exchange_rounds(problem.halo, host, 3) == "");
+    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device");
+    field = problem.fields[0];
+    field.data = host[0].data;
+    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "host");
+    REQUIRE(problem.rounds(3) == "");
+}
+
+TEST_CASE("the fields of one call must share a space and a stream") {
+    Rig rig(way("IPC"));
+    const Pattern pattern = ring(40);
+    Problem problem(rig, pattern);
+    Fields other(rig.ctx.place(GENERATE(HY_MEMORY_HOST, HY_MEMORY_DEVICE)), pattern);
+    const hy_field both[] = {problem.fields[0], other[0]};
+    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), both, 2), HY_ERR_ARGUMENT, "field 1",
+                    "space", "stream");
+    REQUIRE(problem.rounds(3) == "");
+}
+
+TEST_CASE("whichever thread is elected selects the device, and gets its own back", "[threads]") {
+    Rig rig(EACH(device_ways()));
+    Problem problem(rig, ring(40));
+    std::atomic<int> moved{0};
+    for (int round = 0; round < rounds_to_settle; round++) {
+        problem.fields.fill();
+        REQUIRE_OK(on_team(4, [&](hy_team team) {
+            sleep_seconds(team.thread == 3 ? 0.002 : 0);
+            must(problem.begin(team));
+            moved += fake::current_device();
+            sleep_seconds(team.thread == 2 ? 0.002 : 0);
+            const hy_status status = problem.end(team);
+            moved += fake::current_device();
+            return status;
+        }));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+    REQUIRE(moved == 0);
+}
+
+TEST_CASE("one kernel packs all fields and links, and one unpacks them") {
+    Rig rig(way(GENERATE("IPC", "staged shared", "GPU-aware MPI")));
+    Problem problem(rig, ring(30), std::vector<Kind>(GENERATE(2, 20), {HY_F32, 2}));
+    REQUIRE(problem.settle() == "");
+    const int64_t before = fake::device().calls.count("launch");
+    REQUIRE(problem.rounds(3) == "");
+    REQUIRE(fake::device().calls.count("launch") - before == (ranks() == 1 ? 3 : 6));
+}
+
+TEST_CASE("a program without a device never calls one") {
+    const int64_t before = fake::device().calls.count();
+    {
+        Rig rig(EACH(host_ways()));
+        REQUIRE(Problem(rig, ring(30)).settle() == "");
+    }
+    REQUIRE(fake::device().calls.count() == before);
+}
