@@ -73,7 +73,8 @@ typedef struct hy_options {
 
     /* 60. A wait this long prints whom it waits for, and goes on. Negative: never. HALYARD_WARN_SECONDS */
     double warn_seconds;
-    /* None. A wait this long ends with HY_ERR_TIMEOUT. Negative: none. HALYARD_DEADLINE_SECONDS */
+    /* None. A round's wait this long ends with HY_ERR_TIMEOUT. With one, MPI is never given the user's own memory,
+     * which costs large messages a copy. Negative: none. HALYARD_DEADLINE_SECONDS */
     double deadline_seconds;
 
     /* Prints to stderr (all but HY_ERR_OVERFLOW, which programs plan for). */

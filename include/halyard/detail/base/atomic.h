@@ -23,6 +23,10 @@
 #define HY_IMPL_SWAP_IF(word, expected, value)                                                                         \
     __atomic_compare_exchange_n(word, expected, value, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)
 
+/* For a plain word that other threads read in every round: storing even the same value would take it from their
+ * caches. */
+#define HY_IMPL_UPDATE(place, value) ((place) == (value) ? (void)0 : (void)((place) = (value)))
+
 /* For counters that wrap. */
 static inline int hy_impl_reached(uint32_t counter, uint32_t goal) {
     return counter - goal < UINT32_C(0x80000000);

@@ -34,13 +34,13 @@ static inline int hy_impl_crew_parts(const hy_impl_object *object, const hy_impl
     return (int)hy_impl_max(1, hy_impl_min(crew->width, bytes / share));
 }
 
-/* For a thread in begin, where its teammates come and go as they like. A single part falls to the first one in. */
-static inline void hy_impl_crew_share(const hy_impl_crew *crew, int first, int parts, hy_impl_task task, void *work) {
-    if (parts == 1 && first)
+/* For one of the `parts` packers in begin, where its teammates come and go as they like. */
+static inline void hy_impl_crew_share(const hy_impl_crew *crew, int parts, hy_impl_task task, void *work) {
+    if (parts == 1)
         task(work, 0, 1);
-    else if (parts > 1 && crew->fork)
+    else if (crew->fork)
         crew->fork(parts, task, work);
-    else if (parts > 1 && crew->team.thread < parts)
+    else
         task(work, crew->team.thread, parts);
 }
 

@@ -1,7 +1,7 @@
 /* The gate: how a team's threads enter and leave a round, and which of them is elected.
  *
  * The first thread in prepares the round. Every thread packs its share and joins the entry count; the one that
- * completes it issues. End has a count of its own, whose elected thread leads: it waits for the peers, hands tasks to
+ * completes it issues. End has a count of its own, and a leader: it waits for the peers, hands tasks to
  * the others, and lets them go with one verdict. A whole exchange uses the entry count for both. The next round starts
  * only when all have left, so nothing here needs a barrier outside, and no thread keeps state between calls. */
 #ifndef HALYARD_DETAIL_BASE_GATE_H
@@ -43,9 +43,10 @@ static inline uint32_t hy_impl_gate_settle(hy_impl_object *object) {
 
 static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_call *call) {
     hy_impl_gate_note_crowding(object, call->crew.team.size);
-    HY_IMPL_POKE(&object->verdict, HY_OK);
-    object->form = call->form;
-    object->total = call->total;
+    if (hy_impl_verdict(object) != HY_OK)
+        HY_IMPL_POKE(&object->verdict, HY_OK);
+    HY_IMPL_UPDATE(object->form, call->form);
+    HY_IMPL_UPDATE(object->total, call->total);
     hy_impl_meeting_reset(&object->entry, call->crew.team.size);
     (void)hy_impl_meeting_sit(&object->entry, call->crew.team.thread, 1);
     if (call->form == HY_IMPL_OPENED) {
@@ -70,7 +71,7 @@ static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_ca
 /* Gives a later thread its seat. A thread that is refused here is not counted. */
 static inline hy_status hy_impl_gate_seat(hy_impl_object *object, hy_impl_meeting *meeting, hy_team team,
                                           const char *misuse) {
-    if (hy_impl_count_full(HY_IMPL_PEEK(&meeting->count)) || !hy_impl_meeting_sit(meeting, team.thread, 0))
+    if (!hy_impl_meeting_sit(meeting, team.thread, 0) || hy_impl_count_full(HY_IMPL_PEEK(&meeting->count)))
         return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "%s", misuse);
     const int size = hy_impl_meeting_size(meeting, team.size);
     if (size == team.size)
@@ -96,38 +97,56 @@ HY_IMPL_COLD static inline void hy_impl_gate_explain_entry(void *subject, hy_imp
     hy_impl_text_add(text, " to begin round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
-/* Waits until the count is complete. Acquire: the shares of all who joined it. The first thread to have arrived speaks
- * for the team. */
-static inline hy_status hy_impl_gate_await_count(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count) {
+/* For a thread that has joined the count, as number `count`, and waits for the rest. The first one speaks for all. */
+static inline hy_impl_waiter hy_impl_gate_waiter(hy_impl_object *object, const hy_impl_meeting *meeting,
+                                                 uint64_t count) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
     waiter.explain = meeting == &object->exit ? hy_impl_gate_explain_exit : hy_impl_gate_explain_entry;
     waiter.subject = object;
     waiter.quiet = hy_impl_count_arrived(count) > 1 && (meeting == &object->exit || object->form == HY_IMPL_WHOLE);
     waiter.patient = waiter.quiet;
-    for (; !(count & HY_IMPL_ABANDONED); count = HY_IMPL_ACQUIRE(&meeting->count)) {
-        if (hy_impl_count_full(count))
-            return HY_OK;
-        const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
-        hy_impl_object_break(object, broken != HY_OK ? broken : hy_impl_wait(&waiter));
-        if (HY_IMPL_PEEK(&object->broken))
-            (void)hy_impl_meeting_abandon(meeting);
-    }
-    return (hy_status)HY_IMPL_PEEK(&object->broken);
+    return waiter;
 }
 
-/* Joins the count, and tells whether this thread is elected. Where `main_first`, the main thread is if it takes part,
- * and waits for the count. */
-static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeting *meeting, int main_first,
+/* One step of that wait. It sets *full once the count is complete, and fails if it never will be. Acquire: the shares
+ * of all who joined it, or the reason why it was abandoned. */
+static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_meeting *meeting, hy_impl_waiter *waiter,
+                                           int *full) {
+    const uint64_t count = HY_IMPL_ACQUIRE(&meeting->count);
+    const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
+    if (count & HY_IMPL_ABANDONED)
+        return broken;
+    *full = hy_impl_count_full(count);
+    if (!*full)
+        hy_impl_object_break(object, broken != HY_OK ? broken : hy_impl_wait(waiter));
+    if (!*full && HY_IMPL_PEEK(&object->broken))
+        (void)hy_impl_meeting_abandon(meeting);
+    return HY_OK;
+}
+
+/* Joins the count, and tells whether this thread is elected: the one that completes it is, unless another `insists`,
+ * which then waits for the count. */
+static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeting *meeting, int insists,
                                            uint64_t *count, int *elected) {
-    const int is_main = main_first && hy_impl_may_call_mpi(object->voice.ctx);
-    *count = hy_impl_meeting_arrive(meeting, is_main);
+    *count = hy_impl_meeting_arrive(meeting, insists);
     *elected = 0;
     if (*count & HY_IMPL_ABANDONED)
         return (hy_status)HY_IMPL_PEEK(&object->broken); /* set before the count was abandoned */
     if (hy_impl_count_arrived(*count) > hy_impl_count_size(*count))
         return HY_ERR_MISMATCH; /* the team disagreed on its size, and has been told */
-    *elected = is_main || (hy_impl_count_full(*count) && !(*count & HY_IMPL_MAIN_HERE));
-    return is_main ? hy_impl_gate_await_count(object, meeting, *count) : HY_OK;
+    int full = hy_impl_count_full(*count);
+    *elected = insists || (full && !(*count & HY_IMPL_INSISTED));
+    for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, meeting, *count); insists && !full;)
+        HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &waiter, &full));
+    return HY_OK;
+}
+
+/* A round is fastest on the core that ran the last one, which has the object and MPI's own state in its cache. So, for
+ * about as long as moving them would take, thread 0 is given the chance to be the first in and the last counted. */
+#define HY_IMPL_COURTESY_SPINS 96
+
+static inline int hy_impl_gate_courteous(const hy_impl_object *object, hy_team team) {
+    return team.size > 1 && !HY_IMPL_PEEK(&object->voice.crowded) ? HY_IMPL_COURTESY_SPINS : 0;
 }
 
 /* By the thread elected at entry: nothing is sent, so the peers go on waiting for this round. */
@@ -165,14 +184,22 @@ static inline hy_status hy_impl_gate_lead(hy_impl_object *object, const hy_impl_
     return status;
 }
 
-static inline hy_status hy_impl_gate_follow(hy_impl_object *object, const hy_impl_call *call, uint32_t served) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count,
+                                            const hy_impl_call *call, uint32_t served) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL),
+                   watcher = hy_impl_gate_waiter(object, meeting, count);
+    int full = hy_impl_count_full(count);
     /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
     while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
-        if (hy_impl_crew_serve(object, call->crew.team.thread, &served))
+        if (hy_impl_crew_serve(object, call->crew.team.thread, &served)) {
+            full = 1;
             waiter.spins = 0;
-        else
+        } else if (full || waiter.spins < hy_impl_gate_courteous(object, call->crew.team)) {
+            /* Reading the count early would slow those who have yet to join it. */
             (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+        } else {
+            HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &watcher, &full));
+        }
     }
     const hy_status status = (hy_status)object->outcome;
     if (status == HY_OK && call->result)
@@ -183,17 +210,22 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, const hy_imp
     return status;
 }
 
-/* Every thread of the team stays here until the round is over. */
+/* Every thread of the team stays here until the round is over. No task is handed out before this thread has joined
+ * the count, so it has `served` all so far. An end issues nothing that is not overdue, so thread 0 may as well lead it.
+ */
 static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_meeting *meeting, const hy_impl_call *call) {
-    /* No task is handed out before this thread has joined the count. */
+    const hy_context *ctx = object->voice.ctx;
+    const hy_team team = call->crew.team;
     const uint32_t served = HY_IMPL_PEEK(&object->tasks);
+    const int insists = ctx->main_only ? hy_impl_may_call_mpi(ctx) : meeting == &object->exit && team.thread == 0;
     uint64_t count = 0;
     int elected = 0;
-    HY_IMPL_TRY(hy_impl_gate_elect(object, meeting, object->voice.ctx->main_only, &count, &elected));
-    if (!elected) {
-        HY_IMPL_TRY(hy_impl_gate_await_count(object, meeting, count));
-        return hy_impl_gate_follow(object, call, served);
-    }
+    for (int spins = team.thread == 0 && !insists ? hy_impl_gate_courteous(object, team) : 0;
+         spins > 0 && hy_impl_count_arrived(HY_IMPL_PEEK(&meeting->count)) + 1 < team.size; --spins)
+        hy_impl_relax();
+    HY_IMPL_TRY(hy_impl_gate_elect(object, meeting, insists, &count, &elected));
+    if (!elected)
+        return hy_impl_gate_follow(object, meeting, count, call, served);
     if (meeting == &object->entry)
         hy_impl_gate_require_main(object);
     return hy_impl_gate_lead(object, meeting, call);
@@ -210,41 +242,56 @@ static inline hy_status hy_impl_gate_end(hy_impl_object *object, hy_team team) {
     return hy_impl_gate_stay(object, &object->exit, &call);
 }
 
+/* Returns whether this thread is the first in, which prepares the round. */
+static inline int hy_impl_gate_open(hy_impl_object *object, hy_team team) {
+    int spins = team.thread > 0 ? hy_impl_gate_courteous(object, team) : 0;
+    for (uint32_t state = 0; (state = hy_impl_gate_settle(object)) == HY_IMPL_IDLE; hy_impl_relax()) {
+        HY_IMPL_JITTER();
+        if (spins-- <= 0 && HY_IMPL_SWAP_IF(&object->state, &state, HY_IMPL_PREPARING))
+            return 1;
+    }
+    return 0;
+}
+
+/* The comparison comes first, so that the seat and the count, which share a line, are taken in one go. */
+static inline hy_status hy_impl_gate_join(hy_impl_object *object, const hy_impl_call *call) {
+    const int agrees =
+        hy_impl_verdict(object) != HY_OK ||
+        (call->form == object->form && call->total == object->total && object->steps.agrees(object, call));
+    HY_IMPL_TRY(hy_impl_gate_seat(object, &object->entry, call->crew.team,
+                                  "begun twice: a round is already in flight; end it first, or use another object"));
+    if (!agrees)
+        HY_IMPL_FAIL_ROUND(
+            object, HY_ERR_MISMATCH,
+            "thread %d disagrees with its team on the call or its arguments; give every thread the same fields",
+            call->crew.team.thread);
+    return HY_OK;
+}
+
 /* Exchange, begin and open. */
 static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
     const hy_team team = call->crew.team;
     HY_IMPL_TRY(hy_impl_gate_admit(object, team));
     hy_impl_agenda_run(object->voice.ctx, 0);
-    int first = 0;
-    for (uint32_t state = 0; !first && (state = hy_impl_gate_settle(object)) == HY_IMPL_IDLE;) {
-        HY_IMPL_JITTER();
-        first = HY_IMPL_SWAP_IF(&object->state, &state, HY_IMPL_PREPARING);
-    }
-    if (first) {
+    const int first = hy_impl_gate_open(object, team);
+    if (first)
         hy_impl_gate_prepare(object, call);
-    } else {
-        HY_IMPL_TRY(
-            hy_impl_gate_seat(object, &object->entry, team,
-                              "begun twice: a round is already in flight; end it first, or use another object"));
-        if (hy_impl_verdict(object) == HY_OK &&
-            (call->form != object->form || call->total != object->total || !object->steps.agrees(object, call)))
-            HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
-                               "thread %d disagrees with its team on the call or its arguments; give every thread the "
-                               "same fields",
-                               team.thread);
-    }
+    else
+        HY_IMPL_TRY(hy_impl_gate_join(object, call));
     /* The round's form is the first thread's, so that a team that disagrees still completes one count. */
     const hy_impl_form form = object->form;
+    if (hy_impl_verdict(object) == HY_OK && form != HY_IMPL_OPENED &&
+        (object->packers == 1 ? first : team.thread < object->packers))
+        object->steps.share(object, call);
     const hy_status status = hy_impl_verdict(object);
-    if (status == HY_OK && form != HY_IMPL_OPENED)
-        object->steps.share(object, call, first);
     if (form == HY_IMPL_WHOLE)
         return hy_impl_gate_stay(object, &object->entry, call);
 
     uint64_t count = 0;
     int elected = 0;
-    const int main_first = form == HY_IMPL_SPLIT && object->needs_mpi && object->voice.ctx->main_only;
-    HY_IMPL_TRY(hy_impl_gate_elect(object, &object->entry, main_first, &count, &elected));
+    const hy_context *ctx = object->voice.ctx;
+    const int insists = form == HY_IMPL_SPLIT && object->needs_mpi && ctx->main_only && hy_impl_may_call_mpi(ctx);
+    HY_IMPL_TRY(hy_impl_gate_elect(object, &object->entry, insists, &count, &elected));
     if (form == HY_IMPL_OPENED)
         elected = first && call->total == 0;
     else if (elected)

@@ -8,8 +8,8 @@
 #define HY_IMPL_SEAT_WORDS (HY_MAX_THREADS / 64)
 /* Set instead of completing the count, when a deadline passes. */
 #define HY_IMPL_ABANDONED (UINT64_C(1) << 63)
-/* Added by MPI's main thread where it is to be elected. */
-#define HY_IMPL_MAIN_HERE (UINT64_C(1) << 62)
+/* Added by a thread that is to be elected whoever completes the count. */
+#define HY_IMPL_INSISTED (UINT64_C(1) << 62)
 
 typedef struct hy_impl_meeting {
     /* Arrivals in the low half, the team's size above them; 0 until the size is known. */
@@ -74,8 +74,8 @@ HY_IMPL_COLD static inline void hy_impl_meeting_shrink(hy_impl_meeting *meeting,
 
 /* Returns the count with this thread in it. Release publishes the thread's share of the work; acquire gives the thread
  * that completes the count the shares of all the others. */
-static inline uint64_t hy_impl_meeting_arrive(hy_impl_meeting *meeting, int is_main) {
-    const uint64_t step = 1 + (is_main ? HY_IMPL_MAIN_HERE : 0);
+static inline uint64_t hy_impl_meeting_arrive(hy_impl_meeting *meeting, int insists) {
+    const uint64_t step = 1 + (insists ? HY_IMPL_INSISTED : 0);
     HY_IMPL_JITTER();
     return HY_IMPL_COUNT(&meeting->count, step) + step;
 }

@@ -35,8 +35,8 @@ typedef struct hy_impl_steps {
     hy_status (*prepare)(hy_impl_object *object, const hy_impl_call *call);
     /* By each later thread: whether its arguments are the first one's. */
     int (*agrees)(const hy_impl_object *object, const hy_impl_call *call);
-    /* By every thread: its share of the packing. */
-    void (*share)(hy_impl_object *object, const hy_impl_call *call, int first);
+    /* By each of the `packers`: its share. */
+    void (*share)(hy_impl_object *object, const hy_impl_call *call);
     /* The next three hold the driver lock. `poll` does not block; it returns HY_ERR_THREAD, unreported, if it needs MPI
      * on a thread that may not call it. Its crew is NULL outside end. */
     hy_status (*issue)(hy_impl_object *object);
@@ -71,18 +71,21 @@ struct hy_impl_object {
     int released;
     int broken; /* a hy_status: why the object can only be destroyed */
 
+    /* The round, as every thread reads it. Written only where it differs from the last. */
+    HY_IMPL_OWN_LINE int verdict; /* its first failure */
+    hy_impl_form form;
+    int64_t total;
+    int needs_mpi; /* set by `prepare`: issuing calls MPI */
+    int restless;  /* likewise: peers depend on this rank's polling */
+    int packers;   /* likewise: the threads that have a share; a single one falls to the first thread in */
+
     /* Written by the first thread in and by the leader; watched by the rest. */
     HY_IMPL_OWN_LINE uint32_t state;
     uint32_t tasks; /* how many the leader has handed out */
-    int verdict;    /* the round's first failure */
     int outcome;    /* what the threads that are leaving return */
-    hy_impl_form form;
-    int needs_mpi; /* set by `prepare`: issuing calls MPI */
-    int restless;  /* set by `prepare`: peers depend on this rank's polling */
     int task_parts;
     hy_impl_task task;
     void *task_work;
-    int64_t total;
 
     hy_impl_meeting entry, exit;
     HY_IMPL_OWN_LINE int tasks_left;

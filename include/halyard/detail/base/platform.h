@@ -25,7 +25,11 @@
 #define HY_IMPL_DEVICE_PASS 1
 #endif
 
+#ifdef __OPTIMIZE__
 #define HY_IMPL_FORCE_INLINE __attribute__((always_inline))
+#else
+#define HY_IMPL_FORCE_INLINE
+#endif
 /* For set-up and error paths: they are compiled for size, which keeps the user's build short. */
 #define HY_IMPL_COLD __attribute__((cold))
 #define HY_IMPL_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))

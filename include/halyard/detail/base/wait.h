@@ -49,6 +49,9 @@ static inline hy_status hy_impl_progress(hy_impl_voice *voice) {
     return hy_impl_mpi_leave(voice, MPI_Iprobe(0, 0, ctx->pulse, &found, MPI_STATUS_IGNORE), "MPI_Iprobe");
 }
 
+/* With a CPU for every thread, a wait yields only this often: a system call between polls slows MPI's transfers. */
+#define HY_IMPL_YIELD_SECONDS 50e-6
+
 typedef struct hy_impl_waiter {
     hy_impl_voice *voice;
     /* What is awaited: a constant, or else what `explain` says of `subject`. With neither, another thread of the team
@@ -59,11 +62,11 @@ typedef struct hy_impl_waiter {
     int patient; /* the deadline does not apply, because what is awaited cannot be called off */
     int quiet;   /* a teammate prints the messages */
     int spins, warned;
-    double start;
+    double start, yielded;
 } hy_impl_waiter;
 
 static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_voice *voice, const char *awaited) {
-    const hy_impl_waiter waiter = {voice, awaited, NULL, NULL, 0, 0, 0, 0, 0};
+    const hy_impl_waiter waiter = {voice, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0};
     return waiter;
 }
 
@@ -82,7 +85,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
     const hy_options *options = &waiter->voice->options;
     const double now = hy_impl_now();
     if (waiter->start <= 0)
-        waiter->start = now;
+        waiter->start = waiter->yielded = now;
     const double seconds = now - waiter->start;
     if (waiter->awaited || waiter->explain) {
         HY_IMPL_TRY(hy_impl_progress(waiter->voice));
@@ -98,16 +101,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
     }
     /* Sleeping slows a transfer that needs polling, so it starts only when few could still be running. */
     const struct timespec nap = {0, 20000};
-    if (seconds > 0.1)
+    if (seconds > 0.1) {
         (void)hy_impl_nanosleep(&nap, NULL);
-    else
+    } else if (HY_IMPL_PEEK(&waiter->voice->crowded) || now - waiter->yielded > HY_IMPL_YIELD_SECONDS) {
         (void)sched_yield();
+        waiter->yielded = now;
+    } else {
+        waiter->spins = 0;
+    }
     return HY_OK;
 }
 
 /* One step of a loop that polls for something. */
 static inline hy_status hy_impl_wait(hy_impl_waiter *waiter) {
-    if (waiter->spins >= (HY_IMPL_PEEK(&waiter->voice->crowded) ? 4 : 512))
+    if (waiter->spins >= (HY_IMPL_PEEK(&waiter->voice->crowded) ? 4 : 128))
         return hy_impl_wait_long(waiter);
     ++waiter->spins;
     hy_impl_relax();

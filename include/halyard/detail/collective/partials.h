@@ -62,11 +62,8 @@ static inline hy_status hy_impl_seats_prepare(hy_collective *coll, const hy_impl
                     ? 1
                     : hy_impl_crew_parts(&coll->object, &call->call.crew, 16 * coll->terms.items);
     }
-    /* Written only when they change, since every thread reads this line. */
-    if (coll->seat_count != seats || coll->seat_bytes != hy_impl_round_up(bytes, HY_IMPL_LINE)) {
-        coll->seat_count = seats;
-        coll->seat_bytes = hy_impl_round_up(bytes, HY_IMPL_LINE);
-    }
+    HY_IMPL_UPDATE(coll->seat_count, seats);
+    HY_IMPL_UPDATE(coll->seat_bytes, hy_impl_round_up(bytes, HY_IMPL_LINE));
     if (seats > 1)
         HY_IMPL_TRY(hy_impl_store_fit(&coll->tracks[0].lane, &coll->seats, coll->object.voice.ctx->host,
                                       hy_impl_times(seats, coll->seat_bytes)));
@@ -118,11 +115,11 @@ static inline hy_status hy_impl_exact_on_stream(hy_collective *coll) {
     return HY_OK;
 }
 
-static inline void hy_impl_seat_fill(hy_collective *coll, const hy_impl_collective_call *call, int first) {
+static inline void hy_impl_seat_fill(hy_collective *coll, const hy_impl_collective_call *call) {
     const int64_t bytes = coll->faces[HY_IMPL_INPUT].bytes;
     if (coll->source == HY_IMPL_EXACT && !hy_impl_exact_on_device(coll))
-        hy_impl_crew_share(&call->call.crew, first, coll->seat_count, hy_impl_exact_share, coll);
-    else if (coll->source == HY_IMPL_EXACT && first)
+        hy_impl_crew_share(&call->call.crew, coll->seat_count, hy_impl_exact_share, coll);
+    else if (coll->source == HY_IMPL_EXACT)
         (void)hy_impl_object_fail(&coll->object, hy_impl_exact_on_stream(coll));
     else if (coll->source == HY_IMPL_PARTIALS && bytes > 0 && !call->mine)
         HY_IMPL_FAIL_ROUND(&coll->object, HY_ERR_ARGUMENT, "`mine` is NULL in thread %d; every thread gives values",

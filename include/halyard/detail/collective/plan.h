@@ -198,11 +198,12 @@ static inline hy_status hy_impl_face_get_wire(hy_collective *coll, int face) {
         HY_IMPL_TRY(hy_impl_face_lent(coll, face, &lent));
     if (face == HY_IMPL_INPUT)
         return HY_OK;
-    coll->landed = coll->wires[face];
-    if (!coll->on_device || own->space->device == own->carrier->device)
-        return HY_OK;
-    return hy_impl_stores_get(own->lane, &track->landing, own->carrier->device->spaces[HY_MEMORY_PINNED], own->bytes,
-                              &coll->landed);
+    char *landed = coll->wires[face];
+    if (coll->on_device && own->space->device != own->carrier->device)
+        HY_IMPL_TRY(hy_impl_stores_get(own->lane, &track->landing, own->carrier->device->spaces[HY_MEMORY_PINNED],
+                                       own->bytes, &landed));
+    HY_IMPL_UPDATE(coll->landed, landed);
+    return HY_OK;
 }
 
 #endif

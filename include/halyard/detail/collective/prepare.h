@@ -130,13 +130,21 @@ static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_
     return lane->space->memory > HY_MEMORY_DEVICE ? hy_impl_lane_sync(lane) : HY_OK;
 }
 
+static inline int hy_impl_collective_packers(const hy_collective *coll, const hy_impl_crew *crew) {
+    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+    if (hy_impl_has_seats(coll))
+        return coll->seat_count;
+    return input->work.bytes == 0 ? 0
+           : input->space->device ? 1
+                                  : hy_impl_crew_parts(&coll->object, crew, input->work.bytes);
+}
+
 static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
     hy_impl_lane_reset(&coll->tracks[0].lane);
     hy_impl_lane_reset(&coll->tracks[1].lane);
-    if (coll->faces[HY_IMPL_RESULT].lane != &coll->tracks[0].lane)
-        coll->faces[HY_IMPL_RESULT].lane = &coll->tracks[0].lane;
+    HY_IMPL_UPDATE(coll->faces[HY_IMPL_RESULT].lane, &coll->tracks[0].lane);
     coll->phase = coll->started = coll->sent_ahead = coll->judged = coll->received = 0;
     coll->short_field = -1;
     coll->started_at = hy_impl_object_clock(object);
@@ -152,8 +160,12 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     /* Relaxed: the user orders the begins that share a queue. */
     for (int k = 0; k < 2; ++k)
         coll->tickets[k] = coll->queues[k] ? HY_IMPL_TALLY(&coll->queues[k]->drawn, 1) : 0;
-    object->needs_mpi = coll->last_ordered > 0 || (coll->last_ordered == 0 && (!by_ccl || hy_impl_ccl_novelty(coll)));
-    object->restless = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
+    const int needs_mpi = coll->last_ordered > 0 || (coll->last_ordered == 0 && (!by_ccl || hy_impl_ccl_novelty(coll)));
+    const int restless = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
+    const int packers = status == HY_OK ? hy_impl_collective_packers(coll, &generic->crew) : 0;
+    HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
+    HY_IMPL_UPDATE(object->restless, restless);
+    HY_IMPL_UPDATE(object->packers, packers);
     return status;
 }
 
@@ -164,15 +176,13 @@ static inline int hy_impl_collective_agrees(const hy_impl_object *object, const 
            (call->source != HY_IMPL_EXACT || hy_impl_exact_agrees(coll, call));
 }
 
-static inline void hy_impl_collective_share(hy_impl_object *object, const hy_impl_call *generic, int first) {
+static inline void hy_impl_collective_share(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
     if (hy_impl_has_seats(coll))
-        hy_impl_seat_fill(coll, (const hy_impl_collective_call *)(const void *)generic, first);
-    else if (input->work.bytes > 0)
-        hy_impl_work_share(object, input->lane, &generic->crew, first,
-                           input->space->device ? 1 : hy_impl_crew_parts(object, &generic->crew, input->work.bytes),
-                           &input->work, coll->wires, HY_STORES_PLAIN);
+        hy_impl_seat_fill(coll, (const hy_impl_collective_call *)(const void *)generic);
+    else
+        hy_impl_work_share(object, input->lane, &generic->crew, &input->work, coll->wires, HY_STORES_PLAIN);
 }
 
 #endif

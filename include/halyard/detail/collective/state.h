@@ -91,7 +91,8 @@ struct hy_collective {
     hy_impl_track tracks[2];
 
     /* The plan: what follows from a call's arguments, kept while they repeat. */
-    int planned, in_place, discovers;
+    HY_IMPL_OWN_LINE int planned;
+    int in_place, discovers;
     hy_impl_source source;
     hy_impl_form form;
     hy_operation operation;
@@ -102,11 +103,12 @@ struct hy_collective {
     hy_impl_scheme scheme;
     int on_device; /* the transfer works on device memory */
     int in_slot;   /* the input's wire is this rank's slot */
-    hy_route planned_route, route;
+    hy_route planned_route;
+    char *landed; /* where the result is unpacked from */
 
     /* The round. */
-    char *wires[2];
-    char *landed; /* where the result is unpacked from */
+    HY_IMPL_OWN_LINE char *wires[2];
+    hy_route route;
     hy_impl_phase phases[HY_IMPL_PHASES];
     int phase_count, phase, started;
     int sent_ahead; /* the next phase has been started too */
@@ -125,7 +127,7 @@ struct hy_collective {
     hy_impl_numbers discovered;
 
     /* Partials and exact sums. */
-    hy_impl_store seats;
+    HY_IMPL_OWN_LINE hy_impl_store seats;
     int64_t seat_bytes;
     int seat_count;
     hy_field term_fields[2];

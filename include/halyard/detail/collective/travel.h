@@ -216,7 +216,7 @@ static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy
                                                    int *done) {
     const hy_impl_lane *lane = &coll->tracks[0].lane;
     int previous = 0;
-    HY_IMPL_TRY(hy_impl_lane_enter(lane, &previous));
+    HY_IMPL_TRY(hy_impl_lane_enter(lane, coll->on_device && coll->scheme != HY_IMPL_ALONE, &previous));
     return hy_impl_lane_leave(lane, previous, hy_impl_phases_advance(coll, crew, only_start, done));
 }
 

@@ -30,6 +30,7 @@ __device__ static inline void hy_impl_locate_item(const hy_impl_job *job, Index 
     *to = job->to.base + hy_impl_index_at(job->to.index, job->to.wide, first) * job->to.stride[0] + within;
     *from = job->from.base + hy_impl_index_at(job->from.index, job->from.wide, first) * job->from.stride[0] + within;
     item = row;
+#pragma unroll 1
     for (int d = 1; d < job->dims; ++d) {
         const Index outer = d + 1 < job->dims ? item / static_cast<Index>(job->n[d]) : 0;
         const int64_t at = static_cast<int64_t>(item - outer * static_cast<Index>(job->n[d]));
@@ -67,8 +68,10 @@ __device__ static inline void hy_impl_move_words(const hy_impl_job *job, Index f
 /* Everything else: reductions, repeated targets, odd sizes and jobs of 2^31 words. */
 __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t first) {
     const int64_t per_item = job->unit / job->word, words = per_item * (job->serial ? 1 : job->items);
+#pragma unroll 1
     for (int64_t word = first, k = 0; k < HY_IMPL_THREAD_WORDS && word < words; ++k, word += HY_IMPL_BLOCK_THREADS) {
         const int64_t start = word / per_item, stop = job->serial ? job->items : start + 1;
+#pragma unroll 1
         for (int64_t item = start; item < stop; ++item) {
             char *to = nullptr;
             const char *from = nullptr;

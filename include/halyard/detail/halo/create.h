@@ -39,6 +39,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_release(hy_impl_object *object
         hy_impl_keep_first(&status, hy_impl_inbox_free(&halo->port, &halo->peers[peer].in));
         hy_impl_keep_first(&status, hy_impl_outbox_free(&halo->port, &halo->peers[peer].out));
     }
+    hy_impl_keep_first(&status, hy_impl_event_free(voice, halo->port.device, halo->port.copied));
     hy_impl_keep_first(&status, hy_impl_pattern_drop(voice, halo->pattern));
     hy_impl_keep_first(&status, hy_impl_lane_free(&halo->port.lane));
     for (int k = 0; k < HY_IMPL_PLANS; ++k)

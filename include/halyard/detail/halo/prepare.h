@@ -140,7 +140,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     halo->port.stages = halo->way.stages;
     halo->started = halo->tuner ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan, call->call.form, self_bytes));
-    halo->plan = plan;
+    HY_IMPL_UPDATE(halo->plan, plan);
     if (call->call.form != HY_IMPL_OPENED)
         return HY_OK;
     HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_open(halo) : hy_impl_contributions_open(halo));
@@ -171,7 +171,8 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     for (const hy_impl_peer *peer = halo->peers; peer < halo->peers + halo->peer_count; ++peer)
         needs_mpi |= (peer->out.channel.active && hy_impl_outbox_needs_mpi(&peer->out, status)) ||
                      (peer->in.channel.active && !peer->in.channel.mailbox.base);
-    object->needs_mpi = needs_mpi;
+    HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
+    HY_IMPL_UPDATE(object->packers, halo->way.threads);
     return status;
 }
 
@@ -183,10 +184,10 @@ static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_imp
            (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, call->capacities));
 }
 
-static inline void hy_impl_halo_share(hy_impl_object *object, const hy_impl_call *call, int first) {
+static inline void hy_impl_halo_share(hy_impl_object *object, const hy_impl_call *call) {
     hy_halo *halo = hy_impl_halo_of(object);
-    hy_impl_work_share(object, &halo->port.lane, &call->crew, first, halo->way.threads, &halo->plan->pack,
-                       halo->buffers[HY_IMPL_OUT], halo->way.stores);
+    hy_impl_work_share(object, &halo->port.lane, &call->crew, &halo->plan->pack, halo->buffers[HY_IMPL_OUT],
+                       halo->way.stores);
 }
 
 #endif

@@ -61,14 +61,14 @@ struct hy_halo {
     char *self_buffer;
     hy_route self_route;
 
-    hy_impl_plan *plan; /* this round's; NULL if it failed before it had one */
-    hy_impl_way way;
+    HY_IMPL_OWN_LINE hy_impl_plan *plan; /* this round's; NULL if it failed before it had one */
+    HY_IMPL_OWN_LINE hy_impl_way way;
     int width;            /* of the crew that the way is for */
     hy_impl_tuner *tuner; /* if this round is timed */
     double started, packing;
     int discarded; /* this round sends nothing, and is not used up */
     int next_plan;
-    hy_impl_plan plans[HY_IMPL_PLANS];
+    HY_IMPL_OWN_LINE hy_impl_plan plans[HY_IMPL_PLANS];
     hy_impl_tuner tuners[2][24];
 
     /* Contributions. */

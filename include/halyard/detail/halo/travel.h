@@ -48,7 +48,7 @@ static inline hy_status hy_impl_halo_issue(hy_impl_object *object) {
         return HY_OK;
     if (object->form != HY_IMPL_OPENED && halo->plan && object->voice.options.report == HY_ON)
         object->stats.pack_seconds += hy_impl_now() - halo->started;
-    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, &previous));
+    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, object->needs_mpi, &previous));
     const hy_status status = hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_post(halo, verdict));
     if (halo->tuner) {
         /* Stores that still wait for their lines are part of the cost. */
@@ -81,7 +81,7 @@ static inline hy_status hy_impl_halo_poll(hy_impl_object *object, const hy_impl_
     *done = 1;
     if (halo->discarded)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, &previous));
+    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, object->needs_mpi, &previous));
     return hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_poll_peers(halo, done));
 }
 

@@ -10,11 +10,6 @@ typedef struct hy_impl_array {
     int64_t component_stride;
 } hy_impl_array;
 
-/* Jobs name places in buffers that do not exist yet by offsets from NULL, on which C allows no arithmetic. */
-static inline char *hy_impl_offset(const void *base, int64_t bytes) {
-    return (char *)((uintptr_t)base + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
-}
-
 HY_IMPL_COLD HY_IMPL_PRINTF(4) static inline void hy_impl_say_of_field(hy_impl_voice *voice, const hy_field *field,
                                                                        int number, const char *format, ...) {
     hy_impl_text text;

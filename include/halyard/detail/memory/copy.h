@@ -9,6 +9,9 @@
 /* Small enough to stay in the first-level cache beside what is being gathered. */
 #define HY_IMPL_TILE_BYTES 4096
 
+/* Strides from this up are worth prefetching. */
+#define HY_IMPL_FAR_BYTES 512
+
 typedef struct hy_impl_tile {
     __attribute__((aligned(64))) unsigned char bytes[HY_IMPL_TILE_BYTES];
 } hy_impl_tile;
@@ -42,6 +45,12 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to
     const int64_t to_stride = to_row->stride, from_stride = from_row->stride;
     int64_t i = 0;
     if (!to_row->index && !from_row->index) {
+        /* Hardware does not prefetch across pages, and does little for stores. */
+        for (; hy_impl_max(to_stride, from_stride) >= HY_IMPL_FAR_BYTES && i < count; ++i) {
+            __builtin_prefetch(hy_impl_offset(to, (i + HY_IMPL_AHEAD / 4) * to_stride), 1);
+            __builtin_prefetch(hy_impl_offset(from, (i + HY_IMPL_AHEAD / 4) * from_stride));
+            memcpy(to + i * to_stride, from + i * from_stride, unit);
+        }
         for (; i < count; ++i)
             memcpy(to + i * to_stride, from + i * from_stride, unit);
     } else if (!to_row->index) {
@@ -49,6 +58,8 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to
         if (unit <= 8 && to_stride == (int64_t)unit && from_stride == (int64_t)unit) {
             for (; i + 4 <= count; i += 4) {
                 char four[32];
+                __builtin_prefetch(from + index[i + HY_IMPL_AHEAD] * (int64_t)unit);
+                __builtin_prefetch(from + index[i + HY_IMPL_AHEAD + 2] * (int64_t)unit);
                 memcpy(four, from + index[i] * (int64_t)unit, unit);
                 memcpy(four + unit, from + index[i + 1] * (int64_t)unit, unit);
                 memcpy(four + 2 * unit, from + index[i + 2] * (int64_t)unit, unit);
@@ -222,8 +233,7 @@ static inline void hy_impl_job_run_tiled(const hy_impl_job *job, char *to, char 
     for (const int64_t step = HY_IMPL_TILE_BYTES / unit / 8 * 8; first < last; first += step) {
         const int64_t count = hy_impl_min(step, last - first);
         /* The base that puts item `first` at the start of the tile. */
-        char *shifted =
-            (char *)((uintptr_t)tile.bytes - (uintptr_t)(first * unit)); /* NOLINT(performance-no-int-to-ptr) */
+        char *shifted = hy_impl_offset(tile.bytes, -first * unit);
         hy_impl_job_run_at(job, shifted, from, first, first + count);
         if (stores == HY_STORES_STREAMING)
             hy_impl_stream_copy(to + first * unit, (const char *)tile.bytes, count * unit);

@@ -100,17 +100,27 @@ static inline hy_status hy_impl_event_wait(hy_impl_voice *voice, const hy_impl_d
     }
 }
 
-/* For set-up and rare paths: it makes an event of its own. */
+/* Makes *event on first use. */
+static inline hy_status hy_impl_copy_and_wait(hy_impl_voice *voice, const hy_impl_device *device, void *to,
+                                              const void *from, int64_t bytes, void *stream, void **event) {
+    if (!*event)
+        HY_IMPL_TRY(hy_impl_gpu_event_create(voice, device, event));
+    HY_IMPL_TRY(hy_impl_gpu_copy(voice, device, to, from, (size_t)bytes, stream));
+    HY_IMPL_TRY(hy_impl_gpu_event_record(voice, device, *event, stream));
+    return hy_impl_event_wait(voice, device, *event);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_event_free(hy_impl_voice *voice, const hy_impl_device *device,
+                                                        void *event) {
+    return event ? hy_impl_gpu_event_destroy(voice, device, event) : HY_OK;
+}
+
+/* The same with an event of its own. */
 HY_IMPL_COLD static inline hy_status hy_impl_copy_now(hy_impl_voice *voice, const hy_impl_device *device, void *to,
                                                       const void *from, int64_t bytes, void *stream) {
     void *event = NULL;
-    HY_IMPL_TRY(hy_impl_gpu_event_create(voice, device, &event));
-    hy_status status = hy_impl_gpu_copy(voice, device, to, from, (size_t)bytes, stream);
-    if (status == HY_OK)
-        status = hy_impl_gpu_event_record(voice, device, event, stream);
-    if (status == HY_OK)
-        status = hy_impl_event_wait(voice, device, event);
-    hy_impl_keep_first(&status, hy_impl_gpu_event_destroy(voice, device, event));
+    hy_status status = hy_impl_copy_and_wait(voice, device, to, from, bytes, stream, &event);
+    hy_impl_keep_first(&status, hy_impl_event_free(voice, device, event));
     return status;
 }
 

@@ -61,9 +61,10 @@ HY_IMPL_ANYWHERE static inline hy_impl_int128 hy_impl_exact_product(uint64_t x, 
 /* What value * 2^(8 * bin) adds to word bin / 4 + k, for k from 0 to 4. Each is below 2^33 in size. */
 HY_IMPL_ANYWHERE static inline int64_t hy_impl_exact_digit(hy_impl_int128 value, int bin, int k) {
     const int shift = 8 * (bin & 3);
-    const hy_impl_int128 rest =
-        k == 0 ? (hy_impl_int128)((hy_impl_uint128)value << shift) : value >> (32 * k - shift - 1) >> 1;
-    return k < 4 ? (int64_t)(rest & 0xffffffff) : (int64_t)rest;
+    /* The signed digit is shifted in 64 bits: nvcc 13.0 loses the sign in a variable shift of 128. */
+    if (k == 4)
+        return (int64_t)((hy_impl_uint128)value >> 64) >> (63 - shift) >> 1;
+    return (int64_t)((hy_impl_uint128)value << shift >> 32 * k & 0xffffffff);
 }
 
 /* Brings every digit but the last, which holds the sign, below 2^32. */

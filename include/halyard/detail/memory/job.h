@@ -35,6 +35,15 @@ typedef struct hy_impl_job {
     uint8_t unused;
 } hy_impl_job;
 
+/* How many indices ahead the host prefetches. Every list has this many zeros behind it. */
+#define HY_IMPL_AHEAD 64
+
+/* For addresses that C's arithmetic does not allow: jobs name places in buffers that do not exist yet by offsets from
+ * NULL. */
+static inline char *hy_impl_offset(const void *base, int64_t bytes) {
+    return (char *)((uintptr_t)base + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Threads a block, and words a thread, of the device's kernel. */
 #define HY_IMPL_BLOCK_THREADS 256
 #define HY_IMPL_THREAD_WORDS 4

@@ -29,6 +29,7 @@ typedef struct hy_impl_rig {
     struct hy_impl_rig *next;
     hy_impl_device *device;
     hy_impl_activity activity;
+    void *last_stream;
     void *opened; /* the round may start on other streams */
     void *mark;   /* for one use at a time */
     hy_impl_table tables[HY_IMPL_TABLES];
@@ -107,11 +108,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_stores_free(hy_impl_voice *voice, h
 /* Where MPI without GPU support, and the host, can reach the lane's data. */
 static inline hy_space *hy_impl_lane_host_space(const hy_impl_lane *lane) {
     return lane->device ? lane->device->spaces[HY_MEMORY_PINNED] : lane->voice->ctx->host;
-}
-
-HY_IMPL_COLD static inline hy_status hy_impl_event_free(hy_impl_voice *voice, const hy_impl_device *device,
-                                                        void *event) {
-    return event ? hy_impl_gpu_event_destroy(voice, device, event) : HY_OK;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_rig_free(hy_impl_voice *voice, hy_impl_rig *rig) {
@@ -195,8 +191,10 @@ static inline hy_status hy_impl_lane_open(hy_impl_lane *lane, const hy_field *fi
         lane->rig = lane->rig->next;
     if (!lane->rig)
         HY_IMPL_TRY(hy_impl_rig_add(lane, device));
-    /* Also on the same handle, which may name a new stream by now. */
-    HY_IMPL_TRY(hy_impl_gpu_stream_follow(lane->voice, device, field->stream, lane->rig->activity.last));
+    /* A small handle is a default stream, which may be another for each thread. */
+    if (field->stream != lane->rig->last_stream || (uintptr_t)field->stream < 16)
+        HY_IMPL_TRY(hy_impl_gpu_stream_follow(lane->voice, device, field->stream, lane->rig->activity.last));
+    lane->rig->last_stream = field->stream;
     HY_IMPL_POKE(&lane->rig->activity.running, 1);
     lane->space = space;
     lane->device = device;
@@ -230,9 +228,10 @@ static inline hy_status hy_impl_lane_sync(hy_impl_lane *lane) {
     return lane->device ? hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark) : HY_OK;
 }
 
-/* These two go around steps that call MPI, since a GPU-aware MPI works on the current one. */
-static inline hy_status hy_impl_lane_enter(const hy_impl_lane *lane, int *previous) {
-    return lane->device ? hy_impl_gpu_enter(lane->voice, lane->device, previous) : HY_OK;
+/* These two go around steps that may call MPI or NCCL, since a GPU-aware MPI works on the current one. */
+static inline hy_status hy_impl_lane_enter(const hy_impl_lane *lane, int needed, int *previous) {
+    *previous = lane->device ? lane->device->number : 0;
+    return lane->device && needed ? hy_impl_gpu_enter(lane->voice, lane->device, previous) : HY_OK;
 }
 
 static inline hy_status hy_impl_lane_leave(const hy_impl_lane *lane, int previous, hy_status status) {

@@ -63,32 +63,39 @@ static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, char *con
     return batch;
 }
 
-/* A hy_impl_task. Parts are equal in bytes, and the same in every round, so a thread finds its lines in its cache. */
+/* The average job is run in slices of this size, all jobs in turn. Fields then share their indices in cache, and
+ * links and faces the points that lie close. */
+#define HY_IMPL_SLICE_BYTES 8192
+/* A job whose slices would be smaller than this is run whole. */
+#define HY_IMPL_SLIVER_BYTES 256
+
+static inline void hy_impl_move_run(const hy_impl_batch *batch, const hy_impl_move *move, int64_t first, int64_t last) {
+    char *to = NULL, *from = NULL;
+    if (first >= last || !hy_impl_move_bases(move, batch->buffers, &to, &from))
+        return;
+    if (move->tiles && batch->stores > HY_STORES_PLAIN)
+        hy_impl_job_run_tiled(&move->job, to, from, first, last, batch->stores);
+    else
+        hy_impl_job_run_at(&move->job, to, from, first, last);
+}
+
+/* A hy_impl_task, for moves of one stage. A thread takes the same stretch of every job in every round, which is where
+ * a static schedule has left the points in its cache. */
 static inline void hy_impl_batch_run(void *work, int part, int parts) {
     const hy_impl_batch *batch = (const hy_impl_batch *)work;
-    int64_t start = 0, stop = batch->bytes;
-    if (parts > 1) {
-        start = hy_impl_share_start(batch->bytes, part, parts);
-        stop = hy_impl_share_start(batch->bytes, part + 1, parts);
-    }
-    for (int64_t k = 0; k < batch->count && stop > 0; ++k) {
-        const hy_impl_move *move = &batch->moves[k];
-        const hy_impl_job *job = &move->job;
-        const int64_t bytes = job->items * job->unit;
-        int64_t first = 0, last = job->items;
-        char *to = NULL, *from = NULL;
-        if (start > 0)
-            first = job->serial ? last : hy_impl_ceil_div(start, job->unit);
-        if (stop < bytes && !job->serial)
-            last = hy_impl_ceil_div(stop, job->unit);
-        start -= bytes;
-        stop -= bytes;
-        if (first >= last || !hy_impl_move_bases(move, batch->buffers, &to, &from))
-            continue;
-        if (move->tiles && batch->stores > HY_STORES_PLAIN)
-            hy_impl_job_run_tiled(job, to, from, first, last, batch->stores);
-        else
-            hy_impl_job_run_at(job, to, from, first, last);
+    const int64_t turn = batch->count * parts * HY_IMPL_SLICE_BYTES;
+    const int64_t own = batch->count > 1 && batch->bytes >= 2 * turn ? batch->bytes / turn : 1, slices = own * parts;
+    for (int64_t slice = part * own; slice < (part + 1) * own; ++slice) {
+        for (int64_t k = 0; k < batch->count; ++k) {
+            const hy_impl_move *move = &batch->moves[k];
+            const int64_t items = move->job.items;
+            if (slices > 1 && !move->job.serial && items * move->job.unit >= slices * HY_IMPL_SLIVER_BYTES) {
+                const int64_t step = hy_impl_round_up(hy_impl_ceil_div(items, slices), move->job.unit <= 64 ? 8 : 1);
+                hy_impl_move_run(batch, move, slice * step, hy_impl_min((slice + 1) * step, items));
+            } else if (slices == 1 || slice == k * slices / batch->count) {
+                hy_impl_move_run(batch, move, 0, items);
+            }
+        }
     }
     if (batch->stores == HY_STORES_STREAMING)
         hy_impl_stream_fence();
@@ -156,17 +163,15 @@ static inline hy_status hy_impl_work_launch(hy_impl_lane *lane, const hy_impl_wo
     return HY_OK;
 }
 
-/* By every thread in begin, for work of one stage. On a device the first one in launches it all. */
-static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew, int first,
-                                      int threads, const hy_impl_work *work, char *const *buffers, hy_stores stores) {
-    if (threads == 1 && !first)
-        return;
+/* By each packer in begin, for work of one stage. A device has one packer. */
+static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew,
+                                      const hy_impl_work *work, char *const *buffers, hy_stores stores) {
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, stores);
     hy_impl_range_push(&object->voice, "halyard:pack");
     if (lane->device)
         (void)hy_impl_object_fail(object, hy_impl_work_launch(lane, work, buffers));
     else
-        hy_impl_crew_share(crew, first, threads, hy_impl_batch_run, &batch);
+        hy_impl_crew_share(crew, object->packers, hy_impl_batch_run, &batch);
     hy_impl_range_pop(&object->voice);
 }
 
@@ -176,8 +181,8 @@ static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *l
     if (lane->device)
         return hy_impl_work_launch(lane, work, buffers);
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, HY_STORES_PLAIN);
-    if (threads == 1) {
-        hy_impl_batch_run(&batch, 0, 1);
+    if (work->moves.count > 0 && work->moves.at[work->moves.count - 1].stage == 0) {
+        hy_impl_crew_run(object, crew, threads, hy_impl_batch_run, &batch);
         return HY_OK;
     }
     for (int64_t first = 0; first < work->moves.count; first += batch.count) {
@@ -186,7 +191,7 @@ static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *l
         for (; first + batch.count < work->moves.count && batch.moves[batch.count].stage == batch.moves->stage;
              ++batch.count)
             batch.bytes += batch.moves[batch.count].job.items * batch.moves[batch.count].job.unit;
-        const int parts = batch.bytes == work->bytes ? threads : hy_impl_crew_parts(object, crew, batch.bytes);
+        const int parts = hy_impl_crew_parts(object, crew, batch.bytes);
         hy_impl_crew_run(object, crew, (int)hy_impl_min(parts, threads), hy_impl_batch_run, &batch);
     }
     return HY_OK;

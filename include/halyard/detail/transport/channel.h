@@ -77,6 +77,7 @@ typedef struct hy_impl_port {
     hy_impl_object *object;
     hy_impl_lane lane;
     hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
+    void *copied;           /* an event of that device */
     hy_survey survey;
     const char *why_no_mailbox;
     int64_t chunk_bytes;

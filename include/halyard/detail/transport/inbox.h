@@ -318,8 +318,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_bring_over(hy_impl_port *port
     if (box->place == HY_IMPL_HOST_ARENA)
         memcpy(box->wire, arena, (size_t)shape->bytes);
     else if (shape->bytes > 0)
-        HY_IMPL_TRY(
-            hy_impl_copy_now(port->lane.voice, port->device, box->wire, arena, shape->bytes, port->device->stream));
+        HY_IMPL_TRY(hy_impl_copy_and_wait(port->lane.voice, port->device, box->wire, arena, shape->bytes,
+                                          port->device->stream, &port->copied));
     return hy_impl_parts_copy(port, box->read, box->wire, shape->parts, shape->part_count);
 }
 
