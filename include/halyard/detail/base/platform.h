@@ -30,8 +30,15 @@
 #else
 #define HY_IMPL_FORCE_INLINE
 #endif
-/* For set-up and error paths: they are compiled for size, which keeps the user's build short. */
-#define HY_IMPL_COLD __attribute__((cold))
+/* For set-up and rare paths: less optimisation keeps the user's build short, and them out of the hot loops. It is not
+ * the attribute `cold`, which would make compilers take all of the user's code after a set-up call for cold too. */
+#if defined(__clang__)
+#define HY_IMPL_COLD __attribute__((noinline))
+#elif defined(__OPTIMIZE__)
+#define HY_IMPL_COLD __attribute__((optimize("O1")))
+#else
+#define HY_IMPL_COLD
+#endif
 #define HY_IMPL_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* Keeps words that different cores write out of each other's cache lines, and out of the adjacent-line prefetch. */
