@@ -2,6 +2,8 @@
 
 # HALYARD_LAUNCH is a script that starts MPI programs, `launch RANKS PROGRAM [ARGS]`; see launch.in.
 set(HALYARD_LAUNCH ${PROJECT_BINARY_DIR}/launch)
+execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpiexec_version ERROR_QUIET)
+string(REGEX MATCH "(OpenRTE|Open MPI). 4" open_mpi_4 "${mpiexec_version}")
 configure_file(${CMAKE_CURRENT_LIST_DIR}/launch.in ${HALYARD_LAUNCH} @ONLY)
 
 if(HALYARD_BUILD_TESTS)
