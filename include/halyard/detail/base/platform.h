@@ -82,6 +82,11 @@ static inline int64_t hy_impl_round_up(int64_t a, int64_t step) {
     return hy_impl_ceil_div(a, step) * step;
 }
 
+/* Rounded down, of a positive number. */
+static inline int hy_impl_log2(int64_t a) {
+    return 63 - __builtin_clzll((unsigned long long)a);
+}
+
 /* Where share `part` of `parts` nearly equal shares of `total` starts. */
 static inline int64_t hy_impl_share_start(int64_t total, int64_t part, int64_t parts) {
     return total / parts * part + hy_impl_min(part, total % parts);

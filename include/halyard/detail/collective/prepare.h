@@ -92,7 +92,7 @@ static inline void hy_impl_phases_list(hy_collective *coll, hy_status status) {
 static inline uint64_t hy_impl_ccl_novelty(const hy_collective *coll) {
     const hy_impl_face *face = &coll->faces[coll->operation.kind == HY_ALLGATHER];
     const int64_t bytes = coll->operation.kind == HY_ALLTOALL && face->counted ? 0 : face->bytes;
-    return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << (63 - __builtin_clzll((unsigned long long)bytes + 1));
+    return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
 }
 
 static inline hy_status hy_impl_collective_open_lanes(hy_collective *coll) {

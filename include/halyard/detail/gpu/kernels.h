@@ -90,9 +90,9 @@ __global__ static void __launch_bounds__(HY_IMPL_BLOCK_THREADS)
     const hy_impl_job *job = table ? table : list.at;
     const int64_t block = static_cast<int64_t>(blockIdx.x);
     while (count > 1) {
-        const int half = count / 2, upper = job[half].first_block <= block;
-        job += upper ? half : 0;
-        count = upper ? count - half : half;
+        const int middle = count / 2, upper = job[middle].first_block <= block;
+        job += upper ? middle : 0;
+        count = upper ? count - middle : middle;
     }
     __shared__ hy_impl_job own;
     const unsigned thread = threadIdx.x;
@@ -117,13 +117,32 @@ __device__ static inline void hy_impl_add_word(int64_t *word, int64_t value) {
         atomicAdd(reinterpret_cast<unsigned long long *>(word), static_cast<unsigned long long>(value));
 }
 
-__device__ static inline void hy_impl_add_digits(int64_t *words, hy_impl_int128 value, int bin) {
-    for (int k = 0; value != 0 && k < 5; ++k)
-        hy_impl_add_word(&words[bin / 4 + k], hy_impl_exact_digit(value, bin, k));
+/* Every thread of the warp calls this, with the same bin; one of them adds for all. */
+__device__ static inline void hy_impl_add_warp_digits(int64_t *words, hy_impl_int128 value, int bin) {
+    for (int k = 0; k < 5; ++k) {
+        long long digit = hy_impl_exact_digit(value, bin, k);
+        for (int distance = warpSize / 2; distance > 0; distance /= 2) {
+#ifdef __HIP__
+            digit += __shfl_xor(digit, distance);
+#else
+            digit += __shfl_xor_sync(~0U, digit, distance);
+#endif
+        }
+        if (threadIdx.x % warpSize == 0)
+            hy_impl_add_word(&words[bin / 4 + k], digit);
+    }
 }
 
-/* A thread keeps this many neighbouring bins in registers, around its first term; other terms go to the block's words.
- */
+__device__ static inline void hy_impl_load_term(const hy_impl_terms &terms, int64_t item, uint64_t *x, uint64_t *y) {
+    const int64_t point = terms.components > 1 ? item / terms.components : item;
+    const int64_t c = terms.components > 1 ? item - point * terms.components : 0;
+    *x = *reinterpret_cast<const uint64_t *>(terms.x + point * terms.x_stride + c * terms.x_component_stride);
+    *y = terms.y ? *reinterpret_cast<const uint64_t *>(terms.y + point * terms.y_stride + c * terms.y_component_stride)
+                 : HY_IMPL_ONE_BITS;
+}
+
+/* Threads keep this many neighbouring bins in registers, around the largest of their block's first terms; other terms
+ * go straight to the block's words. */
 #define HY_IMPL_WINDOW_BINS 6
 #define HY_IMPL_EXACT_BLOCKS 1024
 /* The most terms of one launch: with them, neither a bin nor a block's words can overflow. */
@@ -134,40 +153,44 @@ template <int Threads>
 __global__ static void __launch_bounds__(Threads)
     hy_impl_exact_kernel(const hy_impl_terms terms, int64_t first, int64_t last, int64_t *total) {
     __shared__ int64_t words[HY_IMPL_EXACT_WORDS];
+    __shared__ int top;
     const int thread = static_cast<int>(threadIdx.x);
+    const int64_t step = static_cast<int64_t>(gridDim.x) * Threads;
+    int64_t item = first + static_cast<int64_t>(blockIdx.x) * Threads + thread;
+    uint64_t next_x = 0, next_y = 0;
+    int bin = 0;
+    if (item < last)
+        hy_impl_load_term(terms, item, &next_x, &next_y);
     if (thread < HY_IMPL_EXACT_WORDS)
         words[thread] = 0;
+    if (thread == 0)
+        top = HY_IMPL_WINDOW_BINS - 2;
+    __syncthreads();
+    if (hy_impl_exact_product(next_x, next_y, &bin) != 0)
+        atomicMax(&top, bin < HY_IMPL_EXACT_BINS - 2 ? bin : HY_IMPL_EXACT_BINS - 2);
     __syncthreads();
 
     hy_impl_int128 window[HY_IMPL_WINDOW_BINS] = {};
-    int base = -1;
-    const int64_t step = static_cast<int64_t>(gridDim.x) * Threads;
-    for (int64_t item = first + static_cast<int64_t>(blockIdx.x) * Threads + thread; item < last; item += step) {
-        const int64_t point = terms.components > 1 ? item / terms.components : item,
-                      c = item - point * terms.components;
-        const uint64_t x =
-            *reinterpret_cast<const uint64_t *>(terms.x + point * terms.x_stride + c * terms.x_component_stride);
-        const uint64_t y =
-            terms.y
-                ? *reinterpret_cast<const uint64_t *>(terms.y + point * terms.y_stride + c * terms.y_component_stride)
-                : HY_IMPL_ONE_BITS;
+    const int base = top - (HY_IMPL_WINDOW_BINS - 2);
+    for (; item < last; item += step) {
+        const uint64_t x = next_x, y = next_y;
+        if (item + step < last)
+            hy_impl_load_term(terms, item + step, &next_x, &next_y);
         if (!hy_impl_exact_finite(x) || !hy_impl_exact_finite(y)) {
             hy_impl_add_word(&words[hy_impl_exact_special(x, y)], 1);
             continue;
         }
-        int bin = 0;
         const hy_impl_int128 product = hy_impl_exact_product(x, y, &bin);
-        if (base < 0 && product != 0)
-            base = static_cast<int>(hy_impl_min(hy_impl_max(bin - 3, 0), HY_IMPL_EXACT_BINS - HY_IMPL_WINDOW_BINS));
 #pragma unroll
         for (int k = 0; k < HY_IMPL_WINDOW_BINS; ++k)
-            window[k] += bin == base + k ? product : 0;
-        if (bin < base || bin >= base + HY_IMPL_WINDOW_BINS)
-            hy_impl_add_digits(words, product, bin);
+            if (bin == base + k)
+                window[k] += product;
+        for (int k = 0; (bin < base || bin >= base + HY_IMPL_WINDOW_BINS) && product != 0 && k < 5; ++k)
+            hy_impl_add_word(&words[bin / 4 + k], hy_impl_exact_digit(product, bin, k));
     }
 #pragma unroll
     for (int k = 0; k < HY_IMPL_WINDOW_BINS; ++k)
-        hy_impl_add_digits(words, window[k], base + k);
+        hy_impl_add_warp_digits(words, window[k], base + k);
     __syncthreads();
 
     /* One step of carrying keeps the total's words small. */

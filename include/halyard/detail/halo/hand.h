@@ -170,7 +170,7 @@ static inline hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out
     const hy_impl_part *parts = self ? halo->hand.legs.at[peer].messages[HY_IMPL_OUT].parts : box->parts.at;
     const hy_impl_part *part = &parts[end->by_link[link] - end->by_peer[peer]];
     out->data = (self ? halo->self_buffer : box->read) + part->offset;
-    out->capacity = out->count = part->bytes / out->point_bytes;
+    out->capacity = out->count = part->bytes / hy_impl_max(out->point_bytes, 1);
     return HY_OK;
 }
 

@@ -72,7 +72,7 @@ static inline void hy_impl_halo_choose_way(hy_halo *halo, const hy_impl_plan *pl
     }
     if (!hy_impl_choices_any(&choices))
         return;
-    const int64_t size = hy_impl_min(63 - __builtin_clzll((unsigned long long)(plan->bytes / 1024 + 1)), 23);
+    const int64_t size = hy_impl_min(hy_impl_log2(plan->bytes / 1024 + 1), 23);
     hy_impl_tuner *tuner = &halo->tuners[on_device][size];
     halo->tuner = hy_impl_tuner_choose(tuner, &choices, call->crew.width, &halo->way) ? tuner : NULL;
     object->stats.tuned = tuner->won;

@@ -24,13 +24,16 @@ static inline hy_status hy_impl_halo_send(hy_halo *halo, hy_status verdict, int 
 static inline hy_status hy_impl_halo_post(hy_halo *halo, hy_status verdict) {
     HY_IMPL_TRY(hy_impl_halo_send(halo, verdict, 0));
     /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
-    if (halo->object.needs_mpi)
+    if (halo->object.needs_mpi) {
         HY_IMPL_TRY(hy_impl_lane_sync(&halo->port.lane));
+        /* Sends go first: posting a receive may copy a whole message, and the peer could be copying ours meanwhile. */
+        HY_IMPL_TRY(hy_impl_halo_send(halo, verdict, 1));
+    }
     for (int k = 0; k < halo->peer_count; ++k)
         if (halo->peers[k].in.channel.active)
             HY_IMPL_TRY(hy_impl_inbox_expect(&halo->port, &halo->peers[k].in, hy_impl_halo_message(halo, k, HY_IMPL_IN),
                                              verdict));
-    return halo->object.needs_mpi ? hy_impl_halo_send(halo, verdict, 1) : HY_OK;
+    return HY_OK;
 }
 
 static inline hy_status hy_impl_halo_issue(hy_impl_object *object) {

@@ -7,7 +7,7 @@
 #define HALYARD_DETAIL_MEMORY_BACKEND_H
 
 #include "copy.h"
-#include "exact.h"
+#include "exact_host.h"
 
 /* The most jobs that `launch` takes by value. */
 #define HY_IMPL_BATCH_JOBS 12

@@ -152,15 +152,20 @@ static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *f
     }
 }
 
+HY_IMPL_FORCE_INLINE static inline void hy_impl_job_copy_row(const hy_impl_job *job, char *to, char *from,
+                                                             int64_t first, int64_t last) {
+    const hy_impl_row to_row = hy_impl_row_of(&job->to, to, first);
+    const hy_impl_row from_row = hy_impl_row_of(&job->from, from, first);
+    hy_impl_copy_row(&to_row, &from_row, last - first, job->unit);
+}
+
 static inline void hy_impl_job_row(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
     if (job->op != HY_REPLACE) {
         hy_impl_combine_row(job, to, from, first, last);
     } else if (job->runs) {
         hy_impl_copy_runs(job, to, from, first, last);
     } else {
-        const hy_impl_row to_row = hy_impl_row_of(&job->to, to, first);
-        const hy_impl_row from_row = hy_impl_row_of(&job->from, from, first);
-        hy_impl_copy_row(&to_row, &from_row, last - first, job->unit);
+        hy_impl_job_copy_row(job, to, from, first, last);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Exact sums of doubles and of their products. All of it is integer arithmetic, which no compiler flag can change.
+/* Exact sums of doubles and of their products. This is integer arithmetic, which no compiler flag can change.
  *
  * A sum is a fixed-point number in words of 32 bits, each kept in 64 so that carries can wait. Bit 0 weighs 2^-2148,
  * the least product. Sums are added word by word, in any order. */
@@ -75,42 +75,9 @@ HY_IMPL_ANYWHERE static inline void hy_impl_exact_carry(int64_t *words) {
     }
 }
 
-static inline void hy_impl_exact_batch(const char *x, int64_t x_stride, const char *y, int64_t y_stride, int64_t count,
-                                       int64_t *words) {
-    hy_impl_int128 bins[HY_IMPL_EXACT_BINS];
-    memset(bins, 0, sizeof bins);
-    for (; count > 0; --count, x += x_stride, y += y_stride) {
-        uint64_t a = 0, b = 0;
-        int bin = 0;
-        memcpy(&a, x, sizeof a);
-        memcpy(&b, y, sizeof b);
-        if (__builtin_expect(hy_impl_exact_finite(a) && hy_impl_exact_finite(b), 1)) {
-            const hy_impl_int128 product = hy_impl_exact_product(a, b, &bin);
-            bins[bin] += product;
-        } else {
-            ++words[hy_impl_exact_special(a, b)];
-        }
-    }
-    for (int bin = 0; bin < HY_IMPL_EXACT_BINS; ++bin)
-        for (int k = 0; bins[bin] != 0 && k < 5; ++k)
-            words[bin / 4 + k] += hy_impl_exact_digit(bins[bin], bin, k);
-    hy_impl_exact_carry(words);
-}
-
-/* Adds items [first, last) on the host, a component at a time. */
-static inline void hy_impl_exact_add(const hy_impl_terms *terms, int64_t first, int64_t last, int64_t *words) {
-    const uint64_t one = HY_IMPL_ONE_BITS;
-    const int64_t components = terms->components;
-    for (int64_t c = 0; c < components; ++c) {
-        const int64_t stop = hy_impl_ceil_div(last - c, components);
-        for (int64_t point = hy_impl_ceil_div(first - c, components); point < stop; point += HY_IMPL_EXACT_BATCH) {
-            const char *x = terms->x + point * terms->x_stride + c * terms->x_component_stride;
-            const char *y =
-                terms->y ? terms->y + point * terms->y_stride + c * terms->y_component_stride : (const char *)&one;
-            hy_impl_exact_batch(x, terms->x_stride, y, terms->y ? terms->y_stride : 0,
-                                hy_impl_min(HY_IMPL_EXACT_BATCH, stop - point), words);
-        }
-    }
+static inline void hy_impl_exact_deposit(int64_t *words, hy_impl_int128 value, int bin) {
+    for (int k = 0; value != 0 && k < 5; ++k)
+        words[bin / 4 + k] += hy_impl_exact_digit(value, bin, k);
 }
 
 static inline uint64_t hy_impl_exact_bit(const int64_t *words, int bit) {
@@ -136,7 +103,7 @@ static inline uint64_t hy_impl_exact_round(int64_t *words) {
         --top;
     if (words[top] == 0)
         return 0;
-    const int highest = 32 * top + 63 - __builtin_clzll((unsigned long long)words[top]);
+    const int highest = 32 * top + hy_impl_log2(words[top]);
     const int lowest = (int)hy_impl_max(highest - 52, least_place);
     if (lowest - least_place >= 0x7fe)
         return sign | infinity;
@@ -144,11 +111,11 @@ static inline uint64_t hy_impl_exact_round(int64_t *words) {
     uint64_t mantissa = 0;
     for (int bit = highest; bit >= lowest; --bit)
         mantissa = mantissa << 1 | hy_impl_exact_bit(words, bit);
-    const int half = lowest - 1;
-    int64_t below = words[half / 32] & (((int64_t)1 << half % 32) - 1);
-    for (int k = 0; k < half / 32; ++k)
+    const int guard = lowest - 1;
+    int64_t below = words[guard / 32] & (((int64_t)1 << guard % 32) - 1);
+    for (int k = 0; k < guard / 32; ++k)
         below |= words[k];
-    mantissa += hy_impl_exact_bit(words, half) & ((below != 0) | (mantissa & 1));
+    mantissa += hy_impl_exact_bit(words, guard) & ((below != 0) | (mantissa & 1));
     /* The mantissa's leading bit, and any carry from rounding, add themselves to the exponent. */
     return sign | (((uint64_t)(lowest - least_place) << 52) + mantissa);
 }

@@ -97,12 +97,29 @@ static inline int hy_impl_side_dense(const hy_impl_job *job, const hy_impl_side 
     return !side->index;
 }
 
+/* Whether the job is one block of memory on both sides. */
+static inline int hy_impl_job_flat(const hy_impl_job *job) {
+    return job->dims == 1 && hy_impl_side_dense(job, &job->from) && hy_impl_side_dense(job, &job->to);
+}
+
+/* Appends `next` to a flat copy that it continues on both sides; returns whether it did. */
+static inline int hy_impl_job_extend(hy_impl_job *job, const hy_impl_job *next) {
+    const int64_t bytes = job->items * job->unit;
+    if (job->op != HY_REPLACE || next->op != HY_REPLACE || job->unit != next->unit || !hy_impl_job_flat(job) ||
+        !hy_impl_job_flat(next) || next->to.base != hy_impl_offset(job->to.base, bytes) ||
+        next->from.base != hy_impl_offset(job->from.base, bytes))
+        return 0;
+    job->n[0] = job->items += next->items;
+    job->to.stride[0] = job->from.stride[0] = job->unit;
+    return 1;
+}
+
 /* Chooses the job's word, and returns how many blocks of the kernel it takes. */
 static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
     if (job->op == HY_REPLACE) {
-        const int flat = job->dims == 1 && hy_impl_side_dense(job, &job->from) && hy_impl_side_dense(job, &job->to);
+
         const uint64_t bases = (uintptr_t)job->from.base | (uintptr_t)job->to.base;
-        if (flat && (bases | (uint64_t)(job->unit * job->items)) % 16 == 0) {
+        if (hy_impl_job_flat(job) && (bases | (uint64_t)(job->unit * job->items)) % 16 == 0) {
             job->items = job->n[0] = job->unit * job->items / 16;
             job->unit = job->from.stride[0] = job->to.stride[0] = 16;
         }

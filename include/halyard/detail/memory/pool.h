@@ -48,7 +48,7 @@ struct hy_space {
 /* Rounds *bytes up to a block's size, and numbers that size. */
 static inline int hy_impl_block_size(int64_t *bytes) {
     const int64_t wanted = hy_impl_max(*bytes, HY_IMPL_ALIGNMENT);
-    const int shift = (int)hy_impl_max(61 - __builtin_clzll((unsigned long long)wanted - 1), 8);
+    const int shift = (int)hy_impl_max(hy_impl_log2(wanted - 1) - 2, 8);
     const int64_t steps = hy_impl_ceil_div(wanted, (int64_t)1 << shift);
     *bytes = steps << shift;
     return 4 * (shift - 8) + (int)steps - 1;

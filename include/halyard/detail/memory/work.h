@@ -26,7 +26,10 @@ static inline void hy_impl_work_clear(hy_impl_work *work) {
 
 static inline hy_status hy_impl_work_add(hy_impl_voice *voice, hy_impl_work *work, const hy_impl_job *job, int buffer,
                                          int packs, int stage) {
-    if (job->items == 0)
+    hy_impl_move *last = work->moves.count > 0 ? &work->moves.at[work->moves.count - 1] : NULL;
+    work->bytes += job->items * job->unit;
+    if (job->items == 0 ||
+        (last && last->buffer == buffer && last->stage == stage && hy_impl_job_extend(&last->job, job)))
         return HY_OK;
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, work->moves, work->moves.count + 1));
     hy_impl_move *move = &work->moves.at[work->moves.count++];
@@ -35,7 +38,6 @@ static inline hy_status hy_impl_work_add(hy_impl_voice *voice, hy_impl_work *wor
     move->packs = packs;
     move->tiles = packs && job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
     move->stage = stage;
-    work->bytes += job->items * job->unit;
     return HY_OK;
 }
 
@@ -69,12 +71,15 @@ static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, char *con
 /* A job whose slices would be smaller than this is run whole. */
 #define HY_IMPL_SLIVER_BYTES 256
 
-static inline void hy_impl_move_run(const hy_impl_batch *batch, const hy_impl_move *move, int64_t first, int64_t last) {
+HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *batch, const hy_impl_move *move,
+                                                         int64_t first, int64_t last) {
     char *to = NULL, *from = NULL;
     if (first >= last || !hy_impl_move_bases(move, batch->buffers, &to, &from))
         return;
     if (move->tiles && batch->stores > HY_STORES_PLAIN)
         hy_impl_job_run_tiled(&move->job, to, from, first, last, batch->stores);
+    else if (move->job.dims == 1 && move->job.op == HY_REPLACE && !move->job.runs)
+        hy_impl_job_copy_row(&move->job, to, from, first, last);
     else
         hy_impl_job_run_at(&move->job, to, from, first, last);
 }
@@ -83,18 +88,22 @@ static inline void hy_impl_move_run(const hy_impl_batch *batch, const hy_impl_mo
  * a static schedule has left the points in its cache. */
 static inline void hy_impl_batch_run(void *work, int part, int parts) {
     const hy_impl_batch *batch = (const hy_impl_batch *)work;
+    if (parts == 1 && batch->bytes < HY_IMPL_SLICE_BYTES && batch->stores != HY_STORES_STREAMING) {
+        for (int64_t k = 0; k < batch->count; ++k)
+            hy_impl_move_run(batch, &batch->moves[k], 0, batch->moves[k].job.items);
+        return;
+    }
     const int64_t turn = batch->count * parts * HY_IMPL_SLICE_BYTES;
     const int64_t own = batch->count > 1 && batch->bytes >= 2 * turn ? batch->bytes / turn : 1, slices = own * parts;
     for (int64_t slice = part * own; slice < (part + 1) * own; ++slice) {
         for (int64_t k = 0; k < batch->count; ++k) {
             const hy_impl_move *move = &batch->moves[k];
             const int64_t items = move->job.items;
-            if (slices > 1 && !move->job.serial && items * move->job.unit >= slices * HY_IMPL_SLIVER_BYTES) {
-                const int64_t step = hy_impl_round_up(hy_impl_ceil_div(items, slices), move->job.unit <= 64 ? 8 : 1);
-                hy_impl_move_run(batch, move, slice * step, hy_impl_min((slice + 1) * step, items));
-            } else if (slices == 1 || slice == k * slices / batch->count) {
-                hy_impl_move_run(batch, move, 0, items);
-            }
+            const int whole = move->job.serial || items * move->job.unit < slices * HY_IMPL_SLIVER_BYTES;
+            const int64_t step =
+                whole ? items : hy_impl_round_up(hy_impl_ceil_div(items, slices), move->job.unit <= 64 ? 8 : 1);
+            const int64_t first = !whole ? slice * step : slice == k * slices / batch->count ? 0 : items;
+            hy_impl_move_run(batch, move, first, hy_impl_min(first + step, items));
         }
     }
     if (batch->stores == HY_STORES_STREAMING)
