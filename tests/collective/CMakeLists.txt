@@ -1,0 +1,46 @@
+halyard_add_library(hytest_collective LIBRARIES hytest_support
+    SOURCES support/cases.cpp support/exact_oracle.cpp support/fake_ccl.cpp support/fast_math.c support/rig.cpp
+            support/round.cpp)
+target_include_directories(hytest_collective PUBLIC support)
+target_compile_options(hytest_collective PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+set_source_files_properties(support/fast_math.c PROPERTIES COMPILE_OPTIONS "-O2;-ffast-math")
+
+halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
+    SOURCES backends.cpp deadlines.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp lifetime.cpp mismatch.cpp
+            misuse.cpp operations.cpp order.cpp partials.cpp)
+
+# Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
+function(add_collective_test name ranks level filter)
+    halyard_add_mpi_test(collective.${name} COMMAND test-collective "${filter}" RANKS ${ranks} TIMEOUT 600
+                         ENVIRONMENT HYTEST_THREADS=${level} HYTEST_SEED=${ranks} ${ARGN})
+endfunction()
+add_collective_test(single 1 single "~[long]~[peers]")
+add_collective_test(multiple 2 multiple "~[long]")
+add_collective_test(funneled 3 funneled "~[long]")
+add_collective_test(serialized 4 serialized "~[long]~[faults]~[misuse]")
+add_collective_test(first-call 2 multiple "[first]")
+add_collective_test(thread-limit 2 funneled "[limit]" OMP_THREAD_LIMIT=3)
+
+# Ranks that share a GPU take turns on it, and NCCL takes seconds to connect them; so each entry runs a few cases.
+function(add_device_test name filter way)
+    halyard_add_mpi_test(collective.device.${name} COMMAND test-collective "${filter}" RANKS ${ARGN} LABELS device
+                         TIMEOUT 300 ENVIRONMENT HYTEST_DEVICE=real HYTEST_WAY=${way})
+endfunction()
+add_device_test(alone "[gpu]~[peers]" "" 1)
+add_device_test(first-call "[first]" "" 2)
+add_device_test(shared-gpu "[sharing]" "" 2 4)
+foreach(group operations types sizes spaces fusion lent order exact mismatch misuse property lifetime)
+    add_device_test(staged.${group} "[gpu][${group}]" "staged on a node" 2)
+    add_device_test(nccl.${group} "[gpu][${group}]" NCCL 2)
+endforeach()
+foreach(group core types fusion)
+    add_device_test(mpi.${group} "[gpu][${group}]" MPI 2)
+endforeach()
+add_device_test(staged.core "[core]" staged 4)
+add_device_test(mpi.core "[core]" GPU-aware 4)
+add_device_test(nccl.core "[core]" NCCL 4)
+add_device_test(nccl.cache "[cache]" NCCL 2 4)
+
+halyard_add_mpi_test(collective.thorough COMMAND test-collective "~[long]" RANKS 2 3 5 LABELS long TIMEOUT 7200
+                     ENVIRONMENT HYTEST_LONG=1)
+halyard_add_mpi_test(collective.huge COMMAND test-collective "[huge]" RANKS 2 LABELS long TIMEOUT 1800)

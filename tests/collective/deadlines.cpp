@@ -1,0 +1,91 @@
+// Waits that last too long. Only rank 0 is impatient, and the others come once it has said so.
+#include "catch.hpp"
+#include "rig.hpp"
+
+using namespace hytest;
+
+namespace {
+
+hy_options impatient(double warn_seconds, double deadline_seconds) {
+    hy_options options{};
+    options.name = "residual";
+    options.warn_seconds = rank() == 0 ? warn_seconds : -1;
+    options.deadline_seconds = rank() == 0 ? deadline_seconds : 0;
+    return options;
+}
+
+// Keeps the first warning about a round, and only then lets the other ranks go.
+void release_on_warning(hy_status /*status*/, const char *message, void *user) {
+    std::string &heard = *static_cast<std::string *>(user);
+    if (heard.empty() && mentions(message, "in round")) {
+        heard = message;
+        barrier();
+    }
+}
+
+} // namespace
+
+TEST_CASE("a long wait names the collective, the round and whom it waits for, and goes on", "[peers][deadlines]") {
+    for (const Way &way : ways({way::shared, way::mpi, way::staged_shared})) {
+        std::string heard;
+        Rig rig(way);
+        hy_options options = impatient(0.02, 0);
+        options.on_message = release_on_warning;
+        options.on_message_user = &heard;
+        hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
+        Round round = rig.round(Case());
+        if (rank() != 0)
+            barrier();
+        REQUIRE_OK(round.exchange(coll));
+        REQUIRE(round.differences() == "");
+        if (rank() == 0)
+            REQUIRE_MENTIONS(heard, "rank 0", "residual", "round 1",
+                             way.one_node() ? "rank " + std::to_string(ranks() - 1) : "other ranks");
+    }
+}
+
+TEST_CASE("at the deadline every thread returns, late data is not written, and the collective can be destroyed",
+          "[peers][deadlines][threads]") {
+    for (const Way &way : ways({way::shared, way::mpi_deadline})) {
+        for (const bool phased : {false, true}) {
+            Rig rig(way);
+            rig.ctx.may_leak = true; // MPI cannot give a collective up, so it may keep the buffers
+            hy_collective *coll = rig.add(MPI_COMM_WORLD, impatient(-1, 0.25));
+            Round round = rig.round(Case());
+            const auto run = [&](hy_team team) {
+                if (!phased)
+                    return round.exchange(coll, team);
+                must(round.begin(coll, team), "hy_collective_begin");
+                return lib.collective_end(coll, team);
+            };
+            if (rank() == 0) {
+                Barrier together(3);
+                const hy_status status = on_team(3, [&](hy_team team) {
+                    together.wait();
+                    return run(team);
+                });
+                REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_TIMEOUT, "residual", "deadline", "round 1");
+            }
+            barrier();
+            if (rank() != 0)
+                REQUIRE_OK(run(hy_solo()));
+            barrier();
+            if (rank() == 0)
+                REQUIRE_REFUSED(rig.ctx.messages, round.exchange(coll), HY_ERR_TIMEOUT, "destroy");
+            rig.drop(coll);
+            REQUIRE((rank() == 0 ? round.changes() : round.differences()) == "");
+            REQUIRE(rig.run(Case()) == "");
+        }
+    }
+}
+
+TEST_CASE("a thread that never gives its partial is named at the deadline", "[deadlines][threads]") {
+    Rig rig(way::shared);
+    hy_options options{};
+    options.deadline_seconds = 0.05;
+    hy_collective *coll = rig.add(MPI_COMM_SELF, options);
+    double value = 3;
+    REQUIRE_REFUSED(rig.ctx.messages, lib.allreduce_partials(coll, hy_team_of(0, 2), &value, &value, 1, HY_F64, HY_SUM),
+                    HY_ERR_TIMEOUT, "thread 1");
+    REQUIRE(value == 3);
+}

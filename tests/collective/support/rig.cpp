@@ -1,0 +1,215 @@
+#include "rig.hpp"
+
+#include "fake_ccl.hpp"
+
+#if defined(HALYARD_HAVE_NCCL)
+#include <halyard/nccl.h>
+#elif defined(HALYARD_HAVE_RCCL)
+#include <halyard/rccl.h>
+#endif
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace hytest {
+namespace {
+
+#if defined(HALYARD_HAVE_NCCL) || defined(HALYARD_HAVE_RCCL)
+constexpr bool have_real_nccl = true;
+#else
+constexpr bool have_real_nccl = false;
+#endif
+
+bool can_run(const Way &way) {
+    const char *wanted = std::getenv("HYTEST_WAY");
+    if (wanted != nullptr && std::string(way.name).find(wanted) == std::string::npos)
+        return false;
+    if (way.ranks_per_node >= ranks() || (way.shared_memory == HY_OFF && ranks() == 1))
+        return false;
+    if (!real_device())
+        return true;
+    return way.memory != HY_MEMORY_HOST && (!way.nccl || (have_real_nccl && way.ranks_per_node == 0));
+}
+
+// NCCL refuses ranks that share a GPU unless it takes them for different hosts, which then talk over loopback.
+void pose_as_own_host() {
+    const std::string host = "halyard-test-" + std::to_string(rank());
+    if (setenv("NCCL_HOSTID", host.c_str(), 1) != 0 || setenv("NCCL_SOCKET_IFNAME", "lo", 1) != 0 ||
+        setenv("NCCL_IB_DISABLE", "1", 1) != 0)
+        die("cannot set NCCL's variables");
+}
+
+hy_options options_for(const Way &way, hy_options options) {
+    if (way.nccl && real_device())
+        pose_as_own_host();
+    options.shared_memory = way.shared_memory;
+    options.ranks_per_node = way.ranks_per_node;
+    if (way.patient && options.deadline_seconds == 0)
+        options.deadline_seconds = -1;
+    if (way.aware == mpi::aware_none)
+        options.gpu_aware = HY_OFF;
+    return options;
+}
+
+bool nccl_has(const Case &shape) {
+    if (!shape.reduces())
+        return true;
+    switch (shape.type) {
+    case HY_F32:
+    case HY_F64: return shape.op == HY_SUM || shape.op == HY_PROD;
+    case HY_C32:
+    case HY_C64: return shape.op == HY_SUM;
+    case HY_I16:
+    case HY_U16:
+    case HY_I64_LOC:
+    case HY_F64_LOC: return false;
+    default: return shape.op != HY_LAND && shape.op != HY_LOR;
+    }
+}
+
+hy_answer probed_answer(const hy_survey &survey, hy_kind kind) {
+    switch (kind) {
+    case HY_ALLREDUCE: return survey.allreduce;
+    case HY_ALLGATHER: return survey.allgather;
+    case HY_BROADCAST: return survey.broadcast;
+    case HY_ALLTOALL: return survey.off_node;
+    default: return survey.reduce;
+    }
+}
+
+} // namespace
+
+std::vector<Way> ways(const std::vector<Way> &choice) {
+    std::vector<Way> found;
+    std::copy_if(choice.begin(), choice.end(), std::back_inserter(found), can_run);
+    return found;
+}
+
+std::vector<Way> host_ways() {
+    return ways({way::shared, way::nodes, way::mpi, way::mpi_deadline});
+}
+
+std::vector<Way> device_ways() {
+    return ways({way::staged_shared, way::staged_nodes, way::staged, way::gpu_mpi, way::nccl, way::nccl_nodes});
+}
+
+std::vector<Way> all_ways() {
+    std::vector<Way> found = host_ways();
+    for (const Way &way : device_ways())
+        found.push_back(way);
+    return found;
+}
+
+void attach_nccl(hy_context *ctx) {
+    const hy_impl_ccl_table table = fake::ccl_table();
+#if defined(HALYARD_HAVE_NCCL)
+    if (real_device())
+        return must(hy_nccl_attach(ctx), "hy_nccl_attach");
+#elif defined(HALYARD_HAVE_RCCL)
+    if (real_device())
+        return must(hy_rccl_attach(ctx), "hy_rccl_attach");
+#endif
+    if (!real_device())
+        must(hy_impl_ccl_attach(ctx, &table), "attaching the fake NCCL");
+}
+
+Rig::Rig(const Way &chosen, const hy_options &options)
+    : pretend_(chosen.aware), way(chosen), ctx(options_for(chosen, options)), place(ctx.place(chosen.memory)) {
+    set_variant(way.name);
+    if (way.nccl)
+        attach_nccl(ctx);
+    coll = add();
+    if (way.aware != mpi::aware_none)
+        must(lib.context_survey(ctx, MPI_COMM_WORLD, &survey_), "hy_context_survey");
+}
+
+Rig::~Rig() {
+    while (!collectives_.empty())
+        drop(collectives_.back());
+}
+
+hy_collective *Rig::add(MPI_Comm comm, const hy_options &options) {
+    collectives_.push_back(nullptr);
+    must(lib.collective_create(ctx, comm, &options, &collectives_.back()), "hy_collective_create");
+    return collectives_.back();
+}
+
+void Rig::drop(hy_collective *which) {
+    collectives_.erase(std::find(collectives_.begin(), collectives_.end(), which));
+    must(lib.collective_destroy(which), "hy_collective_destroy");
+}
+
+std::string Rig::run(const Case &shape, const Place &from, const Place &to) {
+    set_variant(std::string(way.name) + ": " + shape.text());
+    Round next(shape, from, to, ++step);
+    const hy_status status = on_team(shape.threads, [&](hy_team team) {
+        team = team.size == 1 ? hy_solo() : team;
+        if (!shape.phased)
+            return next.exchange(coll, team);
+        must(next.begin(coll, team), "hy_collective_begin");
+        if (team.thread == 0 && (step + rank()) % 3 == 0)
+            test_until_done(coll);
+        return lib.collective_end(coll, team);
+    });
+    return status == HY_OK ? next.differences() : hy_status_name(status);
+}
+
+std::string Rig::run(const Case &shape) {
+    const std::string wrong = run(shape, place, place);
+    return wrong.empty() ? wrong_route(shape) : wrong;
+}
+
+hy_transport Rig::route(hy_collective *which) const {
+    hy_route found{};
+    must(lib.collective_route(which != nullptr ? which : coll, &found), "hy_collective_route");
+    if (found.reason == nullptr || *found.reason == '\0')
+        die("a route has no reason");
+    return found.transport;
+}
+
+// One way where it is promised, and several where Halyard may choose.
+std::vector<hy_transport> Rig::fitting_routes(const Case &shape) const {
+    if (ranks() == 1)
+        return {HY_VIA_SELF};
+    if (way.nccl && nccl_has(shape))
+        return {HY_VIA_NCCL};
+    const hy_transport by_mpi = way.memory == HY_MEMORY_HOST ? HY_VIA_MPI : HY_VIA_STAGED;
+    const hy_transport shared = way.memory == HY_MEMORY_HOST ? HY_VIA_SHARED : HY_VIA_STAGED_SHARED;
+    if (probed_answer(survey_, shape.kind) == HY_YES) {
+        const bool plain = !shape.reduces() || (shape.op == HY_SUM && element_size(shape.type) >= 4);
+        const bool partners = shape.kind != HY_ALLGATHER || survey_.broadcast == HY_YES;
+        return {HY_VIA_GPU_MPI, plain && partners ? HY_VIA_GPU_MPI : by_mpi};
+    }
+    if (way.shared_memory == HY_OFF)
+        return {by_mpi};
+    const bool small = shape.points * shape.components * shape.fields <= 1025;
+    const bool known = shape.counts == Counts::even || (shape.counts == Counts::uneven && shape.kind != HY_ALLTOALL);
+    const bool promised =
+        way.one_node() ? known && (small || !shape.phased) : shape.kind == HY_ALLREDUCE && small && !shape.phased;
+    return {shared, promised ? shared : by_mpi};
+}
+
+std::string Rig::wrong_route(const Case &shape) const {
+    const std::vector<hy_transport> fitting = fitting_routes(shape);
+    if (std::count(fitting.begin(), fitting.end(), route()) > 0)
+        return "";
+    return std::string("went by ") + hy_transport_name(route()) + ", not by " + hy_transport_name(fitting.front());
+}
+
+int64_t collectives_started() {
+    int64_t total = 0;
+    for (const char *name : {"Ibarrier", "Ibcast", "Ireduce", "Iallreduce", "Ireduce_scatter", "Iallgather",
+                             "Iallgatherv", "Ialltoall", "Ialltoallv"})
+        total += mpi::calls().count(name);
+    return total;
+}
+
+void test_until_done(hy_collective *coll) {
+    wait_until([&] {
+        int done = 0;
+        must(lib.collective_test(coll, &done), "hy_collective_test");
+        return done != 0;
+    });
+}
+
+} // namespace hytest

@@ -1,0 +1,94 @@
+// A context and a collective, set up for one back end.
+//
+//     HYTEST_WAY   runs only the ways whose name holds this text
+#ifndef HYTEST_COLLECTIVE_RIG_HPP
+#define HYTEST_COLLECTIVE_RIG_HPP
+
+#include "mpi_watch.hpp"
+#include "round.hpp"
+#include "run.hpp"
+#include "teams.hpp"
+
+namespace hytest {
+
+struct Way {
+    const char *name;
+    hy_memory memory;
+    hy_switch shared_memory;
+    int64_t ranks_per_node;
+    unsigned aware; // the operations in which MPI takes the fake device's memory
+    bool nccl;
+    bool patient = false; // no deadline, so MPI may be given the caller's own arrays
+
+    bool one_node() const { return shared_memory != HY_OFF && (ranks_per_node == 0 || ranks_per_node >= ranks()); }
+};
+
+namespace way {
+constexpr Way shared{"shared memory", HY_MEMORY_HOST, HY_DEFAULT, 0, mpi::aware_none, false};
+constexpr Way nodes{"nodes of two", HY_MEMORY_HOST, HY_DEFAULT, 2, mpi::aware_none, false, true};
+constexpr Way mpi{"plain MPI", HY_MEMORY_HOST, HY_OFF, 0, mpi::aware_none, false, true};
+constexpr Way mpi_deadline{"MPI with a deadline", HY_MEMORY_HOST, HY_OFF, 0, mpi::aware_none, false};
+constexpr Way staged_shared{"staged on a node", HY_MEMORY_DEVICE, HY_DEFAULT, 0, mpi::aware_none, false};
+constexpr Way staged_nodes{"staged across nodes", HY_MEMORY_DEVICE, HY_DEFAULT, 2, mpi::aware_none, false};
+constexpr Way staged{"staged to MPI", HY_MEMORY_DEVICE, HY_OFF, 0, mpi::aware_none, false};
+constexpr Way gpu_mpi{"GPU-aware MPI", HY_MEMORY_DEVICE, HY_OFF, 1, mpi::aware_all, false};
+constexpr Way nccl{"NCCL", HY_MEMORY_DEVICE, HY_DEFAULT, 0, mpi::aware_none, true};
+constexpr Way nccl_nodes{"fake NCCL across nodes", HY_MEMORY_DEVICE, HY_DEFAULT, 2, mpi::aware_none, true};
+} // namespace way
+
+// Those of the choice that can run here and differ from each other. With a real device, only those that use it.
+std::vector<Way> ways(const std::vector<Way> &choice);
+std::vector<Way> all_ways();
+std::vector<Way> host_ways();
+std::vector<Way> device_ways();
+
+// The fake NCCL, or with a real device the real one.
+void attach_nccl(hy_context *ctx);
+
+class Rig {
+    mpi::Pretend pretend_;
+
+public:
+    explicit Rig(const Way &chosen, const hy_options &options = hy_options());
+    Rig(const Rig &) = delete;
+    Rig &operator=(const Rig &) = delete;
+    ~Rig();
+
+    // A further collective, which lasts as long as the rig unless it is dropped.
+    hy_collective *add(MPI_Comm comm = MPI_COMM_WORLD, const hy_options &options = hy_options());
+    void drop(hy_collective *which);
+
+    // The arguments of the next round.
+    Round round(const Case &shape) { return {shape, place, place, ++step}; }
+
+    // Runs a round, and describes a status, a result or a route that is wrong; or returns "".
+    std::string run(const Case &shape);
+    // The same between any places, whatever the route.
+    std::string run(const Case &shape, const Place &from, const Place &to);
+
+    hy_transport route(hy_collective *which = nullptr) const;
+    // A complaint about the way that the latest round took, or "".
+    std::string wrong_route(const Case &shape) const;
+
+    const Way way;
+    Context ctx;
+    Place place;
+    hy_collective *coll = nullptr;
+    int64_t step = 0;
+
+private:
+    std::vector<hy_transport> fitting_routes(const Case &shape) const;
+
+    std::vector<hy_collective *> collectives_;
+    hy_survey survey_{};
+};
+
+// The MPI collectives that this rank has started so far.
+int64_t collectives_started();
+
+// Polls hy_collective_test until it says that end will not wait.
+void test_until_done(hy_collective *coll);
+
+} // namespace hytest
+
+#endif
