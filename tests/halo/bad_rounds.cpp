@@ -5,6 +5,17 @@ using namespace hytest;
 
 namespace {
 
+// Nothing is unpacked in a failed round, but what a good peer sent in place has arrived: a ghost is old or right.
+void allow_arrivals_in_place(Fields &fields) {
+    Array &array = fields.array();
+    const std::vector<unsigned char> old(array.image(), array.image() + array.size());
+    const std::vector<unsigned char> found = fetch(array.place(), array.data(), array.size());
+    fields.expect_exchange();
+    for (size_t at = 0; at < old.size(); at++)
+        if (found[at] == old[at])
+            array.image()[at] = old[at];
+}
+
 // Rank 0 alone passes a spoilt field, and those that receive from it are told.
 void require_field_refused(Rig &rig, hy_halo *halo, Fields &fields, const std::vector<std::string> &words,
                            const std::function<void(hy_field &)> &spoil) {
@@ -19,6 +30,8 @@ void require_field_refused(Rig &rig, hy_halo *halo, Fields &fields, const std::v
         REQUIRE(unmentioned(rig.messages.take(status), words) == "");
     } else if (next_rank() == 0 || previous_rank() == 0) {
         REQUIRE_REFUSED(rig.messages, status, HY_ERR_PEER, "rank 0");
+        if (rig.way.options.in_place_bytes != 0)
+            allow_arrivals_in_place(fields);
     } else {
         REQUIRE_OK(status);
         fields.expect_exchange();

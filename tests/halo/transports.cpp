@@ -108,13 +108,17 @@ TEST_CASE("an MPI that is not GPU-aware is found out, and gets only host memory"
     plain.aware = mpi::aware_none;
     plain.options.gpu_aware = HY_DEFAULT;
     Rig rig(plain);
+    hy_survey survey{};
+    REQUIRE_OK(lib.context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
+    const bool aware = survey.on_node == HY_YES; // a real MPI may well be
+    REQUIRE((!aware || real_device()));
     for (const int64_t count : {1, 1 << 17}) {
         Problem problem(rig, ring(count, true), {{HY_F64}});
         const int64_t before = mpi::device_buffers();
         REQUIRE(problem.rounds(3) == "");
         const hy_route route = problem.halo.route(next_rank());
-        REQUIRE((route.transport == HY_VIA_STAGED || real_device()));
-        REQUIRE_MENTIONS(route.reason, "MPI");
+        REQUIRE((route.transport == HY_VIA_STAGED || (aware && route.transport == HY_VIA_GPU_MPI)));
+        REQUIRE((aware || mentions(route.reason, "MPI")));
         REQUIRE(mpi::device_buffers() == before);
     }
 }
