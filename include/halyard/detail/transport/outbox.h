@@ -119,7 +119,9 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
         HY_IMPL_TRY(HY_IMPL_RESERVE(lane->voice, box->requests[slot],
                                     hy_impl_chunks_bound(port, message->bytes, message->part_count)));
         /* A standing message is gone by the end of its round, so one buffer will do, and it stays in cache. */
-        const uint32_t buffer = box->standing && box->requests[!slot].count == 0 ? 0 : slot;
+        const hy_impl_store *first = &box->slots[0].in[wire->memory];
+        const int fits = first->space == wire && first->bytes >= message->bytes;
+        const uint32_t buffer = box->standing && fits && box->requests[!slot].count == 0 ? 0 : slot;
         HY_IMPL_TRY(hy_impl_stores_get(lane, &box->slots[buffer], wire, message->bytes, &box->wire));
     } else if (lane->device && message->by_hand) {
         wire = box->place == HY_IMPL_DEVICE_ARENA ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->voice->ctx->host;
