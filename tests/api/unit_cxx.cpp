@@ -1,0 +1,3 @@
+#include "unit.h"
+
+HYTEST_DEFINE_UNIT(cxx)
