@@ -92,6 +92,7 @@ TEST_CASE("at the deadline every thread returns, nothing more is written, and th
 
 TEST_CASE("data that comes after the deadline is not written to the fields", "[peers]") {
     Rig rig(way(GENERATE("shared memory", "MPI in place", "IPC", "GPU-aware MPI")));
+    rig.ctx.may_leak = true; // MPI keeps what a broken halo may have left in it
     Pattern pattern = one_way(100);
     std::swap(pattern.edges[0].from, pattern.edges[0].to);
     Problem problem(rig, pattern, {Kind()}, with_deadline());
@@ -123,6 +124,7 @@ TEST_CASE("data that comes after the deadline is not written to the fields", "[p
 
 TEST_CASE("a teammate that never comes ends at the deadline too") {
     Rig rig;
+    rig.ctx.may_leak = true; // MPI keeps what a broken halo may have left in it
     Problem problem(rig, ring(50), {Kind()}, impatient(-1, 0.2));
     problem.fields.fill();
     const auto two_of_three = [&](hy_team team) { return problem.exchange(hy_team_of(team.thread, 3)); };
@@ -134,6 +136,7 @@ TEST_CASE("a teammate that never comes ends at the deadline too") {
 
 TEST_CASE("a stream that never gets on ends at the deadline, and the wait says so", "[peers]") {
     Rig rig(way("staged"));
+    rig.ctx.may_leak = true; // MPI keeps what a broken halo may have left in it
     Problem problem(rig, ring(50), {Kind()}, impatient(-1, 0.05));
     problem.fields.fill();
     {

@@ -166,6 +166,7 @@ TEST_CASE("when a rank cannot open its peers' device memory, they fall back", "[
 
 TEST_CASE("a kernel that cannot be launched is an error with the driver's words, and peers get no stale ghost") {
     Rig rig(EACH(device_ways()));
+    rig.ctx.may_leak = true; // MPI keeps what a broken halo may have left in it
     Problem problem(rig, ring(40));
     REQUIRE(problem.settle() == "");
     problem.fields.fill();
@@ -182,6 +183,7 @@ TEST_CASE("a kernel that cannot be launched is an error with the driver's words,
 
 TEST_CASE("an MPI call that fails is an error that names it, and the halo can be destroyed", "[peers]") {
     Rig rig(way("MPI"));
+    rig.ctx.may_leak = true; // MPI keeps what a broken halo may have left in it
     Problem problem(rig, ring(4));
     REQUIRE(problem.settle() == "");
     const std::string name = GENERATE("Isend", "Irecv");
