@@ -141,6 +141,7 @@ TEST_CASE("teams that work on different halos at once never overlap in MPI") {
     const bool by_main = survey_of(rig.ctx).main_thread != 0;
     std::list<Problem> storage;
     std::vector<Problem *> problems;
+    problems.reserve(3);
     for (int k = 0; k < 3; k++)
         problems.push_back(&storage.emplace_back(rig, ring(20), std::vector<Kind>(1), hy_options(), k));
     const Jitter jitter;

@@ -11,6 +11,7 @@ TEST_CASE("halos and clones may be begun and ended in another order on each rank
     std::vector<Halo> halos(4);
     std::list<Fields> storage;
     std::vector<Fields *> fields;
+    fields.reserve(4);
     std::vector<int> order{0, 1, 2, 3};
     for (const int k : order) {
         REQUIRE_OK(k % 2 == 0 ? Links(pattern).create(rig.ctx, nullptr, halos[k].out())
