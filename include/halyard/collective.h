@@ -6,8 +6,9 @@
  *
  * A begin or open that fails is still followed by end. Ranks on a single node always learn of each other's failures
  * and disagreements, except over NCCL. Elsewhere they do so with the option `check`; without it, a rank that fails
- * leaves the others waiting, and its collective can only be destroyed. So can one whose long round in phases failed
- * on another rank, since MPI cannot take a collective back.
+ * leaves the others waiting, and its collective can only be destroyed. The same holds on every rank when a round in
+ * phases fails after some rank has given it to MPI, which cannot take it back and may go on using the round's arrays.
+ * With `check` neither happens, but peers then depend on this rank's test, end or other waits in Halyard.
  *
  * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H
@@ -72,8 +73,8 @@ static inline hy_operation hy_alltoall(const int64_t *send_counts, const int64_t
 
 /* Team; blocks. Runs the operation on all `nfields` arrays as one, from inputs[f] to results[f]; NULL results mean in
  * place. An input's `points` is exactly what it gives; a result may be longer than needed. Inputs share a space and a
- * stream, and so do results. The fields of a reduction share a type. Inputs must be complete when the first thread
- * enters; no result is written before the last one has. */
+ * stream, and so do results; none has an origin. The fields of a reduction share a type. Inputs must be complete when
+ * the first thread enters; no result is written before the last one has. */
 static inline hy_status hy_collective_exchange(hy_collective *coll, hy_team team, hy_operation operation,
                                                const hy_field *inputs, const hy_field *results, int nfields);
 

@@ -89,7 +89,7 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
 HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_text *text) {
     const hy_impl_object *object = (const hy_impl_object *)subject;
     const uint64_t entered = HY_IMPL_PEEK(&object->entry.count);
-    if (object->form != HY_IMPL_OPENED && !hy_impl_count_full(entered))
+    if (!hy_impl_count_full(entered))
         hy_impl_meeting_explain(&object->entry, text);
     else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLED)
         hy_impl_text_add(text, "MPI's main thread");
@@ -118,15 +118,23 @@ static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_imp
     }
 }
 
+/* Whether the team that began, which need not be the one that ends, is done with the round. A thread that came after
+ * the end would start another. Acquire: its last reads of the round. */
+static inline int hy_impl_round_entered(const hy_impl_object *object) {
+    if (object->form == HY_IMPL_WHOLE)
+        return 1;
+    const int launches = object->form == HY_IMPL_SPLIT || object->total == 0;
+    return (!launches || HY_IMPL_ACQUIRE(&object->stage) != HY_IMPL_FILLING) &&
+           (object->form == HY_IMPL_SPLIT || hy_impl_count_full(HY_IMPL_ACQUIRE(&object->entry.count)));
+}
+
 /* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
  * thread. */
 static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_crew *crew, int *over) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
     waiter.explain = hy_impl_round_explain;
     waiter.subject = object;
-    /* The thread that launches needs the lock, and may belong to another team. */
-    while (object->form == HY_IMPL_SPLIT && HY_IMPL_ACQUIRE(&object->stage) == HY_IMPL_FILLING &&
-           !HY_IMPL_PEEK(&object->broken))
+    while (!hy_impl_round_entered(object) && !HY_IMPL_PEEK(&object->broken))
         hy_impl_object_break(object, hy_impl_wait(&waiter));
 
     hy_impl_take_lock(&object->driver);

@@ -179,9 +179,9 @@ static inline hy_impl_claim hy_impl_claim_of(const hy_collective *coll) {
     claim.op = (uint8_t)(hy_impl_kind_reduces(operation->kind) ? operation->op : 0);
     claim.type = (uint8_t)(input->fields.count > 0 ? input->fields.at->type : 0);
     claim.root = hy_impl_kind_rooted(operation->kind) ? operation->root : 0;
-    claim.manner = (coll->form == HY_IMPL_WHOLE ? (unsigned)HY_IMPL_BLOCKS : 0U) |
-                   (input->space->device ? (unsigned)HY_IMPL_ON_DEVICE : 0U) |
-                   (balances ? (unsigned)HY_IMPL_BALANCES : 0U);
+    claim.manner = (uint16_t)((coll->form == HY_IMPL_WHOLE ? (unsigned)HY_IMPL_BLOCKS : 0U) |
+                              (input->space->device ? (unsigned)HY_IMPL_ON_DEVICE : 0U) |
+                              (balances ? (unsigned)HY_IMPL_BALANCES : 0U));
     uint64_t shape = hy_impl_hash(coll->names, (uint64_t)coll->discovers << 1 | (coll->source == HY_IMPL_EXACT));
     for (int64_t f = 0; f < input->fields.count; ++f) {
         const hy_field *field = &input->fields.at[f];

@@ -38,7 +38,6 @@ static inline void hy_impl_mpi_combine(int op, const void *in, void *inout, int 
     hy_impl_combine(op, type >= HY_I8 ? type : HY_I64_LOC, inout, in, inout, count);
 }
 
-/* NOLINTBEGIN(readability-non-const-parameter): the signature is MPI's. */
 static inline void hy_impl_mpi_sum(void *in, void *inout, int *count, MPI_Datatype *type) {
     hy_impl_mpi_combine(HY_SUM, in, inout, *count, *type);
 }
@@ -51,7 +50,6 @@ static inline void hy_impl_mpi_min(void *in, void *inout, int *count, MPI_Dataty
 static inline void hy_impl_mpi_max(void *in, void *inout, int *count, MPI_Datatype *type) {
     hy_impl_mpi_combine(HY_MAX, in, inout, *count, *type);
 }
-/* NOLINTEND(readability-non-const-parameter) */
 
 /* Once for the context. */
 HY_IMPL_COLD static inline hy_status hy_impl_mpi_make_ops(hy_impl_voice *voice) {
@@ -85,7 +83,7 @@ static inline MPI_Op hy_impl_mpi_op(const hy_context *ctx, hy_op op, hy_type typ
 typedef struct hy_impl_mpi_run {
     hy_impl_calls *calls;
     MPI_Comm comm;
-    int tag;
+
     hy_impl_requests requests;
     HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
 } hy_impl_mpi_run;
@@ -98,12 +96,11 @@ static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_pri
     if (call->verb == HY_IMPL_BROADCAST)
         return HY_IMPL_MPI(voice, MPI_Ibcast(call->to, count, type, peer, run->comm, request));
     if (call->verb == HY_IMPL_SEND)
-        return HY_IMPL_MPI(voice, MPI_Isend(call->from, count, type, peer, run->tag, run->comm, request));
+        return HY_IMPL_MPI(voice, MPI_Isend(call->from, count, type, peer, 0, run->comm, request));
     if (call->verb == HY_IMPL_RECV)
-        return HY_IMPL_MPI(voice, MPI_Irecv(call->to, count, type, peer, run->tag, run->comm, request));
+        return HY_IMPL_MPI(voice, MPI_Irecv(call->to, count, type, peer, 0, run->comm, request));
     const int gets = call->verb == HY_IMPL_ALLREDUCE || rank == peer;
-    const void *from =
-        gets && call->from == call->to ? MPI_IN_PLACE : call->from; /* NOLINT(performance-no-int-to-ptr) */
+    const void *from = gets && call->from == call->to ? MPI_IN_PLACE : call->from;
     MPI_Op op = hy_impl_mpi_op(voice->ctx, call->op, call->type);
     if (call->verb == HY_IMPL_ALLREDUCE)
         return HY_IMPL_MPI(voice, MPI_Iallreduce(from, call->to, count, type, op, run->comm, request));
@@ -122,7 +119,7 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
     if (transfer->kind == HY_ALLTOALL)
         return HY_IMPL_MPI(voice, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
     if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, cuts[transfer->rank]))
-        from = MPI_IN_PLACE; /* NOLINT(performance-no-int-to-ptr) */
+        from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
         return HY_IMPL_MPI(voice, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, run->counts, 2 * (int64_t)ranks));

@@ -203,15 +203,21 @@ static inline int hy_impl_board_complete(const hy_impl_group *group, hy_impl_boa
     return board->seen == group->node_size;
 }
 
-/* All ranks see the same claims, so all give the round up after this step, or none does. */
-static inline void hy_impl_board_judge(hy_impl_object *object, const hy_impl_board *board, const hy_impl_claim *ours) {
+/* All ranks see the same claims, so all give the round up after this step, or none does. Returns whether any has gone
+ * ahead. */
+static inline int hy_impl_board_judge(hy_impl_object *object, const hy_impl_board *board, const hy_impl_claim *ours) {
     const hy_impl_group *group = object->group;
     uint64_t balance = ours->digest;
-    for (int rank = 0; rank < group->node_size; ++rank)
-        if (rank != group->node_rank)
-            hy_impl_claim_judge(object, ours, hy_impl_slot(board, rank, board->step), group->node_ranks[rank],
-                                &balance);
+    int ahead = ours->ahead;
+    for (int rank = 0; rank < group->node_size; ++rank) {
+        const hy_impl_claim *theirs = hy_impl_slot(board, rank, board->step);
+        if (rank != group->node_rank) {
+            hy_impl_claim_judge(object, ours, theirs, group->node_ranks[rank], &balance);
+            ahead |= theirs->ahead;
+        }
+    }
     hy_impl_claim_balance(object, ours, balance);
+    return ahead;
 }
 
 /* Reads the present step; returns whether another follows. */

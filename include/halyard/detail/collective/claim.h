@@ -11,8 +11,9 @@ typedef struct hy_impl_claim {
     uint32_t posted; /* on a node: the step that this belongs to */
     uint8_t status, kind, op, type;
     int32_t root;
-    uint32_t manner;
-    int64_t count; /* elements of the first field, where all ranks know them */
+    uint16_t manner;
+    uint16_t ahead; /* the rank starts MPI without waiting for the others' claims */
+    int64_t count;  /* elements of the first field, where all ranks know them */
     /* A hash of the fields and all counts. With HY_IMPL_BALANCES, ranks know only their own: what each sends less what
      * it receives, which must add up to 0. */
     uint64_t digest;

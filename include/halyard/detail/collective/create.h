@@ -32,6 +32,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     hy_collective *coll = hy_impl_collective_of(object);
     hy_impl_voice *voice = &object->voice;
     hy_status status = hy_impl_segment_close(voice, &coll->board.segment);
+    /* A broken one keeps its communicators, as a group does. */
+    if (!object->broken) {
+        hy_impl_keep_first(&status, hy_impl_comm_free(voice, &coll->leaders));
+        hy_impl_keep_first(&status, hy_impl_comm_free(voice, &coll->comm));
+    }
     hy_impl_keep_first(&status, hy_impl_store_free(voice, &coll->seats));
     hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->exact_words));
     for (int k = 0; k < 4; ++k) {
@@ -72,10 +77,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     hy_impl_voice *voice = &coll->object.voice;
     const hy_impl_group *group = coll->object.group;
     int any_device = 0;
-    coll->mpi.tag = coll->object.id * HY_IMPL_TAGS;
+
     HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_collective_equip(coll)));
+    HY_IMPL_TRY(hy_impl_comm_duplicate(voice, group->comm, &coll->comm));
     if (group->size == 1)
         return HY_OK;
+    if (group->nodes > 1)
+        HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_comm_duplicate(voice, group->leaders, &coll->leaders)));
     coll->why_no_board = voice->options.shared_memory == HY_OFF ? "the option shared_memory is off"
                                                                 : "shared memory could not be opened on some rank";
     if (voice->options.shared_memory != HY_OFF)
@@ -101,6 +109,7 @@ HY_IMPL_COLD static inline hy_status hy_collective_create(hy_context *ctx, MPI_C
     for (int k = 0; k < 3; ++k)
         hy_impl_collective_lane(coll, k)->voice = &object->voice;
     coll->faces[HY_IMPL_INPUT].lane = coll->faces[HY_IMPL_RESULT].lane = &coll->tracks[0].lane;
+    coll->comm = coll->leaders = MPI_COMM_NULL;
     coll->calls.voice = &object->voice;
     coll->mpi.calls = &coll->calls;
     coll->route = hy_impl_route(HY_VIA_NONE, "no round has run");

@@ -100,12 +100,12 @@ static inline hy_status hy_impl_exact_fetch(hy_collective *coll, char **fetched)
     return hy_impl_lane_copy(lane, *fetched, words, HY_IMPL_EXACT_BYTES);
 }
 
-static inline hy_status hy_impl_exact_on_stream(hy_collective *coll) {
+static inline hy_status hy_impl_exact_on_stream(hy_collective *coll, const hy_impl_call *call) {
     hy_impl_lane *lane = &coll->exact_lane;
     char *fetched = NULL;
     if (coll->terms.items == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_lane_open(lane, coll->term_fields));
+    HY_IMPL_TRY(hy_impl_lane_open(lane, coll->term_fields, call));
     hy_status status = hy_impl_exact_fetch(coll, &fetched);
     lane->host_reads = 1;
     hy_impl_keep_first(&status, hy_impl_lane_close(lane));
@@ -120,7 +120,7 @@ static inline void hy_impl_seat_fill(hy_collective *coll, const hy_impl_collecti
     if (coll->source == HY_IMPL_EXACT && !hy_impl_exact_on_device(coll))
         hy_impl_crew_share(&call->call.crew, coll->seat_count, hy_impl_exact_share, coll);
     else if (coll->source == HY_IMPL_EXACT)
-        (void)hy_impl_object_fail(&coll->object, hy_impl_exact_on_stream(coll));
+        (void)hy_impl_object_fail(&coll->object, hy_impl_exact_on_stream(coll, &call->call));
     else if (coll->source == HY_IMPL_PARTIALS && bytes > 0 && !call->mine)
         HY_IMPL_FAIL_ROUND(&coll->object, HY_ERR_ARGUMENT, "`mine` is NULL in thread %d; every thread gives values",
                            call->call.crew.team.thread);

@@ -8,7 +8,7 @@ static inline hy_impl_phase *hy_impl_phase_add(hy_collective *coll, hy_impl_phas
                                                const hy_impl_transfer *transfer) {
     hy_impl_phase *phase = &coll->phases[coll->phase_count++];
     phase->type = type;
-    phase->comm = coll->object.group->comm;
+    phase->comm = coll->comm;
     if (transfer)
         phase->transfer = *transfer;
     if (type == HY_IMPL_CHECK || type == HY_IMPL_DISCOVER || type == HY_IMPL_VIA_MPI || type == HY_IMPL_VIA_CCL)
@@ -27,7 +27,7 @@ static inline void hy_impl_phases_by_leaders(hy_collective *coll, hy_impl_transf
     across.rank = group->node_index;
     across.ranks = group->nodes;
     if (group->node_rank == 0)
-        hy_impl_phase_add(coll, HY_IMPL_VIA_MPI, &across)->comm = group->leaders;
+        hy_impl_phase_add(coll, HY_IMPL_VIA_MPI, &across)->comm = coll->leaders;
     transfer.kind = HY_BROADCAST;
     (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
 }
@@ -95,18 +95,18 @@ static inline uint64_t hy_impl_ccl_novelty(const hy_collective *coll) {
     return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
 }
 
-static inline hy_status hy_impl_collective_open_lanes(hy_collective *coll) {
+static inline hy_status hy_impl_collective_open_lanes(hy_collective *coll, const hy_impl_call *call) {
     hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
     if (input->fields.count == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_lane_open(input->lane, input->fields.at));
+    HY_IMPL_TRY(hy_impl_lane_open(input->lane, input->fields.at, call));
     if (result->space == input->space &&
         (!input->space->device || result->fields.at->stream == input->fields.at->stream)) {
         input->lane->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
         return HY_OK;
     }
     result->lane = &coll->tracks[1].lane;
-    return hy_impl_lane_open(result->lane, result->fields.at);
+    return hy_impl_lane_open(result->lane, result->fields.at, call);
 }
 
 static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_impl_collective_call *call) {
@@ -115,7 +115,7 @@ static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_
     if (!coll->planned || !hy_impl_collective_matches(coll, call))
         HY_IMPL_TRY(hy_impl_collective_plan(coll, call));
     coll->expects_ccl = coll->scheme == HY_IMPL_FLAT_CCL;
-    HY_IMPL_TRY(hy_impl_collective_open_lanes(coll));
+    HY_IMPL_TRY(hy_impl_collective_open_lanes(coll, &call->call));
     HY_IMPL_TRY(hy_impl_face_get_wire(coll, HY_IMPL_INPUT));
     if (coll->discovers)
         HY_IMPL_TRY(

@@ -83,6 +83,8 @@ typedef enum hy_impl_scheme {
 struct hy_collective {
     hy_impl_object object;  /* first, so that the two pointers are one */
     hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
+    /* Its own, so that nothing else can fall between its calls, nor meet what a failed round left behind. */
+    MPI_Comm comm, leaders;
     hy_survey survey;
     void *ccl;
     const char *why_no_ccl, *why_no_board;

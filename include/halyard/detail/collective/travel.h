@@ -45,7 +45,7 @@ static inline hy_status hy_impl_collective_hand_over(hy_collective *coll) {
 static inline hy_status hy_impl_phase_gather(hy_collective *coll, const void *mine, void *all, int64_t bytes) {
     hy_impl_requests *requests = &coll->mpi.requests;
     HY_IMPL_TRY(HY_IMPL_MPI(&coll->object.voice, MPI_Iallgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
-                                                                coll->object.group->comm, requests->at)));
+                                                                coll->comm, requests->at)));
     requests->count = 1;
     return HY_OK;
 }
@@ -124,22 +124,22 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_discovered(hy_collective
     return HY_OK;
 }
 
-/* After the claims: a round that has failed on any rank ends here on all. MPI cannot take back what was started ahead,
- * and ranks on other nodes have not been told. */
-static inline hy_status hy_impl_collective_judged(hy_collective *coll, int everywhere) {
+/* After the claims: a round that has failed on any rank ends here on all. It is `clean` unless MPI was started ahead,
+ * which cannot be taken back, or there are ranks on other nodes, which have not been told. */
+static inline hy_status hy_impl_collective_judged(hy_collective *coll, int clean) {
     const hy_status verdict = hy_impl_verdict(&coll->object);
     coll->judged = 1;
     if (verdict != HY_OK)
         coll->phase_count = coll->phase + 1;
-    return verdict != HY_OK && (coll->sent_ahead || !everywhere) ? verdict : HY_OK;
+    return verdict != HY_OK && !clean ? verdict : HY_OK;
 }
 
 static inline hy_status hy_impl_phase_poll_node(hy_collective *coll, const hy_impl_crew *crew, int *done) {
     hy_impl_object *object = &coll->object;
     while (!*done && hy_impl_board_complete(object->group, &coll->board)) {
         if (!coll->judged) {
-            hy_impl_board_judge(object, &coll->board, &coll->posted);
-            HY_IMPL_TRY(hy_impl_collective_judged(coll, object->group->nodes == 1));
+            const int ahead = hy_impl_board_judge(object, &coll->board, &coll->posted);
+            HY_IMPL_TRY(hy_impl_collective_judged(coll, !ahead && object->group->nodes == 1));
             *done = hy_impl_verdict(object) != HY_OK;
         }
         *done = *done || !hy_impl_board_take(object, &coll->board, crew);
@@ -196,8 +196,7 @@ static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_imp
         int over = 0;
         if (!coll->started)
             HY_IMPL_TRY(hy_impl_phase_try(coll, coll->phase, crew, &coll->started));
-        if (coll->form != HY_IMPL_WHOLE && phase->type == HY_IMPL_MEET && coll->phase_count > 1 &&
-            phase[1].type == HY_IMPL_VIA_MPI && !coll->sent_ahead)
+        if (coll->phase == 0 && coll->posted.ahead && !coll->sent_ahead)
             HY_IMPL_TRY(hy_impl_phase_try(coll, coll->phase + 1, crew, &coll->sent_ahead));
         if (coll->started && !only_start)
             HY_IMPL_TRY(hy_impl_phase_poll(coll, phase, crew, &over));
@@ -239,6 +238,8 @@ static inline hy_status hy_impl_collective_issue(hy_impl_object *object) {
         hy_impl_phases_list(coll, verdict);
     if (verdict == HY_ERR_TIMEOUT || (verdict != HY_OK && coll->phase_count == 0 && object->group->size > 1))
         return verdict;
+    coll->posted.ahead = object->form != HY_IMPL_WHOLE && coll->phase_count > 1 &&
+                         coll->phases[0].type == HY_IMPL_MEET && coll->phases[1].type == HY_IMPL_VIA_MPI;
     const hy_status status = object->form == HY_IMPL_WHOLE ? HY_OK : hy_impl_collective_advance(coll, NULL, 1, &done);
     return status == HY_ERR_THREAD ? HY_OK : status;
 }

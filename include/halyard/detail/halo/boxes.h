@@ -50,7 +50,6 @@ static inline int64_t hy_impl_floor_div(int64_t a, int64_t b) {
 /* Along each axis the receiver has four zones: low ghosts, owned points, the staggered point that it shares with the
  * next box, and high ghosts. Each is held against every periodic image of the owner. `foreign` counts the axes so far
  * whose zone is not owned, `ghostly` those whose zone is of ghosts. */
-/* NOLINTNEXTLINE(misc-no-recursion): HY_MAX_DIMS deep. */
 HY_IMPL_COLD static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter, int axis, int foreign, int ghostly) {
     const hy_grid *grid = cutter->grid;
     if (ghostly > 1 && !grid->corners)

@@ -125,7 +125,7 @@ static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f,
     const int dims = halo->pattern->dims, order = plan->legs.at[piece->peer].messages[HY_IMPL_OUT].order;
     const hy_impl_list *list = piece->ascends ? &piece->list : &piece->sorted;
     int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0}, first = 0;
-    hy_box common;
+    hy_box common = piece->box;
     hy_impl_job job;
     int64_t points = hy_impl_box_meet(dims, &piece->box, box, &common);
     if (points > 0 && list->at) {

@@ -32,6 +32,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_settled(hy_impl_object *object
 HY_IMPL_COLD static inline hy_status hy_impl_halo_release(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_voice *voice = &object->voice;
+    object->group->spoiled |= object->broken != HY_OK;
     hy_status status = hy_impl_stores_free(voice, &halo->self);
     hy_impl_keep_first(&status, hy_impl_stores_free(voice, &halo->counters));
     hy_impl_keep_first(&status, hy_impl_stores_free(voice, &halo->counts));

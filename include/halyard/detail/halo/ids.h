@@ -92,10 +92,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_ask(hy_impl_search *search) 
     HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->directory, search->in.words.count / 3));
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
-        for (const int64_t *words = search->in.words.at + letter->start, *stop = words + letter->count; words < stop;
-             words += 3) {
+        for (int64_t word = letter->start; word < letter->start + letter->count; word += 3) {
+            const int64_t *words = search->in.words.at + word;
             const hy_impl_entry entry = {words[0], letter->peer, words[1], words[2]};
-            search->directory.at[search->directory.count++] = entry;
+            HY_IMPL_PUSH(search->voice, search->directory, entry);
         }
     }
     hy_impl_sort(search->directory.at, search->directory.count, sizeof(hy_impl_entry));

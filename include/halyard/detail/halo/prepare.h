@@ -30,7 +30,7 @@ static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo
     if (!plan)
         HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
     if (call->count > 0)
-        HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields));
+        HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
     if (call->kind == HY_IMPL_BY_HAND) {
         *found = &halo->hand;
         return hy_impl_hand_plan(halo, call, self_bytes);
@@ -154,6 +154,20 @@ static inline hy_status hy_impl_halo_release_all(hy_halo *halo) {
     return HY_OK;
 }
 
+/* A peer that sends a standing message waits for it to be received. If this round cannot post for it, other waits must
+ * take it off the peer's hands. */
+static inline int hy_impl_halo_may_keep_waiting(const hy_halo *halo) {
+    int may = 0;
+    for (int k = 0; k < halo->peer_count; ++k) {
+        const hy_impl_channel *channel = &halo->peers[k].in.channel;
+        if (!channel->active || channel->mailbox.base)
+            continue;
+        const uint64_t last = hy_impl_header_at(channel, ~channel->number & 1)->signature;
+        may |= last != 0 && (!halo->plan || halo->plan->legs.at[k].messages[HY_IMPL_IN].signature != last);
+    }
+    return may;
+}
+
 static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_halo *halo = hy_impl_halo_of(object);
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
@@ -171,6 +185,8 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     for (const hy_impl_peer *peer = halo->peers; peer < halo->peers + halo->peer_count; ++peer)
         needs_mpi |= (peer->out.channel.active && hy_impl_outbox_needs_mpi(&peer->out, status)) ||
                      (peer->in.channel.active && !peer->in.channel.mailbox.base);
+    const int restless = generic->form != HY_IMPL_WHOLE && needs_mpi && hy_impl_halo_may_keep_waiting(halo);
+    HY_IMPL_UPDATE(object->restless, restless);
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
     HY_IMPL_UPDATE(object->packers, halo->way.threads);
     return status;

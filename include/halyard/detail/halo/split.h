@@ -49,7 +49,6 @@ typedef struct hy_impl_cuts {
 
 /* Tries every way to deal `ranks` out to the axes from `axis` on. Ties go to cutting the first axes, whose faces are
  * contiguous in C arrays. */
-/* NOLINTNEXTLINE(misc-no-recursion): HY_MAX_DIMS deep. */
 HY_IMPL_COLD static inline void hy_impl_cuts_search(const hy_grid *grid, const int *fixed, int axis, int ranks,
                                                     hy_impl_cuts trial, hy_impl_cuts *best) {
     if (axis < grid->dims) {

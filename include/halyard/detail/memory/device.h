@@ -6,6 +6,14 @@
 #include "../base/wait.h"
 #include "backend.h"
 
+/* CUDA and HIP name a stream of the calling thread's own by this handle, and by NULL if compiled to. */
+#define HY_IMPL_PER_THREAD_STREAM ((uintptr_t)2)
+
+/* Whether the handle is sure to be the same stream in every thread. */
+static inline int hy_impl_stream_is_one(const void *stream) {
+    return (uintptr_t)stream > HY_IMPL_PER_THREAD_STREAM;
+}
+
 /* What one halo or collective has queued on a device. */
 typedef struct hy_impl_activity {
     struct hy_impl_activity *next;

@@ -41,7 +41,7 @@ typedef struct hy_impl_job {
 /* For addresses that C's arithmetic does not allow: jobs name places in buffers that do not exist yet by offsets from
  * NULL. */
 static inline char *hy_impl_offset(const void *base, int64_t bytes) {
-    return (char *)((uintptr_t)base + (uintptr_t)bytes); /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)((uintptr_t)base + (uintptr_t)bytes);
 }
 
 /* Threads a block, and words a thread, of the device's kernel. */

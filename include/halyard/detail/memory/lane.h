@@ -3,6 +3,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_LANE_H
 #define HALYARD_DETAIL_MEMORY_LANE_H
 
+#include "../base/object.h"
 #include "array.h"
 
 /* A block that only grows. */
@@ -54,6 +55,16 @@ static inline hy_status hy_impl_store_free(hy_impl_voice *voice, hy_impl_store *
     return old.data ? hy_impl_pool_free(voice, old.space, old.data, HY_NO_STREAM) : HY_OK;
 }
 
+static inline hy_status hy_impl_lane_mark(hy_impl_lane *lane) {
+    return lane->device ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->mark, lane->stream) : HY_OK;
+}
+
+/* Waits for what the round has queued so far. */
+static inline hy_status hy_impl_lane_sync(hy_impl_lane *lane) {
+    HY_IMPL_TRY(hy_impl_lane_mark(lane));
+    return lane->device ? hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark) : HY_OK;
+}
+
 /* Waits for the device work of earlier rounds. */
 HY_IMPL_COLD static inline hy_status hy_impl_lane_drain(hy_impl_lane *lane) {
     for (const hy_impl_rig *rig = lane->rigs; rig; rig = rig->next)
@@ -71,8 +82,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_lane_idle(hy_impl_lane *lane, int *
 HY_IMPL_COLD static inline hy_status hy_impl_store_grow(hy_impl_lane *lane, hy_impl_store *store, hy_space *space,
                                                         int64_t bytes) {
     void *data = NULL;
-    if (store->data && store->space->device)
+    if (store->data && store->space->device) {
+        /* The user's kernels that read a lent buffer come after the last round, and before this one. */
         HY_IMPL_TRY(hy_impl_lane_drain(lane));
+        HY_IMPL_TRY(hy_impl_lane_sync(lane));
+    }
     HY_IMPL_TRY(hy_impl_store_free(lane->voice, store));
     HY_IMPL_TRY(hy_impl_pool_alloc(lane->voice, space, &bytes, HY_NO_STREAM, &data));
     store->space = space;
@@ -81,7 +95,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_store_grow(hy_impl_lane *lane, hy_i
     return HY_OK;
 }
 
-/* The contents are lost if it grows. The present round must not have used the store yet. */
+/* The contents are lost if it grows. */
 static inline hy_status hy_impl_store_fit(hy_impl_lane *lane, hy_impl_store *store, hy_space *space, int64_t bytes) {
     return store->space == space && store->bytes >= bytes ? HY_OK : hy_impl_store_grow(lane, store, space, bytes);
 }
@@ -175,7 +189,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_lane_add_space(hy_impl_lane *lane, 
 }
 
 /* Starts a round in the field's space and on its stream. */
-static inline hy_status hy_impl_lane_open(hy_impl_lane *lane, const hy_field *field) {
+static inline hy_status hy_impl_lane_open(hy_impl_lane *lane, const hy_field *field, const hy_impl_call *call) {
     hy_space *space = hy_impl_field_space(lane->voice->ctx, field);
     hy_impl_device *device = space->device;
     int64_t k = 0;
@@ -186,13 +200,18 @@ static inline hy_status hy_impl_lane_open(hy_impl_lane *lane, const hy_field *fi
     if (!device)
         return HY_OK;
 
+    if ((uintptr_t)field->stream == HY_IMPL_PER_THREAD_STREAM &&
+        (call->crew.team.size > 1 || call->form != HY_IMPL_WHOLE))
+        return HY_IMPL_FAIL(
+            lane->voice, HY_ERR_ARGUMENT,
+            "the per-thread default stream serves only a blocking call by one thread, since any thread may "
+            "advance another round; create a stream");
     HY_IMPL_TRY(hy_impl_refuse_capture(lane->voice, device, field->stream));
     for (lane->rig = lane->rigs; lane->rig && lane->rig->device != device;)
         lane->rig = lane->rig->next;
     if (!lane->rig)
         HY_IMPL_TRY(hy_impl_rig_add(lane, device));
-    /* A small handle is a default stream, which may be another for each thread. */
-    if (field->stream != lane->rig->last_stream || (uintptr_t)field->stream < 16)
+    if (field->stream != lane->rig->last_stream || !hy_impl_stream_is_one(field->stream))
         HY_IMPL_TRY(hy_impl_gpu_stream_follow(lane->voice, device, field->stream, lane->rig->activity.last));
     lane->rig->last_stream = field->stream;
     HY_IMPL_POKE(&lane->rig->activity.running, 1);
@@ -216,16 +235,6 @@ static inline hy_status hy_impl_lane_close(hy_impl_lane *lane) {
 HY_IMPL_COLD static inline hy_status hy_impl_lane_abandon(hy_impl_lane *lane) {
     lane->host_reads = 0;
     return lane->device && HY_IMPL_PEEK(&lane->rig->activity.running) ? hy_impl_lane_close(lane) : HY_OK;
-}
-
-static inline hy_status hy_impl_lane_mark(hy_impl_lane *lane) {
-    return lane->device ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->mark, lane->stream) : HY_OK;
-}
-
-/* Waits for what the round has queued so far. */
-static inline hy_status hy_impl_lane_sync(hy_impl_lane *lane) {
-    HY_IMPL_TRY(hy_impl_lane_mark(lane));
-    return lane->device ? hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark) : HY_OK;
 }
 
 /* These two go around steps that may call MPI or NCCL, since a GPU-aware MPI works on the current one. */

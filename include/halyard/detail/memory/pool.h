@@ -173,7 +173,7 @@ static inline hy_status hy_impl_shelf_take(hy_impl_voice *voice, const hy_space 
     hy_impl_take_lock(&shelf->lock);
     for (hy_impl_block **link = &shelf->idle[size]; *link && status == HY_OK; link = &(*link)->next) {
         hy_impl_block *block = *link;
-        int usable = space->memory == HY_MEMORY_DEVICE && block->stream == stream;
+        int usable = space->memory == HY_MEMORY_DEVICE && block->stream == stream && hy_impl_stream_is_one(stream);
         if (!usable)
             status = hy_impl_block_unused(voice, space, block, &usable);
         if (usable && !block->from_user) {
@@ -212,6 +212,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_voice *voice, hy_
     block->bytes = bytes;
     block->size = size;
     block->live = 1;
+    block->stream = HY_NO_STREAM;
     block->from_user = from_user;
     block->memory = hy_impl_system_alloc(space, block);
     if (!block->memory && stats.idle_bytes > 0 && hy_impl_pool_trim(voice, space) == HY_OK)
@@ -274,15 +275,21 @@ static inline hy_status hy_impl_pool_free(hy_impl_voice *voice, hy_space *space,
     hy_impl_block *block = hy_impl_block_mark(space, memory, 0, &was_live);
     if (!was_live)
         return HY_ERR_ARGUMENT;
-    block->stream = space->device && !space->ctx->closed ? stream : HY_NO_STREAM;
-    if (block->stream != HY_NO_STREAM) {
+    if (!space->device || space->ctx->closed) {
+        block->stream = HY_NO_STREAM;
+    } else if (stream != HY_NO_STREAM) {
         hy_status status = block->event ? HY_OK : hy_impl_gpu_event_create(voice, space->device, &block->event);
+        /* A block that was reused on its stream may still be in use by the owner before. */
+        if (status == HY_OK && block->stream != HY_NO_STREAM && block->stream != stream)
+            status = hy_impl_gpu_stream_follow(voice, space->device, stream, block->event);
+
         if (status == HY_OK)
             status = hy_impl_gpu_event_record(voice, space->device, block->event, stream);
         if (status != HY_OK) {
             (void)hy_impl_block_mark(space, memory, 1, &was_live);
             return status;
         }
+        block->stream = stream;
     }
     const int from_user = block->from_user;
     hy_impl_shelf *shelf = &space->shelves[hy_impl_own_shelf()];

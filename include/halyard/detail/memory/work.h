@@ -132,8 +132,7 @@ static inline hy_status hy_impl_lane_table(hy_impl_lane *lane, const hy_impl_job
         table->count = 0;
         HY_IMPL_TRY(table->loaded ? hy_impl_event_wait(lane->voice, lane->device, table->loaded)
                                   : hy_impl_gpu_event_create(lane->voice, lane->device, &table->loaded));
-        if (table->device.data && table->device.bytes < bytes)
-            HY_IMPL_TRY(hy_impl_lane_sync(lane)); /* this round may have used it */
+
         HY_IMPL_TRY(hy_impl_store_fit(lane, &table->host, lane->device->spaces[HY_MEMORY_PINNED], bytes));
         HY_IMPL_TRY(hy_impl_store_fit(lane, &table->device, lane->device->spaces[HY_MEMORY_DEVICE], bytes));
         memcpy(table->host.data, lane->jobs.at, (size_t)bytes);

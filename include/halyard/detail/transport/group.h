@@ -23,6 +23,7 @@ typedef struct hy_impl_group {
     MPI_Comm user;                /* valid while `attached` */
     MPI_Comm comm, node, leaders; /* `leaders` joins the first rank of each node, if there are several */
     int attached, objects;
+    int spoiled; /* messages of a broken halo may yet come */
     int rank, size;
     int node_index, nodes, node_rank, node_size;
     int *node_ranks; /* ascending */
@@ -109,6 +110,16 @@ static inline int hy_impl_group_detach(MPI_Comm comm, int key, void *value, void
     return MPI_SUCCESS;
 }
 
+/* Collective, but for ranks where `comm` is MPI_COMM_NULL. */
+HY_IMPL_COLD static inline hy_status hy_impl_comm_duplicate(hy_impl_voice *voice, MPI_Comm comm, MPI_Comm *out) {
+    MPI_Comm copy = MPI_COMM_NULL;
+    if (comm == MPI_COMM_NULL)
+        return HY_OK;
+    HY_IMPL_TOGETHER(voice, MPI_Comm_idup(comm, &copy, &request));
+    *out = copy;
+    return HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_comm_free(hy_impl_voice *voice, MPI_Comm *comm) {
     return *comm == MPI_COMM_NULL ? HY_OK : HY_IMPL_MPI(voice, MPI_Comm_free(comm));
 }
@@ -119,7 +130,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_free(hy_impl_voice *voice, hy
         status = HY_IMPL_MPI(voice, MPI_Comm_delete_attr(group->user, voice->ctx->group_key));
     hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->leaders));
     hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->node));
-    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->comm));
+    /* MPI would give a freed communicator's place to a new one, and deliver the stray messages there. */
+    if (!group->spoiled)
+        hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->comm));
     free(group->node_ranks);
     free(group->records.at);
     free(group);
@@ -163,8 +176,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_place(hy_impl_voice *voice, h
 HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_voice *voice, hy_impl_group *group) {
     int64_t per_node = voice->ctx->voice.options.ranks_per_node;
     void *ranks = NULL;
-    HY_IMPL_TOGETHER(voice, MPI_Comm_idup(group->user, &group->comm, &request));
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(group->comm, MPI_ERRORS_RETURN)));
+    HY_IMPL_TRY(hy_impl_comm_duplicate(voice, group->user, &group->comm));
     HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &per_node, 1, MPI_MAX));
     HY_IMPL_TRY(HY_IMPL_MPI(
         voice, MPI_Comm_split_type(group->comm, MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &group->node)));

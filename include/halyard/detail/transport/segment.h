@@ -36,7 +36,7 @@ HY_IMPL_COLD static inline void hy_impl_segment_seal(hy_impl_segment *segment) {
 
 HY_IMPL_COLD static inline int hy_impl_segment_map(hy_impl_segment *segment, int64_t bytes) {
     void *base = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->file, 0);
-    if (base == MAP_FAILED) /* NOLINT(performance-no-int-to-ptr) */
+    if (base == MAP_FAILED)
         return 0;
     segment->base = (char *)base;
     segment->bytes = bytes;
