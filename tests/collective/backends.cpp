@@ -4,6 +4,7 @@
 #include "fake_ccl.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>

@@ -4,6 +4,7 @@
 #include "fast_math.h"
 #include "rig.hpp"
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <cstring>

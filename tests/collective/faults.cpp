@@ -5,6 +5,9 @@
 #include "rig.hpp"
 #include "system.hpp"
 
+#include <algorithm>
+#include <utility>
+
 using namespace hytest;
 
 namespace {

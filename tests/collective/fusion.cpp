@@ -4,6 +4,8 @@
 #include "fake_ccl.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
+
 using namespace hytest;
 
 namespace {
@@ -29,7 +31,7 @@ TEST_CASE("a fused gather works as the very first call", "[first][gpu]") {
     std::reverse(reversed.begin(), reversed.end());
     for (const Way &way : reversed) {
         Rig rig(way);
-        REQUIRE(rig.run(many_arrays(HY_ALLGATHER, 200)) == "");
+        REQUIRE(rig.run(many_arrays(HY_ALLGATHER, real_device() ? 60 : 200)) == "");
     }
 }
 

@@ -2,6 +2,7 @@
 #include "catch.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace hytest;

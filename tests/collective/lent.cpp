@@ -3,6 +3,7 @@
 #include "fake/device.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace hytest;

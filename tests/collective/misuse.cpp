@@ -2,6 +2,8 @@
 #include "catch.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
+
 using namespace hytest;
 
 namespace {

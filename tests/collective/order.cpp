@@ -3,7 +3,10 @@
 #include "rig.hpp"
 
 #include <deque>
+#include <functional>
 #include <numeric>
+#include <string_view>
+#include <utility>
 
 using namespace hytest;
 

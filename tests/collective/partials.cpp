@@ -2,6 +2,8 @@
 #include "catch.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 

@@ -2,7 +2,10 @@
 #include "pool.hpp"
 #include "teams.hpp"
 
+#include <map>
+#include <memory>
 #include <mutex>
+#include <utility>
 
 using namespace hytest;
 

@@ -5,7 +5,11 @@
 #include "system.hpp"
 #include "teams.hpp"
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <iterator>
+#include <map>
 #include <mutex>
 
 using namespace hytest;

@@ -3,6 +3,7 @@
 #include "pool.hpp"
 
 #include <cstring>
+#include <utility>
 
 using namespace hytest;
 

@@ -8,6 +8,9 @@
 
 #include <sched.h>
 
+#include <algorithm>
+#include <functional>
+
 using namespace hytest;
 
 namespace {

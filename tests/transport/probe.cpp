@@ -6,7 +6,9 @@
 #include "run.hpp"
 #include "system.hpp"
 
+#include <algorithm>
 #include <csignal>
+#include <functional>
 
 using namespace hytest;
 
@@ -166,13 +168,13 @@ TEST_CASE("ranks that have the answers probe again with ranks that do not", "[pe
     REQUIRE(answers(survey(ctx)) == "y?yyyy");
 }
 
-TEST_CASE("an option or a variable replaces the probe, and one rank's refusal holds for all", "[peers][gpu]") {
+TEST_CASE("an option or a variable replaces the probe, and one rank's refusal holds for all", "[gpu]") {
     const mpi::Pretend pretend(mpi::aware_all);
     const int64_t before = mpi::device_buffers();
     hy_options options{};
     options.gpu_aware = HY_ON;
     REQUIRE(answers(survey_with_device(options)) == "yynnnn");
-    const Variable refusal("HALYARD_GPU_AWARE", rank() == 1 ? "off" : nullptr);
+    const Variable refusal("HALYARD_GPU_AWARE", rank() == ranks() - 1 ? "off" : nullptr);
     for (const hy_options &given : {options, hy_options()}) {
         const hy_survey found = survey_with_device(given);
         REQUIRE(answers(found) == "nnnnnn");

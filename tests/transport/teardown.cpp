@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdlib>
 #include <deque>
+#include <map>
 #include <optional>
 
 using namespace hytest;
