@@ -52,7 +52,8 @@ struct hy_context {
     int stranded; /* MPI may still read buffers of a round that was given up, so they are never freed */
     int users;    /* the handle and each object; the last one frees this struct */
     int group_key, finalize_key;
-    MPI_Comm pulse; /* private and silent: probing it makes MPI progress */
+    MPI_Comm pulse;   /* private and silent */
+    MPI_Request beat; /* a receive on it: testing that makes MPI progress, where MPICH skips a probe */
     MPI_Datatype pair_type;
     MPI_Op ops[4]; /* Halyard's own HY_SUM to HY_MAX */
 

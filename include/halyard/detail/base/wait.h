@@ -46,7 +46,7 @@ static inline hy_status hy_impl_progress(hy_impl_voice *voice) {
     hy_impl_agenda_run(ctx, 0);
     if (!hy_impl_may_call_mpi(ctx) || ctx->pulse == MPI_COMM_NULL || !hy_impl_try_lock(&ctx->mpi_lock))
         return HY_OK;
-    return hy_impl_mpi_leave(voice, MPI_Iprobe(0, 0, ctx->pulse, &found, MPI_STATUS_IGNORE), "MPI_Iprobe");
+    return hy_impl_mpi_leave(voice, MPI_Test(&ctx->beat, &found, MPI_STATUS_IGNORE), "MPI_Test");
 }
 
 /* With a CPU for every thread, a wait yields only this often: a system call between polls slows MPI's transfers. */

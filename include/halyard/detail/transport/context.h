@@ -94,6 +94,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
 
     HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_split(MPI_COMM_SELF, 0, 0, &ctx->pulse)));
     HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(ctx->pulse, MPI_ERRORS_RETURN)));
+    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, ctx->pulse, &ctx->beat)));
     HY_IMPL_TRY(
         HY_IMPL_MPI(voice, MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, hy_impl_group_detach, &ctx->group_key, NULL)));
     HY_IMPL_TRY(HY_IMPL_MPI(
@@ -117,6 +118,7 @@ HY_IMPL_COLD static inline hy_status hy_context_create(const hy_options *options
     ctx->users = 1;
     ctx->group_key = ctx->finalize_key = MPI_KEYVAL_INVALID;
     ctx->pulse = MPI_COMM_NULL;
+    ctx->beat = MPI_REQUEST_NULL;
     ctx->pair_type = MPI_DATATYPE_NULL;
     for (size_t k = 0; k < sizeof ctx->ops / sizeof(MPI_Op); ++k)
         ctx->ops[k] = MPI_OP_NULL;

@@ -92,6 +92,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down_mpi(hy_context *ctx) {
         hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Type_free(&ctx->pair_type)));
     if (ctx->group_key != MPI_KEYVAL_INVALID)
         hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Comm_free_keyval(&ctx->group_key)));
+    if (ctx->beat != MPI_REQUEST_NULL) {
+        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Cancel(&ctx->beat)));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Wait(&ctx->beat, MPI_STATUS_IGNORE)));
+    }
     hy_impl_keep_first(&status, hy_impl_comm_free(voice, &ctx->pulse));
     return status;
 }
