@@ -116,9 +116,9 @@ TEST_CASE("all units share one pool, and one duplicate of a communicator") {
 // Below MPI_THREAD_MULTIPLE the watcher ends the job if two calls overlap.
 TEST_CASE("threads in different units share one lock around MPI, and can form one team") {
     hy_context *ctx = context_from(unit(0), false);
-    std::vector<hy_halo *> halos;
+    std::vector<hy_halo *> halos(units);
     for (int at = 0; at < units; at++)
-        halos.push_back(ring_from(unit(at), ctx));
+        halos[at] = ring_from(unit(at), ctx);
     hy_collective *coll = nullptr;
     REQUIRE_OK(unit(1).collective_create(ctx, MPI_COMM_WORLD, nullptr, &coll));
     hy_survey found{};

@@ -66,9 +66,9 @@ TEST_CASE("threads fill the lent input of every operation, each on its own late 
     constexpr int threads = 3;
     for (const Way &way : all_ways()) {
         Rig rig(way);
-        std::vector<Place> own;
-        for (int thread = 0; thread < threads; thread++)
-            own.push_back(rig.ctx.place(way.memory));
+        std::vector<Place> own(threads);
+        for (Place &place : own)
+            place = rig.ctx.place(way.memory);
         for (const bool lend_result : {false, true}) {
             Case base;
             base.components = 2;

@@ -232,7 +232,8 @@ TEST_CASE("a reduction that rounds has the same bits on every rank, whichever ra
             Array input(rig.place, points * sizeof(double));
             Array result(rig.place, input.size());
             for (size_t k = 0; k < points; k++)
-                write_element(input.image() + k * sizeof(double), HY_F64, sizeof(double), formula(k, rank(), 0));
+                write_element(input.image() + k * sizeof(double), HY_F64, sizeof(double),
+                              formula(rank(), 0, static_cast<int64_t>(k)));
             input.store();
             const hy_field from = input.field(HY_F64);
             const hy_field to = result.field(HY_F64);
