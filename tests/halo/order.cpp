@@ -175,3 +175,42 @@ TEST_CASE("no ghost is written, and no receive posted in place, until the whole 
         REQUIRE(problem.check_exchanged() == "");
     }
 }
+
+TEST_CASE("one thread may end a round before its teammate has come to open it", "[threads]") {
+    Rig rig(EACH(host_ways()));
+    Problem problem(rig, ring(4));
+    for (int round = 0; round < 3; round++) {
+        problem.fields.fill();
+        REQUIRE_OK(on_team(2, [&](hy_team team) {
+            sleep_seconds(team.thread == 1 ? 0.01 : 0);
+            must(problem.open(8, team));
+            if (team.thread == 1)
+                return HY_OK;
+            must(lib.halo_contribute(problem.halo, 0, 8, nullptr));
+            return problem.end();
+        }));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+    REQUIRE(problem.halo.stats().rounds == 3);
+}
+
+TEST_CASE("a rank whose begin failed does not hold up its peers while it waits in another halo", "[peers]") {
+    Rig rig(way(GENERATE("MPI", "shared memory")));
+    const Pattern pattern = ring(20000, true);
+    Problem failing(rig, pattern);
+    Problem other(rig, pattern, {Kind()}, hy_options(), 1);
+    REQUIRE(failing.rounds(GENERATE(0, 4)) == "");
+    other.fields.fill();
+    if (rank() == 1) {
+        hy_field bad = failing.fields[0];
+        bad.data = nullptr;
+        REQUIRE(lib.halo_begin(failing.halo, hy_solo(), &bad, 1) == HY_ERR_ARGUMENT);
+    } else {
+        REQUIRE(failing.exchange() == (next_rank() == 1 || previous_rank() == 1 ? HY_ERR_PEER : HY_OK));
+    }
+    REQUIRE_OK(other.exchange());
+    if (rank() == 1)
+        REQUIRE(failing.end() == HY_ERR_ARGUMENT);
+    REQUIRE(other.check_exchanged() == "");
+    REQUIRE(failing.rounds(2) == "");
+}
