@@ -81,6 +81,7 @@ TEST_CASE("at the deadline every thread returns, late data is not written, and t
 
 TEST_CASE("a thread that never gives its partial is named at the deadline", "[deadlines][threads]") {
     Rig rig(way::shared);
+    rig.ctx.may_leak = true; // a collective that failed keeps its communicator
     hy_options options{};
     options.deadline_seconds = 0.05;
     hy_collective *coll = rig.add(MPI_COMM_SELF, options);

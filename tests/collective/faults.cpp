@@ -59,7 +59,6 @@ int64_t fail_creation(const Way &way, Tally &calls, const char *name, int culpri
 int64_t fail_round(const Way &way, const Case &shape, Tally &calls, const char *name) {
     hy_options options{};
     options.check = way.one_node() && !way.nccl ? HY_OFF : HY_ON;
-    options.deadline_seconds = 20;
     Rig rig(way, options);
     const int culprit = ranks() - 1;
     CAPTURE(shape.text());
@@ -148,6 +147,7 @@ TEST_CASE("a failure of NCCL or MPI is reported with its cause, and the collecti
     const auto require_failure = [](const Way &way, Tally &calls, const char *name, hy_status status,
                                     const char *words) {
         Rig rig(way);
+        rig.ctx.may_leak = true; // a collective that failed keeps its communicator
         Round round = rig.round(Case());
         calls.fail_once(name);
         REQUIRE_REFUSED(rig.ctx.messages, round.exchange(rig.coll), status, words);

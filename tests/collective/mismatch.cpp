@@ -2,6 +2,8 @@
 #include "catch.hpp"
 #include "rig.hpp"
 
+#include <utility>
+
 using namespace hytest;
 
 namespace {
@@ -151,7 +153,9 @@ TEST_CASE("when one rank's arguments are bad, the others are told which, and all
 // The good ranks have handed the round to MPI before they can know, and MPI cannot take it back.
 TEST_CASE("a long round in phases that one rank refuses spoils no other collective of the communicator",
           "[peers][mismatch]") {
-    Rig rig(way::shared);
+    hy_options options{};
+    options.deadline_seconds = 300; // so that what MPI keeps is Halyard's buffers, and not this test's arrays
+    Rig rig(way::shared, options);
     rig.ctx.may_leak = true;
     const mpi::Split comm(0, rank());
     hy_collective *bystander = rig.add(comm);
@@ -164,7 +168,7 @@ TEST_CASE("a long round in phases that one rank refuses spoils no other collecti
     REQUIRE(attempt(rig, refused, true) == (last_rank() ? HY_ERR_ARGUMENT : HY_ERR_PEER));
 
     shape.phased = true;
-    rig.coll = bystander;
+    rig.drop(std::exchange(rig.coll, bystander));
     REQUIRE(rig.run(shape) == "");
     rig.coll = rig.add(comm);
     REQUIRE(rig.run(shape) == "");

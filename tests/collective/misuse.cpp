@@ -116,7 +116,9 @@ TEST_CASE("bad fields are refused by number and name", "[misuse][gpu]") {
 
 TEST_CASE("a stream that is being captured is refused, and nothing is queued on it", "[misuse][gpu]") {
     for (const Way &way : ways({way::staged_shared, way::nccl})) {
-        Rig rig(way);
+        hy_options options{};
+        options.check = way.nccl ? HY_ON : HY_OFF;
+        Rig rig(way, options);
         Round round = rig.round(Case());
         double sum = 0;
         rig.place.device->synchronise(rig.place.stream);

@@ -265,3 +265,23 @@ TEST_CASE("a collective may be created while another is open, and filled on some
         REQUIRE(rig.run(Case()) == "");
     }
 }
+
+TEST_CASE("a collective may be created while another has its counts on some ranks only", "[order][peers]") {
+    for (const Way &way : host_ways()) {
+        Rig rig(way);
+        Case shape;
+        shape.kind = HY_ALLGATHER;
+        shape.counts = Counts::discovered;
+        Round round = rig.round(shape);
+        REQUIRE_OK(round.begin(rig.coll));
+        if (rank() != 0)
+            wait_until([&] {
+                int done = 0;
+                return lib.collective_test(rig.coll, &done) != HY_OK || round.found == round.counts;
+            });
+        barrier();
+        REQUIRE_OK(lib.collective_end(std::exchange(rig.coll, rig.add()), hy_solo()));
+        REQUIRE(round.differences() == "");
+        REQUIRE(rig.run(shape) == "");
+    }
+}

@@ -45,8 +45,8 @@ hy_options options_for(const Way &way, hy_options options) {
         pose_as_own_host();
     options.shared_memory = way.shared_memory;
     options.ranks_per_node = way.ranks_per_node;
-    if (way.patient && options.deadline_seconds == 0)
-        options.deadline_seconds = -1;
+    if (options.deadline_seconds == 0)
+        options.deadline_seconds = way.deadline_seconds;
     if (way.aware == mpi::aware_none)
         options.gpu_aware = HY_OFF;
     return options;

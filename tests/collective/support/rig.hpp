@@ -18,16 +18,16 @@ struct Way {
     int64_t ranks_per_node;
     unsigned aware; // the operations in which MPI takes the fake device's memory
     bool nccl;
-    bool patient = false; // no deadline, so MPI may be given the caller's own arrays
+    double deadline_seconds = 0; // with one, MPI is not given the caller's own arrays
 
     bool one_node() const { return shared_memory != HY_OFF && (ranks_per_node == 0 || ranks_per_node >= ranks()); }
 };
 
 namespace way {
 constexpr Way shared{"shared memory", HY_MEMORY_HOST, HY_DEFAULT, 0, mpi::aware_none, false};
-constexpr Way nodes{"nodes of two", HY_MEMORY_HOST, HY_DEFAULT, 2, mpi::aware_none, false, true};
-constexpr Way mpi{"plain MPI", HY_MEMORY_HOST, HY_OFF, 0, mpi::aware_none, false, true};
-constexpr Way mpi_deadline{"MPI with a deadline", HY_MEMORY_HOST, HY_OFF, 0, mpi::aware_none, false};
+constexpr Way nodes{"nodes of two", HY_MEMORY_HOST, HY_DEFAULT, 2, mpi::aware_none, false};
+constexpr Way mpi{"plain MPI", HY_MEMORY_HOST, HY_OFF, 0, mpi::aware_none, false};
+constexpr Way mpi_deadline{"MPI with a deadline", HY_MEMORY_HOST, HY_OFF, 0, mpi::aware_none, false, 300};
 constexpr Way staged_shared{"staged on a node", HY_MEMORY_DEVICE, HY_DEFAULT, 0, mpi::aware_none, false};
 constexpr Way staged_nodes{"staged across nodes", HY_MEMORY_DEVICE, HY_DEFAULT, 2, mpi::aware_none, false};
 constexpr Way staged{"staged to MPI", HY_MEMORY_DEVICE, HY_OFF, 0, mpi::aware_none, false};
