@@ -129,16 +129,17 @@ TEST_CASE("a context that cannot be made gives NULL, says why, and keeps nothing
     REQUIRE(changes_since(before) == "");
 }
 
-TEST_CASE("a communicator is duplicated once, however many objects are made on it") {
+TEST_CASE("a communicator is surveyed once, and only a collective adds a duplicate of its own") {
     Context ctx;
     REQUIRE_OK(lib.collective_destroy(collective_on(ctx, MPI_COMM_WORLD)));
     const int64_t made = mpi::communicators_made();
-    hy_collective *coll = collective_on(ctx, MPI_COMM_WORLD);
     hy_halo *halo = nullptr;
     hy_survey found{};
     REQUIRE_OK(lib.halo_from_links(ctx, MPI_COMM_WORLD, nullptr, 0, nullptr, 0, nullptr, &halo));
     REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
     REQUIRE(mpi::communicators_made() == made);
+    hy_collective *coll = collective_on(ctx, MPI_COMM_WORLD);
+    REQUIRE(mpi::communicators_made() == made + 1);
     REQUIRE_OK(lib.halo_destroy(halo));
     REQUIRE_OK(lib.collective_destroy(coll));
 }
