@@ -266,7 +266,7 @@ TEST_CASE("a collective may be created while another is open, and filled on some
     }
 }
 
-TEST_CASE("a collective may be created while another has its counts on some ranks only", "[order][peers]") {
+TEST_CASE("a collective may be created while another is still discovering its counts", "[order][peers]") {
     for (const Way &way : host_ways()) {
         Rig rig(way);
         Case shape;
@@ -274,12 +274,9 @@ TEST_CASE("a collective may be created while another has its counts on some rank
         shape.counts = Counts::discovered;
         Round round = rig.round(shape);
         REQUIRE_OK(round.begin(rig.coll));
+        // Rank 0 goes on to create, and advances the round from there.
         if (rank() != 0)
-            wait_until([&] {
-                int done = 0;
-                return lib.collective_test(rig.coll, &done) != HY_OK || round.found == round.counts;
-            });
-        barrier();
+            test_until_done(rig.coll);
         REQUIRE_OK(lib.collective_end(std::exchange(rig.coll, rig.add()), hy_solo()));
         REQUIRE(round.differences() == "");
         REQUIRE(rig.run(shape) == "");
