@@ -41,6 +41,15 @@ static inline void hy_impl_relax(void) {
 #endif
 }
 
+/* Takes a line from other caches ahead of a store. Without -march, x86 compilers would fetch it only for reading. */
+static inline void hy_impl_prefetch_to_write(const void *place) {
+#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
+    __asm__("prefetchw (%0)" : : "r"(place));
+#else
+    __builtin_prefetch(place, 1);
+#endif
+}
+
 typedef struct hy_impl_lock {
     int held;
 } hy_impl_lock;

@@ -220,7 +220,9 @@ static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_meetin
     const int insists = ctx->main_only ? hy_impl_may_call_mpi(ctx) : meeting == &object->exit && team.thread == 0;
     uint64_t count = 0;
     int elected = 0;
-    for (int spins = team.thread == 0 && !insists ? hy_impl_gate_courteous(object, team) : 0;
+    /* Shares of a large message end further apart, and more would have to move. */
+    const int patience = object->packers > 1 ? 32 : 1;
+    for (int spins = team.thread == 0 && !insists ? patience * hy_impl_gate_courteous(object, team) : 0;
          spins > 0 && hy_impl_count_arrived(HY_IMPL_PEEK(&meeting->count)) + 1 < team.size; --spins)
         hy_impl_relax();
     HY_IMPL_TRY(hy_impl_gate_elect(object, meeting, insists, &count, &elected));

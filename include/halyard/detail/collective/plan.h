@@ -147,6 +147,23 @@ static inline hy_status hy_impl_plan_result(hy_collective *coll) {
     return hy_impl_face_plan_work(coll, HY_IMPL_RESULT);
 }
 
+/* Now, while a lack of memory can still be told to the other ranks. */
+static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
+    hy_impl_voice *voice = &coll->object.voice;
+    const hy_kind kind = coll->operation.kind;
+    const int64_t blocks = hy_impl_kind_scatters(kind) || hy_impl_kind_gathers(kind) ? coll->object.group->size : 1;
+    if (coll->scheme != HY_IMPL_FLAT_MPI && coll->scheme != HY_IMPL_BY_LEADERS && coll->scheme != HY_IMPL_FLAT_CCL)
+        return HY_OK;
+    coll->calls.limit = coll->scheme == HY_IMPL_FLAT_CCL ? HY_IMPL_LIMIT
+                        : voice->options.chunk_bytes > 0 ? voice->options.chunk_bytes / 16 * 16
+                                                         : HY_IMPL_MAX_CHUNK;
+    const int64_t calls =
+        2 * blocks + (coll->faces[HY_IMPL_INPUT].bytes + coll->faces[HY_IMPL_RESULT].bytes) / coll->calls.limit;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->calls.list, calls));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->mpi.requests, calls + 1));
+    return HY_IMPL_RESERVE(voice, coll->mpi.counts, 2 * blocks);
+}
+
 static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_impl_collective_call *call) {
     hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
     coll->planned = 0;
@@ -165,6 +182,7 @@ static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_im
         for (int rank = 0; rank <= transfer.ranks; ++rank)
             coll->halves.at[rank] = element * hy_impl_share_start(transfer.bytes / element, rank, transfer.ranks);
     }
+    HY_IMPL_TRY(hy_impl_plan_calls(coll));
     coll->planned = !coll->discovers;
     return HY_OK;
 }

@@ -67,13 +67,13 @@ static inline hy_impl_own_copy hy_impl_own_copy_of(const hy_impl_transfer *trans
 typedef struct hy_impl_calls {
     HY_IMPL_VECTOR(hy_impl_primitive) list;
     hy_impl_voice *voice;
-    int64_t limit; /* the most bytes of one call */
+    int64_t limit; /* the most bytes of one call; a multiple of 16 */
 } hy_impl_calls;
 
 /* One call, or several if it is too long. */
 static inline hy_status hy_impl_calls_add(hy_impl_calls *calls, const hy_impl_transfer *transfer, hy_impl_verb verb,
                                           int peer, const char *from, char *to, int64_t bytes) {
-    const int64_t element = hy_impl_type_bytes((int)transfer->type), step = calls->limit / 16 * 16;
+    const int64_t element = hy_impl_type_bytes((int)transfer->type), step = calls->limit;
     for (int64_t done = 0; done < bytes; done += step) {
         const hy_impl_primitive call = {verb,
                                         transfer->type,

@@ -55,7 +55,7 @@ static inline hy_status hy_impl_phase_start_ccl(hy_collective *coll, const hy_im
     if (novelty)
         HY_IMPL_TOGETHER(&coll->object.voice, MPI_Ibarrier(phase->comm, &request));
     coll->ccl_used[coll->operation.kind] |= novelty;
-    coll->calls.limit = HY_IMPL_LIMIT;
+
     return hy_impl_ccl_start(&coll->tracks[0].lane, coll->ccl, &coll->calls, &phase->transfer);
 }
 
@@ -91,8 +91,7 @@ static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_p
         return hy_impl_lane_mark(lane);
     case HY_IMPL_VIA_MPI:
         coll->mpi.comm = phase->comm;
-        coll->calls.limit =
-            object->voice.options.chunk_bytes > 0 ? object->voice.options.chunk_bytes : HY_IMPL_MAX_CHUNK;
+
         HY_IMPL_TRY(hy_impl_mpi_start(&coll->mpi, &phase->transfer, coll->on_device, &copy));
         break;
     case HY_IMPL_VIA_COPY: copy = hy_impl_own_copy_of(&phase->transfer); break;

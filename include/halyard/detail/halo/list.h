@@ -25,7 +25,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_list_make(hy_impl_voice *voice, hy_
                                                        int64_t most) {
     list->count = count;
     list->wide = most > INT32_MAX;
-    list->at = hy_impl_calloc(voice, count + HY_IMPL_AHEAD, list->wide ? 8 : 4);
+    list->at = hy_impl_calloc(voice, count, list->wide ? 8 : 4);
     return list->at ? HY_OK : HY_ERR_MEMORY;
 }
 
@@ -81,7 +81,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_list_upload(hy_impl_voice *voice, h
     if (!list->at || hy_impl_list_on(list, device))
         return HY_OK;
     hy_space *space = device->spaces[HY_MEMORY_DEVICE];
-    const int64_t bytes = (list->count + HY_IMPL_AHEAD) * (list->wide ? 8 : 4);
+    const int64_t bytes = list->count * (list->wide ? 8 : 4);
     int64_t room = bytes;
     hy_impl_list_copy *copy = HY_IMPL_NEW(voice, hy_impl_list_copy, 1);
     if (!copy)

@@ -174,6 +174,8 @@ static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_imp
     halo->received = halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK;
     if (!halo->received || lane->device)
         HY_IMPL_TRY(hy_impl_halo_release_all(halo));
+    for (int k = 0; k < halo->peer_count && halo->plan; ++k)
+        hy_impl_outbox_warm(&halo->peers[k].out, hy_impl_halo_message(halo, k, HY_IMPL_OUT)->bytes);
     /* What a failed round packed must not land in a slot after the next round has. */
     lane->host_reads |= hy_impl_verdict(object) != HY_OK;
     return hy_impl_lane_close(lane);

@@ -10,7 +10,7 @@
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
 #define HY_IMPL_TUNE_DISCARD 3 /* of which the first still see the cache of the last way */
 #define HY_IMPL_TUNE_WAYS 5
-#define HY_IMPL_TUNE_PERIOD 8192 /* rounds after which threads may have moved */
+#define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
 
 typedef struct hy_impl_way {

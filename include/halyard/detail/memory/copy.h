@@ -3,14 +3,16 @@
 #define HALYARD_DETAIL_MEMORY_COPY_H
 
 #include "../../options.h"
+#include "../base/atomic.h"
 #include "combine.h"
 #include "job.h"
 
 /* Small enough to stay in the first-level cache beside what is being gathered. */
 #define HY_IMPL_TILE_BYTES 4096
 
-/* Strides from this up are worth prefetching. */
+/* Strides from this up are worth prefetching, this many items ahead. */
 #define HY_IMPL_FAR_BYTES 512
+#define HY_IMPL_AHEAD 16
 
 typedef struct hy_impl_tile {
     __attribute__((aligned(64))) unsigned char bytes[HY_IMPL_TILE_BYTES];
@@ -47,8 +49,8 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to
     if (!to_row->index && !from_row->index) {
         /* Hardware does not prefetch across pages, and does little for stores. */
         for (; hy_impl_max(to_stride, from_stride) >= HY_IMPL_FAR_BYTES && i < count; ++i) {
-            __builtin_prefetch(hy_impl_offset(to, (i + HY_IMPL_AHEAD / 4) * to_stride), 1);
-            __builtin_prefetch(hy_impl_offset(from, (i + HY_IMPL_AHEAD / 4) * from_stride));
+            hy_impl_prefetch_to_write(hy_impl_offset(to, (i + HY_IMPL_AHEAD) * to_stride));
+            __builtin_prefetch(hy_impl_offset(from, (i + HY_IMPL_AHEAD) * from_stride));
             memcpy(to + i * to_stride, from + i * from_stride, unit);
         }
         for (; i < count; ++i)
@@ -58,8 +60,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to
         if (unit <= 8 && to_stride == (int64_t)unit && from_stride == (int64_t)unit) {
             for (; i + 4 <= count; i += 4) {
                 char four[32];
-                __builtin_prefetch(from + index[i + HY_IMPL_AHEAD] * (int64_t)unit);
-                __builtin_prefetch(from + index[i + HY_IMPL_AHEAD + 2] * (int64_t)unit);
+
                 memcpy(four, from + index[i] * (int64_t)unit, unit);
                 memcpy(four + unit, from + index[i + 1] * (int64_t)unit, unit);
                 memcpy(four + 2 * unit, from + index[i + 2] * (int64_t)unit, unit);

@@ -35,9 +35,6 @@ typedef struct hy_impl_job {
     uint8_t unused;
 } hy_impl_job;
 
-/* How many indices ahead the host prefetches. Every list has this many zeros behind it. */
-#define HY_IMPL_AHEAD 64
-
 /* For addresses that C's arithmetic does not allow: jobs name places in buffers that do not exist yet by offsets from
  * NULL. */
 static inline char *hy_impl_offset(const void *base, int64_t bytes) {

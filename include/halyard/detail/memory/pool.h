@@ -189,12 +189,24 @@ static inline hy_status hy_impl_shelf_take(hy_impl_voice *voice, const hy_space 
     return status;
 }
 
+/* A kernel or a network card that copies a message pins it page by page, so large blocks ask for huge pages. */
+HY_IMPL_COLD static inline void *hy_impl_host_alloc(int64_t bytes) {
+    const int64_t huge_page = (int64_t)2 << 20;
+    const int use_huge_pages = 14;
+    if (bytes < huge_page)
+        return aligned_alloc(HY_IMPL_ALIGNMENT, (size_t)bytes);
+    void *memory = aligned_alloc((size_t)huge_page, (size_t)hy_impl_round_up(bytes, huge_page));
+    if (memory)
+        (void)hy_impl_madvise(memory, (size_t)(bytes / huge_page * huge_page), use_huge_pages); /* only a hint */
+    return memory;
+}
+
 HY_IMPL_COLD static inline void *hy_impl_system_alloc(const hy_space *space, const hy_impl_block *block) {
     void *memory = NULL;
     if (block->from_user)
         return space->allocator.allocate((size_t)block->bytes, space->allocator.user);
     if (!space->device)
-        return aligned_alloc(HY_IMPL_ALIGNMENT, (size_t)block->bytes);
+        return hy_impl_host_alloc(block->bytes);
     return hy_impl_gpu_allocate(NULL, space->device, (int)space->memory, (size_t)block->bytes, &memory) == HY_OK
                ? memory
                : NULL;

@@ -7,6 +7,9 @@
 /* IPC shares the driver's whole underlying block, which is a multiple of this. */
 #define HY_IMPL_IPC_GRAIN ((int64_t)2 << 20)
 
+/* How much of a slot is fetched ahead. A short message is all latency, and its lines can travel together. */
+#define HY_IMPL_WARM_BYTES 4096
+
 typedef struct hy_impl_arena {
     char *base;
     int64_t slot_bytes;

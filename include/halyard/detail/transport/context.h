@@ -68,7 +68,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
     hy_options defaults = hy_options_default();
     uint64_t mask[HY_IMPL_MASK_WORDS];
     int started = 0, finished = 0, provided = 0;
-    defaults.in_place_bytes = 16384;
+    defaults.in_place_bytes = 65536;
     defaults.warn_seconds = 60;
     HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Finalized(&finished)));
     if (finished)

@@ -273,6 +273,16 @@ static inline hy_status hy_impl_outbox_poll(hy_impl_port *port, hy_impl_outbox *
     return box->requests[~box->channel.number & 1].count > 0 || box->standing ? HY_ERR_THREAD : HY_OK;
 }
 
+/* At the end of a round, when the other slot is free: takes its lines back from the receiver's cache now, rather than
+ * one by one while the next round packs. */
+static inline void hy_impl_outbox_warm(const hy_impl_outbox *box, int64_t bytes) {
+    if (!box->channel.active || box->place != HY_IMPL_HOST_ARENA || box->on_stream || bytes > HY_IMPL_WARM_BYTES)
+        return;
+    const char *slot = hy_impl_arena_slot(&box->arenas[HY_IMPL_HOST_ARENA].arena, box->channel.number + 1);
+    for (int64_t k = 0; k < bytes; k += 64)
+        hy_impl_prefetch_to_write(slot + k);
+}
+
 /* A device arena stays until the receiver has closed it. Acquire: the receiver's last reads of it. */
 HY_IMPL_COLD static inline hy_status hy_impl_outbox_settled(hy_impl_port *port, hy_impl_outbox *box, int *settled) {
     HY_IMPL_TRY(hy_impl_outbox_test(port, box));
