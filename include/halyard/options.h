@@ -56,7 +56,7 @@ typedef struct hy_options {
     hy_switch gpu_aware;
     /* On: device collectives use NCCL or RCCL, if it was attached. HALYARD_NCCL */
     hy_switch nccl;
-    /* On: a halo times the ways to pack and send during real exchanges and keeps the best. HALYARD_TUNE */
+    /* On: Halyard times the ways to pack and send during real exchanges and keeps the best. HALYARD_TUNE */
     hy_switch tune;
     /* Default: tuned. HALYARD_STORES=plain|tiled|streaming */
     hy_stores stores;

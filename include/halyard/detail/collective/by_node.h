@@ -7,7 +7,7 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
 
-#include "../base/crew.h"
+#include "../base/tuner.h"
 #include "../transport/group.h"
 #include "../transport/segment.h"
 #include "claim.h"
@@ -26,6 +26,11 @@ typedef struct hy_impl_board {
     int64_t window; /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
     int64_t start;  /* of this step's window in each block */
     int64_t length; /* of the longest block */
+
+    hy_stores stores;     /* this step's */
+    hy_impl_tuner *tuner; /* if this step is timed */
+    double seconds;       /* that it has taken to write and read */
+    hy_impl_tuner tuners[HY_ALLTOALL][8];
 } hy_impl_board;
 
 /* The data follows at once, so that a few values come in the same line as the flag. */
@@ -118,10 +123,17 @@ static inline void hy_impl_board_write(void *work, int part, int parts) {
     for (int rank = 0; rank < (scatters ? transfer->ranks : 1); ++rank) {
         const hy_impl_span span = hy_impl_span_of(
             board, scatters ? hy_impl_cut_bytes(transfer->cuts[0], rank) : transfer->bytes, part, parts);
-        if (span.bytes > 0 && !(scatters && rank == transfer->rank))
-            memcpy(slot + hy_impl_board_lane(board, rank) + span.in_window,
-                   transfer->from + (scatters ? transfer->cuts[0][rank] : 0) + span.in_block, (size_t)span.bytes);
+        if (span.bytes == 0 || (scatters && rank == transfer->rank))
+            continue;
+        char *to = slot + hy_impl_board_lane(board, rank) + span.in_window;
+        const char *from = transfer->from + (scatters ? transfer->cuts[0][rank] : 0) + span.in_block;
+        if (board->stores == HY_STORES_STREAMING)
+            hy_impl_stream_copy(to, from, span.bytes);
+        else
+            memcpy(to, from, (size_t)span.bytes);
     }
+    if (board->stores == HY_STORES_STREAMING)
+        hy_impl_stream_fence();
 }
 
 /* Where this rank finds its span of what `rank` gives it. */
@@ -177,13 +189,34 @@ static inline void hy_impl_board_read(void *work, int part, int parts) {
 
 static inline void hy_impl_board_share(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew,
                                        hy_impl_task task) {
+    const double start = board->tuner ? hy_impl_now() : 0;
     if (board->transfer)
         hy_impl_crew_run(object, crew, hy_impl_crew_parts(object, crew, hy_impl_min(board->length, board->slot_bytes)),
                          task, board);
+    if (board->tuner)
+        board->seconds += hy_impl_now() - start;
+}
+
+/* Steps are tuned like a halo's rounds. */
+static inline void hy_impl_board_choose_stores(const hy_impl_object *object, hy_impl_board *board) {
+    const hy_options *options = &object->voice.options;
+    const int64_t bytes = board->window ? hy_impl_min(board->window, board->length - board->start) : board->length;
+    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0}, 1, 0, 1, 1};
+    hy_impl_way way;
+    board->stores = options->stores;
+    board->tuner = NULL;
+    board->seconds = 0;
+    if (bytes < HY_IMPL_TUNE_BYTES || options->tune == HY_OFF || options->stores != HY_STORES_DEFAULT)
+        return;
+    hy_impl_tuner *tuner =
+        &board->tuners[board->transfer->kind - HY_ALLREDUCE][hy_impl_min(hy_impl_log2(bytes / HY_IMPL_TUNE_BYTES), 7)];
+    board->tuner = hy_impl_tuner_choose(tuner, &choices, 1, &way) ? tuner : NULL;
+    board->stores = way.stores;
 }
 
 static inline void hy_impl_board_post(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew,
                                       const hy_impl_claim *claim) {
+    hy_impl_board_choose_stores(object, board);
     hy_impl_board_share(object, board, crew, hy_impl_board_write);
     hy_impl_claim *slot = hy_impl_slot(board, object->group->node_rank, ++board->step);
     const size_t flag = sizeof slot->posted;
@@ -223,6 +256,8 @@ static inline int hy_impl_board_judge(hy_impl_object *object, const hy_impl_boar
 /* Reads the present step; returns whether another follows. */
 static inline int hy_impl_board_take(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew) {
     hy_impl_board_share(object, board, crew, hy_impl_board_read);
+    if (board->tuner)
+        hy_impl_tuner_record(board->tuner, board->seconds);
     board->start += board->window;
     return board->window > 0 && board->start < board->length;
 }

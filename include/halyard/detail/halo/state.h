@@ -3,12 +3,12 @@
 #define HALYARD_DETAIL_HALO_STATE_H
 
 #include "../../halo.h"
+#include "../base/tuner.h"
 #include "../memory/work.h"
 #include "../transport/inbox.h"
 #include "../transport/outbox.h"
 #include "label.h"
 #include "pattern.h"
-#include "tuner.h"
 
 /* Solvers swap a few arrays, so a few plans are kept. */
 #define HY_IMPL_PLANS 4

@@ -1,10 +1,10 @@
 /* Finds the fastest way to pack and send by trying each during real rounds. No way changes a result, so every rank
  * decides alone; since all count the same rounds, they try the same way at the same time, and a rank's own packing and
  * unpacking show what its stores cost the peer. */
-#ifndef HALYARD_DETAIL_HALO_TUNER_H
-#define HALYARD_DETAIL_HALO_TUNER_H
+#ifndef HALYARD_DETAIL_BASE_TUNER_H
+#define HALYARD_DETAIL_BASE_TUNER_H
 
-#include "../base/crew.h"
+#include "crew.h"
 
 #define HY_IMPL_TUNE_WARM_UP 8 /* rounds in which buffers settle */
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
@@ -26,7 +26,7 @@ typedef struct hy_impl_choices {
     int fewer, more;     /* other numbers of threads, or the usual one */
 } hy_impl_choices;
 
-/* One for each power of two of the bytes sent, and for host and device. */
+/* For rounds of one kind and, within a factor of two, one size. */
 typedef struct hy_impl_tuner {
     int width, round;
     int won; /* `best` has been timed against the others */
