@@ -7,7 +7,7 @@ set_source_files_properties(support/fast_math.c PROPERTIES COMPILE_OPTIONS "-O2;
 
 halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
     SOURCES backends.cpp deadlines.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp lifetime.cpp mismatch.cpp
-            misuse.cpp operations.cpp order.cpp partials.cpp)
+            misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
 
 # Each number of ranks takes another thread level and other seeds. Two ranks run every case.
 function(add_collective_test name ranks level filter)
@@ -17,7 +17,7 @@ endfunction()
 add_collective_test(single 1 single "~[long]~[peers]")
 add_collective_test(multiple 2 multiple "~[long]")
 add_collective_test(funneled 3 funneled "~[long]~[faults]~[types]~[spaces]")
-add_collective_test(serialized 4 serialized "[core],[cache],[sharing],[property],[sizes],[lent][threads]")
+add_collective_test(serialized 4 serialized "[core],[cache],[sharing],[property],[sizes],[lent][threads],[shortcut]")
 add_collective_test(first-call 2 multiple "[first]")
 add_collective_test(thread-limit 2 funneled "[limit]" OMP_THREAD_LIMIT=3)
 

@@ -50,6 +50,8 @@ typedef struct hy_impl_steps {
     hy_status (*close)(hy_impl_object *object);
     hy_status (*settled)(hy_impl_object *object, int *settled);
     hy_status (*release)(hy_impl_object *object);
+    /* NULL, or whether a round is in flight that does not pass the gate. It waits for threads that are leaving one. */
+    int (*bypassed)(hy_impl_object *object);
 } hy_impl_steps;
 
 /* The gate's state is one of these, plus the number of threads that have yet to leave the last end. */

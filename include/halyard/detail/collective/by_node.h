@@ -16,11 +16,24 @@
 /* Slots shrink where the segment would exceed this. */
 #define HY_IMPL_BOARD_BYTES ((int64_t)16 << 20)
 
+/* Behind the slots lie two notes for each thread, for shortcut.h. Every thread reads them all, so they are few. */
+#define HY_IMPL_NOTE_THREADS 64
+#define HY_IMPL_NOTE_BYTES (HY_IMPL_LINE - 16)
+
+typedef struct hy_impl_note {
+    HY_IMPL_OWN_LINE uint64_t mark;
+    uint32_t what;
+    int32_t threads;
+    char values[HY_IMPL_NOTE_BYTES];
+} hy_impl_note;
+
 typedef struct hy_impl_board {
     hy_impl_segment segment;
     int64_t slot_bytes;
-    uint32_t step; /* the last one posted */
-    int seen;      /* the ranks that are known to have posted it */
+    hy_impl_note *notes; /* NULL unless all ranks are on this node */
+    int note_threads;    /* for each rank */
+    uint32_t step;       /* the last one posted */
+    int seen;            /* the ranks that are known to have posted it */
 
     const hy_impl_transfer *transfer;
     int64_t window; /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
@@ -43,6 +56,10 @@ static inline char *hy_impl_slot_data(const hy_impl_board *board, int rank, uint
     return (char *)(hy_impl_slot(board, rank, step) + 1);
 }
 
+static inline hy_impl_note *hy_impl_note_at(const hy_impl_board *board, int rank, int thread, uint64_t mark) {
+    return &board->notes[(2 * (int64_t)rank + (int64_t)(mark & 1)) * board->note_threads + thread];
+}
+
 /* Collective. Every node gets its segment, or none does. */
 HY_IMPL_COLD static inline hy_status hy_impl_board_open(hy_impl_voice *voice, const hy_impl_group *group,
                                                         hy_impl_board *board) {
@@ -52,13 +69,18 @@ HY_IMPL_COLD static inline hy_status hy_impl_board_open(hy_impl_voice *voice, co
     board->slot_bytes =
         hy_impl_max(hy_impl_min(HY_IMPL_SLOT_BYTES, HY_IMPL_BOARD_BYTES / slots / HY_IMPL_LINE * HY_IMPL_LINE),
                     slots * HY_IMPL_LINE);
-    int64_t opened = group->node_rank != 0 ||
-                     hy_impl_segment_create(&board->segment, slots * (board->slot_bytes + HY_IMPL_LINE), &key);
+    board->note_threads = group->nodes == 1 ? (int)hy_impl_max(HY_IMPL_NOTE_THREADS / group->node_size, 1) : 0;
+    const int64_t notes_at = slots * (board->slot_bytes + HY_IMPL_LINE);
+    int64_t opened =
+        group->node_rank != 0 ||
+        hy_impl_segment_create(&board->segment, notes_at + slots * board->note_threads * HY_IMPL_LINE, &key);
     HY_IMPL_TRY(hy_impl_spread(voice, group->node, &key, (int)sizeof key, 0));
     if (group->node_rank != 0)
         opened = hy_impl_segment_open(&board->segment, &key);
     HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &opened, 1, MPI_MIN));
     hy_impl_segment_seal(&board->segment);
+    if (opened && board->note_threads > 0)
+        board->notes = (hy_impl_note *)(void *)(board->segment.base + notes_at);
     return opened ? HY_OK : hy_impl_segment_close(voice, &board->segment);
 }
 

@@ -115,9 +115,11 @@ static inline hy_status hy_collective_received(hy_collective *coll, hy_buffer *o
 
 static inline hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result,
                                               int64_t count, hy_type type, hy_op op) {
-    const hy_field like = hy_field_of(NULL, type, count);
     if (!coll)
         return hy_impl_null(NULL, "coll");
+    if (hy_impl_shortcut_try(coll, team, mine, result, count, type, op))
+        return HY_OK;
+    const hy_field like = hy_field_of(NULL, type, count);
     hy_impl_collective_call call =
         hy_impl_collective_call_of(coll, team, HY_IMPL_WHOLE, HY_IMPL_PARTIALS, hy_allreduce(op), &like, NULL, 1);
     call.mine = mine;

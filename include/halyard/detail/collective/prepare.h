@@ -3,6 +3,7 @@
 #define HALYARD_DETAIL_COLLECTIVE_PREPARE_H
 
 #include "partials.h"
+#include "shortcut.h"
 
 static inline hy_impl_phase *hy_impl_phase_add(hy_collective *coll, hy_impl_phase_type type,
                                                const hy_impl_transfer *transfer) {
@@ -142,6 +143,7 @@ static inline int hy_impl_collective_packers(const hy_collective *coll, const hy
 static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
+    (void)hy_impl_shortcut_in_flight(object); /* with the gate in use, this only waits */
     hy_impl_lane_reset(&coll->tracks[0].lane);
     hy_impl_lane_reset(&coll->tracks[1].lane);
     HY_IMPL_UPDATE(coll->faces[HY_IMPL_RESULT].lane, &coll->tracks[0].lane);

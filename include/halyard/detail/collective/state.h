@@ -80,6 +80,23 @@ typedef enum hy_impl_scheme {
     HY_IMPL_FLAT_CCL
 } hy_impl_scheme;
 
+/* A note's mark is the board's steps times this, plus the rounds since the last step, which wrap. */
+#define HY_IMPL_MARKS 4
+
+/* One thread's side of the shortcut. */
+typedef struct hy_impl_taker {
+    HY_IMPL_OWN_LINE hy_impl_lock inside;
+    uint64_t mark; /* of its latest note */
+} hy_impl_taker;
+
+typedef struct hy_impl_shortcut {
+    int threads;    /* the team that may take it, or 0 */
+    uint64_t steps; /* the board's, without wrapping */
+    hy_route route;
+    HY_IMPL_OWN_LINE int restless[2]; /* threads that may be calling MPI as they wait, in even and odd rounds */
+    hy_impl_taker takers[HY_IMPL_NOTE_THREADS / 2];
+} hy_impl_shortcut;
+
 struct hy_collective {
     hy_impl_object object;  /* first, so that the two pointers are one */
     hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
@@ -137,6 +154,7 @@ struct hy_collective {
     hy_impl_terms terms;
     hy_impl_lane exact_lane;
     hy_impl_stores exact_words;
+    hy_impl_shortcut shortcut;
 };
 
 static inline hy_collective *hy_impl_collective_of(hy_impl_object *object) {

@@ -304,6 +304,7 @@ static inline hy_status hy_impl_collective_finish(hy_impl_object *object, const 
         object->transports |= 1U << coll->route.transport;
         object->stats.bytes += hy_impl_face_used(coll, HY_IMPL_INPUT) ? coll->faces[HY_IMPL_INPUT].bytes : 0;
     }
+    hy_impl_shortcut_open(coll);
     object->stats.pack_seconds += hy_impl_object_clock(object) - start;
     coll->received =
         hy_impl_verdict(object) == HY_OK && coll->source == HY_IMPL_LENT && coll->faces[HY_IMPL_RESULT].lent;

@@ -150,7 +150,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_context *ctx, MPI_Com
                                  hy_impl_halo_explain,
                                  hy_impl_halo_close,
                                  hy_impl_halo_settled,
-                                 hy_impl_halo_release};
+                                 hy_impl_halo_release,
+                                 NULL};
     const hy_impl_birth birth = {ctx,        comm, parent ? &parent->object : NULL, options, "halo", sizeof(hy_halo),
                                  out != NULL};
     hy_impl_object *object = NULL;
