@@ -30,3 +30,7 @@ halyard_bench_smoke(pool DEVICE --case 256B-* --threads 2)
 halyard_bench_smoke(contribute --case ring-64x1,ring-4096x5)
 halyard_bench_smoke(setup --ids 100)
 halyard_bench_smoke(cg --size 20)
+if(NOT HALYARD_BACKEND STREQUAL "none")
+    halyard_add_mpi_test(bench.steps.device RANKS 1 2 LABELS device
+        COMMAND halyard-bench halo --time 0 --case ring-512x5 --steps 3 --space ${HALYARD_BACKEND})
+endif()

@@ -104,6 +104,11 @@ public:
             example::for_each<write_point>(on_, {0, count}, field, list, base);
     }
 
+    void increment(double *first, int fields, int64_t pitch, const int32_t *list, int64_t count) override {
+        if (count > 0)
+            example::for_each<increment_point>(on_, {0, count}, first, fields, pitch, list);
+    }
+
     // The blocks write their sums straight into pinned memory.
     double dot(const double *x, const double *y, int64_t count) override {
         if (!partials_)

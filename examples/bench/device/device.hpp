@@ -43,6 +43,9 @@ public:
     // field[p] = base + p, for `count` points: those of a list, or with a null list the first ones.
     virtual void write(double *field, const int32_t *list, int64_t count, double base) = 0;
 
+    // Adds 1 to the listed points of `fields` arrays that lie `pitch` apart, with one kernel.
+    virtual void increment(double *first, int fields, int64_t pitch, const int32_t *list, int64_t count) = 0;
+
     virtual double dot(const double *x, const double *y, int64_t count) = 0;
 
     // NCCL or RCCL over MPI_COMM_WORLD, on doubles. start_ccl is collective and comes first. Reductions are sums,

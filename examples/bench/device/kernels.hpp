@@ -39,6 +39,11 @@ ANYWHERE void write_point(int64_t k, double *field, const int32_t *list, double 
     field[point] = base + static_cast<double>(point);
 }
 
+ANYWHERE void increment_point(int64_t k, double *first, int fields, int64_t pitch, const int32_t *list) {
+    for (int f = 0; f < fields; ++f)
+        first[f * pitch + list[k]] += 1;
+}
+
 ANYWHERE double product(int64_t k, const double *x, const double *y) {
     return x[k] * y[k];
 }

@@ -9,14 +9,23 @@ namespace {
 
 constexpr int max_fields = 64;
 
-void race(Session &session, const std::string &name, double seconds, const Pattern &pattern, int fields,
+int steps_option(example::CommandLine &line, const Settings &settings) {
+    const auto steps = static_cast<int>(
+        line.integer("--steps", 1, 1, 1000, "on a device, above 1: time this many updates and exchanges in a row"));
+    if (steps > 1 && settings.space == "host")
+        throw example::UsageError("--steps needs --space cuda or hip");
+    return steps;
+}
+
+void race(Session &session, const std::string &name, double seconds, int steps, const Pattern &pattern, int fields,
           const Pattern *planes = nullptr) {
     const double points = largest(session.comm, static_cast<double>(pattern.sent_points()));
     if (points == 0) {
         session.report.note(name + " has no ghosts on " + std::to_string(session.ranks) + " rank(s), and is left out.");
         return;
     }
-    const Case what{name, static_cast<int64_t>(points) * fields * int64_t{sizeof(double)}, session.threads, seconds};
+    Case what{name, static_cast<int64_t>(points) * fields * int64_t{sizeof(double)}, session.threads, seconds};
+    what.calls = steps;
     (session.device ? race_on_device : race_on_host)(session, what, pattern, fields, planes);
 }
 
@@ -30,6 +39,7 @@ void note_one_rank(Session &session) {
 
 void run_halo(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::any);
+    const int steps = steps_option(line, settings);
     const bool shuffled = line.flag("--shuffle", "list a ring's points in random order, not ascending");
     const auto only = static_cast<int>(line.integer("--fields", 0, 0, max_fields, "fields at once; 0 for 1 and 5"));
     const std::string partition = example::partition_option(line);
@@ -46,16 +56,17 @@ void run_halo(hy_context *ctx, example::CommandLine &line) {
     for (const int fields : only ? std::vector<int>{only} : std::vector<int>{1, 5}) {
         for (const int64_t count : {16, 64, 512, 4096, 32768, 262144})
             if (const std::string name = ring_name(count, fields); session.wants_case(name))
-                race(session, name, seconds, ring_pattern(session.rank, session.ranks, count, shuffled), fields);
+                race(session, name, seconds, steps, ring_pattern(session.rank, session.ranks, count, shuffled), fields);
         if (const std::string name = matrix_name(source) + "x" + std::to_string(fields);
             of_matrix && session.wants_case(name))
-            race(session, name, seconds, *of_matrix, fields);
+            race(session, name, seconds, steps, *of_matrix, fields);
     }
     session.close();
 }
 
 void run_grid(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::any);
+    const int steps = steps_option(line, settings);
     const auto fields = static_cast<int>(line.integer("--fields", 1, 1, max_fields, "fields at once"));
     line.finish("Times the exchange of a grid's faces. In case cube-64-w3-fast each rank has 64^3 cells with 3 layers\n"
                 "of ghosts, and the ranks form a periodic row along the axis that is slow, mid or fast in memory.");
@@ -73,7 +84,7 @@ void run_grid(hy_context *ctx, example::CommandLine &line) {
                     continue;
                 const Pattern cubes = cube_pattern(session.rank, session.ranks, cells, width, axis);
                 const Pattern planes = axis == 0 ? whole_planes(cubes) : Pattern{};
-                race(session, name, seconds, cubes, fields, axis == 0 ? &planes : nullptr);
+                race(session, name, seconds, steps, cubes, fields, axis == 0 ? &planes : nullptr);
             }
     session.close();
 }

@@ -49,7 +49,7 @@ struct Side : Messages {
 class HandWritten final : public Method {
 public:
     HandWritten(DeviceFields &fields, const Pattern &pattern, MPI_Comm comm, Path path, Form form)
-        : device_(fields.device), comm_(comm), path_(path), each_(form == Form::each),
+        : fields_(fields), device_(fields.device), comm_(comm), path_(path), each_(form == Form::each),
           out_(fields, pattern.sends, Way::pack, path, form), in_(fields, pattern.recvs, Way::unpack, path, form) {
         if (path == Path::ccl)
             device_.start_ccl();
@@ -60,19 +60,24 @@ public:
             through_ccl();
             return;
         }
-        for (int m = 0; m < in_.size(); ++m)
-            check(MPI_Irecv(in_.wire[m], in_[m].count, MPI_DOUBLE, in_[m].peer, 0, comm_, &in_.requests[m]));
+        if (fields_.steps == 0)
+            post_receives();
         send();
         receive();
         check(MPI_Waitall(out_.size(), out_.requests.data(), MPI_STATUSES_IGNORE));
         if (path_ == Path::staged || in_.buffered > 0)
-            device_.finish();
+            fields_.finish_if_alone();
     }
 
 private:
-    // A message leaves as soon as it is ready, while the device prepares the next.
+    void post_receives() {
+        for (int m = 0; m < in_.size(); ++m)
+            check(MPI_Irecv(in_.wire[m], in_[m].count, MPI_DOUBLE, in_[m].peer, 0, comm_, &in_.requests[m]));
+    }
+    // A message leaves as soon as it is ready, while the device prepares the next. Between steps, the receive buffers
+    // are free only after the first wait.
     void send() {
-        const bool queues = path_ == Path::staged || out_.buffered > 0;
+        const bool queues = fields_.steps > 0 || path_ == Path::staged || out_.buffered > 0;
         const bool one_by_one = queues && out_.size() > 1 && (each_ || path_ == Path::staged);
         out_.kernel();
         for (int m = 0; m < out_.size(); ++m) {
@@ -88,6 +93,8 @@ private:
         for (int m = 0; m < out_.size(); ++m) {
             if (one_by_one)
                 device_.wait(m);
+            if (m == 0 && fields_.steps > 0)
+                post_receives();
             check(MPI_Isend(out_.wire[m], out_[m].count, MPI_DOUBLE, out_[m].peer, 0, comm_, &out_.requests[m]));
         }
     }
@@ -113,9 +120,10 @@ private:
                 device_.receive(in_.wire[m], in_[m].count, in_[m].peer);
         });
         in_.kernel();
-        device_.finish();
+        fields_.finish_if_alone();
     }
 
+    DeviceFields &fields_;
     Device &device_;
     MPI_Comm comm_;
     Path path_;
@@ -126,15 +134,36 @@ private:
 class HalyardOnDevice final : public HalyardHalo {
 public:
     HalyardOnDevice(Session &session, DeviceFields &fields, const hy_options &options)
-        : HalyardHalo(session, fields, options), device_(fields.device) {}
+        : HalyardHalo(session, fields, options), arrays_(fields) {}
 
     void run(Thread me) override {
         HalyardHalo::run(me);
-        device_.finish();
+        arrays_.finish_if_alone();
     }
 
 private:
-    Device &device_;
+    DeviceFields &arrays_;
+};
+
+// As in a solver: a kernel changes the points that are sent, the exchange follows, and nobody waits until the end.
+class InSteps final : public Method {
+public:
+    InSteps(DeviceFields &fields, std::unique_ptr<Method> exchange) : fields_(fields), exchange_(std::move(exchange)) {}
+
+    void run(Thread me) override {
+        for (int step = 0; step < fields_.steps; ++step) {
+            fields_.update();
+            exchange_->run(me);
+        }
+        fields_.device.finish();
+    }
+
+    bool has_result() const override { return exchange_->has_result(); }
+    Choice choice() override { return exchange_->choice(); }
+
+private:
+    DeviceFields &fields_;
+    std::unique_ptr<Method> exchange_;
 };
 
 std::unique_ptr<Method> make_floor(DeviceFields &fields) {
@@ -145,21 +174,21 @@ std::unique_ptr<Method> make_floor(DeviceFields &fields) {
     const auto pack = device.kernel(Way::pack, fields.pieces(out.list, buffer.get()));
     const auto unpack = device.kernel(Way::unpack, fields.pieces(in.list, buffer.get()));
     return method_of(
-        [&device, buffer, pack, unpack](Thread) {
+        [&fields, buffer, pack, unpack](Thread) {
             pack();
             unpack();
-            device.finish();
+            fields.finish_if_alone();
         },
         false);
 }
 
 // One contiguous copy of as many bytes as the rank sends.
-std::unique_ptr<Method> make_copy(Device &device, int64_t bytes) {
-    const auto from = device.array<char>(bytes), to = device.array<char>(bytes);
+std::unique_ptr<Method> make_copy(DeviceFields &fields, int64_t bytes) {
+    const auto from = fields.device.array<char>(bytes), to = fields.device.array<char>(bytes);
     return method_of(
-        [&device, from, to, bytes](Thread) {
-            device.copy(to.get(), from.get(), bytes);
-            device.finish();
+        [&fields, from, to, bytes](Thread) {
+            fields.device.copy(to.get(), from.get(), bytes);
+            fields.finish_if_alone();
         },
         false);
 }
@@ -167,15 +196,22 @@ std::unique_ptr<Method> make_copy(Device &device, int64_t bytes) {
 } // namespace
 
 void race_on_device(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes) {
-    DeviceFields fields(pattern, count, session.rank, *session.device);
+    DeviceFields fields(pattern, count, session.rank, *session.device, what.calls > 1 ? what.calls : 0);
     Race race(session, what, fields);
+    const auto enter = [&](const Label &label, const auto &make) {
+        race.enter(label, [&]() -> std::unique_ptr<Method> {
+            if (fields.steps > 0)
+                return std::make_unique<InSteps>(fields, make());
+            return make();
+        });
+    };
     for (const Variant &variant : session.variants())
-        race.enter(variant.label, [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
+        enter(variant.label, [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
 
     const auto peer = [&](const char *name, Path path, Form form) {
         const Pattern &of = planes && form != Form::fused ? *planes : pattern;
-        race.enter({name, Role::peer, path == Path::staged || path == Path::mapped},
-                   [&] { return std::make_unique<HandWritten>(fields, of, session.comm, path, form); });
+        enter({name, Role::peer, path == Path::staged || path == Path::mapped},
+              [&] { return std::make_unique<HandWritten>(fields, of, session.comm, path, form); });
     };
     peer("staged-each", Path::staged, Form::each);
     peer("staged-fused", Path::staged, Form::fused);
@@ -188,10 +224,10 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
         peer("nccl-fused", Path::ccl, Form::fused);
         peer("nccl-split", Path::ccl, Form::split);
     }
-    race.enter({"floor", Role::reference}, [&] { return make_floor(fields); });
+    enter({"floor", Role::reference}, [&] { return make_floor(fields); });
     constexpr int64_t large_bytes = 1 << 20;
     if (what.bytes >= large_bytes)
-        race.enter({"copy", Role::reference}, [&] { return make_copy(fields.device, what.bytes); });
+        enter({"copy", Role::reference}, [&] { return make_copy(fields, what.bytes); });
     race.run();
 }
 

@@ -12,10 +12,11 @@ namespace bench {
 class DeviceFields final : public Fields {
 public:
     Device &device;
+    const int steps; // in a round, each an update and an exchange; or 0 for a lone exchange
 
-    DeviceFields(const Pattern &of, int fields, int rank, Device &on)
-        : Fields(of, fields, rank), device(on), values_(on.array<double>(count * pitch)), sent_there_(on.upload(sent_)),
-          ghosts_there_(on.upload(ghosts_)) {
+    DeviceFields(const Pattern &of, int fields, int rank, Device &on, int in_a_row)
+        : Fields(of, fields, rank), device(on), steps(in_a_row), values_(on.array<double>(count * pitch)),
+          sent_there_(on.upload(sent_)), ghosts_there_(on.upload(ghosts_)) {
         base_ = values_.get();
         space_ = on.space();
         stream_ = on.stream();
@@ -25,8 +26,17 @@ public:
 
     void rewrite(Thread, int64_t step) override {
         for (int f = 0; f < count; ++f)
-            device.write(field(f), sent_there_.get(), static_cast<int64_t>(sent_.size()), stamp(rank_, f, step));
+            device.write(field(f), sent_there_.get(), static_cast<int64_t>(sent_.size()),
+                         stamp(rank_, f, step) - steps);
         device.finish();
+    }
+
+    void update() { device.increment(base_, count, pitch, sent_there_.get(), static_cast<int64_t>(sent_.size())); }
+
+    // A step leaves its last work queued, for the next step to follow.
+    void finish_if_alone() const {
+        if (steps == 0)
+            device.finish();
     }
 
     // What a kernel needs to move the messages' parts to or from `buffer`.
