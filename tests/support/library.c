@@ -1,5 +1,6 @@
 void hytest_jitter(void);
 #define HY_IMPL_JITTER() hytest_jitter()
+#define HY_IMPL_CROWDED_COURTESY 12
 
 #include "library.h"
 

@@ -64,8 +64,6 @@ static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_ca
         hy_impl_agenda_add(object->voice.ctx, &object->chore);
     }
     HY_IMPL_JITTER();
-    /* Release: the prepared round. */
-    HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
 }
 
 /* Gives a later thread its seat. A thread that is refused here is not counted. */
@@ -145,8 +143,15 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeti
  * about as long as moving them would take, thread 0 is given the chance to be the first in and the last counted. */
 #define HY_IMPL_COURTESY_SPINS 96
 
+/* With more threads than CPUs it would only cost time. Tests define this, to take the same paths on a small machine. */
+#ifndef HY_IMPL_CROWDED_COURTESY
+#define HY_IMPL_CROWDED_COURTESY 0
+#endif
+
 static inline int hy_impl_gate_courteous(const hy_impl_object *object, hy_team team) {
-    return team.size > 1 && !HY_IMPL_PEEK(&object->voice.crowded) ? HY_IMPL_COURTESY_SPINS : 0;
+    if (team.size == 1)
+        return 0;
+    return HY_IMPL_PEEK(&object->voice.crowded) ? HY_IMPL_CROWDED_COURTESY : HY_IMPL_COURTESY_SPINS;
 }
 
 /* By the thread elected at entry: nothing is sent, so the peers go on waiting for this round. */
@@ -188,13 +193,13 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meet
                                             const hy_impl_call *call, uint32_t served) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL),
                    watcher = hy_impl_gate_waiter(object, meeting, count);
-    int full = hy_impl_count_full(count);
+    int full = hy_impl_count_full(count), spins = hy_impl_gate_courteous(object, call->crew.team);
     /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
     while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
         if (hy_impl_crew_serve(object, call->crew.team.thread, &served)) {
             full = 1;
             waiter.spins = 0;
-        } else if (full || waiter.spins < hy_impl_gate_courteous(object, call->crew.team)) {
+        } else if (full || (spins > 0 && spins--)) {
             /* Reading the count early would slow those who have yet to join it. */
             (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
         } else {
@@ -244,15 +249,55 @@ static inline hy_status hy_impl_gate_end(hy_impl_object *object, hy_team team) {
     return hy_impl_gate_stay(object, &object->exit, &call);
 }
 
-/* Returns whether this thread is the first in, which prepares the round. */
-static inline int hy_impl_gate_open(hy_impl_object *object, hy_team team) {
-    int spins = team.thread > 0 ? hy_impl_gate_courteous(object, team) : 0;
-    for (uint32_t state = 0; (state = hy_impl_gate_settle(object)) == HY_IMPL_IDLE; hy_impl_relax()) {
+typedef enum hy_impl_entrance { HY_IMPL_FIRST, HY_IMPL_LATER, HY_IMPL_ANSWERED } hy_impl_entrance;
+
+/* The first thread in prepares the round. A thread that has signed at a `desk` may find the round done instead; it
+ * looks there after each look at the state, which may by then belong to a later round. Acquire: as in
+ * hy_impl_gate_settle. */
+static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team team, const hy_impl_desk *desk) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    for (int spins = team.thread > 0 ? hy_impl_gate_courteous(object, team) : 0;; (void)hy_impl_wait(&waiter)) {
+        uint32_t state = HY_IMPL_ACQUIRE(&object->state);
         HY_IMPL_JITTER();
-        if (spins-- <= 0 && HY_IMPL_SWAP_IF(&object->state, &state, HY_IMPL_PREPARING))
-            return 1;
+        if (desk && hy_impl_desk_answered(desk))
+            return HY_IMPL_ANSWERED;
+        if (state == HY_IMPL_IN_FLIGHT)
+            return HY_IMPL_LATER;
+        if (state != HY_IMPL_IDLE || spins-- > 0 || !HY_IMPL_SWAP_IF(&object->state, &state, HY_IMPL_PREPARING))
+            continue;
+        if (!desk || !hy_impl_desk_answered(desk))
+            return HY_IMPL_FIRST;
+        HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE);
     }
-    return 0;
+}
+
+/* The digest with which the team signs at the desks, or 0 if it does not. */
+static inline uint64_t hy_impl_gate_digest(const hy_impl_object *object, const hy_impl_call *call) {
+    const hy_team team = call->crew.team;
+    if (call->form != HY_IMPL_WHOLE || team.size > HY_IMPL_DESKS || !hy_impl_gate_courteous(object, team) ||
+        !HY_IMPL_PEEK(&object->small))
+        return 0;
+    return hy_impl_hash(object->steps.digest(call), (uint64_t)team.size) | 1;
+}
+
+/* By thread 0, which has prepared the round. If its team has signed, it runs the round before anyone else sees it. */
+static inline int hy_impl_gate_run_alone(hy_impl_object *object, const hy_impl_call *call, uint64_t digest,
+                                         hy_status *status) {
+    const hy_team team = call->crew.team;
+    const hy_impl_crew alone = {{0, 1, 0}, NULL, 1};
+    int over = 0;
+    if (!HY_IMPL_PEEK(&object->small) || hy_impl_verdict(object) != HY_OK || !hy_impl_may_call_mpi(object->voice.ctx) ||
+        !hy_impl_desks_signed(object->desks, team.size, digest, hy_impl_gate_courteous(object, team),
+                              HY_IMPL_PEEK(&object->voice.crowded)))
+        return 0;
+    hy_impl_meeting_complete(&object->entry, team.size);
+    if (object->packers == 1)
+        object->steps.share(object, call);
+    *status = hy_impl_round_lead(object, &alone, &over);
+    hy_impl_desks_answer(object->desks, team.size, (int)*status);
+    /* Release: the round. The object may be destroyed from here on. */
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE);
+    return 1;
 }
 
 /* The comparison comes first, so that the seat and the count, which share a line, are taken in one go. */
@@ -270,16 +315,9 @@ static inline hy_status hy_impl_gate_join(hy_impl_object *object, const hy_impl_
     return HY_OK;
 }
 
-/* Exchange, begin and open. */
-static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
+/* For a thread with a seat in a round that all can see. */
+static inline hy_status hy_impl_gate_take_part(hy_impl_object *object, const hy_impl_call *call, int first) {
     const hy_team team = call->crew.team;
-    HY_IMPL_TRY(hy_impl_gate_admit(object, team));
-    hy_impl_agenda_run(object->voice.ctx, 0);
-    const int first = hy_impl_gate_open(object, team);
-    if (first)
-        hy_impl_gate_prepare(object, call);
-    else
-        HY_IMPL_TRY(hy_impl_gate_join(object, call));
     /* The round's form is the first thread's, so that a team that disagrees still completes one count. */
     const hy_impl_form form = object->form;
     if (hy_impl_verdict(object) == HY_OK && form != HY_IMPL_OPENED &&
@@ -300,6 +338,31 @@ static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl
         hy_impl_gate_require_main(object);
     const hy_status launched = elected ? hy_impl_round_launch(object) : status;
     return call->form == HY_IMPL_WHOLE ? hy_impl_gate_end(object, team) : launched;
+}
+
+/* Exchange, begin and open. */
+static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
+    const hy_team team = call->crew.team;
+    HY_IMPL_TRY(hy_impl_gate_admit(object, team));
+    hy_impl_agenda_run(object->voice.ctx, 0);
+    const uint64_t digest = hy_impl_gate_digest(object, call);
+    hy_impl_desk *desk = digest && team.thread > 0 && hy_impl_desk_sign(&object->desks[team.thread], digest)
+                             ? &object->desks[team.thread]
+                             : NULL;
+    const hy_impl_entrance entrance = hy_impl_gate_open(object, team, desk);
+    hy_status status = desk ? (hy_status)hy_impl_desk_leave(desk) : HY_OK;
+    if (entrance == HY_IMPL_ANSWERED)
+        return status;
+    if (entrance == HY_IMPL_LATER) {
+        HY_IMPL_TRY(hy_impl_gate_join(object, call));
+    } else {
+        hy_impl_gate_prepare(object, call);
+        if (digest && team.thread == 0 && hy_impl_gate_run_alone(object, call, digest, &status))
+            return status;
+        /* Release: the prepared round. */
+        HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
+    }
+    return hy_impl_gate_take_part(object, call, entrance == HY_IMPL_FIRST);
 }
 
 /* ---- Counting work ---- */

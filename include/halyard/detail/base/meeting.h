@@ -80,6 +80,11 @@ static inline uint64_t hy_impl_meeting_arrive(hy_impl_meeting *meeting, int insi
     return HY_IMPL_COUNT(&meeting->count, step) + step;
 }
 
+/* For a team that has met another way. */
+static inline void hy_impl_meeting_complete(hy_impl_meeting *meeting, int size) {
+    HY_IMPL_POKE(&meeting->count, (uint64_t)size << 32 | (uint64_t)size);
+}
+
 /* Returns 1 if this call kept the count from ever completing. */
 HY_IMPL_COLD static inline int hy_impl_meeting_abandon(hy_impl_meeting *meeting) {
     uint64_t count = HY_IMPL_PEEK(&meeting->count);

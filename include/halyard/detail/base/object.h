@@ -2,6 +2,7 @@
 #ifndef HALYARD_DETAIL_BASE_OBJECT_H
 #define HALYARD_DETAIL_BASE_OBJECT_H
 
+#include "desks.h"
 #include "meeting.h"
 #include "wait.h"
 
@@ -35,6 +36,8 @@ typedef struct hy_impl_steps {
     hy_status (*prepare)(hy_impl_object *object, const hy_impl_call *call);
     /* By each later thread: whether its arguments are the first one's. */
     int (*agrees)(const hy_impl_object *object, const hy_impl_call *call);
+    /* By any thread at any time: a hash of the arguments, for the desks. */
+    uint64_t (*digest)(const hy_impl_call *call);
     /* By each of the `packers`: its share. */
     void (*share)(hy_impl_object *object, const hy_impl_call *call);
     /* The next three hold the driver lock. `poll` does not block; it returns HY_ERR_THREAD, unreported, if it needs MPI
@@ -80,6 +83,7 @@ struct hy_impl_object {
     int needs_mpi; /* set by `prepare`: issuing calls MPI */
     int restless;  /* likewise: peers depend on this rank's polling */
     int packers;   /* likewise: the threads that have a share; a single one falls to the first thread in */
+    int small;     /* likewise: no step would give work to a second thread */
 
     /* Written by the first thread in and by the leader; watched by the rest. */
     HY_IMPL_OWN_LINE uint32_t state;
@@ -90,6 +94,7 @@ struct hy_impl_object {
     void *task_work;
 
     hy_impl_meeting entry, exit;
+    hy_impl_desk desks[HY_IMPL_DESKS];
     HY_IMPL_OWN_LINE int tasks_left;
     int64_t claimed, contributed; /* of `total` */
 
@@ -107,6 +112,12 @@ static inline int hy_impl_object_fail(hy_impl_object *object, hy_status status) 
     int ok = HY_OK;
     return status != HY_OK &&
            __atomic_compare_exchange_n(&object->verdict, &ok, (int)status, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+/* For `prepare`. Threads read it as a hint while the next round is prepared. */
+static inline void hy_impl_object_set_small(hy_impl_object *object, int small) {
+    if (small != HY_IMPL_PEEK(&object->small))
+        HY_IMPL_POKE(&object->small, small);
 }
 
 static inline hy_status hy_impl_verdict(const hy_impl_object *object) {

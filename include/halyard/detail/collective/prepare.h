@@ -168,6 +168,9 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
     HY_IMPL_UPDATE(object->restless, restless);
     HY_IMPL_UPDATE(object->packers, packers);
+    const int64_t bytes = hy_impl_max(coll->faces[HY_IMPL_INPUT].bytes, coll->faces[HY_IMPL_RESULT].bytes);
+    hy_impl_object_set_small(object, status == HY_OK && call->source == HY_IMPL_FIELDS && !coll->discovers &&
+                                         hy_impl_crew_parts(object, &generic->crew, bytes) == 1);
     return status;
 }
 
@@ -176,6 +179,21 @@ static inline int hy_impl_collective_agrees(const hy_impl_object *object, const 
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
     return hy_impl_collective_matches(coll, call) &&
            (call->source != HY_IMPL_EXACT || hy_impl_exact_agrees(coll, call));
+}
+
+static inline uint64_t hy_impl_collective_digest(const hy_impl_call *generic) {
+    const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
+    const hy_operation *operation = &call->operation;
+    const uint64_t words[] = {(uint64_t)call->source << 32 | (uint32_t)operation->kind,
+                              (uint64_t)operation->op << 32 | (uint32_t)operation->root,
+                              (uintptr_t)operation->counts,
+                              (uintptr_t)operation->recv_counts,
+                              (uintptr_t)operation->found_counts,
+                              hy_impl_fields_digest(call->results, call->count)};
+    uint64_t digest = hy_impl_fields_digest(call->inputs, call->count);
+    for (size_t k = 0; k < sizeof words / sizeof *words; ++k)
+        digest = hy_impl_hash(digest, words[k]);
+    return digest;
 }
 
 static inline void hy_impl_collective_share(hy_impl_object *object, const hy_impl_call *generic) {

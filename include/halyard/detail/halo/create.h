@@ -142,6 +142,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_context *ctx, MPI_Com
                                                         const hy_options *options, hy_halo **out, hy_halo **made) {
     const hy_impl_steps steps = {hy_impl_halo_prepare,
                                  hy_impl_halo_agrees,
+                                 hy_impl_halo_digest,
                                  hy_impl_halo_share,
                                  hy_impl_halo_issue,
                                  hy_impl_halo_poll,

@@ -168,6 +168,14 @@ static inline int hy_impl_halo_may_keep_waiting(const hy_halo *halo) {
     return may;
 }
 
+/* The tuned number is for the team that began, and for as many bytes as were packed. */
+static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_crew *crew) {
+    const hy_impl_plan *plan = halo->plan;
+    const int tuned =
+        halo->object.form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes && halo->width == crew->width;
+    return tuned ? halo->way.threads : hy_impl_crew_parts(&halo->object, crew, plan->unpack.bytes);
+}
+
 static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_halo *halo = hy_impl_halo_of(object);
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
@@ -189,6 +197,8 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     HY_IMPL_UPDATE(object->restless, restless);
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
     HY_IMPL_UPDATE(object->packers, halo->way.threads);
+    hy_impl_object_set_small(object,
+                             halo->plan && halo->way.threads == 1 && hy_impl_halo_unpackers(halo, &generic->crew) == 1);
     return status;
 }
 
@@ -198,6 +208,11 @@ static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_imp
     return call->count >= 0 && (call->fields || call->count == 0) &&
            hy_impl_plan_matches(halo->plan, call, hy_impl_names_of(call->fields, call->count)) &&
            (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, call->capacities));
+}
+
+static inline uint64_t hy_impl_halo_digest(const hy_impl_call *generic) {
+    const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
+    return hy_impl_hash(hy_impl_fields_digest(call->fields, call->count), (uint64_t)call->kind);
 }
 
 static inline void hy_impl_halo_share(hy_impl_object *object, const hy_impl_call *call) {

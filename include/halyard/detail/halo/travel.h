@@ -135,10 +135,7 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *reordered) {
 static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *crew) {
     hy_impl_object *object = &halo->object;
     hy_impl_plan *plan = halo->plan;
-    /* The tuned number is for the team that began, and for as many bytes as were packed. */
-    const int tuned =
-        object->form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes && halo->width == crew->width;
-    const int threads = tuned ? halo->way.threads : hy_impl_crew_parts(object, crew, plan->unpack.bytes);
+    const int threads = hy_impl_halo_unpackers(halo, crew);
     const double start = halo->tuner ? hy_impl_now() : hy_impl_object_clock(object);
     hy_impl_range_push(&object->voice, "halyard:unpack");
     const hy_status status =

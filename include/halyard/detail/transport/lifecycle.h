@@ -99,8 +99,9 @@ static inline void hy_impl_context_drop(hy_context *ctx) {
 static inline int hy_impl_object_in_flight(hy_impl_object *object) {
     if (object->released)
         return 0;
-    const int bypassed = object->steps.bypassed && object->steps.bypassed(object);
-    return (bypassed || hy_impl_gate_settle(object) != HY_IMPL_IDLE) && !HY_IMPL_PEEK(&object->broken);
+    const int used = (object->steps.bypassed && object->steps.bypassed(object)) ||
+                     hy_impl_gate_settle(object) != HY_IMPL_IDLE || hy_impl_desks_in_use(object->desks);
+    return used && !HY_IMPL_PEEK(&object->broken);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_object_destroy(hy_impl_object *object) {
