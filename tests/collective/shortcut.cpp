@@ -120,6 +120,37 @@ TEST_CASE("one thread may go on alone, or destroy the collective, while its team
     REQUIRE(rig.run(Case()) == "");
 }
 
+TEST_CASE("small rounds of a team alternate with partials, also by one of its threads alone",
+          "[peers][threads][shortcut]") {
+    Rig rig(way::shared);
+    const Jitter jitter;
+    const bool alone = GENERATE(false, true);
+    int64_t given = rank() + 1;
+    std::array<int64_t, 2> totals{};
+    Barrier together(2);
+    on_team(2, [&](hy_team team) {
+        for (int64_t round = 0; round < repeats(600, 100000); round++) {
+            int64_t &total = totals.at(round % 2);
+            const hy_field input = hy_field_of(&given, HY_I64, 1);
+            hy_field result = hy_field_of(&total, HY_I64, 1);
+            if (rank() != 0)
+                std::memset(&result, 0x55, sizeof result); // which only the root may read
+            for (int again = 0; again < 2; again++)
+                must(lib.collective_exchange(rig.coll, team, hy_reduce(HY_SUM, 0), &input, &result, 1));
+            if (rank() == 0 && total != ranks() * (ranks() + 1) / 2)
+                die("a wrong reduction in round " + std::to_string(round));
+            if (!alone || team.thread == 0)
+                count_heads(rig.coll, alone ? hy_solo() : team, int64_t{alone ? 1 : 2} * ranks(), round);
+            if (alone)
+                together.wait();
+        }
+        return HY_OK;
+    });
+    hy_stats stats{};
+    REQUIRE_OK(lib.collective_stats(rig.coll, &stats));
+    REQUIRE(stats.rounds == 3 * repeats(600, 100000));
+}
+
 TEST_CASE("a disagreement in repeated partials is named, and leaves the values alone", "[peers][threads][shortcut]") {
     Rig rig(way::shared);
     const Jitter jitter;

@@ -58,8 +58,6 @@ static inline int hy_impl_desks_signed(const hy_impl_desk *desks, int size, uint
 
 /* Release: the ghosts and the outcome. */
 static inline void hy_impl_desks_answer(hy_impl_desk *desks, int size, int outcome) {
-    for (int thread = 1; thread < size; ++thread)
-        hy_impl_prefetch_to_write(&desks[thread]);
     for (hy_impl_desk *desk = desks + 1; desk < desks + size; ++desk) {
         HY_IMPL_POKE(&desk->outcome, outcome);
         HY_IMPL_JITTER();

@@ -263,11 +263,18 @@ static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team
             return HY_IMPL_ANSWERED;
         if (state == HY_IMPL_IN_FLIGHT)
             return HY_IMPL_LATER;
-        if (state != HY_IMPL_IDLE || spins-- > 0 || !HY_IMPL_SWAP_IF(&object->state, &state, HY_IMPL_PREPARING))
+        if (state != HY_IMPL_IDLE || spins-- > 0)
             continue;
-        if (!desk || !hy_impl_desk_answered(desk))
-            return HY_IMPL_FIRST;
-        HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE);
+        /* A whole round may have passed since the look. Until that is ruled out, this thread holds the gate as one that
+         * has yet to leave, which nobody takes for a new round. */
+        HY_IMPL_JITTER();
+        if (!HY_IMPL_SWAP_IF(&object->state, &state, desk ? HY_IMPL_IDLE + 1 : HY_IMPL_PREPARING))
+            continue;
+        HY_IMPL_JITTER();
+        const int late = desk && hy_impl_desk_answered(desk);
+        if (desk)
+            HY_IMPL_RELEASE(&object->state, late ? HY_IMPL_IDLE : HY_IMPL_PREPARING);
+        return late ? HY_IMPL_ANSWERED : HY_IMPL_FIRST;
     }
 }
 
@@ -277,7 +284,7 @@ static inline uint64_t hy_impl_gate_digest(const hy_impl_object *object, const h
     if (call->form != HY_IMPL_WHOLE || team.size > HY_IMPL_DESKS || !hy_impl_gate_courteous(object, team) ||
         !HY_IMPL_PEEK(&object->small))
         return 0;
-    return hy_impl_hash(object->steps.digest(call), (uint64_t)team.size) | 1;
+    return hy_impl_hash(object->steps.digest(object, call), (uint64_t)team.size) | 1;
 }
 
 /* By thread 0, which has prepared the round. If its team has signed, it runs the round before anyone else sees it. */
@@ -294,8 +301,12 @@ static inline int hy_impl_gate_run_alone(hy_impl_object *object, const hy_impl_c
     if (object->packers == 1)
         object->steps.share(object, call);
     *status = hy_impl_round_lead(object, &alone, &over);
+    for (int thread = 1; thread < team.size; ++thread)
+        hy_impl_prefetch_to_write(&object->desks[thread]);
+    /* Release: the round, which must be over for anyone who has an answer. */
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE + 1);
     hy_impl_desks_answer(object->desks, team.size, (int)*status);
-    /* Release: the round. The object may be destroyed from here on. */
+    /* Release: the answers. The object may be destroyed from here on. */
     HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE);
     return 1;
 }

@@ -37,7 +37,7 @@ typedef struct hy_impl_steps {
     /* By each later thread: whether its arguments are the first one's. */
     int (*agrees)(const hy_impl_object *object, const hy_impl_call *call);
     /* By any thread at any time: a hash of the arguments, for the desks. */
-    uint64_t (*digest)(const hy_impl_call *call);
+    uint64_t (*digest)(const hy_impl_object *object, const hy_impl_call *call);
     /* By each of the `packers`: its share. */
     void (*share)(hy_impl_object *object, const hy_impl_call *call);
     /* The next three hold the driver lock. `poll` does not block; it returns HY_ERR_THREAD, unreported, if it needs MPI

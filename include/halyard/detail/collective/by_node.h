@@ -280,6 +280,10 @@ static inline int hy_impl_board_take(hy_impl_object *object, hy_impl_board *boar
     hy_impl_board_share(object, board, crew, hy_impl_board_read);
     if (board->tuner)
         hy_impl_tuner_record(board->tuner, board->seconds);
+    /* All have posted this step, so they have read the last: its lines can be taken back ahead of the next. */
+    for (int64_t k = 0; board->length <= HY_IMPL_WARM_BYTES && k < board->length + (int64_t)sizeof(hy_impl_claim);
+         k += 64)
+        hy_impl_prefetch_to_write((char *)hy_impl_slot(board, object->group->node_rank, board->step + 1) + k);
     board->start += board->window;
     return board->window > 0 && board->start < board->length;
 }

@@ -181,7 +181,8 @@ static inline int hy_impl_collective_agrees(const hy_impl_object *object, const 
            (call->source != HY_IMPL_EXACT || hy_impl_exact_agrees(coll, call));
 }
 
-static inline uint64_t hy_impl_collective_digest(const hy_impl_call *generic) {
+static inline uint64_t hy_impl_collective_digest(const hy_impl_object *object, const hy_impl_call *generic) {
+    const hy_collective *coll = (const hy_collective *)(const void *)object;
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
     const hy_operation *operation = &call->operation;
     const uint64_t words[] = {(uint64_t)call->source << 32 | (uint32_t)operation->kind,
@@ -189,7 +190,7 @@ static inline uint64_t hy_impl_collective_digest(const hy_impl_call *generic) {
                               (uintptr_t)operation->counts,
                               (uintptr_t)operation->recv_counts,
                               (uintptr_t)operation->found_counts,
-                              hy_impl_fields_digest(call->results, call->count)};
+                              hy_impl_fields_digest(hy_impl_call_results(coll, call), call->count)};
     uint64_t digest = hy_impl_fields_digest(call->inputs, call->count);
     for (size_t k = 0; k < sizeof words / sizeof *words; ++k)
         digest = hy_impl_hash(digest, words[k]);

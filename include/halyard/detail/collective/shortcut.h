@@ -45,6 +45,13 @@ static inline int hy_impl_attempt_deserted(const hy_impl_attempt *attempt, int r
            HY_IMPL_ACQUIRE(&hy_impl_slot(&coll->board, rank, step)->posted) == step;
 }
 
+HY_IMPL_COLD static inline int hy_impl_attempt_misses(const hy_impl_attempt *attempt, int rank) {
+    int missing = !hy_impl_attempt_sees(attempt, rank, 0);
+    for (int thread = 1; !missing && thread < hy_impl_attempt_note(attempt, rank, 0)->threads; ++thread)
+        missing = !hy_impl_attempt_sees(attempt, rank, thread);
+    return missing;
+}
+
 HY_IMPL_COLD static inline void hy_impl_attempt_explain(void *subject, hy_impl_text *text) {
     const hy_impl_attempt *attempt = (const hy_impl_attempt *)subject;
     const hy_impl_group *group = attempt->coll->object.group;
@@ -54,13 +61,9 @@ HY_IMPL_COLD static inline void hy_impl_attempt_explain(void *subject, hy_impl_t
             hy_impl_text_add(text, "%sthread %d", named++ ? ", " : "", thread);
     if (named)
         hy_impl_text_add(text, " of a team of %d", attempt->team.size);
-    for (int rank = 0; rank < group->node_size; ++rank) {
-        int missing = !hy_impl_attempt_sees(attempt, rank, 0);
-        for (int thread = 1; !missing && thread < hy_impl_attempt_note(attempt, rank, 0)->threads; ++thread)
-            missing = !hy_impl_attempt_sees(attempt, rank, thread);
-        if (missing && rank != group->node_rank && named++ < 12)
+    for (int rank = 0; rank < group->node_size; ++rank)
+        if (rank != group->node_rank && hy_impl_attempt_misses(attempt, rank) && named++ < 12)
             hy_impl_text_add(text, "%srank %d", named > 1 ? ", " : "", group->node_ranks[rank]);
-    }
     hy_impl_text_add(text, "%s in round %lld", named > 12 ? " and more" : "",
                      (long long)HY_IMPL_PEEK(&attempt->coll->object.stats.rounds) + 1);
 }
@@ -132,8 +135,12 @@ static inline int hy_impl_attempt_run(hy_impl_attempt *attempt, const void *mine
     note->threads = attempt->team.size;
     memcpy(note->values, mine, (size_t)bytes);
     HY_IMPL_JITTER();
-    /* Release: the note, and this thread's reads of the round before. */
-    HY_IMPL_RELEASE(&note->mark, attempt->mark);
+    /* Release: the note, and this thread's reads of the round before. In a team it must also be out before this thread
+     * looks at `restless`. */
+    if (attempt->team.size > 1)
+        __atomic_store_n(&note->mark, attempt->mark, __ATOMIC_SEQ_CST);
+    else
+        HY_IMPL_RELEASE(&note->mark, attempt->mark);
     const int over = hy_impl_attempt_gather(attempt);
     HY_IMPL_JITTER();
     if (attempt->restless)
@@ -191,32 +198,36 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
 }
 
 /* Waits for the threads that are still inside. They are leaving, or about to see that the gate is in use; or else they
- * wait for a teammate, who may be the caller, and then this returns 1. Acquire: their reads of the notes. */
+ * wait for a note, which may be the caller's, and then this returns 1. Acquire: their reads of the notes. */
 static inline int hy_impl_shortcut_in_flight(hy_impl_object *object) {
-    const hy_impl_shortcut *shortcut = &hy_impl_collective_of(object)->shortcut;
-    const hy_impl_taker *takers = shortcut->takers;
-    for (unsigned spins = 0;; hy_impl_back_off(spins++)) {
-        int inside = 0, apart = 0;
-        for (int thread = 0; thread < HY_IMPL_PEEK(&shortcut->threads); ++thread) {
-            inside |= HY_IMPL_ACQUIRE(&takers[thread].inside.held);
-            apart |= HY_IMPL_PEEK(&takers[thread].mark) != HY_IMPL_PEEK(&takers[0].mark);
+    hy_impl_attempt theirs;
+    theirs.coll = hy_impl_collective_of(object);
+    const hy_impl_shortcut *shortcut = &theirs.coll->shortcut;
+    for (int thread = 0; thread < HY_IMPL_PEEK(&shortcut->threads); ++thread) {
+        const hy_impl_taker *taker = &shortcut->takers[thread];
+        for (unsigned spins = 0; HY_IMPL_ACQUIRE(&taker->inside.held); hy_impl_back_off(spins++)) {
+            theirs.mark = HY_IMPL_PEEK(&taker->mark);
+            for (int rank = 0; rank < object->group->node_size && hy_impl_gate_unused(object); ++rank)
+                if (hy_impl_attempt_misses(&theirs, rank))
+                    return 1;
         }
-        if (!inside || (apart && hy_impl_gate_unused(object)))
-            return inside;
     }
+    return 0;
 }
 
 /* At the end of each round at the gate. Its steps on the board have shown that no rank still reads a note, so marks can
- * start afresh. A deadline needs the gate, which gives all threads one verdict. */
+ * start afresh; a failed round may have taken none, so it closes the shortcut. A deadline needs the gate, which gives
+ * all threads one verdict. */
 static inline void hy_impl_shortcut_open(hy_collective *coll) {
     const hy_options *options = &coll->object.voice.options;
     hy_impl_shortcut *shortcut = &coll->shortcut;
     if (!coll->board.notes)
         return;
     HY_IMPL_POKE(&shortcut->steps, shortcut->steps + (uint32_t)(coll->board.step - (uint32_t)shortcut->steps));
-    if (coll->source != HY_IMPL_PARTIALS || hy_impl_verdict(&coll->object) != HY_OK || coll->scheme != HY_IMPL_ON_NODE)
+    const int good = hy_impl_verdict(&coll->object) == HY_OK;
+    if (good && (coll->source != HY_IMPL_PARTIALS || coll->scheme != HY_IMPL_ON_NODE))
         return;
-    const int fits = coll->seat_count <= coll->board.note_threads && options->check != HY_ON;
+    const int fits = good && coll->seat_count <= coll->board.note_threads && options->check != HY_ON;
     HY_IMPL_POKE(&shortcut->threads, fits && options->deadline_seconds <= 0 ? coll->seat_count : 0);
     shortcut->route = coll->planned_route;
 }

@@ -210,8 +210,9 @@ static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_imp
            (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, call->capacities));
 }
 
-static inline uint64_t hy_impl_halo_digest(const hy_impl_call *generic) {
+static inline uint64_t hy_impl_halo_digest(const hy_impl_object *object, const hy_impl_call *generic) {
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
+    (void)object;
     return hy_impl_hash(hy_impl_fields_digest(call->fields, call->count), (uint64_t)call->kind);
 }
 

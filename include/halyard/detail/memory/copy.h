@@ -183,9 +183,15 @@ static inline void hy_impl_job_run_at(const hy_impl_job *job, char *to, char *fr
         to_offset += d ? at[d] * job->to.stride[d] : 0;
         from_offset += d ? at[d] * job->from.stride[d] : 0;
     }
+    const int64_t unit = job->unit;
+    const int blocks = job->op == HY_REPLACE && !job->to.index && !job->from.index && job->to.stride[0] == unit &&
+                       job->from.stride[0] == unit;
     for (int64_t start = at[0]; left > 0; start = 0) {
         const int64_t count = hy_impl_min(job->n[0] - start, left);
-        hy_impl_job_row(job, to + to_offset, from + from_offset, start, start + count);
+        if (blocks)
+            memcpy(to + to_offset + start * unit, from + from_offset + start * unit, (size_t)(count * unit));
+        else
+            hy_impl_job_row(job, to + to_offset, from + from_offset, start, start + count);
         left -= count;
         for (int d = 1; d < job->dims; ++d) {
             const int64_t step = ++at[d] < job->n[d] ? 1 : 1 - job->n[d];

@@ -95,14 +95,14 @@ static inline int hy_impl_field_same(const hy_field *a, const hy_field *b) {
     return memcmp(a, b, offsetof(hy_field, name)) == 0;
 }
 
-/* Of all that the two functions above look at. Each word has an odd factor of its own, so no product waits for another.
+/* Of all that the two functions above look at. Each word has an odd factor of its own, so any one that differs shows.
  */
 static inline uint64_t hy_impl_fields_digest(const hy_field *fields, int count) {
     uint64_t sum = (uint64_t)count, factor = UINT64_C(0x9fb21c651e98df25);
     if (!fields || count <= 0)
         return ~sum;
     for (int f = 0; f < count; ++f) {
-        for (size_t at = 0; at < offsetof(hy_field, name); at += 8, factor += UINT64_C(0x9e3779b97f4a7c16)) {
+        for (size_t at = 0; at < offsetof(hy_field, name); at += 8, factor *= UINT64_C(0x9e3779b97f4a7c15)) {
             uint64_t word = 0;
             memcpy(&word, (const char *)&fields[f] + at, sizeof word);
             sum += word * factor;

@@ -7,9 +7,6 @@
 /* IPC shares the driver's whole underlying block, which is a multiple of this. */
 #define HY_IMPL_IPC_GRAIN ((int64_t)2 << 20)
 
-/* How much of a slot is fetched ahead. A short message is all latency, and its lines can travel together. */
-#define HY_IMPL_WARM_BYTES 4096
-
 typedef struct hy_impl_arena {
     char *base;
     int64_t slot_bytes;
@@ -32,8 +29,8 @@ typedef struct hy_impl_own_arena {
     char *retired; /* the last device block, until the receiver has closed it */
 } hy_impl_own_arena;
 
-static inline char *hy_impl_arena_slot(const hy_impl_arena *arena, uint32_t number) {
-    return arena->base + (number & 1) * arena->slot_bytes;
+static inline char *hy_impl_arena_slot(const hy_impl_arena *arena, uint32_t half) {
+    return arena->base + half * arena->slot_bytes;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_block_free(hy_impl_port *port, char **block) {

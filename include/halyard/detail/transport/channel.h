@@ -59,7 +59,8 @@ typedef struct hy_impl_header {
     int64_t bytes, mpi_messages;
     int32_t order, by_hand;
     uint32_t offered; /* the offer's generation, or 0 */
-    char padding[12];
+    uint32_t half;    /* of the arena, which holds the data */
+    char padding[8];
     hy_impl_offer offer;
     unsigned char label[HY_IMPL_LABEL_BYTES];
 } hy_impl_header;

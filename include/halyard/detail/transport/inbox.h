@@ -272,7 +272,7 @@ static inline hy_status hy_impl_inbox_poll_mailbox(hy_impl_port *port, hy_impl_i
     if (!box->usable)
         return HY_OK;
     hy_impl_arena *arena = &box->arenas[box->place];
-    box->read = box->wire = hy_impl_arena_slot(arena, channel->number);
+    box->read = box->wire = hy_impl_arena_slot(arena, header->half);
     for (int64_t k = 0;
          !device && box->place == HY_IMPL_HOST_ARENA && k < hy_impl_min(header->bytes, HY_IMPL_WARM_BYTES); k += 64)
         __builtin_prefetch(box->read + k);

@@ -10,6 +10,7 @@ typedef struct hy_impl_outbox {
     char *wire; /* where the transport takes it from; copied from `fill` if that differs */
     int place;
     int standing, in_place, on_stream;
+    uint32_t half, last_half;    /* of the arena: this round's, and that of the last message that was published */
     uint32_t taken, released[2]; /* the receipts as last seen, so that begin need not fetch the receiver's line */
     hy_route route, planned;
     hy_impl_requests requests[2]; /* by slot */
@@ -35,6 +36,18 @@ static inline hy_status hy_impl_outbox_claim_slot(hy_impl_port *port, hy_impl_ou
          hy_impl_outbox_read_receipts(box))
         HY_IMPL_TRY(hy_impl_wait(&waiter));
     return HY_OK;
+}
+
+/* From this size up, two halves in turn crowd the cache. */
+#define HY_IMPL_REUSE_BYTES 65536
+
+/* The other half is always free; the same one is too, if the receiver is done with it. */
+static inline uint32_t hy_impl_outbox_choose_half(const hy_impl_port *port, hy_impl_outbox *box, int64_t bytes) {
+    const uint32_t last = box->channel.number;
+    if (port->lane.device || bytes < HY_IMPL_REUSE_BYTES)
+        return !box->last_half;
+    hy_impl_outbox_read_receipts(box);
+    return hy_impl_reached(box->released[last & 1], last) ? box->last_half : !box->last_half;
 }
 
 HY_IMPL_COLD static inline const char *hy_impl_why_no_ipc(const hy_impl_port *port) {
@@ -64,7 +77,8 @@ static inline hy_status hy_impl_outbox_find_arena(hy_impl_port *port, hy_impl_ou
         return HY_OK;
     }
     hy_impl_arena *arena = &box->arenas[kind].arena;
-    box->wire = hy_impl_arena_slot(arena, number);
+    box->half = hy_impl_outbox_choose_half(port, box, bytes);
+    box->wire = hy_impl_arena_slot(arena, box->half);
     if (device && kind == HY_IMPL_HOST_ARENA)
         box->wire = hy_impl_segment_alias(&arena->segment, device, box->wire);
     if (!box->wire)
@@ -164,6 +178,7 @@ static inline void hy_impl_outbox_write_header(hy_impl_port *port, hy_impl_outbo
     header->order = message->order;
     header->by_hand = message->by_hand;
     header->offered = offered;
+    header->half = box->last_half = box->half;
 }
 
 static inline hy_status hy_impl_outbox_isend(hy_impl_port *port, hy_impl_outbox *box, const void *data, int64_t bytes,
@@ -278,7 +293,8 @@ static inline hy_status hy_impl_outbox_poll(hy_impl_port *port, hy_impl_outbox *
 static inline void hy_impl_outbox_warm(const hy_impl_outbox *box, int64_t bytes) {
     if (!box->channel.active || box->place != HY_IMPL_HOST_ARENA || box->on_stream || bytes > HY_IMPL_WARM_BYTES)
         return;
-    const char *slot = hy_impl_arena_slot(&box->arenas[HY_IMPL_HOST_ARENA].arena, box->channel.number + 1);
+    hy_impl_prefetch_to_write(hy_impl_header_at(&box->channel, ~box->channel.number & 1));
+    const char *slot = hy_impl_arena_slot(&box->arenas[HY_IMPL_HOST_ARENA].arena, !box->last_half);
     for (int64_t k = 0; k < bytes; k += 64)
         hy_impl_prefetch_to_write(slot + k);
 }

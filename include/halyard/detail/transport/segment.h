@@ -13,6 +13,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* How much of a slot in a segment is fetched ahead. A short message is all latency, and its lines can travel together.
+ */
+#define HY_IMPL_WARM_BYTES 4096
+
 /* What a peer needs to open a segment. All 0 stands for one that could not be made. */
 typedef struct hy_impl_segment_key {
     int64_t process, file, volume, inode, bytes;
