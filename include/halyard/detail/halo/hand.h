@@ -26,8 +26,8 @@ static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     if (halo->pattern->is_grid)
         return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "a grid has no links to fill by hand; make a halo from links");
-    if (!call->capacities && sends->links > 0)
-        return hy_impl_null(voice, "capacities");
+    if (!call->fields || (!call->capacities && sends->links > 0))
+        return hy_impl_null(voice, call->fields ? "capacities" : "like");
     HY_IMPL_TRY(hy_impl_plan_start(halo, plan, call));
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->parts, sends->pieces.count + 1));
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, halo->lent, sends->links));

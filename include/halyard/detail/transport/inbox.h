@@ -331,8 +331,8 @@ static inline hy_status hy_impl_inbox_collect(hy_impl_port *port, hy_impl_inbox 
     if (!box->usable || box->place == HY_IMPL_BY_MPI || (!port->lane.device && box->place == HY_IMPL_HOST_ARENA))
         return HY_OK;
     const hy_impl_message shape = hy_impl_inbox_shape(box, message);
-    if (!box->on_stream)
-        return hy_impl_inbox_bring_over(port, box, &shape);
+    if (!port->lane.device || !box->on_stream)
+ return hy_impl_inbox_bring_over(port, box, &shape);
     HY_IMPL_TRY(hy_impl_stream_await(port, &box->channel, &hy_impl_inbox_header(box)->ready, box->channel.number));
     if (!shape.by_hand)
         return HY_OK;
