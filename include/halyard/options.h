@@ -66,7 +66,8 @@ typedef struct hy_options {
     int64_t ranks_per_node;
     /* Default: tuned, starting from 16384. The least bytes worth a thread of its own. HALYARD_SHARE_BYTES */
     int64_t share_bytes;
-    /* 65536. Contiguous data of at least this size goes over MPI without packing. HALYARD_IN_PLACE_BYTES */
+    /* 65536. Contiguous data of this size goes over MPI apart and without packing; so does a message of a sixteenth of
+     * it that is contiguous as a whole. HALYARD_IN_PLACE_BYTES */
     int64_t in_place_bytes;
     /* 2^30, or 2^21 for a halo whose context has a device. The longest MPI message, 16 to 2^30. HALYARD_CHUNK_BYTES */
     int64_t chunk_bytes;

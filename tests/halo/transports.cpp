@@ -76,6 +76,29 @@ TEST_CASE("large contiguous data goes over MPI in place, and small or buffered d
             (variant == 0 && rank() == ranks() - 1 ? 1 : 0));
 }
 
+TEST_CASE("links that adjoin at one end share a message, which that end does not pack", "[peers]") {
+    Rig rig(way("MPI"));
+    const bool adjoin = GENERATE(true, false);
+    Pattern pattern = one_way(2000);
+    Edge second = pattern.edges[0];
+    Edge &first = pattern.edges[0];
+    first.sent.resize(1000);
+    first.received.resize(1000);
+    second.sent = first.sent;
+    second.received.erase(second.received.begin(), second.received.begin() + 1000);
+    if (!adjoin)
+        std::swap(first.received, second.received);
+    pattern.edges.push_back(second);
+    Problem problem(rig, pattern);
+    REQUIRE(problem.settle() == "");
+    mpi::Log log;
+    REQUIRE(problem.rounds(1, 2) == "");
+    const std::vector<mpi::Message> sends = log.take_sends();
+    REQUIRE(sends.size() == (rank() == 0 ? 1U : 0U));
+    REQUIRE(count_within(sends, problem.fields.array()) == 0);
+    REQUIRE(count_within(log.take_receives(), problem.fields.array()) == (adjoin && rank() == ranks() - 1 ? 1 : 0));
+}
+
 TEST_CASE("no message is longer than the least chunk that any rank asks for", "[peers]") {
     Rig rig(way(GENERATE("MPI", "staged", "GPU-aware MPI")));
     hy_options options{};

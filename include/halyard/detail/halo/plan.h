@@ -61,12 +61,17 @@ static inline hy_impl_array hy_impl_piece_array(const hy_halo *halo, const hy_im
     return array;
 }
 
+static inline int64_t hy_impl_piece_offset(const hy_halo *halo, const hy_impl_plan *plan, int64_t f, int direction,
+                                           const hy_impl_piece *piece) {
+    return *hy_impl_plan_offset(halo, plan, f, piece->peer, direction) +
+           piece->start * hy_impl_point_bytes(&plan->fields.at[f]);
+}
+
 /* The piece in its message, as an offset; sets the loop lengths `n`. */
 static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_impl_plan *plan, int64_t f, int direction,
                                                const hy_impl_piece *piece, int order, int64_t *n) {
     const hy_field *field = &plan->fields.at[f];
-    const int64_t offset =
-        *hy_impl_plan_offset(halo, plan, f, piece->peer, direction) + piece->start * hy_impl_point_bytes(field);
+    const int64_t offset = hy_impl_piece_offset(halo, plan, f, direction, piece);
     for (int place = 0; place < halo->pattern->dims; ++place)
         n[place] = piece->list.at ? piece->count : piece->box.count[hy_impl_order_axis(order, place)];
     return hy_impl_packed_array(field, hy_impl_offset(NULL, offset), halo->pattern->dims, n);
@@ -77,14 +82,28 @@ static inline int hy_impl_travels_alone(const hy_halo *halo, const hy_field *fie
     return piece->separable && piece->count * hy_impl_point_bytes(field) >= halo->object.voice.options.in_place_bytes;
 }
 
+/* A part that is contiguous anyway needs no message of its own, so it goes in place from this fraction of that size. */
+#define HY_IMPL_IN_PLACE_DIVISOR 16
+
+/* Where MPI could send or receive the piece in the field itself, or NULL. */
 static inline char *hy_impl_place_of(const hy_halo *halo, const hy_impl_plan *plan, int64_t f, int direction,
                                      const hy_impl_piece *piece) {
     const hy_field *field = &plan->fields.at[f];
-    if (!plan->may_be_in_place[direction] || piece->list.at || piece->peer == halo->pattern->self ||
-        !hy_impl_travels_alone(halo, field, piece))
+    if (!plan->may_be_in_place[direction] || piece->list.at || piece->peer == halo->pattern->self || !piece->separable)
         return NULL;
     const hy_impl_array array = hy_impl_piece_array(halo, plan, f, hy_impl_side_for(plan->kind, direction), piece, 0);
     return hy_impl_array_dense(field, &array) ? array.side.base : NULL;
+}
+
+/* The piece's place in a round's list of addresses, once the messages are laid out. */
+HY_IMPL_COLD static inline int hy_impl_buffer_for(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
+                                                  int direction, const hy_impl_piece *piece) {
+    const hy_impl_message *message = &plan->legs.at[piece->peer].messages[direction];
+    const int64_t offset = hy_impl_piece_offset(halo, plan, f, direction, piece);
+    int in_place = 0;
+    for (int64_t k = 0; k < message->part_count && message->parts[k].offset <= offset; ++k)
+        in_place = message->parts[k].in_place != NULL;
+    return 2 * piece->peer + in_place;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_plan_check_bounds(hy_impl_voice *voice, const hy_field *field, int f,
@@ -166,11 +185,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl
                 continue;
             if (alone || !open)
                 HY_IMPL_PUSH(voice, plan->parts, part);
+            hy_impl_part *last = &plan->parts.at[plan->parts.count - 1];
+            if (last->offset + last->bytes != bytes || part.in_place != hy_impl_offset(last->in_place, last->bytes))
+                last->in_place = NULL;
             bytes += piece->count * hy_impl_point_bytes(field);
-            plan->parts.at[plan->parts.count - 1].bytes = bytes - plan->parts.at[plan->parts.count - 1].offset;
+            last->bytes = bytes - last->offset;
             open = !alone;
         }
     }
+    for (int64_t k = first_part; k < plan->parts.count; ++k)
+        if (plan->parts.at[k].bytes < voice->options.in_place_bytes / HY_IMPL_IN_PLACE_DIVISOR)
+            plan->parts.at[k].in_place = NULL;
     leg->messages[direction].bytes = bytes;
     leg->messages[direction].part_count = plan->parts.count - first_part;
     leg->active[direction] =
@@ -203,7 +228,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_pl
             const hy_impl_array from = hy_impl_piece_array(halo, plan, f, side, piece, order);
             hy_impl_job_make(&job, &plan->fields.at[f], HY_REPLACE, &to, &from, halo->pattern->dims, n);
             hy_impl_job_use_runs(halo, &job, &piece->list);
-            const int buffer = 2 * piece->peer + (hy_impl_place_of(halo, plan, f, HY_IMPL_OUT, piece) != NULL);
+            const int buffer = hy_impl_buffer_for(halo, plan, f, HY_IMPL_OUT, piece);
             HY_IMPL_TRY(hy_impl_work_add(&halo->object.voice, &plan->pack, &job, buffer, 1, 0));
         }
     }
@@ -216,7 +241,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_p
     const hy_impl_list *runs = layer->list.at ? &layer->list : &piece->list;
     const int side = hy_impl_side_for(plan->kind, HY_IMPL_IN),
               order = plan->legs.at[piece->peer].messages[HY_IMPL_IN].order;
-    int buffer = 2 * piece->peer + (hy_impl_place_of(halo, plan, f, HY_IMPL_IN, piece) != NULL);
+    int buffer = hy_impl_buffer_for(halo, plan, f, HY_IMPL_IN, piece);
     int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0};
     hy_impl_job job;
     hy_impl_array from = hy_impl_wire_array(halo, plan, f, HY_IMPL_IN, piece, order, n);

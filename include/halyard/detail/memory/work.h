@@ -188,8 +188,14 @@ static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *l
                                          int threads, const hy_impl_work *work, char *const *buffers) {
     if (lane->device)
         return hy_impl_work_launch(lane, work, buffers);
+    int64_t in_place = 0;
+    while (in_place < work->moves.count && work->moves.at[in_place].buffer >= 0 &&
+           !buffers[work->moves.at[in_place].buffer])
+        ++in_place;
+    if (in_place == work->moves.count)
+        return HY_OK;
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, HY_STORES_PLAIN);
-    if (work->moves.count > 0 && work->moves.at[work->moves.count - 1].stage == 0) {
+    if (work->moves.at[work->moves.count - 1].stage == 0) {
         hy_impl_crew_run(object, crew, threads, hy_impl_batch_run, &batch);
         return HY_OK;
     }

@@ -187,7 +187,8 @@ static inline void hy_impl_inbox_judge(hy_impl_inbox *box, const hy_impl_message
 /* The header is judged, and says that the data comes by MPI with this tag. */
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_follow_mpi(hy_impl_port *port, hy_impl_inbox *box,
                                                               const hy_impl_message *message, uint32_t which) {
-    const hy_impl_message shape = hy_impl_inbox_shape(box, message);
+    hy_impl_message shape = hy_impl_inbox_shape(box, message);
+    shape.in_place = 0; /* a round that is not like the last is the likeliest to fail, and then writes no ghost */
     if (box->usable && port->lane.device)
         HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
     if (box->usable && hy_impl_inbox_room(port, box, &shape, hy_impl_mpi_space(port, &box->channel))) {
@@ -332,7 +333,7 @@ static inline hy_status hy_impl_inbox_collect(hy_impl_port *port, hy_impl_inbox 
         return HY_OK;
     const hy_impl_message shape = hy_impl_inbox_shape(box, message);
     if (!port->lane.device || !box->on_stream)
- return hy_impl_inbox_bring_over(port, box, &shape);
+        return hy_impl_inbox_bring_over(port, box, &shape);
     HY_IMPL_TRY(hy_impl_stream_await(port, &box->channel, &hy_impl_inbox_header(box)->ready, box->channel.number));
     if (!shape.by_hand)
         return HY_OK;
