@@ -30,7 +30,7 @@ void require_field_refused(Rig &rig, hy_halo *halo, Fields &fields, const std::v
         REQUIRE(unmentioned(rig.messages.take(status), words) == "");
     } else if (next_rank() == 0 || previous_rank() == 0) {
         REQUIRE_REFUSED(rig.messages, status, HY_ERR_PEER, "rank 0");
-        if (rig.way.options.in_place_bytes != 0)
+        if (rig.way.transport != HY_VIA_SHARED && rig.place.memory == HY_MEMORY_HOST)
             allow_arrivals_in_place(fields);
     } else {
         REQUIRE_OK(status);
