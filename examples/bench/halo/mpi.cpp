@@ -282,6 +282,10 @@ void enter_mpi_peers(Race &race, const Exchange &exchange) {
         point_to_point("planes", *exchange.planes, Cut::per_link_and_field, Packers::master, false);
     race.enter({"neighbor"}, [&] { return std::make_unique<Neighbourhood>(exchange); });
 #ifdef BENCH_PARTITIONED
+#ifdef OPEN_MPI
+    if (exchange.session.ranks > 2) // its partitioned sends can hang with more than one neighbour
+        return;
+#endif
     if (exchange.threads == 1 || exchange.session.survey.thread_level >= MPI_THREAD_SERIALIZED)
         race.enter({"partitioned"}, [&] { return std::make_unique<Partitioned>(exchange); });
 #endif

@@ -238,11 +238,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_voice *voice, co
         array->side.base = hy_impl_offset(array->side.base, origin * stride * element);
     }
     if ((dense || framed) && field->points < points)
-        return HY_IMPL_BAD_FIELD(
-            voice, field, number,
-            " is too small for its halo: it has %lld points, and needs %lld with its ghosts; enlarge "
-            "it, or narrow the halo",
-            (long long)field->points, (long long)points);
+        return HY_IMPL_BAD_FIELD(voice, field, number,
+                                 " is too small for its halo: it has %lld points, and needs %lld with its ghosts; "
+                                 "count the ghosts in `points`, enlarge it, or narrow the halo",
+                                 (long long)field->points, (long long)points);
     return HY_OK;
 }
 
