@@ -1,0 +1,162 @@
+/* Joining a count at the gate: who is elected, and how the leader and its followers see a round out. */
+#ifndef HALYARD_DETAIL_BASE_ELECTION_H
+#define HALYARD_DETAIL_BASE_ELECTION_H
+
+#include "drive.h"
+
+HY_IMPL_COLD static inline void hy_impl_gate_explain_exit(void *subject, hy_impl_text *text) {
+    const hy_impl_object *object = (const hy_impl_object *)subject;
+    hy_impl_meeting_explain(&object->exit, text);
+    hy_impl_text_add(text, " to reach end in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
+}
+
+HY_IMPL_COLD static inline void hy_impl_gate_explain_entry(void *subject, hy_impl_text *text) {
+    const hy_impl_object *object = (const hy_impl_object *)subject;
+    hy_impl_meeting_explain(&object->entry, text);
+    hy_impl_text_add(text, " to begin round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
+}
+
+/* For a thread that has joined the count, as number `count`, and waits for the rest. The first one speaks for all. */
+static inline hy_impl_waiter hy_impl_gate_waiter(hy_impl_object *object, const hy_impl_meeting *meeting,
+                                                 uint64_t count) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    waiter.explain = meeting == &object->exit ? hy_impl_gate_explain_exit : hy_impl_gate_explain_entry;
+    waiter.subject = object;
+    waiter.quiet = hy_impl_count_arrived(count) > 1 && (meeting == &object->exit || object->form == HY_IMPL_WHOLE);
+    waiter.patient = waiter.quiet;
+    return waiter;
+}
+
+/* One step of that wait. It sets *full once the count is complete, and fails if it never will be. Acquire: the shares
+ * of all who joined it, or the reason why it was abandoned. */
+static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_meeting *meeting, hy_impl_waiter *waiter,
+                                           int *full) {
+    const uint64_t count = HY_IMPL_ACQUIRE(&meeting->count);
+    const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
+    if (count & HY_IMPL_ABANDONED)
+        return broken;
+    *full = hy_impl_count_full(count);
+    if (!*full)
+        hy_impl_object_break(object, broken != HY_OK ? broken : hy_impl_wait(waiter));
+    if (!*full && HY_IMPL_PEEK(&object->broken))
+        (void)hy_impl_meeting_abandon(meeting);
+    return HY_OK;
+}
+
+/* Joins the count, and tells whether this thread is elected: the one that completes it is, unless another `insists`,
+ * which then waits for the count. */
+static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeting *meeting, int insists,
+                                           uint64_t *count, int *elected) {
+    *count = hy_impl_meeting_arrive(meeting, insists);
+    *elected = 0;
+    if (*count & HY_IMPL_ABANDONED)
+        return (hy_status)HY_IMPL_PEEK(&object->broken); /* set before the count was abandoned */
+    if (hy_impl_count_arrived(*count) > hy_impl_count_size(*count))
+        return HY_ERR_MISMATCH; /* the team disagreed on its size, and has been told */
+    int full = hy_impl_count_full(*count);
+    *elected = insists || (full && !(*count & HY_IMPL_INSISTED));
+    for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, meeting, *count); insists && !full;)
+        HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &waiter, &full));
+    return HY_OK;
+}
+
+/* A round is fastest on the core that ran the last one, which has the object and MPI's own state in its cache. So, for
+ * about as long as moving them would take, thread 0 is given the chance to be the first in and the last counted. */
+#define HY_IMPL_COURTESY_SPINS 96
+
+/* With more threads than CPUs it would only cost time. Tests define this, to take the same paths on a small machine. */
+#ifndef HY_IMPL_CROWDED_COURTESY
+#define HY_IMPL_CROWDED_COURTESY 0
+#endif
+
+static inline int hy_impl_gate_courteous(const hy_impl_object *object, hy_team team) {
+    if (team.size == 1)
+        return 0;
+    return HY_IMPL_PEEK(&object->voice.crowded) ? HY_IMPL_CROWDED_COURTESY : HY_IMPL_COURTESY_SPINS;
+}
+
+/* By the thread elected at entry: nothing is sent, so the peers go on waiting for this round. */
+static inline void hy_impl_gate_require_main(hy_impl_object *object) {
+    if (!object->needs_mpi || hy_impl_may_call_mpi(object->voice.ctx))
+        return;
+    hy_impl_say_no_main(object, "use a team that does");
+    HY_IMPL_POKE(&object->verdict, HY_ERR_THREAD);
+}
+
+static inline hy_status hy_impl_gate_lead(hy_impl_object *object, const hy_impl_meeting *meeting,
+                                          const hy_impl_call *call) {
+    const uint32_t followers = (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&meeting->count)) - 1;
+    int over = 0;
+    const hy_status status = hy_impl_round_lead(object, &call->crew, &over);
+    if (status == HY_OK && call->result)
+        object->steps.take(object, call->result);
+    if (!over) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+        /* The round is ended again, so its count starts afresh: let the followers get past this one first. */
+        object->outcome = status;
+        HY_IMPL_RELEASE(&object->state, HY_IMPL_PREPARING + followers);
+        while (HY_IMPL_ACQUIRE(&object->state) != HY_IMPL_PREPARING)
+            (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+        if (object->form == HY_IMPL_WHOLE)
+            object->form = HY_IMPL_SPLIT;
+        hy_impl_meeting_reset(&object->exit, 0);
+        HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
+        return status;
+    }
+    object->outcome = status;
+    HY_IMPL_JITTER();
+    /* Release: the ghosts and the outcome. The object may be destroyed from here on. */
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE + followers);
+    return status;
+}
+
+static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count,
+                                            const hy_impl_call *call, uint32_t served) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL),
+                   watcher = hy_impl_gate_waiter(object, meeting, count);
+    int full = hy_impl_count_full(count), spins = hy_impl_gate_courteous(object, call->crew.team);
+    /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
+    while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
+        if (hy_impl_crew_serve(object, call->crew.team.thread, &served)) {
+            full = 1;
+            waiter.spins = 0;
+        } else if (full || (spins > 0 && spins--)) {
+            /* Reading the count early would slow those who have yet to join it. */
+            (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+        } else {
+            HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &watcher, &full));
+        }
+    }
+    const hy_status status = (hy_status)object->outcome;
+    if (status == HY_OK && call->result)
+        object->steps.take(object, call->result);
+    HY_IMPL_JITTER();
+    /* Release: this thread's reads, before the next round overwrites what they read. */
+    (void)HY_IMPL_COUNT(&object->state, UINT32_MAX);
+    return status;
+}
+
+/* Every thread of the team stays here until the round is over. No task is handed out before this thread has joined
+ * the count, so it has `served` all so far. An end issues nothing that is not overdue, so thread 0 may as well lead it.
+ */
+static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_meeting *meeting, const hy_impl_call *call) {
+    const hy_context *ctx = object->voice.ctx;
+    const hy_team team = call->crew.team;
+    const uint32_t served = HY_IMPL_PEEK(&object->tasks);
+    const int insists = ctx->main_only ? hy_impl_may_call_mpi(ctx) : meeting == &object->exit && team.thread == 0;
+    uint64_t count = 0;
+    int elected = 0;
+    /* Shares of a large message end further apart, and more would have to move. */
+    const int patience = object->packers > 1 ? 32 : 1;
+    for (int spins = team.thread == 0 && !insists ? patience * hy_impl_gate_courteous(object, team) : 0;
+         spins > 0 && hy_impl_count_arrived(HY_IMPL_PEEK(&meeting->count)) + 1 < team.size; --spins)
+        hy_impl_relax();
+    HY_IMPL_TRY(hy_impl_gate_elect(object, meeting, insists, &count, &elected));
+    if (!elected)
+        return hy_impl_gate_follow(object, meeting, count, call, served);
+    if (meeting == &object->entry)
+        hy_impl_gate_require_main(object);
+    return hy_impl_gate_lead(object, meeting, call);
+}
+
+#endif
