@@ -2,6 +2,23 @@ void hytest_jitter(void);
 #define HY_IMPL_JITTER() hytest_jitter()
 #define HY_IMPL_CROWDED_COURTESY 12
 
+/* Told to ignore MPI's libraries, ThreadSanitizer also ignores every call to memcpy, and so all that Halyard packs. */
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#include <string.h>
+
+void __tsan_read_range(const void *address, size_t bytes);
+void __tsan_write_range(void *address, size_t bytes);
+
+static void *watched_memcpy(void *to, const void *from, size_t bytes) {
+    __tsan_read_range(from, bytes);
+    __tsan_write_range(to, bytes);
+    return memcpy(to, from, bytes);
+}
+#define memcpy watched_memcpy
+#endif
+#endif
+
 #include "library.h"
 
 #define HYTEST_ADDRESS(name) hy_##name,
