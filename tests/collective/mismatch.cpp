@@ -62,30 +62,29 @@ hy_options checking() {
     return options;
 }
 
+void require_quarrels_named(Rig &rig) {
+    for (const Quarrel &quarrel : quarrels()) {
+        const Case &mine = last_rank() ? quarrel.odd : quarrel.usual;
+        CAPTURE(quarrel.odd.text());
+        Round round = rig.round(mine);
+        require_mismatch(rig, round, mine.phased, quarrel.words);
+    }
+}
+
 } // namespace
 
 TEST_CASE("the checking mode names the operation, type or count that differs, on every back end",
           "[peers][mismatch][gpu]") {
     for (const Way &way : all_ways()) {
         Rig rig(way, checking());
-        for (const Quarrel &quarrel : quarrels()) {
-            const Case &mine = last_rank() ? quarrel.odd : quarrel.usual;
-            CAPTURE(quarrel.odd.text());
-            Round round = rig.round(mine);
-            require_mismatch(rig, round, mine.phased, quarrel.words);
-        }
+        require_quarrels_named(rig);
     }
 }
 
 TEST_CASE("ranks on one node learn of their disagreement without the checking mode", "[peers][mismatch][gpu]") {
     for (const Way &way : ways({way::shared, way::staged_shared})) {
         Rig rig(way);
-        for (const Quarrel &quarrel : quarrels()) {
-            const Case &mine = last_rank() ? quarrel.odd : quarrel.usual;
-            CAPTURE(quarrel.odd.text());
-            Round round = rig.round(mine);
-            require_mismatch(rig, round, mine.phased, quarrel.words);
-        }
+        require_quarrels_named(rig);
     }
 }
 
