@@ -74,7 +74,9 @@ struct Ids {
 };
 
 struct Cost {
-    double seconds = 0, held = 0, peak = 0, wrong = 0;
+    double seconds = 0, peak = 0, wrong = 0;
+    // What creation added to the heap: the part that destruction gives back, and the rest, which MPI keeps.
+    double held = 0, left = 0;
 };
 
 Cost create_once(hy_context *ctx, MPI_Comm comm, const Ids &ids, bool listed, bool verify) {
@@ -87,29 +89,33 @@ Cost create_once(hy_context *ctx, MPI_Comm comm, const Ids &ids, bool listed, bo
     HY_CHECK(hy_halo_from_ids(ctx, comm, owned, ghosts, ids.count, nullptr, &halo));
     Cost cost{example::seconds_now() - begun};
     cost.peak = resident < 0 ? unknown : std::max(0.0, peak_bytes() - resident);
-    cost.held = heap <= 0 ? unknown : std::max(0.0, heap_bytes() - heap);
+    const double alive = heap_bytes();
     cost.wrong = verify && !ids.arrive_by(halo) ? 1 : 0;
     HY_CHECK(hy_halo_destroy(halo));
-    for (double *figure : {&cost.seconds, &cost.held, &cost.peak, &cost.wrong})
+    const double after = heap_bytes();
+    cost.held = heap <= 0 ? unknown : std::max(0.0, alive - after);
+    cost.left = heap <= 0 ? unknown : std::max(0.0, after - heap);
+    for (double *figure : {&cost.seconds, &cost.held, &cost.left, &cost.peak, &cost.wrong})
         *figure = largest(comm, *figure);
     return cost;
 }
 
-// The median time, and the last creation's memory. A small halo first pays for what belongs to the communicator.
+// The median time, and the memory of the last creation, which has had no exchange. A small halo first pays for what
+// belongs to the communicator.
 Cost measure(hy_context *ctx, MPI_Comm comm, int64_t count, bool listed, double seconds) {
     create_once(ctx, comm, Ids(comm, 100, listed), listed, true);
     const Ids ids(comm, count, listed);
-    constexpr size_t max_samples = 15;
+    constexpr size_t min_samples = 3, max_samples = 15;
     Result times;
     Cost cost;
     double spent = 0, wrong = 0;
-    while (times.samples.empty() || (spent < seconds && times.samples.size() < max_samples)) {
+    while (times.samples.size() < min_samples || (spent < seconds && times.samples.size() < max_samples)) {
         cost = create_once(ctx, comm, ids, listed, times.samples.empty());
         times.samples.push_back(cost.seconds);
         spent += cost.seconds;
         wrong += cost.wrong;
     }
-    return {times.median(), cost.held, cost.peak, wrong};
+    return {times.median(), cost.peak, wrong, cost.held, cost.left};
 }
 
 // The first `ranks` ranks measure. The others sleep, so that they take no CPU from them.
@@ -141,6 +147,7 @@ std::optional<Cost> run_case(Session &session, const std::string &owned, int ran
                         {"median_ms", number(cost.seconds * 1e3, "%.3f")},
                         {"ns_an_id", number(cost.seconds * 1e9 / static_cast<double>(count), "%.1f")},
                         {"held_kib", kibibytes(cost.held)},
+                        {"left_kib", kibibytes(cost.left)},
                         {"peak_kib", kibibytes(cost.peak)},
                         {"verified", cost.wrong > 0 ? "no" : "yes"}},
                        cost.wrong == 0);

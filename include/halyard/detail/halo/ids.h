@@ -65,6 +65,7 @@ static inline int64_t hy_impl_id_home(const hy_impl_search *search, int64_t id) 
 /* Sorts the entries, whose keys are ranks, and mails `width` numbers of each, from its second. */
 HY_IMPL_COLD static inline hy_status hy_impl_search_mail(hy_impl_search *search, int width) {
     hy_impl_sort(search->entries.at, search->entries.count, sizeof(hy_impl_entry));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->out.words, search->entries.count * width));
     for (int64_t k = 0; k < search->entries.count; ++k) {
         const hy_impl_entry *entry = &search->entries.at[k];
         const int64_t words[3] = {entry->second, entry->third, entry->fourth};
@@ -73,18 +74,36 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_mail(hy_impl_search *search,
     return HY_OK;
 }
 
-/* Entries: home, first id, point, count. */
-HY_IMPL_COLD static inline hy_status hy_impl_search_register(hy_impl_search *search) {
+/* How many owned ids from number k on are consecutive and share a home. */
+static inline int64_t hy_impl_search_stretch(const hy_impl_search *search, int64_t k) {
     const hy_ids owned = search->owned;
-    for (int64_t k = 0, count = 0; k < owned.count; k += count) {
-        const int64_t id = hy_impl_id_at(owned, k);
-        const int64_t room = search->shared ? 1 : hy_impl_min(search->block - id % search->block, owned.count - k);
-        for (count = owned.list ? 1 : room; count < room && owned.list[k + count] - count == id;)
-            ++count;
-        const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, count};
-        HY_IMPL_PUSH(search->voice, search->entries, entry);
+    const int64_t id = hy_impl_id_at(owned, k);
+    if (search->shared || k + 1 == owned.count || hy_impl_id_at(owned, k + 1) - 1 != id)
+        return 1;
+    const int64_t room = hy_impl_min(search->block - id % search->block, owned.count - k);
+    int64_t count = owned.list ? 1 : room;
+    while (count < room && owned.list[k + count] - count == id)
+        ++count;
+    return count;
+}
+
+/* Entries: home, first id, point, count. There may be one for every id, so they are counted rather than grown, and
+ * freed once they are mailed. */
+HY_IMPL_COLD static inline hy_status hy_impl_search_register(hy_impl_search *search) {
+    int64_t runs = 0;
+    for (int64_t k = 0; k < search->owned.count; k += hy_impl_search_stretch(search, k))
+        ++runs;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->entries, runs));
+    for (int64_t k = 0; search->entries.count < runs;) {
+        const int64_t id = hy_impl_id_at(search->owned, k);
+        const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, hy_impl_search_stretch(search, k)};
+        search->entries.at[search->entries.count++] = entry;
+        k += entry.fourth;
     }
-    return hy_impl_search_mail(search, 3);
+    const hy_status status = hy_impl_search_mail(search, 3);
+    free(search->entries.at);
+    memset(&search->entries, 0, sizeof search->entries);
+    return status;
 }
 
 /* The directory: first id, owner, point, count. Then entries: home, id, ghost. */
@@ -114,7 +133,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_ask(hy_impl_search *search) 
     }
     search->directory.count = kept;
 
-    search->entries.count = 0;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->entries, search->ghosts.count));
     for (int64_t k = 0; k < search->ghosts.count; ++k) {
         const int64_t id = hy_impl_id_at(search->ghosts, k);
         const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, 0};

@@ -3,6 +3,7 @@
 #ifndef HALYARD_DETAIL_TRANSPORT_SPARSE_H
 #define HALYARD_DETAIL_TRANSPORT_SPARSE_H
 
+#include "../base/sort.h"
 #include "group.h"
 
 typedef struct hy_impl_letter {
@@ -33,24 +34,6 @@ static inline hy_status hy_impl_mail_add(hy_impl_voice *voice, hy_impl_mail *mai
         mail->words.at[mail->words.count++] = words[k];
     mail->letters.at[mail->letters.count - 1].count += count;
     return HY_OK;
-}
-
-/* For qsort, on structs that start with two int64_t: by the first, then the second. */
-static inline int hy_impl_by_two_numbers(const void *a, const void *b) {
-    int64_t x[2], y[2];
-    memcpy(x, a, sizeof x);
-    memcpy(y, b, sizeof y);
-    const int k = x[0] == y[0];
-    return (x[k] > y[k]) - (x[k] < y[k]);
-}
-
-static inline void hy_impl_sort(void *items, int64_t count, size_t size) {
-    int64_t k = 1;
-    while (k < count &&
-           hy_impl_by_two_numbers((char *)items + (size_t)(k - 1) * size, (char *)items + (size_t)k * size) <= 0)
-        ++k;
-    if (k < count)
-        qsort(items, (size_t)count, size, hy_impl_by_two_numbers);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_mail_note(hy_impl_voice *voice, hy_impl_mail *in, hy_impl_letter letter) {
