@@ -18,7 +18,7 @@ typedef enum hy_stores {
     HY_STORES_DEFAULT = 0,
     HY_STORES_PLAIN = 1,    /* straight into the buffer */
     HY_STORES_TILED = 2,    /* into a tile that stays in cache, then one block copy */
-    HY_STORES_STREAMING = 3 /* into a tile, then past the cache */
+    HY_STORES_STREAMING = 3 /* past the cache */
 } hy_stores;
 
 /* Receives each error, or with HY_OK each warning, as one line without a newline. Any thread may be the caller, and

@@ -16,6 +16,7 @@ static void *watched_memcpy(void *to, const void *from, size_t bytes) {
     return memcpy(to, from, bytes);
 }
 #define memcpy watched_memcpy
+#define HY_IMPL_NARROW_MOVES
 #endif
 #endif
 

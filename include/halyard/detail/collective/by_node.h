@@ -150,7 +150,7 @@ static inline void hy_impl_board_write(void *work, int part, int parts) {
         char *to = slot + hy_impl_board_lane(board, rank) + span.in_window;
         const char *from = transfer->from + (scatters ? transfer->cuts[0][rank] : 0) + span.in_block;
         if (board->stores == HY_STORES_STREAMING)
-            hy_impl_stream_copy(to, from, span.bytes);
+            hy_impl_copy_block(to, from, span.bytes, 1);
         else
             memcpy(to, from, (size_t)span.bytes);
     }

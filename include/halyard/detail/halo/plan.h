@@ -209,6 +209,7 @@ static inline void hy_impl_job_use_runs(const hy_halo *halo, hy_impl_job *job, c
     if (!halo->port.lane.device && list->runs && !(job->to.index && job->from.index)) {
         job->runs = list->runs;
         job->run_count = list->run_count;
+        job->rows = HY_IMPL_ROWS_ANY;
     }
 }
 

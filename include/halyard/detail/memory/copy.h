@@ -3,9 +3,8 @@
 #define HALYARD_DETAIL_MEMORY_COPY_H
 
 #include "../../options.h"
-#include "../base/atomic.h"
 #include "combine.h"
-#include "job.h"
+#include "lines.h"
 
 /* Small enough to stay in the first-level cache beside what is being gathered. */
 #define HY_IMPL_TILE_BYTES 4096
@@ -39,7 +38,8 @@ static inline hy_impl_row hy_impl_dense_row(void *base, int64_t unit) {
     return row;
 }
 
-/* The one copy loop. It is inlined with a literal `unit`, which turns each memcpy into a few moves. */
+/* The loop for strided and indexed items. It is inlined with a literal `unit`, which turns each memcpy into a few
+ * moves. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to_row, const hy_impl_row *from_row,
                                                            int64_t count, size_t unit) {
     char *to = to_row->base;
@@ -57,17 +57,6 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to
             memcpy(to + i * to_stride, from + i * from_stride, unit);
     } else if (!to_row->index) {
         const int32_t *index = (const int32_t *)from_row->index;
-        if (unit <= 8 && to_stride == (int64_t)unit && from_stride == (int64_t)unit) {
-            for (; i + 4 <= count; i += 4) {
-                char four[32];
-
-                memcpy(four, from + index[i] * (int64_t)unit, unit);
-                memcpy(four + unit, from + index[i + 1] * (int64_t)unit, unit);
-                memcpy(four + 2 * unit, from + index[i + 2] * (int64_t)unit, unit);
-                memcpy(four + 3 * unit, from + index[i + 3] * (int64_t)unit, unit);
-                memcpy(to + i * (int64_t)unit, four, 4 * unit);
-            }
-        }
         for (; i < count; ++i)
             memcpy(to + i * to_stride, from + index[i] * from_stride, unit);
     } else {
@@ -153,102 +142,107 @@ static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *f
     }
 }
 
-HY_IMPL_FORCE_INLINE static inline void hy_impl_job_copy_row(const hy_impl_job *job, char *to, char *from,
-                                                             int64_t first, int64_t last) {
+static inline void hy_impl_job_items(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
     const hy_impl_row to_row = hy_impl_row_of(&job->to, to, first);
     const hy_impl_row from_row = hy_impl_row_of(&job->from, from, first);
-    hy_impl_copy_row(&to_row, &from_row, last - first, job->unit);
-}
-
-static inline void hy_impl_job_row(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
-    if (job->op != HY_REPLACE) {
+    if (job->op != HY_REPLACE)
         hy_impl_combine_row(job, to, from, first, last);
-    } else if (job->runs) {
+    else if (job->runs)
         hy_impl_copy_runs(job, to, from, first, last);
-    } else {
-        hy_impl_job_copy_row(job, to, from, first, last);
-    }
+    else
+        hy_impl_copy_items(&to_row, &from_row, last - first, job->unit);
 }
 
-/* Items [first, last), with `to` and `from` in place of the job's bases. */
-static inline void hy_impl_job_run_at(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
-    if (job->dims == 1) {
-        hy_impl_job_row(job, to, from, first, last);
-        return;
-    }
-    int64_t at[HY_IMPL_JOB_DIMS] = {0, 0, 0, 0, 0};
-    int64_t left = last - first, to_offset = 0, from_offset = 0;
-    for (int d = 0; first > 0 && d < job->dims; first /= job->n[d++]) {
-        at[d] = first % job->n[d];
-        to_offset += d ? at[d] * job->to.stride[d] : 0;
-        from_offset += d ? at[d] * job->from.stride[d] : 0;
-    }
+/* Items [first, last) along a job's first dimension. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_job_row(const hy_impl_job *job, char *to, char *from, int64_t first,
+                                                        int64_t last, int streams) {
     const int64_t unit = job->unit;
-    const int blocks = job->op == HY_REPLACE && !job->to.index && !job->from.index && job->to.stride[0] == unit &&
-                       job->from.stride[0] == unit;
-    for (int64_t start = at[0]; left > 0; start = 0) {
-        const int64_t count = hy_impl_min(job->n[0] - start, left);
-        if (blocks)
-            memcpy(to + to_offset + start * unit, from + from_offset + start * unit, (size_t)(count * unit));
-        else
-            hy_impl_job_row(job, to + to_offset, from + from_offset, start, start + count);
-        left -= count;
-        for (int d = 1; d < job->dims; ++d) {
-            const int64_t step = ++at[d] < job->n[d] ? 1 : 1 - job->n[d];
-            to_offset += step * job->to.stride[d];
-            from_offset += step * job->from.stride[d];
-            if (step == 1)
+    if (job->rows == HY_IMPL_ROWS_DENSE)
+        hy_impl_copy_block(to + first * unit, from + first * unit, (last - first) * unit, streams);
+    else if (job->rows == HY_IMPL_ROWS_GATHERED)
+        hy_impl_gather_words(to + first * unit, from, (const int32_t *)job->from.index + first, last - first, unit,
+                             streams);
+    else
+        hy_impl_job_items(job, to, from, first, last);
+}
+
+/* Whole dense rows, from position `at` to the end of the third dimension at most. Returns how many items that is. */
+static inline int64_t hy_impl_job_planes(const hy_impl_job *job, char *to, const char *from, const int64_t *at,
+                                         int64_t items, int streams) {
+    const int64_t rows = job->n[1];
+    const hy_impl_blocks blocks = {{to, from, rows - at[1]},
+                                   hy_impl_min(items / job->n[0], (job->n[2] - at[2]) * rows - at[1]),
+                                   job->n[0] * job->unit,
+                                   rows,
+                                   job->to.stride[1],
+                                   job->from.stride[1],
+                                   job->to.stride[2] - (rows - 1) * job->to.stride[1],
+                                   job->from.stride[2] - (rows - 1) * job->from.stride[1]};
+    hy_impl_copy_blocks(&blocks, streams);
+    return blocks.count * job->n[0];
+}
+
+static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last,
+                                    int streams) {
+    while (first < last) {
+        int64_t at[HY_IMPL_JOB_DIMS] = {0, 0, 0, 0, 0}, to_offset = 0, from_offset = 0;
+        for (int64_t d = 0, outer = first; outer > 0 && d < job->dims; outer /= job->n[d++]) {
+            at[d] = outer % job->n[d];
+            to_offset += d ? at[d] * job->to.stride[d] : 0;
+            from_offset += d ? at[d] * job->from.stride[d] : 0;
+        }
+        for (; first < last; at[0] = 0) {
+            if (job->rows == HY_IMPL_ROWS_DENSE && at[0] == 0 && last - first >= job->n[0]) {
+                first += hy_impl_job_planes(job, to + to_offset, from + from_offset, at, last - first, streams);
                 break;
-            at[d] = 0;
+            }
+            const int64_t count = hy_impl_min(job->n[0] - at[0], last - first);
+            hy_impl_job_row(job, to + to_offset, from + from_offset, at[0], at[0] + count, streams);
+            first += count;
+            for (int d = 1; d < job->dims; ++d) {
+                const int64_t step = ++at[d] < job->n[d] ? 1 : 1 - job->n[d];
+                to_offset += step * job->to.stride[d];
+                from_offset += step * job->from.stride[d];
+                if (step == 1)
+                    break;
+                at[d] = 0;
+            }
         }
     }
 }
 
+/* Items [first, last), with `to` and `from` in place of the job's bases. `streams` is for hy_impl_job_streams. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_job_run_at(const hy_impl_job *job, char *to, char *from, int64_t first,
+                                                           int64_t last, int streams) {
+    if (job->dims == 1)
+        hy_impl_job_row(job, to, from, first, last, streams);
+    else
+        hy_impl_job_rows(job, to, from, first, last, streams);
+}
+
 static inline void hy_impl_job_run(const hy_impl_job *job, int64_t first, int64_t last) {
-    hy_impl_job_run_at(job, job->to.base, job->from.base, first, last);
+    hy_impl_job_run_at(job, job->to.base, job->from.base, first, last, 0);
 }
 
-/* Copies past the cache where the processor can. hy_impl_stream_fence must follow before the data is published. */
-static inline void hy_impl_stream_copy(char *to, const char *from, int64_t bytes) {
-#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
-    typedef long long hy_impl_vector __attribute__((vector_size(16), may_alias));
-    const int64_t head = hy_impl_min(bytes, (int64_t)((0 - (uintptr_t)to) & 63));
-    memcpy(to, from, (size_t)head);
-    for (to += head, from += head, bytes -= head; bytes >= 64; to += 64, from += 64, bytes -= 64) {
-        hy_impl_vector line[4];
-        memcpy(line, from, sizeof line);
-        __asm__ __volatile__("movntdq %1, (%0)\n\tmovntdq %2, 16(%0)\n\tmovntdq %3, 32(%0)\n\tmovntdq %4, 48(%0)"
-                             :
-                             : "r"(to), "x"(line[0]), "x"(line[1]), "x"(line[2]), "x"(line[3])
-                             : "memory");
-    }
-#endif
-    memcpy(to, from, (size_t)bytes);
-}
-
-/* Streaming stores are the one kind on x86 that a release does not order. */
-static inline void hy_impl_stream_fence(void) {
-#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
-    __asm__ __volatile__("sfence" : : : "memory");
-#endif
+/* Whether the job can write a dense target past the cache without a tile. */
+static inline int hy_impl_job_streams(const hy_impl_job *job, const char *to) {
+    return job->rows == HY_IMPL_ROWS_GATHERED ||
+           (job->rows == HY_IMPL_ROWS_DENSE &&
+            (job->dims == 1 || ((uintptr_t)to | (uint64_t)(job->n[0] * job->unit)) % 16 == 0));
 }
 
 /* The same as hy_impl_job_run_at, for a copy whose target is dense, by way of a tile. */
 static inline void hy_impl_job_run_tiled(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last,
-                                         hy_stores stores) {
+                                         int streams) {
     const int64_t unit = job->unit;
-    if (stores == HY_STORES_STREAMING && hy_impl_side_dense(job, &job->from)) {
-        hy_impl_stream_copy(to + first * unit, from + first * unit, (last - first) * unit);
-        return;
-    }
     hy_impl_tile tile;
     for (const int64_t step = HY_IMPL_TILE_BYTES / unit / 8 * 8; first < last; first += step) {
         const int64_t count = hy_impl_min(step, last - first);
         /* The base that puts item `first` at the start of the tile. */
         char *shifted = hy_impl_offset(tile.bytes, -first * unit);
-        hy_impl_job_run_at(job, shifted, from, first, first + count);
-        if (stores == HY_STORES_STREAMING)
-            hy_impl_stream_copy(to + first * unit, (const char *)tile.bytes, count * unit);
+        hy_impl_job_run_at(job, shifted, from, first, first + count, 0);
+        if (streams)
+            hy_impl_copy_block(to + first * unit, (const char *)tile.bytes, count * unit, 1);
         else
             memcpy(to + first * unit, tile.bytes, (size_t)(count * unit));
     }

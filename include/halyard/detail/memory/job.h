@@ -16,6 +16,9 @@ typedef struct hy_impl_side {
     int64_t wide; /* indices have 64 bits rather than 32 */
 } hy_impl_side;
 
+/* Host only: what the first dimension is, where a copy along it has a loop of its own. */
+enum { HY_IMPL_ROWS_ANY, HY_IMPL_ROWS_DENSE, HY_IMPL_ROWS_GATHERED };
+
 /* No padding: tables of jobs are compared as bytes. */
 typedef struct hy_impl_job {
     hy_impl_side from, to;
@@ -32,7 +35,7 @@ typedef struct hy_impl_job {
     uint8_t op;     /* HY_REPLACE copies; otherwise to = to op from */
     uint8_t type;   /* of the elements that `op` combines */
     uint8_t serial; /* targets repeat, so one thread must take the items in order */
-    uint8_t unused;
+    uint8_t rows;   /* HY_IMPL_ROWS_* */
 } hy_impl_job;
 
 /* For addresses that C's arithmetic does not allow: jobs name places in buffers that do not exist yet by offsets from
@@ -61,7 +64,7 @@ static inline void hy_impl_job_drop_dim(hy_impl_job *job, int dim) {
     --job->dims;
 }
 
-/* Rewrites a job with few, long loops and a large unit, and counts its items. */
+/* Rewrites a job with few, long loops and a large unit, counts its items, and tells its rows. */
 static inline void hy_impl_job_simplify(hy_impl_job *job) {
     const int64_t short_row = 64;
     const int indexed = job->from.index || job->to.index;
@@ -83,6 +86,11 @@ static inline void hy_impl_job_simplify(hy_impl_job *job) {
     job->items = 1;
     for (int d = 0; d < job->dims; ++d)
         job->items *= job->n[d];
+    const int adjacent = job->op == HY_REPLACE && job->to.stride[0] == job->unit && job->from.stride[0] == job->unit;
+    if (adjacent && !indexed)
+        job->rows = HY_IMPL_ROWS_DENSE;
+    else if (adjacent && !job->to.index && !job->from.wide && (job->unit == 4 || job->unit == 8))
+        job->rows = HY_IMPL_ROWS_GATHERED;
 }
 
 /* Whether the side holds the items one after the other. */
@@ -108,6 +116,7 @@ static inline int hy_impl_job_extend(hy_impl_job *job, const hy_impl_job *next) 
         return 0;
     job->n[0] = job->items += next->items;
     job->to.stride[0] = job->from.stride[0] = job->unit;
+    job->rows = HY_IMPL_ROWS_DENSE;
     return 1;
 }
 

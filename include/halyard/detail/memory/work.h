@@ -76,12 +76,11 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
     char *to = NULL, *from = NULL;
     if (first >= last || !hy_impl_move_bases(move, batch->buffers, &to, &from))
         return;
-    if (move->tiles && batch->stores > HY_STORES_PLAIN)
-        hy_impl_job_run_tiled(&move->job, to, from, first, last, batch->stores);
-    else if (move->job.dims == 1 && move->job.op == HY_REPLACE && !move->job.runs)
-        hy_impl_job_copy_row(&move->job, to, from, first, last);
+    const int streams = move->tiles && batch->stores == HY_STORES_STREAMING;
+    if (streams ? !hy_impl_job_streams(&move->job, to) : move->tiles && batch->stores == HY_STORES_TILED)
+        hy_impl_job_run_tiled(&move->job, to, from, first, last, streams);
     else
-        hy_impl_job_run_at(&move->job, to, from, first, last);
+        hy_impl_job_run_at(&move->job, to, from, first, last, streams);
 }
 
 /* A hy_impl_task, for moves of one stage. A thread takes the same stretch of every job in every round, which is where
@@ -100,10 +99,14 @@ static inline void hy_impl_batch_run(void *work, int part, int parts) {
             const hy_impl_move *move = &batch->moves[k];
             const int64_t items = move->job.items;
             const int whole = move->job.serial || items * move->job.unit < slices * HY_IMPL_SLIVER_BYTES;
+            /* Dense rows share nothing with other jobs, so a thread's slices of them stay together. */
+            const int64_t together = !whole && move->job.rows == HY_IMPL_ROWS_DENSE ? own : 1;
+            if (together > 1 && slice > part * own)
+                continue;
             const int64_t step =
                 whole ? items : hy_impl_round_up(hy_impl_ceil_div(items, slices), move->job.unit <= 64 ? 8 : 1);
             const int64_t first = !whole ? slice * step : slice == k * slices / batch->count ? 0 : items;
-            hy_impl_move_run(batch, move, first, hy_impl_min(first + step, items));
+            hy_impl_move_run(batch, move, first, hy_impl_min(first + together * step, items));
         }
     }
     if (batch->stores == HY_STORES_STREAMING)

@@ -1,0 +1,220 @@
+/* The host's loops for data that is dense on at least one side, which is most of what a halo moves.
+ *
+ * That side is a buffer which another core has just read or written, so every line of it is a miss. memcpy meets those
+ * misses a few at a time; these loops ask for each line well before they need it. They never ask beyond their own
+ * stretch, where another thread may be at work. */
+#ifndef HALYARD_DETAIL_MEMORY_LINES_H
+#define HALYARD_DETAIL_MEMORY_LINES_H
+
+#include "../base/atomic.h"
+#include "job.h"
+
+#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
+#define HY_IMPL_X86 1
+#else
+#define HY_IMPL_X86 0
+#endif
+
+/* How far ahead the loops ask. */
+#define HY_IMPL_REACH_BYTES 2048
+/* From this size up, the C library knows better whether a block should bypass the cache. */
+#define HY_IMPL_BULK_BYTES ((int64_t)1 << 22)
+
+/* Stores 4, 8 or 16 bytes past the cache where the processor can. 16 must be aligned. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_stream_store(char *to, const char *from, size_t bytes) {
+#if HY_IMPL_X86
+    long long vector __attribute__((vector_size(16)));
+    uint64_t word = 0;
+    if (bytes == 16) {
+        memcpy(&vector, from, 16);
+        __asm__ __volatile__("movntdq %1, (%0)" : : "r"(to), "x"(vector) : "memory");
+    } else if (bytes == 8) {
+        memcpy(&word, from, 8);
+        __asm__ __volatile__("movnti %1, (%0)" : : "r"(to), "r"(word) : "memory");
+    } else {
+        memcpy(&word, from, 4);
+        __asm__ __volatile__("movnti %k1, (%0)" : : "r"(to), "r"(word) : "memory");
+    }
+#else
+    memcpy(to, from, bytes);
+#endif
+}
+
+/* Must follow streaming stores before the data is published: they are the one kind on x86 that a release does not
+ * order. */
+static inline void hy_impl_stream_fence(void) {
+#if HY_IMPL_X86
+    __asm__ __volatile__("sfence" : : : "memory");
+#endif
+}
+
+/* A row at both ends, and how many rows its plane has left, itself included. */
+typedef struct hy_impl_cursor {
+    char *to;
+    const char *from;
+    int64_t left;
+} hy_impl_cursor;
+
+/* `count` dense rows of `bytes` each, in planes of `plane_rows`. A jump leads from a plane's last row to the next's
+ * first. */
+typedef struct hy_impl_blocks {
+    hy_impl_cursor first;
+    int64_t count, bytes, plane_rows;
+    int64_t to_stride, from_stride, to_jump, from_jump;
+} hy_impl_blocks;
+
+HY_IMPL_FORCE_INLINE static inline void hy_impl_cursor_step(hy_impl_cursor *cursor, const hy_impl_blocks *blocks) {
+    const int within = --cursor->left > 0;
+    cursor->to = hy_impl_offset(cursor->to, within ? blocks->to_stride : blocks->to_jump);
+    cursor->from = hy_impl_offset(cursor->from, within ? blocks->from_stride : blocks->from_jump);
+    cursor->left = within ? cursor->left : blocks->plane_rows;
+}
+
+typedef enum hy_impl_moves { HY_IMPL_MOVES_16, HY_IMPL_MOVES_32, HY_IMPL_MOVES_STREAMING } hy_impl_moves;
+
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_line(char *to, const char *from, hy_impl_moves moves) {
+    if (moves == HY_IMPL_MOVES_STREAMING) {
+        hy_impl_stream_store(to, from, 16);
+        hy_impl_stream_store(to + 16, from + 16, 16);
+        hy_impl_stream_store(to + 32, from + 32, 16);
+        hy_impl_stream_store(to + 48, from + 48, 16);
+    } else if (moves == HY_IMPL_MOVES_32) {
+        typedef long long half_line __attribute__((vector_size(32), aligned(1), may_alias));
+        const half_line low = *(const half_line *)(const void *)from;
+        const half_line high = *(const half_line *)(const void *)(from + 32);
+        *(half_line *)(void *)to = low;
+        *(half_line *)(void *)(to + 32) = high;
+    } else {
+        memcpy(to, from, 64);
+    }
+}
+
+HY_IMPL_FORCE_INLINE static inline void hy_impl_ask_for(const hy_impl_cursor *row, int64_t at, hy_impl_moves moves) {
+    __builtin_prefetch(row->from + at);
+    if (moves != HY_IMPL_MOVES_STREAMING)
+        hy_impl_prefetch_to_write(row->to + at);
+}
+
+/* Rows of 64 bytes to the reach. It is inlined with a literal `moves`. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_lines(const hy_impl_blocks *given, hy_impl_moves moves) {
+    const hy_impl_blocks blocks = *given; /* which no store can change */
+    const int64_t bytes = blocks.bytes;
+    hy_impl_cursor row = blocks.first, ahead = blocks.first;
+    int64_t unasked = blocks.count;
+    for (int64_t reach = 0; reach < HY_IMPL_REACH_BYTES && unasked > 0; reach += bytes, --unasked) {
+        for (int64_t at = 0; at < bytes; at += 64)
+            hy_impl_ask_for(&ahead, at, moves);
+        hy_impl_ask_for(&ahead, bytes - 1, moves);
+        hy_impl_cursor_step(&ahead, &blocks);
+    }
+    for (int64_t k = 0; k < blocks.count; ++k, --unasked) {
+        int64_t at = 0;
+        for (; at + 64 <= bytes; at += 64) {
+            if (unasked > 0)
+                hy_impl_ask_for(&ahead, at, moves);
+            hy_impl_copy_line(row.to + at, row.from + at, moves);
+        }
+        if (unasked > 0)
+            hy_impl_ask_for(&ahead, bytes - 1, moves);
+        if (moves != HY_IMPL_MOVES_STREAMING && at < bytes)
+            hy_impl_copy_line(row.to + bytes - 64, row.from + bytes - 64, moves);
+        for (; moves == HY_IMPL_MOVES_STREAMING && at < bytes; at += 16)
+            hy_impl_stream_store(row.to + at, row.from + at, 16);
+        hy_impl_cursor_step(&row, &blocks);
+        hy_impl_cursor_step(&ahead, &blocks);
+    }
+}
+
+/* Users do not pass -march, so the wider moves are chosen at run time. Tests opt out, since ThreadSanitizer cannot
+ * see accesses that wide. */
+#if HY_IMPL_X86 && !defined(HY_IMPL_NARROW_MOVES)
+__attribute__((target("avx2"))) static inline void hy_impl_copy_lines_avx2(const hy_impl_blocks *blocks) {
+    hy_impl_copy_lines(blocks, HY_IMPL_MOVES_32);
+}
+#endif
+
+/* `streams` is for a dense target. */
+static inline void hy_impl_copy_short_rows(const hy_impl_blocks *blocks, int streams) {
+    if (streams && ((uintptr_t)blocks->first.to | (uint64_t)blocks->bytes) % 16 == 0)
+        hy_impl_copy_lines(blocks, HY_IMPL_MOVES_STREAMING);
+#if HY_IMPL_X86 && !defined(HY_IMPL_NARROW_MOVES)
+    else if (__builtin_cpu_supports("avx2"))
+        hy_impl_copy_lines_avx2(blocks);
+#endif
+    else
+        hy_impl_copy_lines(blocks, HY_IMPL_MOVES_16);
+}
+
+/* One block, as rows that start on the target's lines. */
+static inline void hy_impl_copy_long(char *to, const char *from, int64_t bytes, int streams) {
+    const int64_t row = 512, head = (int64_t)((0 - (uintptr_t)to) % 64), tail = (bytes - head) % row;
+    const int64_t rest = tail / 64 * 64, done = bytes - tail + rest;
+    const hy_impl_blocks body = {{to + head, from + head, 1}, (bytes - head) / row, row, 1, 0, 0, row, row};
+    const hy_impl_blocks lines = {{to + bytes - tail, from + bytes - tail, 1}, 1, rest, 1, 0, 0, 0, 0};
+    memcpy(to, from, (size_t)head);
+    hy_impl_copy_short_rows(&body, streams);
+    if (rest > 0)
+        hy_impl_copy_short_rows(&lines, streams);
+    memcpy(to + done, from + done, (size_t)(bytes - done));
+}
+
+/* With `streams`, past the cache. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_block(char *to, const char *from, int64_t bytes, int streams) {
+    if (streams ? bytes < 64 : bytes <= HY_IMPL_REACH_BYTES || bytes >= HY_IMPL_BULK_BYTES)
+        memcpy(to, from, (size_t)bytes);
+    else
+        hy_impl_copy_long(to, from, bytes, streams);
+}
+
+static inline void hy_impl_copy_blocks(const hy_impl_blocks *blocks, int streams) {
+    if (blocks->bytes >= 64 && blocks->bytes <= HY_IMPL_REACH_BYTES) {
+        hy_impl_copy_short_rows(blocks, streams);
+        return;
+    }
+    hy_impl_cursor row = blocks->first;
+    for (int64_t k = 0; k < blocks->count; ++k, hy_impl_cursor_step(&row, blocks))
+        hy_impl_copy_block(row.to, row.from, blocks->bytes, streams);
+}
+
+/* It is inlined with a literal `unit` and `streams`. Loads of single items beat the gather instructions of AVX2 on AMD,
+ * and tie on Intel. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_gather_sized(char *to, const char *from, const int32_t *index,
+                                                             int64_t count, int64_t unit, int streams) {
+    const int64_t ahead = HY_IMPL_REACH_BYTES / unit;
+    int64_t i = 0;
+    for (int64_t at = 0; !streams && at < hy_impl_min(ahead, count) * unit; at += 64)
+        hy_impl_prefetch_to_write(to + at);
+    for (; i + 4 <= count; i += 4) {
+        char four[32];
+        memcpy(four, from + index[i] * unit, (size_t)unit);
+        memcpy(four + unit, from + index[i + 1] * unit, (size_t)unit);
+        memcpy(four + 2 * unit, from + index[i + 2] * unit, (size_t)unit);
+        memcpy(four + 3 * unit, from + index[i + 3] * unit, (size_t)unit);
+        if (streams) {
+            hy_impl_stream_store(to + i * unit, four, (size_t)unit);
+            hy_impl_stream_store(to + (i + 1) * unit, four + unit, (size_t)unit);
+            hy_impl_stream_store(to + (i + 2) * unit, four + 2 * unit, (size_t)unit);
+            hy_impl_stream_store(to + (i + 3) * unit, four + 3 * unit, (size_t)unit);
+        } else {
+            hy_impl_prefetch_to_write(to + hy_impl_min(i + ahead, count - 1) * unit);
+            memcpy(to + i * unit, four, (size_t)(4 * unit));
+        }
+    }
+    for (; i < count; ++i)
+        memcpy(to + i * unit, from + index[i] * unit, (size_t)unit);
+}
+
+/* to[i] = from[index[i]], for items of 4 or 8 bytes. */
+static inline void hy_impl_gather_words(char *to, const char *from, const int32_t *index, int64_t count, int64_t unit,
+                                        int streams) {
+    if (unit == 8 && !streams)
+        hy_impl_gather_sized(to, from, index, count, 8, 0);
+    else if (unit == 8)
+        hy_impl_gather_sized(to, from, index, count, 8, 1);
+    else if (!streams)
+        hy_impl_gather_sized(to, from, index, count, 4, 0);
+    else
+        hy_impl_gather_sized(to, from, index, count, 4, 1);
+}
+
+#endif
