@@ -25,7 +25,7 @@
 
 /* For a plain word that other threads read in every round: storing even the same value would take it from their
  * caches. */
-#define HY_IMPL_UPDATE(place, value) ((place) == (value) ? (void)0 : (void)((place) = (value)))
+#define HY_IMPL_UPDATE(place, value) (HY_IMPL_RARELY((place) != (value)) ? (void)((place) = (value)) : (void)0)
 
 /* For counters that wrap. */
 static inline int hy_impl_reached(uint32_t counter, uint32_t goal) {
@@ -68,7 +68,7 @@ static inline void hy_impl_back_off(unsigned spins) {
 }
 
 static inline void hy_impl_take_lock(hy_impl_lock *lock) {
-    for (unsigned spins = 0; !hy_impl_try_lock(lock); ++spins)
+    for (unsigned spins = 0; HY_IMPL_RARELY(!hy_impl_try_lock(lock)); ++spins)
         hy_impl_back_off(spins);
 }
 

@@ -139,7 +139,7 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
 
     hy_impl_take_lock(&object->driver);
     if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLING) {
-        if (object->form == HY_IMPL_OPENED)
+        if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED))
             HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
                                "end was reached with %lld of a total of %lld contributed; finish every contribution "
                                "before end, or correct the total",
@@ -165,7 +165,7 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
         hy_impl_say_no_main(object, "call end again from a team that does");
     }
     hy_impl_unlock(&object->driver);
-    if (*over && object->on_agenda) {
+    if (HY_IMPL_RARELY(*over && object->on_agenda)) {
         hy_impl_agenda_remove(object->voice.ctx, &object->chore);
         object->on_agenda = 0;
     }

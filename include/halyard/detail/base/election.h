@@ -90,7 +90,7 @@ static inline hy_status hy_impl_gate_lead(hy_impl_object *object, const hy_impl_
     const hy_status status = hy_impl_round_lead(object, &call->crew, &over);
     if (status == HY_OK && call->result)
         object->steps.take(object, call->result);
-    if (!over) {
+    if (HY_IMPL_RARELY(!over)) {
         hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
         /* The round is ended again, so its count starts afresh: let the followers get past this one first. */
         object->outcome = status;
@@ -108,6 +108,13 @@ static inline hy_status hy_impl_gate_lead(hy_impl_object *object, const hy_impl_
     /* Release: the ghosts and the outcome. The object may be destroyed from here on. */
     HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE + followers);
     return status;
+}
+
+/* A team of one completes the count with a plain store: an atomic one would wait for all that it has just packed. */
+static inline hy_status hy_impl_gate_stay_alone(hy_impl_object *object, const hy_impl_call *call) {
+    hy_impl_meeting_complete(&object->entry, 1);
+    hy_impl_gate_require_main(object);
+    return hy_impl_gate_lead(object, &object->entry, call);
 }
 
 static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count,

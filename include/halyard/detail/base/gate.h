@@ -21,7 +21,7 @@ static inline hy_status hy_impl_gate_admit(hy_impl_object *object, hy_team team)
 static inline void hy_impl_gate_note_crowding(hy_impl_object *object, int threads) {
     hy_context *ctx = object->voice.ctx;
     const int crowded = threads * object->cpu_sharers > ctx->cpus;
-    if (crowded != HY_IMPL_PEEK(&object->voice.crowded))
+    if (HY_IMPL_RARELY(crowded != HY_IMPL_PEEK(&object->voice.crowded)))
         HY_IMPL_POKE(&object->voice.crowded, crowded);
     if (threads > ctx->cpus && !HY_IMPL_PEEK(&ctx->warned_of_binding) && !HY_IMPL_TALLY(&ctx->warned_of_binding, 1))
         hy_impl_say(&object->voice, HY_OK,
@@ -50,7 +50,7 @@ static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_ca
     HY_IMPL_UPDATE(object->total, call->total);
     hy_impl_meeting_reset(&object->entry, call->crew.team.size);
     (void)hy_impl_meeting_sit(&object->entry, call->crew.team.thread, 1);
-    if (call->form == HY_IMPL_OPENED) {
+    if (HY_IMPL_RARELY(call->form == HY_IMPL_OPENED)) {
         HY_IMPL_POKE(&object->claimed, 0);
         HY_IMPL_POKE(&object->contributed, 0);
         if (call->total < 0 || call->total > HY_IMPL_LIMIT)
@@ -60,7 +60,8 @@ static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_ca
     if (call->form != HY_IMPL_WHOLE)
         hy_impl_meeting_reset(&object->exit, 0);
     (void)hy_impl_object_fail(object, object->steps.prepare(object, call));
-    if (object->restless || (call->form == HY_IMPL_OPENED && object->needs_mpi && object->voice.ctx->main_only)) {
+    if (HY_IMPL_RARELY(object->restless ||
+                       (call->form == HY_IMPL_OPENED && object->needs_mpi && object->voice.ctx->main_only))) {
         object->on_agenda = 1;
         hy_impl_agenda_add(object->voice.ctx, &object->chore);
     }
@@ -180,6 +181,8 @@ static inline hy_status hy_impl_gate_take_part(hy_impl_object *object, const hy_
     if (hy_impl_verdict(object) == HY_OK && form != HY_IMPL_OPENED &&
         (object->packers == 1 ? first : team.thread < object->packers))
         object->steps.share(object, call);
+    if (form == HY_IMPL_WHOLE && first && team.size == 1)
+        return hy_impl_gate_stay_alone(object, call);
     const hy_status status = hy_impl_verdict(object);
     if (form == HY_IMPL_WHOLE)
         return hy_impl_gate_stay(object, &object->entry, call);

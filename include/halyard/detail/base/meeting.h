@@ -31,8 +31,8 @@ static inline int hy_impl_count_full(uint64_t count) {
 
 /* Relaxed: the gate publishes the reset, and nobody arrives before that. */
 static inline void hy_impl_meeting_reset(hy_impl_meeting *meeting, int size) {
-    const int words = HY_IMPL_PEEK(&meeting->wide) ? HY_IMPL_SEAT_WORDS : 1;
-    for (int k = 0; k < words; ++k)
+    HY_IMPL_POKE(&meeting->seats[0], 0);
+    for (int k = 1; HY_IMPL_RARELY(HY_IMPL_PEEK(&meeting->wide)) && k < HY_IMPL_SEAT_WORDS; ++k)
         HY_IMPL_POKE(&meeting->seats[k], 0);
     HY_IMPL_POKE(&meeting->count, (uint64_t)size << 32);
 }
@@ -45,7 +45,7 @@ static inline int hy_impl_meeting_seated(const hy_impl_meeting *meeting, int thr
  * means that no other thread can be taking a seat. */
 static inline int hy_impl_meeting_sit(hy_impl_meeting *meeting, int thread, int alone) {
     const uint64_t seat = UINT64_C(1) << thread % 64;
-    if (thread >= 64)
+    if (HY_IMPL_RARELY(thread >= 64))
         HY_IMPL_POKE(&meeting->wide, 1);
     if (!alone)
         return !(__atomic_fetch_or(&meeting->seats[thread / 64], seat, __ATOMIC_RELAXED) & seat);

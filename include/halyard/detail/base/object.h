@@ -110,18 +110,18 @@ struct hy_impl_object {
  * or the driver lock, carries it to the leader. */
 static inline int hy_impl_object_fail(hy_impl_object *object, hy_status status) {
     int ok = HY_OK;
-    return status != HY_OK &&
+    return HY_IMPL_RARELY(status != HY_OK) &&
            __atomic_compare_exchange_n(&object->verdict, &ok, (int)status, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
 /* For `prepare`. Threads read it as a hint while the next round is prepared. */
 static inline void hy_impl_object_set_small(hy_impl_object *object, int small) {
-    if (small != HY_IMPL_PEEK(&object->small))
+    if (HY_IMPL_RARELY(small != HY_IMPL_PEEK(&object->small)))
         HY_IMPL_POKE(&object->small, small);
 }
 
 static inline hy_status hy_impl_verdict(const hy_impl_object *object) {
-    return (hy_status)HY_IMPL_PEEK(&object->verdict);
+    return (hy_status)__builtin_expect(HY_IMPL_PEEK(&object->verdict), HY_OK);
 }
 
 /* Fails the round from a thread of the team. Only the first failure is printed, since teammates tend to share it. */
@@ -129,7 +129,7 @@ static inline hy_status hy_impl_verdict(const hy_impl_object *object) {
     (hy_impl_object_fail(object, status) ? hy_impl_say(&(object)->voice, status, __VA_ARGS__) : (void)0)
 
 static inline void hy_impl_object_break(hy_impl_object *object, hy_status status) {
-    if (status != HY_OK)
+    if (HY_IMPL_RARELY(status != HY_OK))
         HY_IMPL_POKE(&object->broken, (int)status);
 }
 
@@ -146,7 +146,7 @@ static inline hy_status hy_impl_object_usable(hy_impl_object *object) {
 
 /* For the report. Reading the clock costs a tenth of a small exchange, so it is read only on request. */
 static inline double hy_impl_object_clock(const hy_impl_object *object) {
-    return object->voice.options.report == HY_ON ? hy_impl_now() : 0;
+    return HY_IMPL_RARELY(object->voice.options.report == HY_ON) ? hy_impl_now() : 0;
 }
 
 #endif

@@ -78,12 +78,12 @@ static inline int hy_impl_may_call_mpi(const hy_context *ctx) {
 }
 
 static inline void hy_impl_range_push(const hy_impl_voice *voice, const char *range) {
-    if (voice->options.profiler.push)
+    if (HY_IMPL_RARELY(voice->options.profiler.push))
         voice->options.profiler.push(range, voice->options.profiler.user);
 }
 
 static inline void hy_impl_range_pop(const hy_impl_voice *voice) {
-    if (voice->options.profiler.push && voice->options.profiler.pop)
+    if (HY_IMPL_RARELY(voice->options.profiler.push && voice->options.profiler.pop))
         voice->options.profiler.pop(voice->options.profiler.user);
 }
 

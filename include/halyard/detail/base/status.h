@@ -10,7 +10,7 @@
 #define HY_IMPL_TRY(call)                                                                                              \
     do {                                                                                                               \
         const hy_status hy_impl_tried = (call);                                                                        \
-        if (hy_impl_tried != HY_OK)                                                                                    \
+        if (HY_IMPL_RARELY(hy_impl_tried != HY_OK))                                                                    \
             return hy_impl_tried;                                                                                      \
     } while (0)
 

@@ -282,11 +282,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_
     return HY_OK;
 }
 
-static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_halo_call *call, uint64_t names) {
-    int same = plan->valid && plan->kind == call->kind && plan->fields.count == call->count && plan->names == names;
+static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_halo_call *call) {
+    int same = plan->valid && plan->kind == call->kind && plan->fields.count == call->count &&
+               (call->fields || call->count == 0);
     for (int f = 0; same && f < call->count; ++f)
         same = hy_impl_field_same(&plan->fields.at[f], &call->fields[f]);
-    return same;
+    return same && plan->names == hy_impl_names_of(call->fields, call->count);
 }
 
 /* What every kind of plan starts with. Returns with legs that have their signature, and nothing else. */

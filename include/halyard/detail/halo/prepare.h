@@ -20,80 +20,93 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_check_call(hy_halo *halo, cons
 }
 
 /* Opens the lane, and sets *found. */
-static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **found,
-                                               int64_t *self_bytes) {
-    const int readable = call->count >= 0 && (call->fields || call->count == 0);
-    const uint64_t names = readable ? hy_impl_names_of(call->fields, call->count) : 0;
+static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **found) {
     hy_impl_plan *plan = NULL;
-    for (int k = 0; readable && !plan && k < HY_IMPL_PLANS; ++k)
-        plan = hy_impl_plan_matches(&halo->plans[k], call, names) ? &halo->plans[k] : NULL;
+    for (int k = 0; !plan && k < HY_IMPL_PLANS; ++k)
+        plan = hy_impl_plan_matches(&halo->plans[k], call) ? &halo->plans[k] : NULL;
     if (!plan)
         HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
     if (call->count > 0)
         HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
-    if (call->kind == HY_IMPL_BY_HAND) {
-        *found = &halo->hand;
-        return hy_impl_hand_plan(halo, call, self_bytes);
-    }
-    if (!plan) {
-        plan = &halo->plans[halo->next_plan];
-        HY_IMPL_TRY(hy_impl_plan_build(halo, plan, call));
-        halo->next_plan = (halo->next_plan + 1) % HY_IMPL_PLANS;
-    }
-    *found = plan;
-    if (halo->pattern->self >= 0 && !plan->self_direct)
-        *self_bytes = plan->legs.at[halo->pattern->self].messages[HY_IMPL_OUT].bytes;
+    *found = call->kind == HY_IMPL_BY_HAND ? &halo->hand : plan ? plan : &halo->plans[halo->next_plan];
+    if (call->kind == HY_IMPL_BY_HAND || plan)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_plan_build(halo, *found, call));
+    halo->next_plan = (halo->next_plan + 1) % HY_IMPL_PLANS;
     return HY_OK;
 }
 
-static inline void hy_impl_halo_choose_way(hy_halo *halo, const hy_impl_plan *plan, const hy_impl_call *call) {
+static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *plan, const hy_impl_call *call) {
     hy_impl_object *object = &halo->object;
     const hy_options *options = &object->voice.options;
     const int on_device = halo->port.lane.device != NULL;
-    hy_impl_choices choices;
-    memset(&choices, 0, sizeof choices);
-    choices.usual.stores = options->stores != HY_STORES_DEFAULT ? options->stores : HY_STORES_PLAIN;
-    choices.usual.threads = choices.fewer = choices.more =
+    hy_impl_choices *choices = &halo->choices;
+    memset(choices, 0, sizeof *choices);
+    choices->usual.stores = options->stores != HY_STORES_DEFAULT ? options->stores : HY_STORES_PLAIN;
+    choices->usual.threads = choices->fewer = choices->more =
         on_device ? 1 : hy_impl_crew_parts(object, &call->crew, plan->bytes);
-    halo->way = choices.usual;
-    halo->width = call->crew.width;
+    halo->way = choices->usual;
+    halo->chooser = NULL;
     object->stats.tuned = 0;
     if (options->tune == HY_OFF || call->form == HY_IMPL_OPENED || (!on_device && plan->bytes < HY_IMPL_TUNE_BYTES))
         return;
     for (int peer = 0; peer < halo->peer_count; ++peer) {
         const hy_impl_channel *channel = &halo->peers[peer].out.channel;
-        choices.stores |= !on_device && options->stores == HY_STORES_DEFAULT && channel->mailbox.base;
-        choices.staging |= options->gpu_aware != HY_ON && peer != halo->pattern->self &&
-                           hy_impl_channel_could_be_aware(&halo->port, channel);
+        choices->stores |= !on_device && options->stores == HY_STORES_DEFAULT && channel->mailbox.base;
+        choices->staging |= options->gpu_aware != HY_ON && peer != halo->pattern->self &&
+                            hy_impl_channel_could_be_aware(&halo->port, channel);
     }
     if (!on_device && options->share_bytes == 0) {
-        choices.fewer = hy_impl_crew_parts(object, &call->crew, plan->bytes / 4);
-        choices.more = hy_impl_crew_parts(object, &call->crew, plan->bytes * 8);
+        choices->fewer = hy_impl_crew_parts(object, &call->crew, plan->bytes / 4);
+        choices->more = hy_impl_crew_parts(object, &call->crew, plan->bytes * 8);
     }
-    if (!hy_impl_choices_any(&choices))
-        return;
-    const int64_t size = hy_impl_min(hy_impl_log2(plan->bytes / 1024 + 1), 23);
-    hy_impl_tuner *tuner = &halo->tuners[on_device][size];
-    halo->tuner = hy_impl_tuner_choose(tuner, &choices, call->crew.width, &halo->way) ? tuner : NULL;
-    object->stats.tuned = tuner->won;
+    if (hy_impl_choices_any(choices))
+        halo->chooser = &halo->tuners[on_device][hy_impl_min(hy_impl_log2(plan->bytes / 1024 + 1), 23)];
 }
 
-static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, hy_impl_plan *plan, hy_impl_form form,
-                                                 int64_t self_bytes) {
+/* All that stays as it is while a call repeats. */
+static inline hy_status hy_impl_halo_adopt(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **adopted) {
+    hy_impl_lane *lane = &halo->port.lane;
+    const int by_hand = call->kind == HY_IMPL_BY_HAND, self = halo->pattern->self;
+    int64_t self_bytes = 0;
+    HY_IMPL_TRY(hy_impl_halo_find_plan(halo, call, adopted));
+    hy_impl_plan *plan = *adopted;
+    if (by_hand)
+        HY_IMPL_TRY(hy_impl_hand_plan(halo, call, &self_bytes));
+    else if (self >= 0 && !plan->self_direct)
+        self_bytes = plan->legs.at[self].messages[HY_IMPL_OUT].bytes;
+    for (int peer = 0; peer < halo->peer_count; ++peer) {
+        hy_impl_leg *leg = &plan->legs.at[peer];
+        halo->peers[peer].out.channel.active = leg->active[HY_IMPL_OUT] && peer != self;
+        halo->peers[peer].in.channel.active = leg->active[HY_IMPL_IN] && peer != self;
+        /* With contributions, a slow thread may still read the old ghosts when the count completes. */
+        for (int direction = 0; direction < 2; ++direction)
+            leg->messages[direction].in_place = plan->may_be_in_place[direction] && call->call.form != HY_IMPL_OPENED;
+    }
+    halo->crew = call->call.crew;
+    halo->form = call->call.form;
+    hy_impl_halo_list_choices(halo, plan, &call->call);
+    if (self_bytes == 0 && !by_hand)
+        return HY_OK;
+    return hy_impl_stores_get(lane, &halo->self,
+                              lane->device && !by_hand ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->space,
+                              self_bytes, &halo->self_buffer);
+}
+
+/* Buffers filled by hand have new capacities in every round. */
+static inline int hy_impl_halo_repeats(const hy_halo *halo, const hy_impl_halo_call *call) {
+    const hy_impl_crew *crew = &call->call.crew;
+    return halo->plan && halo->plan != &halo->hand && halo->form == call->call.form &&
+           halo->crew.width == crew->width && halo->crew.team.size == crew->team.size &&
+           hy_impl_plan_matches(halo->plan, call);
+}
+
+static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_plan *plan) {
     hy_impl_port *port = &halo->port;
-    hy_impl_lane *lane = &port->lane;
-    const int by_hand = plan->kind == HY_IMPL_BY_HAND;
-    if (self_bytes > 0 || by_hand)
-        HY_IMPL_TRY(hy_impl_stores_get(lane, &halo->self,
-                                       lane->device && !by_hand ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->space,
-                                       self_bytes, &halo->self_buffer));
     for (int k = 0; k < halo->peer_count; ++k) {
         hy_impl_peer *peer = &halo->peers[k];
-        hy_impl_leg *leg = &plan->legs.at[k];
+        const hy_impl_leg *leg = &plan->legs.at[k];
         char **buffers = halo->buffers[HY_IMPL_OUT] + (ptrdiff_t)2 * k;
-        /* With contributions, a slow thread may still read the old ghosts when the count completes. */
-        leg->messages[HY_IMPL_OUT].in_place = plan->may_be_in_place[HY_IMPL_OUT] && form != HY_IMPL_OPENED;
-        leg->messages[HY_IMPL_IN].in_place = plan->may_be_in_place[HY_IMPL_IN] && form != HY_IMPL_OPENED;
         if (peer->out.channel.active)
             HY_IMPL_TRY(hy_impl_outbox_prepare(port, &peer->out, &leg->messages[HY_IMPL_OUT]));
         if (peer->in.channel.active)
@@ -127,21 +140,23 @@ HY_IMPL_COLD static inline void hy_impl_halo_guess_peers(hy_halo *halo, const hy
 }
 
 static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_call *call) {
-    hy_impl_plan *plan = NULL;
-    int64_t self_bytes = 0;
+    hy_impl_plan *plan = halo->plan;
     HY_IMPL_TRY(call->inherited);
     HY_IMPL_TRY(hy_impl_verdict(&halo->object));
-    HY_IMPL_TRY(hy_impl_halo_find_plan(halo, call, &plan, &self_bytes));
-    for (int peer = 0; peer < halo->peer_count; ++peer) {
-        halo->peers[peer].out.channel.active = plan->legs.at[peer].active[HY_IMPL_OUT] && peer != halo->pattern->self;
-        halo->peers[peer].in.channel.active = plan->legs.at[peer].active[HY_IMPL_IN] && peer != halo->pattern->self;
+    if (HY_IMPL_RARELY(!hy_impl_halo_repeats(halo, call)))
+        HY_IMPL_TRY(hy_impl_halo_adopt(halo, call, &plan));
+    else if (call->count > 0 && HY_IMPL_RARELY(call->fields->space))
+        HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
+    if (halo->chooser) {
+        if (hy_impl_tuner_choose(halo->chooser, &halo->choices, halo->crew.width, &halo->way))
+            halo->tuner = halo->chooser;
+        halo->object.stats.tuned = halo->chooser->won;
     }
-    hy_impl_halo_choose_way(halo, plan, &call->call);
     halo->port.stages = halo->way.stages;
-    halo->started = halo->tuner ? hy_impl_now() : hy_impl_object_clock(&halo->object);
-    HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan, call->call.form, self_bytes));
+    halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
+    HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);
-    if (call->call.form != HY_IMPL_OPENED)
+    if (!HY_IMPL_RARELY(call->call.form == HY_IMPL_OPENED))
         return HY_OK;
     HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_open(halo) : hy_impl_contributions_open(halo));
     return hy_impl_lane_invite(&halo->port.lane);
@@ -172,20 +187,20 @@ static inline int hy_impl_halo_may_keep_waiting(const hy_halo *halo) {
 static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_crew *crew) {
     const hy_impl_plan *plan = halo->plan;
     const int tuned =
-        halo->object.form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes && halo->width == crew->width;
+        halo->object.form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes && halo->crew.width == crew->width;
     return tuned ? halo->way.threads : hy_impl_crew_parts(&halo->object, crew, plan->unpack.bytes);
 }
 
 static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_halo *halo = hy_impl_halo_of(object);
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
-    hy_status status = halo->received ? hy_impl_halo_release_all(halo) : HY_OK;
+    hy_status status = HY_IMPL_RARELY(halo->received) ? hy_impl_halo_release_all(halo) : HY_OK;
     halo->received = 0;
     halo->tuner = NULL;
     hy_impl_lane_reset(&halo->port.lane);
     if (status == HY_OK)
         status = hy_impl_halo_set_up(halo, call);
-    if (status != HY_OK) {
+    if (HY_IMPL_RARELY(status != HY_OK)) {
         halo->plan = NULL;
         hy_impl_halo_guess_peers(halo, call);
     }
@@ -205,8 +220,7 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
 static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_impl_call *generic) {
     const hy_halo *halo = (const hy_halo *)(const void *)object;
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
-    return call->count >= 0 && (call->fields || call->count == 0) &&
-           hy_impl_plan_matches(halo->plan, call, hy_impl_names_of(call->fields, call->count)) &&
+    return hy_impl_plan_matches(halo->plan, call) &&
            (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, call->capacities));
 }
 

@@ -63,8 +63,11 @@ struct hy_halo {
 
     HY_IMPL_OWN_LINE hy_impl_plan *plan; /* this round's; NULL if it failed before it had one */
     HY_IMPL_OWN_LINE hy_impl_way way;
-    int width;            /* of the crew that the way is for */
-    hy_impl_tuner *tuner; /* if this round is timed */
+    hy_impl_crew crew; /* the call that the way is for */
+    hy_impl_form form;
+    hy_impl_choices choices;
+    hy_impl_tuner *chooser; /* if there are any */
+    hy_impl_tuner *tuner;   /* if this round is timed */
     double started, packing;
     int discarded; /* this round sends nothing, and is not used up */
     int next_plan;

@@ -39,21 +39,23 @@ static inline hy_status hy_impl_halo_post(hy_halo *halo, hy_status verdict) {
 static inline hy_status hy_impl_halo_issue(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
     int previous = 0;
-    if (halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK)
-        (void)hy_impl_object_fail(object, hy_impl_hand_close(halo));
-    else if (halo->plan && halo->plan != &halo->hand && object->form == HY_IMPL_OPENED)
-        hy_impl_contributions_close(halo);
+    if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED) && halo->plan) {
+        if (halo->plan != &halo->hand)
+            hy_impl_contributions_close(halo);
+        else if (hy_impl_verdict(object) == HY_OK)
+            (void)hy_impl_object_fail(object, hy_impl_hand_close(halo));
+    }
     const hy_status verdict = hy_impl_verdict(object);
-    if (verdict == HY_ERR_TIMEOUT)
+    if (HY_IMPL_RARELY(verdict == HY_ERR_TIMEOUT))
         return verdict;
     halo->discarded = verdict == HY_ERR_THREAD || verdict == HY_ERR_OVERFLOW;
-    if (halo->discarded)
+    if (HY_IMPL_RARELY(halo->discarded))
         return HY_OK;
-    if (object->form != HY_IMPL_OPENED && halo->plan && object->voice.options.report == HY_ON)
+    if (HY_IMPL_RARELY(object->form != HY_IMPL_OPENED && halo->plan && object->voice.options.report == HY_ON))
         object->stats.pack_seconds += hy_impl_now() - halo->started;
     HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, object->needs_mpi, &previous));
     const hy_status status = hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_post(halo, verdict));
-    if (halo->tuner) {
+    if (HY_IMPL_RARELY(halo->tuner)) {
         /* Stores that still wait for their lines are part of the cost. */
         int fence = 0;
         (void)__atomic_exchange_n(&fence, 1, __ATOMIC_SEQ_CST);
@@ -82,7 +84,7 @@ static inline hy_status hy_impl_halo_poll(hy_impl_object *object, const hy_impl_
     int previous = 0;
     (void)crew;
     *done = 1;
-    if (halo->discarded)
+    if (HY_IMPL_RARELY(halo->discarded))
         return HY_OK;
     HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, object->needs_mpi, &previous));
     return hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_poll_peers(halo, done));
@@ -116,12 +118,12 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *reordered) {
     for (int k = 0; k < halo->peer_count; ++k) {
         hy_impl_inbox *box = &halo->peers[k].in;
         char **buffers = halo->buffers[HY_IMPL_IN] + (ptrdiff_t)2 * k;
-        if (box->channel.active && !box->usable) {
+        if (HY_IMPL_RARELY(box->channel.active && !box->usable)) {
             hy_impl_halo_blame(halo, box);
         } else if (box->channel.active) {
             hy_impl_message *message = &halo->plan->legs.at[k].messages[HY_IMPL_IN];
             HY_IMPL_TRY(hy_impl_inbox_collect(&halo->port, box, message));
-            if (message->order != box->order) {
+            if (HY_IMPL_RARELY(message->order != box->order)) {
                 *reordered = 1;
                 message->order = box->order;
             }
@@ -136,15 +138,15 @@ static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *c
     hy_impl_object *object = &halo->object;
     hy_impl_plan *plan = halo->plan;
     const int threads = hy_impl_halo_unpackers(halo, crew);
-    const double start = halo->tuner ? hy_impl_now() : hy_impl_object_clock(object);
+    const double start = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(object);
     hy_impl_range_push(&object->voice, "halyard:unpack");
     const hy_status status =
         hy_impl_work_run(object, &halo->port.lane, crew, threads, &plan->unpack, halo->buffers[HY_IMPL_IN]);
     hy_impl_range_pop(&object->voice);
-    if (halo->tuner)
+    if (HY_IMPL_RARELY(halo->tuner))
         hy_impl_tuner_record(halo->tuner,
                              hy_impl_now() - (halo->port.lane.device ? halo->started : start - halo->packing));
-    if (object->voice.options.report == HY_ON)
+    if (HY_IMPL_RARELY(object->voice.options.report == HY_ON))
         object->stats.pack_seconds +=
             hy_impl_now() - start + 1e-9 * (double)__atomic_exchange_n(&halo->contributing, 0, __ATOMIC_RELAXED);
     object->stats.bytes += plan->bytes;
@@ -163,7 +165,7 @@ static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_imp
     int reordered = 0;
     if (!halo->discarded)
         HY_IMPL_TRY(hy_impl_halo_collect(halo, &reordered));
-    if (reordered)
+    if (HY_IMPL_RARELY(reordered))
         halo->plan->valid =
             !hy_impl_object_fail(object, hy_impl_plan_unpack(halo, halo->plan)) && hy_impl_verdict(object) == HY_OK;
     if (hy_impl_verdict(object) == HY_OK)

@@ -85,7 +85,7 @@ static inline int64_t hy_impl_point_bytes(const hy_field *field) {
 static inline uint64_t hy_impl_names_of(const hy_field *fields, int count) {
     uint64_t names = 0;
     for (int f = 0; f < count; ++f)
-        if (fields[f].name)
+        if (HY_IMPL_RARELY(fields[f].name))
             names = hy_impl_hash_text(names + (uint64_t)f, fields[f].name);
     return names;
 }

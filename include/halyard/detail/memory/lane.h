@@ -49,6 +49,11 @@ typedef struct hy_impl_lane {
     hy_impl_jobs jobs;
 } hy_impl_lane;
 
+/* Beside a kernel's launch a jump costs nothing, so the host's case is the straight one. */
+static inline int hy_impl_on_device(const hy_impl_lane *lane) {
+    return HY_IMPL_RARELY(lane->device) != 0;
+}
+
 static inline hy_status hy_impl_store_free(hy_impl_voice *voice, hy_impl_store *store) {
     const hy_impl_store old = *store;
     memset(store, 0, sizeof *store);
@@ -56,13 +61,14 @@ static inline hy_status hy_impl_store_free(hy_impl_voice *voice, hy_impl_store *
 }
 
 static inline hy_status hy_impl_lane_mark(hy_impl_lane *lane) {
-    return lane->device ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->mark, lane->stream) : HY_OK;
+    return hy_impl_on_device(lane) ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->mark, lane->stream)
+                                   : HY_OK;
 }
 
 /* Waits for what the round has queued so far. */
 static inline hy_status hy_impl_lane_sync(hy_impl_lane *lane) {
     HY_IMPL_TRY(hy_impl_lane_mark(lane));
-    return lane->device ? hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark) : HY_OK;
+    return hy_impl_on_device(lane) ? hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark) : HY_OK;
 }
 
 /* Waits for the device work of earlier rounds. */
@@ -97,7 +103,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_store_grow(hy_impl_lane *lane, hy_i
 
 /* The contents are lost if it grows. */
 static inline hy_status hy_impl_store_fit(hy_impl_lane *lane, hy_impl_store *store, hy_space *space, int64_t bytes) {
-    return store->space == space && store->bytes >= bytes ? HY_OK : hy_impl_store_grow(lane, store, space, bytes);
+    return HY_IMPL_RARELY(store->space != space || store->bytes < bytes) ? hy_impl_store_grow(lane, store, space, bytes)
+                                                                         : HY_OK;
 }
 
 /* A buffer for each kind of memory, so that rounds in different spaces do not evict each other. */
@@ -121,7 +128,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_stores_free(hy_impl_voice *voice, h
 
 /* Where MPI without GPU support, and the host, can reach the lane's data. */
 static inline hy_space *hy_impl_lane_host_space(const hy_impl_lane *lane) {
-    return lane->device ? lane->device->spaces[HY_MEMORY_PINNED] : lane->voice->ctx->host;
+    return hy_impl_on_device(lane) ? lane->device->spaces[HY_MEMORY_PINNED] : lane->voice->ctx->host;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_rig_free(hy_impl_voice *voice, hy_impl_rig *rig) {
@@ -223,7 +230,7 @@ static inline hy_status hy_impl_lane_open(hy_impl_lane *lane, const hy_field *fi
 }
 
 static inline hy_status hy_impl_lane_close(hy_impl_lane *lane) {
-    if (!lane->device)
+    if (!hy_impl_on_device(lane))
         return HY_OK;
     hy_impl_activity *activity = &lane->rig->activity;
     const hy_status status = hy_impl_gpu_event_record(lane->voice, lane->device, activity->last, lane->stream);
@@ -234,17 +241,17 @@ static inline hy_status hy_impl_lane_close(hy_impl_lane *lane) {
 /* Closes the lane of a round that will never end. */
 HY_IMPL_COLD static inline hy_status hy_impl_lane_abandon(hy_impl_lane *lane) {
     lane->host_reads = 0;
-    return lane->device && HY_IMPL_PEEK(&lane->rig->activity.running) ? hy_impl_lane_close(lane) : HY_OK;
+    return hy_impl_on_device(lane) && HY_IMPL_PEEK(&lane->rig->activity.running) ? hy_impl_lane_close(lane) : HY_OK;
 }
 
 /* These two go around steps that may call MPI or NCCL, since a GPU-aware MPI works on the current one. */
 static inline hy_status hy_impl_lane_enter(const hy_impl_lane *lane, int needed, int *previous) {
-    *previous = lane->device ? lane->device->number : 0;
-    return lane->device && needed ? hy_impl_gpu_enter(lane->voice, lane->device, previous) : HY_OK;
+    *previous = hy_impl_on_device(lane) ? lane->device->number : 0;
+    return hy_impl_on_device(lane) && needed ? hy_impl_gpu_enter(lane->voice, lane->device, previous) : HY_OK;
 }
 
 static inline hy_status hy_impl_lane_leave(const hy_impl_lane *lane, int previous, hy_status status) {
-    return lane->device ? hy_impl_gpu_leave(lane->voice, lane->device, previous, status) : status;
+    return hy_impl_on_device(lane) ? hy_impl_gpu_leave(lane->voice, lane->device, previous, status) : status;
 }
 
 /* In the lane's order. */
@@ -258,7 +265,9 @@ static inline hy_status hy_impl_lane_copy(hy_impl_lane *lane, void *to, const vo
 
 /* From here on, contributions on other streams may use the round's buffers. */
 static inline hy_status hy_impl_lane_invite(hy_impl_lane *lane) {
-    return lane->device ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->opened, lane->stream) : HY_OK;
+    return hy_impl_on_device(lane)
+               ? hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->opened, lane->stream)
+               : HY_OK;
 }
 
 /* Before Halyard queues work on a contribution's stream. */

@@ -179,7 +179,7 @@ static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_lane *lane
                                       const hy_impl_work *work, char *const *buffers, hy_stores stores) {
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, stores);
     hy_impl_range_push(&object->voice, "halyard:pack");
-    if (lane->device)
+    if (hy_impl_on_device(lane))
         (void)hy_impl_object_fail(object, hy_impl_work_launch(lane, work, buffers));
     else
         hy_impl_crew_share(crew, object->packers, hy_impl_batch_run, &batch);
@@ -189,7 +189,7 @@ static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_lane *lane
 /* By the leader in end, or with no crew by whoever drives the round. At most `threads` take part. */
 static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew,
                                          int threads, const hy_impl_work *work, char *const *buffers) {
-    if (lane->device)
+    if (hy_impl_on_device(lane))
         return hy_impl_work_launch(lane, work, buffers);
     int64_t in_place = 0;
     while (in_place < work->moves.count && work->moves.at[in_place].buffer >= 0 &&

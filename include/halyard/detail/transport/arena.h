@@ -110,10 +110,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_own_arena_listen(hy_impl_port *port
 /* Sets *usable if the receiver maps slots of `bytes`. If not, starts on the way there, with one offer out at a time. */
 static inline hy_status hy_impl_own_arena_fit(hy_impl_port *port, const hy_impl_channel *channel,
                                               hy_impl_own_arena *own, int kind, int64_t bytes, int *usable) {
-    if (own->state == HY_IMPL_ARENA_OFFERED)
+    if (HY_IMPL_RARELY(own->state == HY_IMPL_ARENA_OFFERED))
         HY_IMPL_TRY(hy_impl_own_arena_listen(port, channel, own, kind));
     *usable = own->state == HY_IMPL_ARENA_MAPPED && own->arena.slot_bytes >= bytes;
-    if (!*usable && !own->stuck && (own->state == HY_IMPL_ARENA_NONE || own->state == HY_IMPL_ARENA_MAPPED))
+    if (HY_IMPL_RARELY(!*usable) && !own->stuck &&
+        (own->state == HY_IMPL_ARENA_NONE || own->state == HY_IMPL_ARENA_MAPPED))
         return hy_impl_own_arena_grow(port, own, kind, bytes);
     return HY_OK;
 }

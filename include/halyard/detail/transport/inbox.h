@@ -49,7 +49,7 @@ static inline hy_impl_header *hy_impl_inbox_header(const hy_impl_inbox *box) {
 /* The message as the sender has it. */
 static inline hy_impl_message hy_impl_inbox_shape(const hy_impl_inbox *box, const hy_impl_message *message) {
     hy_impl_message shape = *message;
-    if (message->by_hand) {
+    if (HY_IMPL_RARELY(message->by_hand)) {
         shape.bytes = hy_impl_inbox_header(box)->bytes;
         shape.parts = box->parts.at;
         shape.part_count = box->channel.links;
@@ -70,7 +70,7 @@ static inline hy_status hy_impl_inbox_make_room(hy_impl_port *port, hy_impl_inbo
 
 /* Allocates early where it can, so that a failure reaches the peers in the same round. */
 static inline hy_status hy_impl_inbox_prepare(hy_impl_port *port, hy_impl_inbox *box, const hy_impl_message *message) {
-    if (message->by_hand)
+    if (HY_IMPL_RARELY(message->by_hand))
         return HY_IMPL_RESERVE(port->lane.voice, box->parts, box->channel.links);
     if (box->channel.mailbox.base)
         return HY_OK;
@@ -122,7 +122,7 @@ static inline hy_status hy_impl_inbox_test(hy_impl_port *port, hy_impl_inbox *bo
         HY_IMPL_TRY(HY_IMPL_MPI(port->lane.voice, MPI_Test(&receive->request, &done, MPI_STATUS_IGNORE)));
         if (!done)
             break;
-        if (box->usable && box->read != box->wire)
+        if (HY_IMPL_RARELY(box->usable && box->read != box->wire))
             HY_IMPL_TRY(hy_impl_lane_copy(&port->lane, box->read + receive->offset, box->wire + receive->offset,
                                           receive->bytes));
     }
@@ -180,7 +180,7 @@ static inline void hy_impl_inbox_judge(hy_impl_inbox *box, const hy_impl_message
     box->usable &= header->status == HY_OK && !box->mismatch;
     box->order = header->order;
     box->place = header->place;
-    if (box->usable && message->by_hand)
+    if (HY_IMPL_RARELY(box->usable && message->by_hand))
         memcpy(box->parts.at, hy_impl_header_parts(header), (size_t)box->channel.links * sizeof(hy_impl_part));
 }
 
@@ -257,7 +257,7 @@ static inline hy_status hy_impl_inbox_poll_mailbox(hy_impl_port *port, hy_impl_i
                                                    const hy_impl_message *message) {
     hy_impl_channel *channel = &box->channel;
     const hy_impl_header *header = hy_impl_inbox_header(box);
-    const hy_impl_device *device = port->lane.device;
+    const hy_impl_device *device = hy_impl_on_device(&port->lane) ? port->lane.device : NULL;
     /* Acquire: the header, and data that a host wrote. */
     if (HY_IMPL_ACQUIRE(&header->posted) != channel->number)
         return HY_OK;
@@ -265,9 +265,9 @@ static inline hy_status hy_impl_inbox_poll_mailbox(hy_impl_port *port, hy_impl_i
         return HY_ERR_THREAD;
     box->owes_release = 1;
     hy_impl_inbox_judge(box, message);
-    if (header->offered)
+    if (HY_IMPL_RARELY(header->offered))
         HY_IMPL_TRY(hy_impl_arena_accept(port, channel, box->arenas, header));
-    if (box->place == HY_IMPL_BY_MPI)
+    if (HY_IMPL_RARELY(box->place == HY_IMPL_BY_MPI))
         return hy_impl_inbox_follow_mpi(port, box, message, HY_IMPL_TAG_FRESH);
     box->state = HY_IMPL_IN_ARENA;
     if (!box->usable)
@@ -303,7 +303,7 @@ static inline hy_status hy_impl_inbox_poll(hy_impl_port *port, hy_impl_inbox *bo
         return HY_ERR_THREAD;
     if (box->state == HY_IMPL_IN_HEADER)
         HY_IMPL_TRY(hy_impl_inbox_poll_mpi_header(port, box, message));
-    if (box->state == HY_IMPL_IN_DRAINING)
+    if (HY_IMPL_RARELY(box->state == HY_IMPL_IN_DRAINING))
         return hy_impl_inbox_drain(port, box);
     if (box->state == HY_IMPL_IN_MPI)
         HY_IMPL_TRY(hy_impl_inbox_test(port, box));
@@ -352,7 +352,7 @@ static inline hy_status hy_impl_inbox_release(hy_impl_port *port, hy_impl_inbox 
     const uint32_t number = box->channel.number;
     box->owes_release = 0;
     HY_IMPL_JITTER();
-    if (box->on_stream)
+    if (HY_IMPL_RARELY(box->on_stream))
         HY_IMPL_TRY(hy_impl_stream_signal(port, &box->channel, &receipts->released[number & 1], number));
     else
         HY_IMPL_RELEASE(&receipts->released[number & 1], number);

@@ -29,7 +29,7 @@ static inline void hy_impl_outbox_read_receipts(hy_impl_outbox *box) {
 /* Before the host writes the slot of message `number`. A host reader released it before the last round ended; only a
  * kernel that is already queued can still hold it. */
 static inline hy_status hy_impl_outbox_claim_slot(hy_impl_port *port, hy_impl_outbox *box, uint32_t number) {
-    if (hy_impl_reached(box->released[number & 1], number - 2))
+    if (!HY_IMPL_RARELY(!hy_impl_reached(box->released[number & 1], number - 2)))
         return HY_OK;
     hy_impl_waiter waiter = hy_impl_waiter_for(port->lane.voice, "a peer's device to read an earlier message");
     for (hy_impl_outbox_read_receipts(box); !hy_impl_reached(box->released[number & 1], number - 2);
@@ -59,7 +59,7 @@ HY_IMPL_COLD static inline const char *hy_impl_why_no_ipc(const hy_impl_port *po
 /* Takes the best arena that the receiver maps, if any. */
 static inline hy_status hy_impl_outbox_find_arena(hy_impl_port *port, hy_impl_outbox *box, int64_t bytes) {
     hy_impl_channel *channel = &box->channel;
-    const hy_impl_device *device = port->lane.device;
+    const hy_impl_device *device = hy_impl_on_device(&port->lane) ? port->lane.device : NULL;
     const uint32_t number = channel->number + 1;
     const uint32_t *released = &hy_impl_receipts_of(channel)->released[number & 1];
     int kind = device && device == port->device && port->object->voice.options.ipc != HY_OFF, usable = 0;
@@ -71,7 +71,7 @@ static inline hy_status hy_impl_outbox_find_arena(hy_impl_port *port, hy_impl_ou
         if (usable || !box->arenas[kind].stuck || kind == HY_IMPL_HOST_ARENA)
             break;
     }
-    if (!usable) {
+    if (HY_IMPL_RARELY(!usable)) {
         box->planned.reason = box->arenas[kind].stuck ? "shared memory could not be had for the buffer"
                                                       : "the peer has yet to map a new buffer";
         return HY_OK;
@@ -137,7 +137,7 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
         const int fits = first->space == wire && first->bytes >= message->bytes;
         const uint32_t buffer = box->standing && fits && box->requests[!slot].count == 0 ? 0 : slot;
         HY_IMPL_TRY(hy_impl_stores_get(lane, &box->slots[buffer], wire, message->bytes, &box->wire));
-    } else if (lane->device && message->by_hand) {
+    } else if (HY_IMPL_RARELY(lane->device && message->by_hand)) {
         wire = box->place == HY_IMPL_DEVICE_ARENA ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->voice->ctx->host;
     }
     box->fill = box->wire;
@@ -153,9 +153,9 @@ static inline int hy_impl_outbox_needs_mpi(const hy_impl_outbox *box, hy_status 
 static inline void hy_impl_outbox_write_header(hy_impl_port *port, hy_impl_outbox *box, hy_impl_header *header,
                                                const hy_impl_message *message, hy_status verdict) {
     const int good = verdict == HY_OK;
-    if (good && header->signature != message->signature)
+    if (HY_IMPL_RARELY(good && header->signature != message->signature))
         memcpy(header->label, message->label, sizeof header->label);
-    if (good && message->by_hand && message->part_count > 0)
+    if (HY_IMPL_RARELY(good && message->by_hand && message->part_count > 0))
         memcpy(hy_impl_header_parts(header), message->parts, (size_t)message->part_count * sizeof(hy_impl_part));
     int64_t mpi_messages = 0;
     if (hy_impl_outbox_needs_mpi(box, verdict))
@@ -164,7 +164,7 @@ static inline void hy_impl_outbox_write_header(hy_impl_port *port, hy_impl_outbo
             ++mpi_messages;
     uint32_t offered = 0;
     for (hy_impl_own_arena *own = box->arenas; own < box->arenas + 2 && !offered; ++own) {
-        if (own->state == HY_IMPL_ARENA_TO_OFFER) {
+        if (HY_IMPL_RARELY(own->state == HY_IMPL_ARENA_TO_OFFER)) {
             own->state = HY_IMPL_ARENA_OFFERED;
             header->offer = own->offer;
             offered = own->generation;
@@ -204,15 +204,15 @@ static inline hy_status hy_impl_outbox_send_data(hy_impl_port *port, hy_impl_out
     hy_impl_chunks chunks = hy_impl_chunks_of(port, message->parts, message->part_count), ahead = chunks;
     const int copies = box->fill != box->wire;
     for (int more = hy_impl_chunks_next(&ahead); more;) {
-        if (copies && ahead.count == 1) {
+        if (HY_IMPL_RARELY(copies && ahead.count == 1)) {
             HY_IMPL_TRY(hy_impl_lane_copy(lane, box->wire + ahead.offset, box->fill + ahead.offset, ahead.bytes));
             HY_IMPL_TRY(hy_impl_lane_mark(lane));
         }
         chunks = ahead;
         more = hy_impl_chunks_next(&ahead);
-        if (copies)
+        if (HY_IMPL_RARELY(copies))
             HY_IMPL_TRY(hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark));
-        if (copies && more) {
+        if (HY_IMPL_RARELY(copies && more)) {
             HY_IMPL_TRY(hy_impl_lane_copy(lane, box->wire + ahead.offset, box->fill + ahead.offset, ahead.bytes));
             HY_IMPL_TRY(hy_impl_lane_mark(lane));
         }
@@ -227,7 +227,7 @@ static inline hy_status hy_impl_outbox_publish(hy_impl_port *port, hy_impl_outbo
     hy_impl_channel *channel = &box->channel;
     const uint32_t number = channel->number;
     hy_impl_header *header = hy_impl_header_at(channel, number & 1);
-    if (box->on_stream) {
+    if (HY_IMPL_RARELY(box->on_stream)) {
         HY_IMPL_TRY(hy_impl_parts_copy(port, box->wire, box->fill, message->parts, message->part_count));
         HY_IMPL_TRY(hy_impl_stream_signal(port, channel, &header->ready, number));
     } else {
