@@ -69,7 +69,8 @@ typedef struct hy_options {
     /* 65536. Contiguous data of this size goes over MPI apart and without packing; so does a message of a sixteenth of
      * it that is contiguous as a whole. HALYARD_IN_PLACE_BYTES */
     int64_t in_place_bytes;
-    /* 2^30, or 2^21 for a halo whose context has a device. The longest MPI message, 16 to 2^30. HALYARD_CHUNK_BYTES */
+    /* 2^30, or 2^21 for a halo whose context has a device. The longest MPI message, 16 to 2^30. Unless it is
+     * set, tuning may split messages of a few KiB. HALYARD_CHUNK_BYTES */
     int64_t chunk_bytes;
 
     /* 60. A wait this long prints whom it waits for, and goes on. Negative: never. HALYARD_WARN_SECONDS */

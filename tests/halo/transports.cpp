@@ -99,6 +99,27 @@ TEST_CASE("links that adjoin at one end share a message, which that end does not
     REQUIRE(count_within(log.take_receives(), problem.fields.array()) == (adjoin && rank() == ranks() - 1 ? 1 : 0));
 }
 
+TEST_CASE("tuning tries a message of a few KiB in short pieces, and every round around that is right", "[peers]") {
+    Rig rig(way("MPI"));
+    const int variant = GENERATE(0, 1, 2, 3);
+    hy_options options{};
+    options.tune = variant == 2 ? HY_OFF : HY_DEFAULT;
+    options.chunk_bytes = variant == 3 ? 1 << 20 : 0;
+    Problem problem(rig, variant == 0 ? one_way(1100) : ring(1100), {Kind()}, options);
+    REQUIRE(problem.settle() == "");
+    mpi::Log log;
+    int split_rounds = 0;
+    for (int round = 0; round < 80; round++) {
+        REQUIRE(problem.rounds(1) == "");
+        const std::vector<mpi::Message> sends = log.take_sends();
+        const bool split =
+            std::any_of(sends.begin(), sends.end(), [](const mpi::Message &message) { return message.bytes == 4000; });
+        REQUIRE(problem.halo.stats().splits == (split ? 1 : 0));
+        split_rounds += split ? 1 : 0;
+    }
+    REQUIRE((split_rounds > 0) == (variant == 1 || (variant == 0 && rank() == 0)));
+}
+
 TEST_CASE("no message is longer than the least chunk that any rank asks for", "[peers]") {
     Rig rig(way(GENERATE("MPI", "staged", "GPU-aware MPI")));
     hy_options options{};

@@ -34,6 +34,7 @@ Csv::Cells cells_for_plots(const Row &row, const Result &result) {
             {"transport", told ? hy_transport_name(result.choice.route.transport) : ""},
             {"pack_threads", told ? std::to_string(stats.threads) : ""},
             {"stores", stores.at(stats.stores)},
+            {"splits", told ? std::to_string(stats.splits) : ""},
             {"tuned", told ? std::to_string(stats.tuned) : ""}};
 }
 

@@ -9,7 +9,7 @@
 #define HY_IMPL_TUNE_WARM_UP 8 /* rounds in which buffers settle */
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
 #define HY_IMPL_TUNE_DISCARD 3 /* of which the first still see the cache of the last way */
-#define HY_IMPL_TUNE_WAYS 5
+#define HY_IMPL_TUNE_WAYS 6
 #define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
 
@@ -17,26 +17,30 @@ typedef struct hy_impl_way {
     hy_stores stores;
     int threads;
     int stages; /* through pinned memory, although MPI takes device memory */
+    int splits; /* an MPI message into a few that are short enough to go without a handshake */
 } hy_impl_way;
 
 /* What is open to choice in a round. */
 typedef struct hy_impl_choices {
     hy_impl_way usual;
-    int stores, staging; /* whether they are */
-    int fewer, more;     /* other numbers of threads, or the usual one */
+    int stores, staging, splitting; /* whether they are */
+    int fewer, more;                /* other numbers of threads, or the usual one */
 } hy_impl_choices;
+
+/* Ways to pack are judged by this rank's own work, which late peers do not blur; ways to send by the whole round. */
+enum { HY_IMPL_OWN_TIME = 0, HY_IMPL_WHOLE_TIME = 1 };
 
 /* For rounds of one kind and, within a factor of two, one size. */
 typedef struct hy_impl_tuner {
     int width, round;
     int won; /* `best` has been timed against the others */
     hy_impl_way best, trial;
-    double best_seconds;
-    float samples[HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD]; /* ascending */
+    float best_seconds[2];
+    float samples[2][HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD]; /* ascending */
 } hy_impl_tuner;
 
 static inline int hy_impl_choices_any(const hy_impl_choices *choices) {
-    return choices->stores || choices->staging || choices->fewer != choices->usual.threads ||
+    return choices->stores || choices->staging || choices->splitting || choices->fewer != choices->usual.threads ||
            choices->more != choices->usual.threads;
 }
 
@@ -47,11 +51,15 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.stages = 1;
     else if ((number == 1 || number == 2) && choices->stores)
         tuner->trial.stores = number == 1 ? HY_STORES_TILED : HY_STORES_STREAMING;
-    else if (number > 2)
-        tuner->trial.threads = number == 3 ? choices->more : choices->fewer;
+    else if (number == 3 && choices->more != choices->usual.threads)
+        tuner->trial.threads = choices->more;
+    else if (number == 4 && choices->fewer != choices->usual.threads)
+        tuner->trial.threads = choices->fewer;
+    else if (number == 5 && choices->splitting)
+        tuner->trial.splits = 1;
     else
         return number == 0;
-    return number <= 2 || tuner->trial.threads != choices->usual.threads;
+    return 1;
 }
 
 /* Returns whether this round is to be timed. */
@@ -73,18 +81,23 @@ static inline int hy_impl_tuner_choose(hy_impl_tuner *tuner, const hy_impl_choic
 }
 
 /* Noise only adds time, so a way is judged by a low sample; and it must win by a margin to replace a simpler one. */
-static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double seconds) {
+static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double whole) {
     const int step = tuner->round - 1 - HY_IMPL_TUNE_WARM_UP;
-    int k = step % HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD;
-    for (; k > 0 && tuner->samples[k - 1] > (float)seconds; --k)
-        tuner->samples[k] = tuner->samples[k - 1];
-    tuner->samples[k] = (float)seconds;
+    for (int time = 0; time < 2; ++time) {
+        const float seconds = (float)(time == HY_IMPL_OWN_TIME ? own : whole);
+        float *samples = tuner->samples[time];
+        int k = step % HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD;
+        for (; k > 0 && samples[k - 1] > seconds; --k)
+            samples[k] = samples[k - 1];
+        samples[k] = seconds;
+    }
     if (step % HY_IMPL_TUNE_TRIAL < HY_IMPL_TUNE_TRIAL - 1)
         return;
-    const double typical = (double)tuner->samples[2];
-    if (step < HY_IMPL_TUNE_TRIAL || typical < 0.95 * tuner->best_seconds) {
+    const int typical = 2, judged = tuner->trial.stages || tuner->trial.splits ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
+    if (step < HY_IMPL_TUNE_TRIAL || tuner->samples[judged][typical] < 0.95F * tuner->best_seconds[judged]) {
         tuner->best = tuner->trial;
-        tuner->best_seconds = typical;
+        for (int time = 0; time < 2; ++time)
+            tuner->best_seconds[time] = tuner->samples[time][typical];
     }
 }
 

@@ -223,7 +223,7 @@ static inline void hy_impl_board_share(hy_impl_object *object, hy_impl_board *bo
 static inline void hy_impl_board_choose_stores(const hy_impl_object *object, hy_impl_board *board) {
     const hy_options *options = &object->voice.options;
     const int64_t bytes = board->window ? hy_impl_min(board->window, board->length - board->start) : board->length;
-    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0}, 1, 0, 1, 1};
+    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0}, 1, 0, 0, 1, 1};
     hy_impl_way way;
     board->stores = options->stores;
     board->tuner = NULL;
@@ -279,7 +279,7 @@ static inline int hy_impl_board_judge(hy_impl_object *object, const hy_impl_boar
 static inline int hy_impl_board_take(hy_impl_object *object, hy_impl_board *board, const hy_impl_crew *crew) {
     hy_impl_board_share(object, board, crew, hy_impl_board_read);
     if (board->tuner)
-        hy_impl_tuner_record(board->tuner, board->seconds);
+        hy_impl_tuner_record(board->tuner, board->seconds, board->seconds);
     /* All have posted this step, so they have read the last: its lines can be taken back ahead of the next. */
     for (int64_t k = 0; board->length <= HY_IMPL_WARM_BYTES && k < board->length + (int64_t)sizeof(hy_impl_claim);
          k += 64)

@@ -55,6 +55,8 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
         choices->stores |= !on_device && options->stores == HY_STORES_DEFAULT && channel->mailbox.base;
         choices->staging |= options->gpu_aware != HY_ON && peer != halo->pattern->self &&
                             hy_impl_channel_could_be_aware(&halo->port, channel);
+        choices->splitting |= !on_device && options->chunk_bytes == 0 && channel->active && !channel->mailbox.base &&
+                              hy_impl_worth_splitting(plan->legs.at[peer].messages[HY_IMPL_OUT].bytes);
     }
     if (!on_device && options->share_bytes == 0) {
         choices->fewer = hy_impl_crew_parts(object, &call->crew, plan->bytes / 4);
@@ -153,6 +155,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         halo->object.stats.tuned = halo->chooser->won;
     }
     halo->port.stages = halo->way.stages;
+    halo->port.splits = halo->way.splits;
     halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);

@@ -143,15 +143,17 @@ static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *c
     const hy_status status =
         hy_impl_work_run(object, &halo->port.lane, crew, threads, &plan->unpack, halo->buffers[HY_IMPL_IN]);
     hy_impl_range_pop(&object->voice);
-    if (HY_IMPL_RARELY(halo->tuner))
-        hy_impl_tuner_record(halo->tuner,
-                             hy_impl_now() - (halo->port.lane.device ? halo->started : start - halo->packing));
+    if (HY_IMPL_RARELY(halo->tuner)) {
+        const double now = hy_impl_now();
+        hy_impl_tuner_record(halo->tuner, now - start + halo->packing, now - halo->started);
+    }
     if (HY_IMPL_RARELY(object->voice.options.report == HY_ON))
         object->stats.pack_seconds +=
             hy_impl_now() - start + 1e-9 * (double)__atomic_exchange_n(&halo->contributing, 0, __ATOMIC_RELAXED);
     object->stats.bytes += plan->bytes;
     object->stats.threads = halo->port.lane.device || object->form == HY_IMPL_OPENED ? 0 : halo->way.threads;
     object->stats.stores = halo->way.stores;
+    object->stats.splits = halo->way.splits;
     if (halo->pattern->self >= 0 && plan->legs.at[halo->pattern->self].active[HY_IMPL_OUT]) {
         halo->self_route = hy_impl_route(HY_VIA_SELF, "the peer is this rank");
         object->transports |= 1U << HY_VIA_SELF;

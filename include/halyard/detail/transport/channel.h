@@ -58,9 +58,9 @@ typedef struct hy_impl_header {
     uint64_t signature;
     int64_t bytes, mpi_messages;
     int32_t order, by_hand;
-    uint32_t offered; /* the offer's generation, or 0 */
-    uint32_t half;    /* of the arena, which holds the data */
-    char padding[8];
+    uint32_t offered;    /* the offer's generation, or 0 */
+    uint32_t half;       /* of the arena, which holds the data */
+    int64_t chunk_bytes; /* the longest of the MPI messages */
     hy_impl_offer offer;
     unsigned char label[HY_IMPL_LABEL_BYTES];
 } hy_impl_header;
@@ -83,6 +83,7 @@ typedef struct hy_impl_port {
     const char *why_no_mailbox;
     int64_t chunk_bytes;
     int stages; /* this round stages even where MPI takes device memory */
+    int splits; /* this round splits the messages that are worth it */
 } hy_impl_port;
 
 typedef struct hy_impl_channel {
@@ -184,6 +185,15 @@ static inline hy_space *hy_impl_work_space(const hy_impl_port *port, const hy_im
     return port->lane.device && message->bytes > port->chunk_bytes ? port->lane.device->spaces[HY_MEMORY_DEVICE] : wire;
 }
 
+/* MPI sends a short message at once, and a longer one after a handshake, which can cost more than a few short ones. The
+ * lowest limit in common use is 4 KiB, with MPI's own header. */
+#define HY_IMPL_EAGER_BYTES 4000
+#define HY_IMPL_EAGER_CHUNKS 8
+
+static inline int hy_impl_worth_splitting(int64_t bytes) {
+    return bytes > HY_IMPL_EAGER_BYTES && bytes <= HY_IMPL_EAGER_BYTES * HY_IMPL_EAGER_CHUNKS;
+}
+
 /* Walks a message's MPI messages: each part in chunks, or a single empty one if there are no bytes. */
 typedef struct hy_impl_chunks {
     const hy_impl_part *part, *end;
@@ -191,8 +201,8 @@ typedef struct hy_impl_chunks {
     int64_t within, offset, bytes; /* the present chunk: in its part, in the message */
 } hy_impl_chunks;
 
-static inline hy_impl_chunks hy_impl_chunks_of(const hy_impl_port *port, const hy_impl_part *parts, int64_t count) {
-    const hy_impl_chunks chunks = {parts, count ? parts + count : parts, port->chunk_bytes, 0, 0, 0, 0};
+static inline hy_impl_chunks hy_impl_chunks_of(int64_t limit, const hy_impl_part *parts, int64_t count) {
+    const hy_impl_chunks chunks = {parts, count ? parts + count : parts, limit, 0, 0, 0, 0};
     return chunks;
 }
 
@@ -214,7 +224,7 @@ static inline char *hy_impl_chunk_address(const hy_impl_chunks *chunks, char *wi
 }
 
 static inline int64_t hy_impl_chunks_bound(const hy_impl_port *port, int64_t bytes, int64_t parts) {
-    return (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0) + parts + 2;
+    return (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0) + HY_IMPL_EAGER_CHUNKS + parts + 2;
 }
 
 /* Copies each part between two buffers of the same layout, in the lane's order. */

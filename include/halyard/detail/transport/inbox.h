@@ -93,7 +93,8 @@ static inline hy_status hy_impl_inbox_post(hy_impl_port *port, hy_impl_inbox *bo
                                            uint32_t which) {
     box->in_place = shape->in_place;
     box->receives.count = box->received = 0;
-    for (hy_impl_chunks chunks = hy_impl_chunks_of(port, shape->parts, shape->part_count);
+    for (hy_impl_chunks chunks =
+             hy_impl_chunks_of(hy_impl_inbox_header(box)->chunk_bytes, shape->parts, shape->part_count);
          hy_impl_chunks_next(&chunks);)
         HY_IMPL_TRY(hy_impl_inbox_irecv(port, box, hy_impl_chunk_address(&chunks, box->wire, box->in_place),
                                         chunks.offset, chunks.bytes, which));

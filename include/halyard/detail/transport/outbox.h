@@ -10,6 +10,7 @@ typedef struct hy_impl_outbox {
     char *wire; /* where the transport takes it from; copied from `fill` if that differs */
     int place;
     int standing, in_place, on_stream;
+    int64_t chunk_bytes;
     uint32_t half, last_half;    /* of the arena: this round's, and that of the last message that was published */
     uint32_t taken, released[2]; /* the receipts as last seen, so that begin need not fetch the receiver's line */
     hy_route route, planned;
@@ -119,12 +120,16 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
     const uint32_t slot = (box->channel.number + 1) & 1;
     hy_space *wire = NULL;
     box->place = HY_IMPL_BY_MPI;
+    box->chunk_bytes = port->chunk_bytes;
     box->standing = box->in_place = box->on_stream = 0;
     if (box->channel.mailbox.base) {
         HY_IMPL_TRY(hy_impl_outbox_find_arena(port, box, message->bytes));
     } else {
         const hy_impl_header *last = hy_impl_header_at(&box->channel, slot);
-        box->standing = hy_impl_standing(last, message->signature) && last->order == message->order;
+        if (port->splits && hy_impl_worth_splitting(message->bytes))
+            box->chunk_bytes = HY_IMPL_EAGER_BYTES;
+        box->standing = hy_impl_standing(last, message->signature) && last->order == message->order &&
+                        last->chunk_bytes == box->chunk_bytes;
         box->in_place = box->standing && message->in_place;
     }
     if (box->place == HY_IMPL_BY_MPI) {
@@ -150,7 +155,7 @@ static inline int hy_impl_outbox_needs_mpi(const hy_impl_outbox *box, hy_status 
 }
 
 /* All but `posted` and `ready`. A failed round has a header and no data. */
-static inline void hy_impl_outbox_write_header(hy_impl_port *port, hy_impl_outbox *box, hy_impl_header *header,
+static inline void hy_impl_outbox_write_header(hy_impl_outbox *box, hy_impl_header *header,
                                                const hy_impl_message *message, hy_status verdict) {
     const int good = verdict == HY_OK;
     if (HY_IMPL_RARELY(good && header->signature != message->signature))
@@ -159,7 +164,8 @@ static inline void hy_impl_outbox_write_header(hy_impl_port *port, hy_impl_outbo
         memcpy(hy_impl_header_parts(header), message->parts, (size_t)message->part_count * sizeof(hy_impl_part));
     int64_t mpi_messages = 0;
     if (hy_impl_outbox_needs_mpi(box, verdict))
-        for (hy_impl_chunks chunks = hy_impl_chunks_of(port, message->parts, good ? message->part_count : 0);
+        for (hy_impl_chunks chunks =
+                 hy_impl_chunks_of(box->chunk_bytes, message->parts, good ? message->part_count : 0);
              hy_impl_chunks_next(&chunks);)
             ++mpi_messages;
     uint32_t offered = 0;
@@ -175,6 +181,7 @@ static inline void hy_impl_outbox_write_header(hy_impl_port *port, hy_impl_outbo
     header->signature = good ? message->signature : 0;
     header->bytes = good ? message->bytes : 0;
     header->mpi_messages = mpi_messages;
+    header->chunk_bytes = box->chunk_bytes;
     header->order = message->order;
     header->by_hand = message->by_hand;
     header->offered = offered;
@@ -201,7 +208,7 @@ static inline hy_status hy_impl_outbox_send_data(hy_impl_port *port, hy_impl_out
     hy_impl_lane *lane = &port->lane;
     const uint32_t which =
         box->standing ? HY_IMPL_TAG_STANDING + (box->channel.number & 1) : (uint32_t)HY_IMPL_TAG_FRESH;
-    hy_impl_chunks chunks = hy_impl_chunks_of(port, message->parts, message->part_count), ahead = chunks;
+    hy_impl_chunks chunks = hy_impl_chunks_of(box->chunk_bytes, message->parts, message->part_count), ahead = chunks;
     const int copies = box->fill != box->wire;
     for (int more = hy_impl_chunks_next(&ahead); more;) {
         if (HY_IMPL_RARELY(copies && ahead.count == 1)) {
@@ -233,7 +240,7 @@ static inline hy_status hy_impl_outbox_publish(hy_impl_port *port, hy_impl_outbo
     } else {
         HY_IMPL_TRY(hy_impl_outbox_claim_slot(port, box, number));
     }
-    hy_impl_outbox_write_header(port, box, header, message, verdict);
+    hy_impl_outbox_write_header(box, header, message, verdict);
     HY_IMPL_JITTER();
     /* Release: the header, and the data, whose packers this thread has acquired through the gate. `ready` has its own,
      * for a stream that waits on it alone. */
@@ -255,7 +262,7 @@ static inline hy_status hy_impl_outbox_send(hy_impl_port *port, hy_impl_outbox *
     if (channel->mailbox.base) {
         HY_IMPL_TRY(hy_impl_outbox_publish(port, box, message, verdict));
     } else if (!box->standing) {
-        hy_impl_outbox_write_header(port, box, header, message, verdict);
+        hy_impl_outbox_write_header(box, header, message, verdict);
         header->posted = channel->number;
         HY_IMPL_TRY(hy_impl_outbox_isend(port, box, header, channel->header_bytes, HY_IMPL_TAG_HEADER));
     }
