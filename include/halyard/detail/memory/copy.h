@@ -9,9 +9,10 @@
 /* Small enough to stay in the first-level cache beside what is being gathered. */
 #define HY_IMPL_TILE_BYTES 4096
 
-/* Strides from this up are worth prefetching, this many items ahead. */
-#define HY_IMPL_FAR_BYTES 512
-#define HY_IMPL_AHEAD 16
+/* Hardware does not prefetch across pages, and does little for stores. So a side that has no indices is asked for
+ * this many items ahead, or this many bytes if that is further. */
+#define HY_IMPL_LEAD_ITEMS 16
+#define HY_IMPL_LEAD_BYTES 1024
 
 typedef struct hy_impl_tile {
     __attribute__((aligned(64))) unsigned char bytes[HY_IMPL_TILE_BYTES];
@@ -22,10 +23,11 @@ typedef struct hy_impl_row {
     char *base;
     const void *index;
     int64_t stride, wide;
+    int64_t pitch; /* to the next row */
 } hy_impl_row;
 
 static inline hy_impl_row hy_impl_row_of(const hy_impl_side *side, char *base, int64_t first) {
-    hy_impl_row row = {base, side->index, side->stride[0], side->wide};
+    hy_impl_row row = {base, side->index, side->stride[0], side->wide, side->stride[1]};
     if (side->index)
         row.index = (const char *)side->index + first * (side->wide ? 8 : 4);
     else
@@ -34,59 +36,65 @@ static inline hy_impl_row hy_impl_row_of(const hy_impl_side *side, char *base, i
 }
 
 static inline hy_impl_row hy_impl_dense_row(void *base, int64_t unit) {
-    const hy_impl_row row = {(char *)base, NULL, unit, 0};
+    const hy_impl_row row = {(char *)base, NULL, unit, 0, 0};
     return row;
 }
 
 /* The loop for strided and indexed items. It is inlined with a literal `unit`, which turns each memcpy into a few
  * moves. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to_row, const hy_impl_row *from_row,
-                                                           int64_t count, size_t unit) {
-    char *to = to_row->base;
-    const char *from = from_row->base;
+                                                           int64_t count, int64_t rows, size_t unit) {
     const int64_t to_stride = to_row->stride, from_stride = from_row->stride;
-    int64_t i = 0;
-    if (!to_row->index && !from_row->index) {
-        /* Hardware does not prefetch across pages, and does little for stores. */
-        for (; hy_impl_max(to_stride, from_stride) >= HY_IMPL_FAR_BYTES && i < count; ++i) {
-            hy_impl_prefetch_to_write(hy_impl_offset(to, (i + HY_IMPL_AHEAD) * to_stride));
-            __builtin_prefetch(hy_impl_offset(from, (i + HY_IMPL_AHEAD) * from_stride));
-            memcpy(to + i * to_stride, from + i * from_stride, unit);
+    const int64_t to_lead = hy_impl_max(HY_IMPL_LEAD_ITEMS * to_stride, HY_IMPL_LEAD_BYTES);
+    const int64_t from_lead = hy_impl_max(HY_IMPL_LEAD_ITEMS * from_stride, HY_IMPL_LEAD_BYTES);
+    const int32_t *to_index = (const int32_t *)to_row->index, *from_index = (const int32_t *)from_row->index;
+    for (int64_t row = 0; row < rows; ++row) {
+        char *to = to_row->base + row * to_row->pitch;
+        const char *from = from_row->base + row * from_row->pitch;
+        if (to_index) {
+            for (int64_t i = 0; i < count; ++i) {
+                __builtin_prefetch(hy_impl_offset(from, i * from_stride + from_lead));
+                memcpy(to + to_index[i] * to_stride, from + i * from_stride, unit);
+            }
+        } else if (from_index) {
+            for (int64_t i = 0; i < count; ++i) {
+                hy_impl_prefetch_to_write(hy_impl_offset(to, i * to_stride + to_lead));
+                memcpy(to + i * to_stride, from + from_index[i] * from_stride, unit);
+            }
+        } else {
+            for (int64_t i = 0; i < count; ++i) {
+                hy_impl_prefetch_to_write(hy_impl_offset(to, i * to_stride + to_lead));
+                __builtin_prefetch(hy_impl_offset(from, i * from_stride + from_lead));
+                memcpy(to + i * to_stride, from + i * from_stride, unit);
+            }
         }
-        for (; i < count; ++i)
-            memcpy(to + i * to_stride, from + i * from_stride, unit);
-    } else if (!to_row->index) {
-        const int32_t *index = (const int32_t *)from_row->index;
-        for (; i < count; ++i)
-            memcpy(to + i * to_stride, from + index[i] * from_stride, unit);
-    } else {
-        const int32_t *index = (const int32_t *)to_row->index;
-        for (; i < count; ++i)
-            memcpy(to + index[i] * to_stride, from + i * from_stride, unit);
     }
 }
 
 /* Any indices on both sides. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_general(hy_impl_row to, hy_impl_row from, int64_t count,
-                                                             size_t unit) {
-    for (int64_t i = 0; i < count; ++i)
-        memcpy(to.base + hy_impl_index_at(to.index, to.wide, i) * to.stride,
-               from.base + hy_impl_index_at(from.index, from.wide, i) * from.stride, unit);
+                                                             int64_t rows, size_t unit) {
+    for (int64_t row = 0; row < rows; ++row)
+        for (int64_t i = 0; i < count; ++i)
+            memcpy(to.base + row * to.pitch + hy_impl_index_at(to.index, to.wide, i) * to.stride,
+                   from.base + row * from.pitch + hy_impl_index_at(from.index, from.wide, i) * from.stride, unit);
 }
 
-static inline void hy_impl_copy_items(const hy_impl_row *to, const hy_impl_row *from, int64_t count, int64_t unit) {
+/* `count` items of each of so many rows. */
+static inline void hy_impl_copy_items(const hy_impl_row *to, const hy_impl_row *from, int64_t count, int64_t rows,
+                                      int64_t unit) {
     const int common = !(to->index && from->index) && !to->wide && !from->wide;
     switch (common ? unit : -unit) {
-    case 4: hy_impl_copy_sized(to, from, count, 4); break;
-    case 8: hy_impl_copy_sized(to, from, count, 8); break;
-    case 12: hy_impl_copy_sized(to, from, count, 12); break;
-    case 16: hy_impl_copy_sized(to, from, count, 16); break;
-    case 24: hy_impl_copy_sized(to, from, count, 24); break;
-    case 32: hy_impl_copy_sized(to, from, count, 32); break;
-    case 40: hy_impl_copy_sized(to, from, count, 40); break;
-    case -4: hy_impl_copy_general(*to, *from, count, 4); break;
-    case -8: hy_impl_copy_general(*to, *from, count, 8); break;
-    default: hy_impl_copy_general(*to, *from, count, (size_t)unit); break;
+    case 4: hy_impl_copy_sized(to, from, count, rows, 4); break;
+    case 8: hy_impl_copy_sized(to, from, count, rows, 8); break;
+    case 12: hy_impl_copy_sized(to, from, count, rows, 12); break;
+    case 16: hy_impl_copy_sized(to, from, count, rows, 16); break;
+    case 24: hy_impl_copy_sized(to, from, count, rows, 24); break;
+    case 32: hy_impl_copy_sized(to, from, count, rows, 32); break;
+    case 40: hy_impl_copy_sized(to, from, count, rows, 40); break;
+    case -4: hy_impl_copy_general(*to, *from, count, rows, 4); break;
+    case -8: hy_impl_copy_general(*to, *from, count, rows, 8); break;
+    default: hy_impl_copy_general(*to, *from, count, rows, (size_t)unit); break;
     }
 }
 
@@ -94,7 +102,7 @@ static inline void hy_impl_copy_row(const hy_impl_row *to, const hy_impl_row *fr
     if (!to->index && !from->index && to->stride == unit && from->stride == unit)
         memcpy(to->base, from->base, (size_t)(count * unit));
     else
-        hy_impl_copy_items(to, from, count, unit);
+        hy_impl_copy_items(to, from, count, 1, unit);
 }
 
 /* Items [first, last) of a row whose indexed side comes in runs. */
@@ -129,16 +137,16 @@ static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *f
         const char *source = from + hy_impl_index_at(job->from.index, job->from.wide, first) * from_row.stride;
         const int scattered = count > 1 && (to_row.index || to_row.stride != unit);
         if (count > 1 && (from_row.index || from_row.stride != unit)) {
-            hy_impl_copy_items(&theirs, &from_row, count, unit);
+            hy_impl_copy_items(&theirs, &from_row, count, 1, unit);
             source = theirs.base;
         }
         if (scattered) {
-            hy_impl_copy_items(&ours, &to_row, count, unit);
+            hy_impl_copy_items(&ours, &to_row, count, 1, unit);
             target = ours.base;
         }
         hy_impl_combine(job->op, job->type, target, target, source, count * elements);
         if (scattered)
-            hy_impl_copy_items(&to_row, &ours, count, unit);
+            hy_impl_copy_items(&to_row, &ours, count, 1, unit);
     }
 }
 
@@ -150,7 +158,7 @@ static inline void hy_impl_job_items(const hy_impl_job *job, char *to, char *fro
     else if (job->runs)
         hy_impl_copy_runs(job, to, from, first, last);
     else
-        hy_impl_copy_items(&to_row, &from_row, last - first, job->unit);
+        hy_impl_copy_items(&to_row, &from_row, last - first, 1, job->unit);
 }
 
 /* Items [first, last) along a job's first dimension. */
@@ -166,24 +174,32 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_job_row(const hy_impl_job *job, 
         hy_impl_job_items(job, to, from, first, last);
 }
 
-/* Whole dense rows, from position `at` to the end of the third dimension at most. Returns how many items that is. */
-static inline int64_t hy_impl_job_planes(const hy_impl_job *job, char *to, const char *from, const int64_t *at,
-                                         int64_t items, int streams) {
-    const int64_t rows = job->n[1];
-    const hy_impl_blocks blocks = {{to, from, rows - at[1]},
-                                   hy_impl_min(items / job->n[0], (job->n[2] - at[2]) * rows - at[1]),
-                                   job->n[0] * job->unit,
-                                   rows,
-                                   job->to.stride[1],
-                                   job->from.stride[1],
-                                   job->to.stride[2] - (rows - 1) * job->to.stride[1],
-                                   job->from.stride[2] - (rows - 1) * job->from.stride[1]};
-    hy_impl_copy_blocks(&blocks, streams);
-    return blocks.count * job->n[0];
+/* Copies whole rows from position `at`, within so many items: to the end of their plane, or if they are dense to the
+ * end of the third dimension. Returns how many items that was. */
+static inline int64_t hy_impl_job_whole_rows(const hy_impl_job *job, char *to, char *from, const int64_t *at,
+                                             int64_t items, int streams) {
+    const int64_t rows = job->n[1], planes = job->rows == HY_IMPL_ROWS_DENSE ? job->n[2] - at[2] : 1;
+    const int64_t count = hy_impl_min(items / job->n[0], planes * rows - at[1]);
+    if (job->rows == HY_IMPL_ROWS_DENSE) {
+        const hy_impl_blocks blocks = {{to, from, rows - at[1]},
+                                       count,
+                                       job->n[0] * job->unit,
+                                       rows,
+                                       job->to.stride[1],
+                                       job->from.stride[1],
+                                       job->to.stride[2] - (rows - 1) * job->to.stride[1],
+                                       job->from.stride[2] - (rows - 1) * job->from.stride[1]};
+        hy_impl_copy_blocks(&blocks, streams);
+    } else {
+        const hy_impl_row to_row = hy_impl_row_of(&job->to, to, 0), from_row = hy_impl_row_of(&job->from, from, 0);
+        hy_impl_copy_items(&to_row, &from_row, job->n[0], count, job->unit);
+    }
+    return count * job->n[0];
 }
 
 static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last,
                                     int streams) {
+    const int together = job->op == HY_REPLACE && !job->runs && job->rows != HY_IMPL_ROWS_GATHERED;
     while (first < last) {
         int64_t at[HY_IMPL_JOB_DIMS] = {0, 0, 0, 0, 0}, to_offset = 0, from_offset = 0;
         for (int64_t d = 0, outer = first; outer > 0 && d < job->dims; outer /= job->n[d++]) {
@@ -192,8 +208,8 @@ static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from
             from_offset += d ? at[d] * job->from.stride[d] : 0;
         }
         for (; first < last; at[0] = 0) {
-            if (job->rows == HY_IMPL_ROWS_DENSE && at[0] == 0 && last - first >= job->n[0]) {
-                first += hy_impl_job_planes(job, to + to_offset, from + from_offset, at, last - first, streams);
+            if (together && at[0] == 0 && last - first >= job->n[0]) {
+                first += hy_impl_job_whole_rows(job, to + to_offset, from + from_offset, at, last - first, streams);
                 break;
             }
             const int64_t count = hy_impl_min(job->n[0] - at[0], last - first);
