@@ -30,14 +30,19 @@
 #else
 #define HY_IMPL_FORCE_INLINE
 #endif
-/* For set-up and rare paths: less optimisation keeps the user's build short, and them out of the hot loops. It is not
- * the attribute `cold`, which would make compilers take all of the user's code after a set-up call for cold too. */
+/* Less optimisation keeps the user's build short, and these functions out of the hot loops. COLD is for creation,
+ * teardown and failures; TEPID for set-up that visits every point, for planning, and for calls such as open and fgets,
+ * whose _FORTIFY_SOURCE wrappers do not compile unoptimised. Neither is the attribute `cold`, which would make
+ * compilers take all of the user's code after a set-up call for cold too. */
 #if defined(__clang__)
 #define HY_IMPL_COLD __attribute__((noinline))
+#define HY_IMPL_TEPID __attribute__((noinline))
 #elif defined(__OPTIMIZE__)
-#define HY_IMPL_COLD __attribute__((optimize("O1")))
+#define HY_IMPL_COLD __attribute__((optimize("O0")))
+#define HY_IMPL_TEPID __attribute__((optimize("O1")))
 #else
 #define HY_IMPL_COLD
+#define HY_IMPL_TEPID
 #endif
 /* A small round runs on a cold branch predictor, so its time follows the jumps that it takes. This keeps failures,
  * diagnostics and the dearer cases out of its way. */

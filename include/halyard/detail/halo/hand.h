@@ -20,7 +20,8 @@ static inline int hy_impl_hand_peer(const hy_halo *halo, int64_t link) {
 }
 
 /* The lane is open. Sets *own_bytes to what the halo's own buffer needs. */
-static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call *call, int64_t *own_bytes) {
+HY_IMPL_TEPID static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call *call,
+                                                        int64_t *own_bytes) {
     hy_impl_voice *voice = &halo->object.voice;
     hy_impl_plan *plan = &halo->hand;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
@@ -57,7 +58,7 @@ static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call
 }
 
 /* After the buffers are there. Where the host may write them, the last round's copies must be over. */
-static inline hy_status hy_impl_hand_open(hy_halo *halo) {
+HY_IMPL_TEPID static inline hy_status hy_impl_hand_open(hy_halo *halo) {
     hy_impl_lane *lane = &halo->port.lane;
     const int64_t bytes = (hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links + 1) * HY_IMPL_COUNTER_BYTES;
     HY_IMPL_TRY(hy_impl_stores_get(lane, &halo->counters, lane->space, bytes, &halo->counter_base));
@@ -70,7 +71,7 @@ static inline hy_status hy_impl_hand_open(hy_halo *halo) {
 }
 
 /* When the round is issued: reads the counters, which on a device means waiting for the contributions. */
-static inline hy_status hy_impl_hand_close(hy_halo *halo) {
+HY_IMPL_TEPID static inline hy_status hy_impl_hand_close(hy_halo *halo) {
     hy_impl_lane *lane = &halo->port.lane;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     const int64_t point_bytes = hy_impl_point_bytes(halo->hand.fields.at), bytes = sends->links * HY_IMPL_COUNTER_BYTES;

@@ -96,8 +96,8 @@ static inline char *hy_impl_place_of(const hy_halo *halo, const hy_impl_plan *pl
 }
 
 /* The piece's place in a round's list of addresses, once the messages are laid out. */
-HY_IMPL_COLD static inline int hy_impl_buffer_for(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
-                                                  int direction, const hy_impl_piece *piece) {
+HY_IMPL_TEPID static inline int hy_impl_buffer_for(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
+                                                   int direction, const hy_impl_piece *piece) {
     const hy_impl_message *message = &plan->legs.at[piece->peer].messages[direction];
     const int64_t offset = hy_impl_piece_offset(halo, plan, f, direction, piece);
     int in_place = 0;
@@ -164,7 +164,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_admit(hy_halo *halo, hy_impl_p
 }
 
 /* Lays one message out, and appends its parts to the plan's. */
-HY_IMPL_COLD static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, int peer, int direction) {
+HY_IMPL_TEPID static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, int peer, int direction) {
     hy_impl_voice *voice = &halo->object.voice;
     hy_impl_leg *leg = &plan->legs.at[peer];
     const int64_t first_part = plan->parts.count;
@@ -213,7 +213,7 @@ static inline void hy_impl_job_use_runs(const hy_halo *halo, hy_impl_job *job, c
     }
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_plan *plan) {
+HY_IMPL_TEPID static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_plan *plan) {
     const int side = hy_impl_side_for(plan->kind, HY_IMPL_OUT);
     hy_impl_work_clear(&plan->pack);
     for (int64_t f = 0; f < plan->fields.count; ++f) {
@@ -236,8 +236,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_pl
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, int64_t f,
-                                                        const hy_impl_layer *layer) {
+HY_IMPL_TEPID static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, int64_t f,
+                                                         const hy_impl_layer *layer) {
     const hy_impl_piece *piece = layer->piece;
     const hy_impl_list *runs = layer->list.at ? &layer->list : &piece->list;
     const int side = hy_impl_side_for(plan->kind, HY_IMPL_IN),
@@ -268,7 +268,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_p
 }
 
 /* Also when a sender turns out to use another order than the plan has for it. */
-HY_IMPL_COLD static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_plan *plan) {
+HY_IMPL_TEPID static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_plan *plan) {
     hy_impl_work_clear(&plan->unpack);
     for (int stage = 0, stages = 1; stage < stages; ++stage) {
         for (int64_t f = 0; f < plan->fields.count; ++f) {
@@ -291,7 +291,8 @@ static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_h
 }
 
 /* What every kind of plan starts with. Returns with legs that have their signature, and nothing else. */
-static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan, const hy_impl_halo_call *call) {
+HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan,
+                                                         const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
     plan->valid = 0;
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->fields, call->count));

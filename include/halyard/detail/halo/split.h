@@ -49,8 +49,8 @@ typedef struct hy_impl_cuts {
 
 /* Tries every way to deal `ranks` out to the axes from `axis` on. Ties go to cutting the first axes, whose faces are
  * contiguous in C arrays. */
-HY_IMPL_COLD static inline void hy_impl_cuts_search(const hy_grid *grid, const int *fixed, int axis, int ranks,
-                                                    hy_impl_cuts trial, hy_impl_cuts *best) {
+HY_IMPL_TEPID static inline void hy_impl_cuts_search(const hy_grid *grid, const int *fixed, int axis, int ranks,
+                                                     hy_impl_cuts trial, hy_impl_cuts *best) {
     if (axis < grid->dims) {
         for (int parts = ranks; parts >= 1; parts = axis + 1 == grid->dims ? 0 : parts - 1) {
             trial.parts[axis] = parts;

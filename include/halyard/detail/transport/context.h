@@ -32,7 +32,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_read_environment(hy_context *ctx) {
 
 /* Under MPI_THREAD_SERIALIZED, Open MPI before 4.1.7 and 5.0.4 sets UCX up for a single thread. Its component stays
  * loaded only if it was chosen. */
-HY_IMPL_COLD static inline int hy_impl_ucx_single_threaded(void) {
+HY_IMPL_TEPID static inline int hy_impl_ucx_single_threaded(void) {
     int loaded = 0;
 #if defined(OMPI_MAJOR_VERSION)
     const int version = OMPI_MAJOR_VERSION * 10000 + OMPI_MINOR_VERSION * 100 + OMPI_RELEASE_VERSION;
