@@ -60,3 +60,12 @@ function(halyard_add_mpi_test name)
     set_tests_properties(${entries} PROPERTIES
         TIMEOUT ${arg_TIMEOUT} LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77)
 endfunction()
+
+# halyard_add_steady_test(NAME COMMAND ... [RANKS n...]) adds a long entry, steady.NAME.LEVEL, for each thread level
+# that has teams. They are meant for ctest's --repeat.
+function(halyard_add_steady_test name)
+    foreach(level funneled serialized multiple)
+        halyard_add_mpi_test(steady.${name}.${level} ${ARGN} LABELS long TIMEOUT 600
+                             ENVIRONMENT HYTEST_THREADS=${level})
+    endforeach()
+endfunction()

@@ -13,3 +13,4 @@ add_base_test(funneled 4 funneled "*")
 add_base_test(thread-limit 2 multiple "[limit]" OMP_THREAD_LIMIT=3)
 
 halyard_add_mpi_test(base.thorough COMMAND test-base RANKS 2 4 LABELS long TIMEOUT 3600 ENVIRONMENT HYTEST_LONG=1)
+halyard_add_steady_test(base COMMAND test-base RANKS 2)

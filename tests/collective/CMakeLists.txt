@@ -46,3 +46,4 @@ endif()
 halyard_add_mpi_test(collective.thorough COMMAND test-collective "~[long]" RANKS 2 3 5 LABELS long TIMEOUT 7200
                      ENVIRONMENT HYTEST_LONG=1)
 halyard_add_mpi_test(collective.huge COMMAND test-collective "[huge]" RANKS 2 LABELS long TIMEOUT 1800)
+halyard_add_steady_test(collective COMMAND test-collective "~[long]" RANKS 2)

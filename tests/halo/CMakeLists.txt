@@ -23,7 +23,9 @@ halyard_add_mpi_test(halo.thorough COMMAND test-halo "~[long]" RANKS 2 3 4 LABEL
                      ENVIRONMENT HYTEST_LONG=1)
 halyard_add_mpi_test(halo.soak COMMAND test-halo "[soak]" RANKS 2 LABELS long TIMEOUT 3600)
 halyard_add_mpi_test(halo.huge COMMAND test-halo "[huge]" RANKS 2 LABELS long TIMEOUT 1800) # needs 16 GB
+halyard_add_steady_test(halo COMMAND test-halo "~[long]" RANKS 2)
 
 add_executable(test-halo-victim)
 halyard_fill_target(test-halo-victim SOURCES victim.cpp LIBRARIES hytest_halo)
 halyard_add_mpi_test(halo.killed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/killed $<TARGET_FILE:test-halo-victim>)
+halyard_add_steady_test(killed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/killed $<TARGET_FILE:test-halo-victim>)

@@ -60,7 +60,7 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
     }
     if (!on_device && options->share_bytes == 0) {
         choices->fewer = hy_impl_crew_parts(object, &call->crew, plan->bytes / 4);
-        choices->more = hy_impl_crew_parts(object, &call->crew, plan->bytes * 8);
+        choices->more = hy_impl_crew_parts(object, &call->crew, plan->bytes * 16);
     }
     if (hy_impl_choices_any(choices))
         halo->chooser = &halo->tuners[on_device][hy_impl_min(hy_impl_log2(plan->bytes / 1024 + 1), 23)];
