@@ -4,6 +4,7 @@
 
 #include <halyard/halyard.h>
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
