@@ -82,7 +82,7 @@ HY_IMPL_COLD static inline void hy_impl_say_mpi(hy_impl_voice *voice, int code, 
 
 static inline hy_status hy_impl_mpi_leave(hy_impl_voice *voice, int code, const char *call) {
     hy_impl_unlock(&voice->ctx->mpi_lock);
-    if (!HY_IMPL_RARELY(code != MPI_SUCCESS))
+    if (HY_IMPL_USUALLY(code == MPI_SUCCESS))
         return HY_OK;
     hy_impl_say_mpi(voice, code, call);
     return HY_ERR_MPI;

@@ -47,6 +47,7 @@
 /* A small round runs on a cold branch predictor, so its time follows the jumps that it takes. This keeps failures,
  * diagnostics and the dearer cases out of its way. */
 #define HY_IMPL_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define HY_IMPL_USUALLY(condition) __builtin_expect(!!(condition), 1)
 #define HY_IMPL_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 /* Keeps words that different cores write out of each other's cache lines, and out of the adjacent-line prefetch. */

@@ -55,8 +55,9 @@ HY_IMPL_TEPID static inline void hy_impl_sort_deal(char *items, int64_t count, i
     }
 }
 
-/* Each level takes a byte off the keys, so it recurses 16 deep at most. */
-HY_IMPL_TEPID static inline void hy_impl_sort(void *array, int64_t count, int64_t size) {
+/* With 1 for `keys`, the second need not be in order. Each level takes a byte off the keys, so it recurses 16 deep at
+ * most. */
+HY_IMPL_TEPID static inline void hy_impl_sort_by(void *array, int64_t count, int64_t size, int keys) {
     char *items = (char *)array;
     int64_t sorted = 1;
     while (sorted < count && !hy_impl_sort_after(items + (sorted - 1) * size, items + sorted * size))
@@ -64,7 +65,7 @@ HY_IMPL_TEPID static inline void hy_impl_sort(void *array, int64_t count, int64_
     for (; count <= HY_IMPL_SORT_FEW && sorted < count; ++sorted)
         for (char *item = items + sorted * size; item > items && hy_impl_sort_after(item - size, item); item -= size)
             hy_impl_sort_swap(item - size, item, size);
-    for (int key = 0; key < 2 && sorted < count; ++key) {
+    for (int key = 0; key < keys && sorted < count; ++key) {
         uint64_t least = UINT64_MAX, most = 0;
         for (int64_t k = 0; k < count; ++k) {
             const uint64_t word = hy_impl_sort_key(items + k * size, key);
@@ -78,9 +79,13 @@ HY_IMPL_TEPID static inline void hy_impl_sort(void *array, int64_t count, int64_
                           ends);
         for (int64_t digit = 0, start = 0; digit < HY_IMPL_SORT_BUCKETS; start = ends[digit++])
             if (ends[digit] - start > 1)
-                hy_impl_sort(items + start * size, ends[digit] - start, size);
+                hy_impl_sort_by(items + start * size, ends[digit] - start, size, keys);
         return;
     }
+}
+
+static inline void hy_impl_sort(void *array, int64_t count, int64_t size) {
+    hy_impl_sort_by(array, count, size, 2);
 }
 
 #endif

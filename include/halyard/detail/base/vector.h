@@ -28,7 +28,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_voice *voice, void *at
 }
 
 #define HY_IMPL_RESERVE(voice, vector, needed)                                                                         \
-    (!HY_IMPL_RARELY((needed) > (vector).capacity)                                                                     \
+    (HY_IMPL_USUALLY((needed) <= (vector).capacity)                                                                    \
          ? HY_OK                                                                                                       \
          : hy_impl_grow(voice, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0])))
 

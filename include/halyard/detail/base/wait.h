@@ -28,7 +28,7 @@ static inline void hy_impl_agenda_remove(hy_context *ctx, const hy_impl_chore *c
 
 /* Only a thread that holds no lock may `insist`; so a wait inside a chore does not come back here. */
 static inline void hy_impl_agenda_run(hy_context *ctx, int insist) {
-    if (!HY_IMPL_RARELY(HY_IMPL_PEEK(&ctx->agenda)))
+    if (HY_IMPL_USUALLY(!HY_IMPL_PEEK(&ctx->agenda)))
         return;
     if (insist)
         hy_impl_take_lock(&ctx->agenda_lock);

@@ -62,9 +62,8 @@ static inline int64_t hy_impl_id_home(const hy_impl_search *search, int64_t id) 
     return (int64_t)((block + (block < ranks ? 0 : hy_impl_hash(0, block / ranks) % ranks)) % ranks);
 }
 
-/* Sorts the entries, whose keys are ranks, and mails `width` numbers of each, from its second. */
+/* Mails `width` numbers of each entry, from its second. The entries are in the order of their keys, which are ranks. */
 HY_IMPL_TEPID static inline hy_status hy_impl_search_mail(hy_impl_search *search, int width) {
-    hy_impl_sort(search->entries.at, search->entries.count, sizeof(hy_impl_entry));
     HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->out.words, search->entries.count * width));
     for (int64_t k = 0; k < search->entries.count; ++k) {
         const hy_impl_entry *entry = &search->entries.at[k];
@@ -100,6 +99,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_register(hy_impl_search *se
         search->entries.at[search->entries.count++] = entry;
         k += entry.fourth;
     }
+    hy_impl_sort_by(search->entries.at, runs, sizeof(hy_impl_entry), 1);
     const hy_status status = hy_impl_search_mail(search, 3);
     free(search->entries.at);
     memset(&search->entries, 0, sizeof search->entries);
@@ -139,6 +139,8 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_ask(hy_impl_search *search)
         const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, 0};
         HY_IMPL_PUSH(search->voice, search->entries, entry);
     }
+    /* By id too, so that a home looks each one up beside the last. */
+    hy_impl_sort(search->entries.at, search->entries.count, sizeof(hy_impl_entry));
     return hy_impl_search_mail(search, 1);
 }
 

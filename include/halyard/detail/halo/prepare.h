@@ -159,7 +159,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);
-    if (!HY_IMPL_RARELY(call->call.form == HY_IMPL_OPENED))
+    if (HY_IMPL_USUALLY(call->call.form != HY_IMPL_OPENED))
         return HY_OK;
     HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_open(halo) : hy_impl_contributions_open(halo));
     return hy_impl_lane_invite(&halo->port.lane);

@@ -30,7 +30,7 @@ static inline void hy_impl_outbox_read_receipts(hy_impl_outbox *box) {
 /* Before the host writes the slot of message `number`. A host reader released it before the last round ended; only a
  * kernel that is already queued can still hold it. */
 static inline hy_status hy_impl_outbox_claim_slot(hy_impl_port *port, hy_impl_outbox *box, uint32_t number) {
-    if (!HY_IMPL_RARELY(!hy_impl_reached(box->released[number & 1], number - 2)))
+    if (HY_IMPL_USUALLY(hy_impl_reached(box->released[number & 1], number - 2)))
         return HY_OK;
     hy_impl_waiter waiter = hy_impl_waiter_for(port->lane.voice, "a peer's device to read an earlier message");
     for (hy_impl_outbox_read_receipts(box); !hy_impl_reached(box->released[number & 1], number - 2);
