@@ -102,6 +102,7 @@ HY_IMPL_COLD static inline void *hy_impl_calloc(hy_impl_voice *voice, int64_t co
     void *block = bytes <= HY_IMPL_LIMIT ? calloc(1, (size_t)bytes) : NULL;
     if (!block)
         hy_impl_say_no_memory(voice, bytes);
+    hy_impl_ask_for_huge_pages(block, bytes); /* page faults would be much of the set-up of a long list */
     return block;
 }
 

@@ -92,6 +92,17 @@ static inline int64_t hy_impl_round_up(int64_t a, int64_t step) {
     return hy_impl_ceil_div(a, step) * step;
 }
 
+#define HY_IMPL_HUGE_PAGE ((int64_t)2 << 20)
+
+/* For the whole ones that lie in a block. It is only a hint. */
+static inline void hy_impl_ask_for_huge_pages(void *block, int64_t bytes) {
+    const int use_huge_pages = 14;
+    const int64_t head = (int64_t)((0 - (uintptr_t)block) % HY_IMPL_HUGE_PAGE);
+    const int64_t whole = (bytes - head) / HY_IMPL_HUGE_PAGE * HY_IMPL_HUGE_PAGE;
+    if (block && whole > 0)
+        (void)hy_impl_madvise((char *)block + head, (size_t)whole, use_huge_pages);
+}
+
 /* Rounded down, of a positive number. */
 static inline int hy_impl_log2(int64_t a) {
     return 63 - __builtin_clzll((unsigned long long)a);

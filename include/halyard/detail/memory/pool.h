@@ -191,13 +191,10 @@ static inline hy_status hy_impl_shelf_take(hy_impl_voice *voice, const hy_space 
 
 /* A kernel or a network card that copies a message pins it page by page, so large blocks ask for huge pages. */
 HY_IMPL_COLD static inline void *hy_impl_host_alloc(int64_t bytes) {
-    const int64_t huge_page = (int64_t)2 << 20;
-    const int use_huge_pages = 14;
-    if (bytes < huge_page)
+    if (bytes < HY_IMPL_HUGE_PAGE)
         return aligned_alloc(HY_IMPL_ALIGNMENT, (size_t)bytes);
-    void *memory = aligned_alloc((size_t)huge_page, (size_t)hy_impl_round_up(bytes, huge_page));
-    if (memory)
-        (void)hy_impl_madvise(memory, (size_t)(bytes / huge_page * huge_page), use_huge_pages); /* only a hint */
+    void *memory = aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)hy_impl_round_up(bytes, HY_IMPL_HUGE_PAGE));
+    hy_impl_ask_for_huge_pages(memory, bytes);
     return memory;
 }
 
