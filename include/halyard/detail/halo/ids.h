@@ -102,7 +102,8 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_register(hy_impl_search *se
     hy_impl_sort_by(search->entries.at, runs, sizeof(hy_impl_entry), 1);
     const hy_status status = hy_impl_search_mail(search, 3);
     free(search->entries.at);
-    memset(&search->entries, 0, sizeof search->entries);
+    search->entries.at = NULL;
+    search->entries.count = search->entries.capacity = 0;
     return status;
 }
 

@@ -17,9 +17,10 @@ typedef struct hy_impl_mail {
 } hy_impl_mail;
 
 HY_IMPL_COLD static inline void hy_impl_mail_free(hy_impl_mail *mail) {
+    const hy_impl_mail empty = {{NULL, 0, 0}, {NULL, 0, 0}};
     free(mail->letters.at);
     free(mail->words.at);
-    memset(mail, 0, sizeof *mail);
+    *mail = empty;
 }
 
 /* Appends to the letter for `peer`, which is not below any earlier one. */
