@@ -175,7 +175,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_answer(hy_impl_search *sear
 /* Replies come in the order of the questions. Entries: owner, ghost, the owner's point. */
 HY_IMPL_TEPID static inline hy_status hy_impl_search_request(hy_impl_search *search) {
     int64_t kept = 0;
-    for (int64_t k = 0; k < search->entries.count; ++k) {
+    for (int64_t k = 0; k < search->entries.count && 2 * k < search->in.words.count; ++k) {
         const hy_impl_entry entry = {search->in.words.at[2 * k], search->entries.at[k].third,
                                      search->in.words.at[2 * k + 1], 0};
         if (!search->shared || entry.key != search->group->rank || entry.second != entry.third)
