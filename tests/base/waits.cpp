@@ -86,8 +86,7 @@ TEST_CASE("at the deadline every thread returns, nothing more is written, and th
     if (rank() == 0) {
         REQUIRE(on_team(3, [&](hy_team team) { return problem.exchange(team); }) == HY_ERR_TIMEOUT);
         const std::string said = rig.messages.take(HY_ERR_TIMEOUT);
-        REQUIRE_MENTIONS(said, "velocity", "deadline");
-        REQUIRE((mentions(said, "round 1") || (rig.place.device != nullptr && blames_device(said))));
+        REQUIRE_MENTIONS(said, "velocity", "deadline", "round 1");
         REQUIRE_REFUSED(rig.messages, problem.exchange(), HY_ERR_TIMEOUT, "destroy");
     }
     barrier();
@@ -147,7 +146,7 @@ TEST_CASE("a stream that never gets on ends at the deadline, and the wait says s
     problem.fields.fill();
     {
         const Hold hold(rig.place);
-        REQUIRE_REFUSED(rig.messages, problem.exchange(), HY_ERR_TIMEOUT, "velocity", "stream");
+        REQUIRE_REFUSED(rig.messages, problem.exchange(), HY_ERR_TIMEOUT, "velocity", "stream", "round 1");
         barrier();
     }
     REQUIRE(problem.fields.differences() == "");

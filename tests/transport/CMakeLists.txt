@@ -12,7 +12,11 @@ halyard_fill_target(test-teardown SOURCES teardown.cpp LIBRARIES hytest_support)
 target_compile_options(test-teardown PRIVATE -O0)
 foreach(story context-starts-mpi plain-init caller-finalises after-finalize round-in-flight left-alive static-owner)
     halyard_add_mpi_test(teardown.${story} COMMAND test-teardown ${story} RANKS 2)
-    halyard_add_steady_test(teardown.${story} COMMAND test-teardown ${story} RANKS 2)
+    if(story MATCHES "context-starts-mpi|plain-init") # these choose the thread level themselves
+        halyard_add_mpi_test(steady.teardown.${story} COMMAND test-teardown ${story} RANKS 2 LABELS long)
+    else()
+        halyard_add_steady_test(teardown.${story} COMMAND test-teardown ${story} RANKS 2)
+    endif()
 endforeach()
 foreach(story after-finalize left-alive static-owner)
     halyard_add_mpi_test(teardown.device.${story} COMMAND test-teardown ${story} RANKS 2 LABELS device

@@ -66,7 +66,7 @@ typedef struct hy_impl_steps {
 typedef enum hy_impl_stage { HY_IMPL_FILLING, HY_IMPL_FILLED, HY_IMPL_ISSUED, HY_IMPL_ARRIVED } hy_impl_stage;
 
 struct hy_impl_object {
-    hy_impl_voice voice;
+    hy_impl_voice voice; /* first, so that the two pointers are one */
     hy_impl_steps steps;
     hy_impl_object *next, **link; /* in the context's live or parked list */
     struct hy_impl_group *group;
@@ -105,6 +105,11 @@ struct hy_impl_object {
     hy_stats stats;
     unsigned transports; /* a bit for each hy_transport that it has used */
 };
+
+HY_IMPL_COLD static inline int64_t hy_impl_object_round(const hy_impl_voice *voice) {
+    const hy_impl_object *object = (const hy_impl_object *)(const void *)voice;
+    return (HY_IMPL_PEEK(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE ? 0 : HY_IMPL_PEEK(&object->stats.rounds) + 1;
+}
 
 /* Records the round's verdict; returns 1 for its first failure. Relaxed: the count that the failing thread joins next,
  * or the driver lock, carries it to the leader. */

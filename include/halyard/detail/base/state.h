@@ -19,6 +19,8 @@ typedef struct hy_impl_voice {
     hy_options options;
     int rank;    /* in the object's communicator */
     int crowded; /* more threads than CPUs: spinning would only keep the awaited thread from running */
+    /* Objects only: the number of the round in flight, or 0. */
+    int64_t (*round)(const struct hy_impl_voice *voice);
     char name[HY_IMPL_NAME_BYTES];
     char last[HY_IMPL_MESSAGE_BYTES]; /* the latest error's cause, for telling other ranks */
 } hy_impl_voice;

@@ -77,6 +77,9 @@ HY_IMPL_COLD static inline void hy_impl_say_waiting(const hy_impl_waiter *waiter
         waiter->explain(waiter->subject, &text);
     else
         hy_impl_text_add(&text, "%s", waiter->awaited);
+    const int64_t round = !waiter->explain && waiter->voice->round ? waiter->voice->round(waiter->voice) : 0;
+    if (round > 0)
+        hy_impl_text_add(&text, " in round %lld", (long long)round);
     hy_impl_say(waiter->voice, status, "%s %.3g s for %s; check that every rank and thread makes the same calls",
                 status == HY_OK ? "still waiting after" : "gave up at the deadline after waiting", seconds, text.line);
 }

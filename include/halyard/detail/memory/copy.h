@@ -100,7 +100,7 @@ static inline void hy_impl_copy_items(const hy_impl_row *to, const hy_impl_row *
 
 static inline void hy_impl_copy_row(const hy_impl_row *to, const hy_impl_row *from, int64_t count, int64_t unit) {
     if (!to->index && !from->index && to->stride == unit && from->stride == unit)
-        memcpy(to->base, from->base, (size_t)(count * unit));
+        hy_impl_copy_block(to->base, from->base, count * unit, 0);
     else
         hy_impl_copy_items(to, from, count, 1, unit);
 }

@@ -213,6 +213,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_birth *
 
     object->voice = voice;
     object->voice.crowded = group->cpu_sharers > ctx->cpus;
+    object->voice.round = hy_impl_object_round;
     object->steps = *steps;
     object->group = group;
     object->id = -1;
