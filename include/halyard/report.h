@@ -13,7 +13,8 @@ typedef enum hy_transport {
     HY_VIA_GPU_MPI = 5,       /* MPI, from device memory */
     HY_VIA_STAGED = 6,        /* through pinned memory, then MPI */
     HY_VIA_STAGED_SHARED = 7, /* through pinned memory, then shared memory */
-    HY_VIA_NCCL = 8           /* NCCL or RCCL */
+    HY_VIA_NCCL = 8,          /* NCCL or RCCL */
+    HY_VIA_SINGLE_COPY = 9    /* the peer read the fields where they lie, in the shared space */
 } hy_transport;
 
 /* A short name, such as "shared memory". */

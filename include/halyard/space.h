@@ -1,8 +1,8 @@
 /* Memory spaces and their pools.
  *
- * A context has the host space from the start. cuda.h and hip.h add three for each device: "cuda", "cuda-pinned" and
- * "cuda-managed", or the same with "hip". Spaces belong to the context. All calls here are local, and any number of
- * threads may make them at once. */
+ * A context has the spaces "host" and "shared" from the start. cuda.h and hip.h add three for each device: "cuda",
+ * "cuda-pinned" and "cuda-managed", or the same with "hip". Spaces belong to the context. All calls here are local, and
+ * any number of threads may make them at once. */
 #ifndef HALYARD_SPACE_H
 #define HALYARD_SPACE_H
 
@@ -27,10 +27,15 @@ typedef enum hy_memory {
 /* The host space, which a NULL hy_field.space also means. */
 static inline hy_space *hy_space_host(hy_context *ctx);
 
+/* Host memory that the ranks of a node can read, so that a halo may move boxes and ranges of fields allocated here in
+ * one copy rather than two. Such fields are host fields in every other way, and need not name the space. A child made
+ * by fork shares the blocks. If the system has no shared memory to give, they are ordinary ones. */
+static inline hy_space *hy_space_shared(hy_context *ctx);
+
 /* Finds a space by name; of several devices, the first one added. */
 static inline hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **out);
 
-/* Finds the space that a pointer lies in: the host, unless a device of the context knows it. */
+/* Finds the space that a pointer lies in: the host, unless it is shared or a device of the context knows it. */
 static inline hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **out);
 
 static inline const char *hy_space_name(const hy_space *space);

@@ -36,7 +36,7 @@ bool round_delivers(Rig &rig, hy_halo *halo, Fields &fields) {
 
 // The first rounds, a growth, and what follows: one failure costs at most one round.
 void rounds_with_a_failure(Rig &rig, const std::function<void()> &arm) {
-    const Pattern pattern = ring(40);
+    const Pattern pattern = ring(40, rig.way.shared);
     const Halo halo(rig.ctx, pattern);
     Fields small(rig.place, pattern);
     Fields large(rig.place, pattern, {{HY_F64, 30}, {HY_I8}});
@@ -110,7 +110,7 @@ TEST_CASE("when memory or a segment fails during creation, all ranks fail or fal
 }
 
 TEST_CASE("when memory or a segment fails later, a round is lost at most, and never wrong", "[faults]") {
-    fail_rounds_in_turn(way(GENERATE("shared memory", "MPI", "IPC", "staged")), os::calls(), "");
+    fail_rounds_in_turn(way(GENERATE("shared memory", "single copy", "MPI", "IPC", "staged")), os::calls(), "");
 }
 
 TEST_CASE("when the driver refuses a block, pinning or IPC, a round is lost at most", "[peers][faults]") {

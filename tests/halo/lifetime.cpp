@@ -175,6 +175,8 @@ TEST_CASE("cycles of creation, exchange and destruction reuse their device memor
 
 TEST_CASE("a halo that outlives its context can only be destroyed") {
     Rig rig(EACH(main_ways()));
+    if (rig.way.shared)
+        rig.place = Place(); // shared blocks would go with the context
     Problem problem(rig, ring(10));
     REQUIRE(problem.settle() == "");
     REQUIRE_OK(rig.ctx.destroy());

@@ -1,4 +1,4 @@
-halyard_add_test_program(test-memory SOURCES allocators.cpp copies.cpp pools.cpp spaces.cpp streams.cpp LIBRARIES hytest_main)
+halyard_add_test_program(test-memory SOURCES allocators.cpp copies.cpp pools.cpp shared.cpp spaces.cpp streams.cpp LIBRARIES hytest_main)
 
 # Spaces are local, so one rank shows everything.
 halyard_add_mpi_test(memory COMMAND test-memory RANKS 1 TIMEOUT 300)

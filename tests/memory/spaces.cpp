@@ -23,7 +23,7 @@ hy_space *space_named(hy_context *ctx, const std::string &name) {
 
 } // namespace
 
-TEST_CASE("a context starts with the host space alone, which NULL also means") {
+TEST_CASE("a context starts with no device, and NULL means its host space") {
     const int64_t device_calls = fake::device().calls.count();
     Context ctx;
     hy_space *host = lib.space_host(ctx);

@@ -8,8 +8,8 @@
 // clang-format off
 #define HYTEST_CALLS(X) \
     X(context_create) X(context_destroy) X(context_last_error) X(context_survey) X(impl_device_add) \
-    X(space_host) X(space_by_name) X(space_of) X(space_alloc) X(space_free) X(space_copy) X(space_trim) \
-    X(space_stats) X(space_set_allocator) X(grid_split) \
+    X(space_host) X(space_shared) X(space_by_name) X(space_of) X(space_alloc) X(space_free) X(space_copy) \
+    X(space_trim) X(space_stats) X(space_set_allocator) X(grid_split) \
     X(halo_from_links) X(halo_from_ids) X(halo_from_shared_ids) X(halo_from_grid) X(halo_clone) X(halo_destroy) \
     X(halo_exchange) X(halo_begin) X(halo_test) X(halo_end) \
     X(halo_accumulate) X(halo_accumulate_begin) X(halo_assemble) \

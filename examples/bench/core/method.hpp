@@ -31,6 +31,8 @@ struct Choice {
     hy_stats stats;
 };
 
+class Workload;
+
 class Method {
 public:
     virtual ~Method() = default;
@@ -45,6 +47,8 @@ public:
     // False for a method that leaves no result, such as a gather that sends nothing.
     virtual bool has_result() const { return true; }
     virtual Choice choice() { return {}; }
+    // The workload that it runs on: the case's, unless it needs arrays of its own.
+    virtual Workload &workload(Workload &common) { return common; }
 };
 
 class Workload {

@@ -10,8 +10,8 @@
 namespace bench {
 namespace {
 
-// A halo settles its buffers and tunes itself in about its first 64 rounds.
-constexpr int warm_rounds = 72, warm_batch = 4;
+// A halo settles its buffers and tunes itself in its first 78 rounds.
+constexpr int warm_rounds = 80, warm_batch = 4;
 constexpr double sample_seconds = 5e-4;
 constexpr int min_samples = 5, max_samples = 200, max_batch = 32;
 
@@ -56,7 +56,7 @@ void Race::run() {
     std::vector<Schedule> schedules(count);
     const auto verify = [&](size_t m) {
         if (entrants_[m].method->has_result() && results[m].verdict != Verdict::wrong)
-            results[m].verdict = timer.verify() ? Verdict::right : Verdict::wrong;
+            results[m].verdict = timer.verify(*entrants_[m].method) ? Verdict::right : Verdict::wrong;
     };
 
     int64_t turns = 0;

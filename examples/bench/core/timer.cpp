@@ -66,6 +66,7 @@ void Timer::meet(Thread me, Action action) {
 double Timer::run(Method &method, int untimed, int timed) {
     const int rounds = untimed + timed;
     std::vector<double> slowest(rounds);
+    Workload &workload = method.workload(workload_);
 #pragma omp parallel num_threads(threads_)
     {
         const Thread me{omp_get_thread_num(), omp_get_num_threads()};
@@ -74,7 +75,7 @@ double Timer::run(Method &method, int untimed, int timed) {
                  "; check OMP_THREAD_LIMIT and OMP_DYNAMIC");
         std::vector<double> mine(rounds);
         for (int round = 0; round < rounds; ++round) {
-            workload_.rewrite(me, step_ + round + 1);
+            workload.rewrite(me, step_ + round + 1);
             method.prepare(me);
 
             // Ranks leave a barrier further apart than a small exchange lasts, so they agree on a moment instead,
@@ -103,8 +104,8 @@ double Timer::run(Method &method, int untimed, int timed) {
     return std::max(resolution, std::accumulate(slowest.begin() + untimed, slowest.end(), 0.0) / timed);
 }
 
-bool Timer::verify() {
-    return largest(comm_, workload_.verify(step_) ? 0 : 1) == 0;
+bool Timer::verify(Method &method) {
+    return largest(comm_, method.workload(workload_).verify(step_) ? 0 : 1) == 0;
 }
 
 } // namespace bench

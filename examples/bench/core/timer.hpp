@@ -21,8 +21,8 @@ public:
     // its slowest thread on any rank.
     double run(Method &method, int untimed, int timed);
 
-    // Collective. Are the results of the latest round right on all ranks?
-    bool verify();
+    // Collective. Are the results of the latest round, which was this method's, right on all ranks?
+    bool verify(Method &method);
 
 private:
     template <class Action>

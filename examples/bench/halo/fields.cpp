@@ -51,8 +51,21 @@ bool Fields::verify(int64_t step) {
     return true;
 }
 
-HostFields::HostFields(const Pattern &of, int fields, int rank) : Fields(of, fields, rank), values_(count * pitch) {
-    base_ = values_.data();
+HostFields::HostFields(const Pattern &of, int fields, int rank, hy_space *space)
+    : Fields(of, fields, rank), values_(space ? 0 : count * pitch) {
+    void *block = values_.data();
+    if (space)
+        HY_CHECK(hy_space_alloc(space, count * pitch * sizeof(double), HY_NO_STREAM, &block));
+    space_ = space;
+    base_ = static_cast<double *>(block);
+    std::fill_n(base_, count * pitch, 0);
+}
+
+HostFields::~HostFields() {
+    if (!space_)
+        return;
+    HY_CHECK(hy_space_free(space_, base_, HY_NO_STREAM));
+    HY_CHECK(hy_space_trim(space_));
 }
 
 void HostFields::rewrite(Thread me, int64_t step) {

@@ -5,6 +5,8 @@
 #include "core/method.hpp"
 #include "halo/pattern.hpp"
 
+#include <halyard/space.h>
+
 namespace bench {
 
 // Fields of doubles, one after another. Each round rewrites the points that are sent.
@@ -37,7 +39,12 @@ protected:
 
 class HostFields : public Fields {
 public:
-    HostFields(const Pattern &of, int fields, int rank);
+    // From the pool of `space`, if one is given.
+    HostFields(const Pattern &of, int fields, int rank, hy_space *space = nullptr);
+    HostFields(const HostFields &) = delete;
+    HostFields &operator=(const HostFields &) = delete;
+    ~HostFields() override;
+
     void rewrite(Thread me, int64_t step) override;
 
 private:

@@ -26,6 +26,22 @@ std::unique_ptr<Method> make_floor(const Fields &fields) {
         false);
 }
 
+// Halyard on a copy of the fields in the shared space. The peers keep theirs in ordinary memory.
+class SharedFields final : public Method {
+public:
+    SharedFields(Session &session, const Pattern &pattern, int count)
+        : fields_(pattern, count, session.rank, hy_space_shared(session.context)),
+          halo_(session, fields_, hy_options_default()) {}
+
+    void run(Thread me) override { halo_.run(me); }
+    Choice choice() override { return halo_.choice(); }
+    Workload &workload(Workload &) override { return fields_; }
+
+private:
+    HostFields fields_;
+    HalyardHalo halo_;
+};
+
 } // namespace
 
 void race_on_host(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes) {
@@ -34,6 +50,8 @@ void race_on_host(Session &session, const Case &what, const Pattern &pattern, in
     Race race(session, what, fields);
     for (const Variant &variant : session.variants())
         race.enter(variant.label, [&] { return std::make_unique<HalyardHalo>(session, fields, variant.options); });
+    race.enter({"halyard-shared", Role::halyard},
+               [&] { return std::make_unique<SharedFields>(session, pattern, count); });
     enter_mpi_peers(race, exchange);
     enter_subarray_peer(race, exchange);
     enter_petsc_peers(race, exchange);

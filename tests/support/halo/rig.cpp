@@ -30,10 +30,15 @@ std::vector<Way> every_way() {
     hy_options unprobed_nodes = two_nodes;
     unprobed_nodes.gpu_aware = HY_OFF;
 
+    hy_options lending = unprobed;
+    lending.tune = HY_OFF;
+    lending.in_place_bytes = 16;
+
     const hy_memory host = HY_MEMORY_HOST;
     const hy_memory device = HY_MEMORY_DEVICE;
     const hy_transport probed = real_device() ? HY_VIA_NONE : HY_VIA_GPU_MPI;
     return {{"shared memory", standard, host, host, mpi::aware_none, HY_VIA_SHARED},
+            {"single copy", lending, host, host, mpi::aware_none, HY_VIA_SHARED, true},
             {"MPI", by_mpi, host, host, mpi::aware_none, HY_VIA_MPI},
             {"MPI in place", in_place, host, host, mpi::aware_none, HY_VIA_MPI},
             {"two nodes", two_nodes, host, host, mpi::aware_none, HY_VIA_NONE},
@@ -45,6 +50,7 @@ std::vector<Way> every_way() {
             {"pinned", unprobed, HY_MEMORY_PINNED, HY_MEMORY_PINNED, mpi::aware_none, HY_VIA_NONE},
             {"managed", unprobed_nodes, HY_MEMORY_MANAGED, HY_MEMORY_MANAGED, mpi::aware_none, HY_VIA_NONE},
             {"device and host", unprobed, device, host, mpi::aware_none, HY_VIA_NONE},
+            {"device and shared", lending, device, host, mpi::aware_none, HY_VIA_NONE, true},
             {"host and device by MPI", aware_in_place, host, device, mpi::aware_all, HY_VIA_NONE}};
 }
 
@@ -67,7 +73,10 @@ std::vector<Way> worth_running(const std::vector<Way> &candidates) {
 Place place_for(Context &ctx, const Way &way) {
     const Place even = ctx.place(way.memory);
     const Place odd = way.odd_memory == way.memory ? even : ctx.place(way.odd_memory);
-    return rank() % 2 == 0 ? even : odd;
+    Place own = rank() % 2 == 0 ? even : odd;
+    if (way.shared && own.device == nullptr)
+        own.space = lib.space_shared(ctx);
+    return own;
 }
 
 } // namespace
@@ -80,7 +89,7 @@ Way way(const std::string &name) {
 }
 
 std::vector<Way> host_ways() {
-    return ways({"shared memory", "MPI", "MPI in place", "two nodes"});
+    return ways({"shared memory", "single copy", "MPI", "MPI in place", "two nodes"});
 }
 
 std::vector<Way> device_ways() {
@@ -88,7 +97,8 @@ std::vector<Way> device_ways() {
 }
 
 std::vector<Way> main_ways() {
-    return worth_running(ways({"shared memory", "MPI in place", "IPC", "staged shared", "staged", "GPU-aware MPI"}));
+    return worth_running(
+        ways({"shared memory", "single copy", "MPI in place", "IPC", "staged shared", "staged", "GPU-aware MPI"}));
 }
 
 std::vector<Way> all_ways() {

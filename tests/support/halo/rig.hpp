@@ -14,6 +14,7 @@ struct Way {
     hy_memory odd_memory;   // on odd ranks
     unsigned aware;         // what MPI understands of the fake device
     hy_transport transport; // between ranks, once settled; HY_VIA_NONE if that depends on the rank or the machine
+    bool shared = false;    // host fields lie in the shared space
 };
 
 // A way by its name in rig.cpp.

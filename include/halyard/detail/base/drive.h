@@ -9,6 +9,13 @@ static inline void hy_impl_round_filled(hy_impl_object *object) {
     HY_IMPL_RELEASE(&object->stage, HY_IMPL_FILLED);
 }
 
+/* With the driver lock. */
+static inline void hy_impl_round_break(hy_impl_object *object, hy_status status) {
+    hy_impl_object_break(object, status);
+    if (HY_IMPL_RARELY(status != HY_OK) && object->steps.abandon)
+        object->steps.abandon(object);
+}
+
 /* With the driver lock. A round refused with HY_ERR_THREAD issues nothing, so any thread may take the step. */
 static inline hy_status hy_impl_round_issue(hy_impl_object *object) {
     if (HY_IMPL_ACQUIRE(&object->stage) != HY_IMPL_FILLED || HY_IMPL_PEEK(&object->broken))
@@ -16,7 +23,7 @@ static inline hy_status hy_impl_round_issue(hy_impl_object *object) {
     if (object->needs_mpi && !hy_impl_may_call_mpi(object->voice.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
         return HY_ERR_THREAD;
     hy_impl_range_push(&object->voice, "halyard:send");
-    hy_impl_object_break(object, object->steps.issue(object));
+    hy_impl_round_break(object, object->steps.issue(object));
     hy_impl_range_pop(&object->voice);
     HY_IMPL_POKE(&object->stage, HY_IMPL_ISSUED); /* read only under the lock from here on */
     return HY_OK;
@@ -31,7 +38,7 @@ static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_i
     const hy_status status = object->steps.poll(object, crew, &done);
     if (status == HY_ERR_THREAD)
         return status;
-    hy_impl_object_break(object, status);
+    hy_impl_round_break(object, status);
     if (status == HY_OK && done)
         HY_IMPL_POKE(&object->stage, HY_IMPL_ARRIVED);
     return HY_OK;
@@ -156,8 +163,8 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
     }
     *over = status == HY_OK;
     if (*over) {
-        if (!HY_IMPL_PEEK(&object->broken))
-            hy_impl_object_break(object, object->steps.finish(object, crew));
+        const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
+        hy_impl_round_break(object, broken != HY_OK ? broken : object->steps.finish(object, crew));
         status = hy_impl_round_status(object);
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
         HY_IMPL_POKE(&object->stage, HY_IMPL_FILLING);

@@ -55,6 +55,8 @@ typedef struct hy_impl_steps {
     hy_status (*release)(hy_impl_object *object);
     /* NULL, or whether a round is in flight that does not pass the gate. It waits for threads that are leaving one. */
     int (*bypassed)(hy_impl_object *object);
+    /* NULL, or what the peers still need of a round that broke the object. It may be called more than once. */
+    void (*abandon)(hy_impl_object *object);
 } hy_impl_steps;
 
 /* The gate's state is one of these, plus the number of threads that have yet to leave the last end. */
@@ -108,7 +110,8 @@ struct hy_impl_object {
 
 HY_IMPL_COLD static inline int64_t hy_impl_object_round(const hy_impl_voice *voice) {
     const hy_impl_object *object = (const hy_impl_object *)(const void *)voice;
-    return (HY_IMPL_PEEK(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE ? 0 : HY_IMPL_PEEK(&object->stats.rounds) + 1;
+    return (HY_IMPL_PEEK(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE ? 0
+                                                                             : HY_IMPL_PEEK(&object->stats.rounds) + 1;
 }
 
 /* Records the round's verdict; returns 1 for its first failure. Relaxed: the count that the failing thread joins next,

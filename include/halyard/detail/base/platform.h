@@ -62,6 +62,7 @@ extern int hy_impl_clock_gettime(int clock, struct timespec *now) __asm__("clock
 extern int hy_impl_nanosleep(const struct timespec *span, struct timespec *left) __asm__("nanosleep");
 extern int hy_impl_memfd_create(const char *name, unsigned flags) __asm__("memfd_create");
 extern int hy_impl_fallocate(int file, long offset, long bytes) __asm__("posix_fallocate");
+extern int hy_impl_ftruncate(int file, long bytes) __asm__("ftruncate");
 extern int hy_impl_madvise(void *pages, size_t bytes, int advice) __asm__("madvise");
 extern int hy_impl_fchmod(int file, unsigned mode) __asm__("fchmod");
 extern int hy_impl_get_affinity(int process, size_t bytes, uint64_t *mask) __asm__("sched_getaffinity");

@@ -15,6 +15,7 @@ static inline const char *hy_transport_name(hy_transport transport) {
     case HY_VIA_STAGED: return "staged MPI";
     case HY_VIA_STAGED_SHARED: return "staged shared memory";
     case HY_VIA_NCCL: return "NCCL";
+    case HY_VIA_SINGLE_COPY: return "single copy";
     }
     return "unknown";
 }

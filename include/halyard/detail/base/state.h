@@ -59,7 +59,7 @@ struct hy_context {
     MPI_Datatype pair_type;
     MPI_Op ops[4]; /* Halyard's own HY_SUM to HY_MAX */
 
-    struct hy_space *host;
+    struct hy_space *host, *shared;
     struct hy_impl_device *devices;
     struct hy_impl_group *groups;
     struct hy_impl_ccl *ccl;

@@ -9,7 +9,7 @@
 #define HY_IMPL_TUNE_WARM_UP 8 /* rounds in which buffers settle */
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
 #define HY_IMPL_TUNE_DISCARD 3 /* of which the first still see the cache of the last way */
-#define HY_IMPL_TUNE_WAYS 6
+#define HY_IMPL_TUNE_WAYS 7
 #define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
 
@@ -18,13 +18,14 @@ typedef struct hy_impl_way {
     int threads;
     int stages; /* through pinned memory, although MPI takes device memory */
     int splits; /* an MPI message into a few that are short enough to go without a handshake */
+    int lends;  /* its fields to peers on the node, and packs nothing for them */
 } hy_impl_way;
 
 /* What is open to choice in a round. */
 typedef struct hy_impl_choices {
     hy_impl_way usual;
-    int stores, staging, splitting; /* whether they are */
-    int fewer, more;                /* other numbers of threads, or the usual one */
+    int stores, staging, splitting, lending; /* whether they are */
+    int fewer, more;                         /* other numbers of threads, or the usual one */
 } hy_impl_choices;
 
 /* Ways to pack are judged by this rank's own work, which late peers do not blur; ways to send by the whole round. */
@@ -40,8 +41,8 @@ typedef struct hy_impl_tuner {
 } hy_impl_tuner;
 
 static inline int hy_impl_choices_any(const hy_impl_choices *choices) {
-    return choices->stores || choices->staging || choices->splitting || choices->fewer != choices->usual.threads ||
-           choices->more != choices->usual.threads;
+    return choices->stores || choices->staging || choices->splitting || choices->lending ||
+           choices->fewer != choices->usual.threads || choices->more != choices->usual.threads;
 }
 
 /* The usual way first, then one change at a time to the best so far. Returns 0 if way `number` is nothing new. */
@@ -57,6 +58,8 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.threads = choices->fewer;
     else if (number == 5 && choices->splitting)
         tuner->trial.splits = 1;
+    else if (number == 6 && choices->lending)
+        tuner->trial.lends = 1;
     else
         return number == 0;
     return 1;

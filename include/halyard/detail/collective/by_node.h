@@ -7,9 +7,9 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
 
+#include "../../space.h"
 #include "../base/tuner.h"
 #include "../transport/group.h"
-#include "../transport/segment.h"
 #include "claim.h"
 
 #define HY_IMPL_SLOT_BYTES ((int64_t)256 << 10)
@@ -76,7 +76,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_board_open(hy_impl_voice *voice, co
         hy_impl_segment_create(&board->segment, notes_at + slots * board->note_threads * HY_IMPL_LINE, &key);
     HY_IMPL_TRY(hy_impl_spread(voice, group->node, &key, (int)sizeof key, 0));
     if (group->node_rank != 0)
-        opened = hy_impl_segment_open(&board->segment, &key);
+        opened = hy_impl_segment_open(&board->segment, &key, 1);
     HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &opened, 1, MPI_MIN));
     hy_impl_segment_seal(&board->segment);
     if (opened && board->note_threads > 0)
@@ -223,7 +223,7 @@ static inline void hy_impl_board_share(hy_impl_object *object, hy_impl_board *bo
 static inline void hy_impl_board_choose_stores(const hy_impl_object *object, hy_impl_board *board) {
     const hy_options *options = &object->voice.options;
     const int64_t bytes = board->window ? hy_impl_min(board->window, board->length - board->start) : board->length;
-    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0}, 1, 0, 0, 1, 1};
+    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0, 0}, 1, 0, 0, 0, 1, 1};
     hy_impl_way way;
     board->stores = options->stores;
     board->tuner = NULL;

@@ -94,11 +94,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
 
 HY_IMPL_COLD static inline hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options,
                                                           hy_collective **out) {
-    const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,  hy_impl_collective_digest,
-                                 hy_impl_collective_share,   hy_impl_collective_issue,   hy_impl_collective_poll,
-                                 hy_impl_collective_finish,  hy_impl_collective_take,    hy_impl_collective_explain,
-                                 hy_impl_collective_close,   hy_impl_collective_settled, hy_impl_collective_release,
-                                 hy_impl_shortcut_in_flight};
+    const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,
+                                 hy_impl_collective_digest,  hy_impl_collective_share,
+                                 hy_impl_collective_issue,   hy_impl_collective_poll,
+                                 hy_impl_collective_finish,  hy_impl_collective_take,
+                                 hy_impl_collective_explain, hy_impl_collective_close,
+                                 hy_impl_collective_settled, hy_impl_collective_release,
+                                 hy_impl_shortcut_in_flight, NULL};
     const hy_impl_birth birth = {ctx, comm, NULL, options, "collective", sizeof(hy_collective), out != NULL};
     hy_impl_object *object = NULL;
     if (out)

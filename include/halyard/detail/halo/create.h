@@ -11,6 +11,7 @@
 HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_lane *lane = &halo->port.lane;
+    hy_impl_halo_abandon(object);
     hy_status status = hy_impl_lane_abandon(lane);
     hy_impl_keep_first(&status, hy_impl_lane_drain(lane));
     hy_impl_object_break(object, status);
@@ -100,7 +101,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_open_mailboxes(hy_halo *halo, 
         hy_impl_segment_key key;
         memcpy(&key, in.words.at + in.letters.at[k].start, sizeof key);
         opened &= hy_impl_segment_open(
-            &halo->peers[hy_impl_peer_find(halo->pattern, in.letters.at[k].peer)].in.channel.mailbox, &key);
+            &halo->peers[hy_impl_peer_find(halo->pattern, in.letters.at[k].peer)].in.channel.mailbox, &key, 1);
     }
     hy_impl_mail_free(&out);
     hy_impl_mail_free(&in);
@@ -152,7 +153,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_context *ctx, MPI_Com
                                  hy_impl_halo_close,
                                  hy_impl_halo_settled,
                                  hy_impl_halo_release,
-                                 NULL};
+                                 NULL,
+                                 hy_impl_halo_abandon};
     const hy_impl_birth birth = {ctx,        comm, parent ? &parent->object : NULL, options, "halo", sizeof(hy_halo),
                                  out != NULL};
     hy_impl_object *object = NULL;

@@ -236,6 +236,18 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_p
     return HY_OK;
 }
 
+/* The place of a piece that is received among those of its message, which is also its place at the sender. */
+HY_IMPL_COLD static inline int64_t hy_impl_piece_number(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
+                                                        const hy_impl_piece *piece) {
+    const hy_impl_end *end = hy_impl_plan_end(halo, plan, f, HY_IMPL_IN);
+    int64_t number = piece - end->pieces.at - end->by_peer[piece->peer];
+    while (f-- > 0) {
+        end = hy_impl_plan_end(halo, plan, f, HY_IMPL_IN);
+        number += end->by_peer[piece->peer + 1] - end->by_peer[piece->peer];
+    }
+    return number;
+}
+
 HY_IMPL_TEPID static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, int64_t f,
                                                          const hy_impl_layer *layer) {
     const hy_impl_piece *piece = layer->piece;
@@ -247,6 +259,9 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_
     hy_impl_job job;
     hy_impl_array from = hy_impl_wire_array(halo, plan, f, HY_IMPL_IN, piece, order, n);
     hy_impl_array to = hy_impl_piece_array(halo, plan, f, side, piece, order);
+    const hy_impl_array *borrowed = halo->peers[piece->peer].in.sources;
+    if (borrowed)
+        from = borrowed[hy_impl_piece_number(halo, plan, f, piece)];
     if (layer->list.at) {
         n[0] = layer->list.count;
         hy_impl_list_apply(&layer->list, halo->port.lane.device, 0, &to.side);
@@ -267,7 +282,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_
     return hy_impl_work_add(&halo->object.voice, &plan->unpack, &job, buffer, 0, layer->stage);
 }
 
-/* Also when a sender turns out to use another order than the plan has for it. */
+/* Also when a sender turns out to use another order, or other sources, than the plan has for it. */
 HY_IMPL_TEPID static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_plan *plan) {
     hy_impl_work_clear(&plan->unpack);
     for (int stage = 0, stages = 1; stage < stages; ++stage) {
@@ -299,7 +314,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->legs, halo->peer_count));
     plan->kind = call->kind;
     plan->names = hy_impl_names_of(call->fields, call->count);
-    plan->bytes = plan->parts.count = 0;
+    plan->bytes = plan->parts.count = plan->sources.count = 0;
     for (plan->fields.count = 0; plan->fields.count < call->count; ++plan->fields.count)
         plan->fields.at[plan->fields.count] = call->fields[plan->fields.count];
     const uint64_t signature = hy_impl_label_make(&plan->label, call->kind, call->fields, call->count);
@@ -313,7 +328,8 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_
     return HY_OK;
 }
 
-/* The lane is open. The fields' names are the caller's, so only this function and its helpers may read them. */
+/* The lane is open. The fields' names are the caller's, so only this function and its helpers may read them.
+ * hy_impl_plan_loans completes the plan. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_plan *plan,
                                                         const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
@@ -345,9 +361,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_p
         plan->bytes += k % 2 == HY_IMPL_OUT ? message->bytes : 0;
     }
     HY_IMPL_TRY(hy_impl_plan_pack(halo, plan));
-    HY_IMPL_TRY(hy_impl_plan_unpack(halo, plan));
-    plan->valid = 1;
-    return HY_OK;
+    return hy_impl_plan_unpack(halo, plan);
 }
 
 HY_IMPL_COLD static inline void hy_impl_plan_free(hy_impl_plan *plan) {
@@ -358,6 +372,7 @@ HY_IMPL_COLD static inline void hy_impl_plan_free(hy_impl_plan *plan) {
     free(plan->arrays.at);
     free(plan->offsets.at);
     free(plan->parts.at);
+    free(plan->sources.at);
 }
 
 #endif

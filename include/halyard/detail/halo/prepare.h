@@ -4,6 +4,7 @@
 
 #include "contribute.h"
 #include "hand.h"
+#include "loans.h"
 
 HY_IMPL_COLD static inline hy_status hy_impl_halo_check_call(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
@@ -32,6 +33,7 @@ static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo
     if (call->kind == HY_IMPL_BY_HAND || plan)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_plan_build(halo, *found, call));
+    HY_IMPL_TRY(hy_impl_plan_loans(halo, *found));
     halo->next_plan = (halo->next_plan + 1) % HY_IMPL_PLANS;
     return HY_OK;
 }
@@ -45,6 +47,8 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
     choices->usual.stores = options->stores != HY_STORES_DEFAULT ? options->stores : HY_STORES_PLAIN;
     choices->usual.threads = choices->fewer = choices->more =
         on_device ? 1 : hy_impl_crew_parts(object, &call->crew, plan->bytes);
+    choices->lending = plan->sources.count > 0;
+    choices->usual.lends = options->tune == HY_OFF;
     halo->way = choices->usual;
     halo->chooser = NULL;
     object->stats.tuned = 0;
@@ -113,7 +117,9 @@ static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_pl
             HY_IMPL_TRY(hy_impl_outbox_prepare(port, &peer->out, &leg->messages[HY_IMPL_OUT]));
         if (peer->in.channel.active)
             HY_IMPL_TRY(hy_impl_inbox_prepare(port, &peer->in, &leg->messages[HY_IMPL_IN]));
-        buffers[0] = k == halo->pattern->self ? halo->self_buffer : peer->out.fill;
+        const int lends = peer->out.channel.active && peer->out.lends;
+        halo->lends |= lends;
+        buffers[0] = k == halo->pattern->self ? halo->self_buffer : lends ? NULL : peer->out.fill;
         buffers[1] = peer->out.in_place ? NULL : buffers[0];
     }
     return HY_OK;
@@ -149,6 +155,9 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         HY_IMPL_TRY(hy_impl_halo_adopt(halo, call, &plan));
     else if (call->count > 0 && HY_IMPL_RARELY(call->fields->space))
         HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
+    if (HY_IMPL_RARELY(plan->sources.count > 0) &&
+        plan->releases != HY_IMPL_PEEK(&halo->object.voice.ctx->shared->heap.releases))
+        HY_IMPL_TRY(hy_impl_plan_loans(halo, plan));
     if (halo->chooser) {
         if (hy_impl_tuner_choose(halo->chooser, &halo->choices, halo->crew.width, &halo->way))
             halo->tuner = halo->chooser;
@@ -156,6 +165,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     }
     halo->port.stages = halo->way.stages;
     halo->port.splits = halo->way.splits;
+    halo->port.lends = halo->way.lends;
     halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);
@@ -198,7 +208,7 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     hy_halo *halo = hy_impl_halo_of(object);
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
     hy_status status = HY_IMPL_RARELY(halo->received) ? hy_impl_halo_release_all(halo) : HY_OK;
-    halo->received = 0;
+    halo->received = halo->lends = 0;
     halo->tuner = NULL;
     hy_impl_lane_reset(&halo->port.lane);
     if (status == HY_OK)
@@ -214,7 +224,9 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     const int restless = generic->form != HY_IMPL_WHOLE && needs_mpi && hy_impl_halo_may_keep_waiting(halo);
     HY_IMPL_UPDATE(object->restless, restless);
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
-    HY_IMPL_UPDATE(object->packers, halo->way.threads);
+    const int idle =
+        HY_IMPL_RARELY(halo->lends) && halo->plan && !hy_impl_work_due(&halo->plan->pack, halo->buffers[HY_IMPL_OUT]);
+    HY_IMPL_UPDATE(object->packers, idle ? 1 : halo->way.threads);
     hy_impl_object_set_small(object,
                              halo->plan && halo->way.threads == 1 && hy_impl_halo_unpackers(halo, &generic->crew) == 1);
     return status;

@@ -35,6 +35,8 @@ typedef struct hy_impl_plan {
     HY_IMPL_VECTOR(hy_impl_array) arrays; /* grids: the fields, resolved */
     hy_impl_numbers offsets;              /* of each field in each message */
     HY_IMPL_VECTOR(hy_impl_part) parts;
+    HY_IMPL_VECTOR(hy_impl_array) sources; /* of the messages that can be lent */
+    uint32_t releases;                     /* the heap's, when those were found */
     hy_impl_label label;
 } hy_impl_plan;
 
@@ -69,7 +71,9 @@ struct hy_halo {
     hy_impl_tuner *chooser; /* if there are any */
     hy_impl_tuner *tuner;   /* if this round is timed */
     double started, packing;
-    int discarded; /* this round sends nothing, and is not used up */
+    int discarded;     /* this round sends nothing, and is not used up */
+    int lends;         /* it has loans to settle */
+    uint64_t editions; /* of sources, so far */
     int next_plan;
     HY_IMPL_OWN_LINE hy_impl_plan plans[HY_IMPL_PLANS];
     hy_impl_tuner tuners[2][24];

@@ -5,7 +5,7 @@
 #include "prepare.h"
 
 static inline const hy_impl_message *hy_impl_halo_message(const hy_halo *halo, int peer, int direction) {
-    static const hy_impl_message none = {0, 0, NULL, 0, NULL, 0, 0, 0};
+    static const hy_impl_message none = {0, 0, NULL, 0, NULL, 0, 0, 0, {NULL, 0, 0, 0}};
     return halo->plan ? &halo->plan->legs.at[peer].messages[direction] : &none;
 }
 
@@ -113,8 +113,8 @@ HY_IMPL_COLD static inline void hy_impl_halo_blame(hy_halo *halo, const hy_impl_
                            (long long)object->stats.rounds + 1, hy_status_name(box->sender_status));
 }
 
-/* Sets *reordered if some sender's order is not the one that the plan unpacks. */
-static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *reordered) {
+/* Sets *changed if some sender's order or sources are not those that the plan unpacks. */
+static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *changed) {
     for (int k = 0; k < halo->peer_count; ++k) {
         hy_impl_inbox *box = &halo->peers[k].in;
         char **buffers = halo->buffers[HY_IMPL_IN] + (ptrdiff_t)2 * k;
@@ -122,27 +122,36 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *reordered) {
             hy_impl_halo_blame(halo, box);
         } else if (box->channel.active) {
             hy_impl_message *message = &halo->plan->legs.at[k].messages[HY_IMPL_IN];
+            if (HY_IMPL_RARELY(box->lent))
+                HY_IMPL_TRY(hy_impl_halo_borrow(halo, k));
             HY_IMPL_TRY(hy_impl_inbox_collect(&halo->port, box, message));
-            if (HY_IMPL_RARELY(message->order != box->order)) {
-                *reordered = 1;
+            const uint64_t edition = HY_IMPL_RARELY(box->sources) ? hy_impl_inbox_header(box)->edition : 0;
+            if (HY_IMPL_RARELY(message->order != box->order || message->loan.edition != edition)) {
+                *changed = 1;
                 message->order = box->order;
+                message->loan.edition = edition;
             }
         }
-        buffers[0] = k == halo->pattern->self ? halo->self_buffer : box->read;
+        buffers[0] = k == halo->pattern->self ? halo->self_buffer
+                     : box->sources           ? box->arenas[HY_IMPL_FIELD_ARENA].base
+                                              : box->read;
         buffers[1] = box->in_place ? NULL : buffers[0];
     }
     return HY_OK;
 }
 
 static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *crew) {
+    hy_impl_range_push(&halo->object.voice, "halyard:unpack");
+    const hy_status status = hy_impl_work_run(&halo->object, &halo->port.lane, crew, hy_impl_halo_unpackers(halo, crew),
+                                              &halo->plan->unpack, halo->buffers[HY_IMPL_IN]);
+    hy_impl_range_pop(&halo->object.voice);
+    return status;
+}
+
+/* Tells the tuner and the report of a good round, whose data had arrived at `start`. */
+static inline void hy_impl_halo_account(hy_halo *halo, double start) {
     hy_impl_object *object = &halo->object;
-    hy_impl_plan *plan = halo->plan;
-    const int threads = hy_impl_halo_unpackers(halo, crew);
-    const double start = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(object);
-    hy_impl_range_push(&object->voice, "halyard:unpack");
-    const hy_status status =
-        hy_impl_work_run(object, &halo->port.lane, crew, threads, &plan->unpack, halo->buffers[HY_IMPL_IN]);
-    hy_impl_range_pop(&object->voice);
+    const hy_impl_plan *plan = halo->plan;
     if (HY_IMPL_RARELY(halo->tuner)) {
         const double now = hy_impl_now();
         hy_impl_tuner_record(halo->tuner, now - start + halo->packing, now - halo->started);
@@ -158,16 +167,16 @@ static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *c
         halo->self_route = hy_impl_route(HY_VIA_SELF, "the peer is this rank");
         object->transports |= 1U << HY_VIA_SELF;
     }
-    return status;
 }
 
 static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_impl_crew *crew) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_lane *lane = &halo->port.lane;
-    int reordered = 0;
+    const double start = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(object);
+    int changed = 0;
     if (!halo->discarded)
-        HY_IMPL_TRY(hy_impl_halo_collect(halo, &reordered));
-    if (HY_IMPL_RARELY(reordered))
+        HY_IMPL_TRY(hy_impl_halo_collect(halo, &changed));
+    if (HY_IMPL_RARELY(changed))
         halo->plan->valid =
             !hy_impl_object_fail(object, hy_impl_plan_unpack(halo, halo->plan)) && hy_impl_verdict(object) == HY_OK;
     if (hy_impl_verdict(object) == HY_OK)
@@ -175,6 +184,10 @@ static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_imp
     halo->received = halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK;
     if (!halo->received || lane->device)
         HY_IMPL_TRY(hy_impl_halo_release_all(halo));
+    if (HY_IMPL_RARELY(halo->lends) && halo->plan)
+        HY_IMPL_TRY(hy_impl_halo_settle_loans(halo, crew, hy_impl_halo_unpackers(halo, crew)));
+    if (hy_impl_verdict(object) == HY_OK)
+        hy_impl_halo_account(halo, start);
     for (int k = 0; k < halo->peer_count && halo->plan; ++k)
         hy_impl_outbox_warm(&halo->peers[k].out, hy_impl_halo_message(halo, k, HY_IMPL_OUT)->bytes);
     /* What a failed round packed must not land in a slot after the next round has. */

@@ -27,8 +27,9 @@ HY_IMPL_COLD HY_IMPL_PRINTF(4) static inline void hy_impl_say_of_field(hy_impl_v
 #define HY_IMPL_BAD_FIELD(voice, field, number, ...)                                                                   \
     (hy_impl_say_of_field(voice, field, number, __VA_ARGS__), HY_ERR_ARGUMENT)
 
+/* A round treats the shared space as the host's; only addresses tell them apart. */
 static inline hy_space *hy_impl_field_space(const hy_context *ctx, const hy_field *field) {
-    return field->space ? field->space : ctx->host;
+    return field->space && field->space != ctx->shared ? field->space : ctx->host;
 }
 
 /* Whether `count` steps of `stride` elements stay within the limit. */

@@ -3,7 +3,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_POOL_H
 #define HALYARD_DETAIL_MEMORY_POOL_H
 
-#include "device.h"
+#include "heap.h"
 
 #define HY_IMPL_ALIGNMENT 256
 #define HY_IMPL_SIZES 200
@@ -41,6 +41,7 @@ struct hy_space {
     int trim_wanted;
     char name[32];
     hy_allocator allocator;
+    hy_impl_heap heap; /* empty but in the shared space */
     hy_impl_shelf shelves[HY_IMPL_SHELVES];
     hy_impl_bucket buckets[HY_IMPL_BUCKETS]; /* every block, by address */
 };
@@ -86,7 +87,7 @@ static inline hy_status hy_impl_block_unused(hy_impl_voice *voice, const hy_spac
     return HY_OK;
 }
 
-/* The block is on no shelf. After MPI_Finalize only what malloc gave is freed: the rest goes with the process. */
+/* The block is on no shelf. After MPI_Finalize only host memory is freed: the rest goes with the process. */
 HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice, hy_space *space,
                                                            hy_impl_block *block) {
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, block->memory);
@@ -99,7 +100,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice,
 
     hy_status status = HY_OK;
     if (!block->from_user && !space->device) {
-        if (!space->ctx->stranded)
+        if (!hy_impl_heap_release(&space->heap, block->memory, space->ctx->stranded) && !space->ctx->stranded)
             free(block->memory);
     } else if (!space->ctx->closed) {
         if (block->event)
@@ -198,12 +199,14 @@ HY_IMPL_COLD static inline void *hy_impl_host_alloc(int64_t bytes) {
     return memory;
 }
 
-HY_IMPL_COLD static inline void *hy_impl_system_alloc(const hy_space *space, const hy_impl_block *block) {
+HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_impl_block *block) {
     void *memory = NULL;
     if (block->from_user)
         return space->allocator.allocate((size_t)block->bytes, space->allocator.user);
+    if (space == space->ctx->shared)
+        memory = hy_impl_heap_alloc(&space->heap, block->bytes);
     if (!space->device)
-        return hy_impl_host_alloc(block->bytes);
+        return memory ? memory : hy_impl_host_alloc(block->bytes);
     return hy_impl_gpu_allocate(NULL, space->device, (int)space->memory, (size_t)block->bytes, &memory) == HY_OK
                ? memory
                : NULL;

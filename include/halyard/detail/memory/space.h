@@ -4,7 +4,8 @@
 
 #include "pool.h"
 
-HY_IMPL_COLD static inline hy_space *hy_impl_space_new(hy_context *ctx, hy_impl_device *device, int memory) {
+HY_IMPL_COLD static inline hy_space *hy_impl_space_new(hy_context *ctx, const char *name, hy_impl_device *device,
+                                                       int memory) {
     static const char *const suffixes[] = {"", "", "-pinned", "-managed"};
     hy_space *space = (hy_space *)hy_impl_calloc_lines(&ctx->voice, sizeof *space);
     if (!space)
@@ -12,13 +13,14 @@ HY_IMPL_COLD static inline hy_space *hy_impl_space_new(hy_context *ctx, hy_impl_
     space->ctx = ctx;
     space->device = device;
     space->memory = (hy_memory)memory;
-    (void)snprintf(space->name, sizeof space->name, "%.20s%s", device ? device->backend.vendor : "host",
-                   suffixes[memory]);
+    (void)snprintf(space->name, sizeof space->name, "%.20s%s", name, suffixes[memory]);
     return space;
 }
 
-/* Walks the host space, then each device's three. */
+/* Walks the host space, the shared one, then each device's three. */
 static inline hy_space *hy_impl_next_space(const hy_space *space) {
+    if (space == space->ctx->host)
+        return space->ctx->shared;
     if (space->device && space->memory != HY_MEMORY_MANAGED)
         return space->device->spaces[space->memory + 1];
     const hy_impl_device *device =
@@ -42,7 +44,7 @@ HY_IMPL_COLD static inline void hy_impl_device_free(hy_impl_device *device) {
 HY_IMPL_COLD static inline hy_status hy_impl_device_open(hy_context *ctx, hy_impl_device *device) {
     const hy_impl_backend *backend = &device->backend;
     for (int memory = HY_MEMORY_DEVICE; memory <= HY_MEMORY_MANAGED; ++memory) {
-        device->spaces[memory] = hy_impl_space_new(ctx, device, memory);
+        device->spaces[memory] = hy_impl_space_new(ctx, backend->vendor, device, memory);
         if (!device->spaces[memory])
             return HY_ERR_MEMORY;
     }
@@ -106,6 +108,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_spaces_tidy(hy_context *ctx) {
 static inline hy_space *hy_space_host(hy_context *ctx) {
     return ctx ? ctx->host : NULL;
 }
+static inline hy_space *hy_space_shared(hy_context *ctx) {
+    return ctx ? ctx->shared : NULL;
+}
 static inline const char *hy_space_name(const hy_space *space) {
     return space ? space->name : "host";
 }
@@ -133,7 +138,8 @@ static inline hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_spa
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     if (!pointer || !out)
         return hy_impl_null(&ctx->voice, pointer ? "out" : "pointer");
-    return hy_impl_locate(&ctx->voice, pointer, out);
+    *out = ctx->shared;
+    return hy_impl_heap_offset(&ctx->shared->heap, pointer, 1) >= 0 ? HY_OK : hy_impl_locate(&ctx->voice, pointer, out);
 }
 
 static inline hy_status hy_impl_space_usable(hy_space *space) {

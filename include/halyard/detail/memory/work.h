@@ -52,6 +52,14 @@ static inline int hy_impl_move_bases(const hy_impl_move *move, char *const *buff
     return buffers[move->buffer] != NULL;
 }
 
+/* Whether any move is left to do. */
+static inline int hy_impl_work_due(const hy_impl_work *work, char *const *buffers) {
+    for (int64_t k = 0; k < work->moves.count; ++k)
+        if (work->moves.at[k].buffer < 0 || buffers[work->moves.at[k].buffer])
+            return 1;
+    return 0;
+}
+
 /* Consecutive moves, for the host. */
 typedef struct hy_impl_batch {
     const hy_impl_move *moves;
@@ -191,11 +199,7 @@ static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *l
                                          int threads, const hy_impl_work *work, char *const *buffers) {
     if (hy_impl_on_device(lane))
         return hy_impl_work_launch(lane, work, buffers);
-    int64_t in_place = 0;
-    while (in_place < work->moves.count && work->moves.at[in_place].buffer >= 0 &&
-           !buffers[work->moves.at[in_place].buffer])
-        ++in_place;
-    if (in_place == work->moves.count)
+    if (!hy_impl_work_due(work, buffers))
         return HY_OK;
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, HY_STORES_PLAIN);
     if (work->moves.at[work->moves.count - 1].stage == 0) {

@@ -51,10 +51,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_own_arena_free(hy_impl_port *port, 
     return status;
 }
 
-/* Leaves made->base NULL if the memory cannot be had or shared. */
+/* Leaves made->slot_bytes 0 if the memory cannot be had or shared. The shared space is there already, as one slot. */
 HY_IMPL_COLD static inline hy_status hy_impl_arena_make(hy_impl_port *port, int kind, int64_t bytes,
                                                         hy_impl_arena *made, hy_impl_offer *offer) {
     void *block = NULL;
+    if (kind == HY_IMPL_FIELD_ARENA) {
+        offer->kind = kind;
+        offer->key = hy_impl_heap_key(&port->lane.voice->ctx->shared->heap);
+        offer->slot_bytes = made->slot_bytes = offer->key.bytes;
+        return HY_OK;
+    }
     (void)hy_impl_block_size(&bytes);
     bytes *= 2;
     if (kind == HY_IMPL_HOST_ARENA) {
@@ -82,7 +88,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_own_arena_grow(hy_impl_port *port, 
     memset(&made, 0, sizeof made);
     HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
     HY_IMPL_TRY(hy_impl_arena_make(port, kind, bytes, &made, &own->offer));
-    own->stuck = !made.base;
+    own->stuck = made.slot_bytes == 0;
     if (own->stuck)
         return HY_OK;
     const hy_status status = hy_impl_segment_close(port->lane.voice, &own->arena.segment);
@@ -131,13 +137,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_arena_unmap(hy_impl_port *port, hy_
 /* Replaces the arena with the offered one, and answers. */
 HY_IMPL_COLD static inline hy_status hy_impl_arena_accept(hy_impl_port *port, const hy_impl_channel *channel,
                                                           hy_impl_arena *arenas, const hy_impl_header *header) {
-    const int kind = header->offer.kind == HY_IMPL_DEVICE_ARENA;
+    const int kind = (int)header->offer.kind;
     hy_impl_arena *arena = &arenas[kind];
     void *block = NULL;
     if (arena->base)
         HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
     HY_IMPL_TRY(hy_impl_arena_unmap(port, arena, kind));
-    if (kind == HY_IMPL_HOST_ARENA && hy_impl_segment_open(&arena->segment, &header->offer.key))
+    if (kind != HY_IMPL_DEVICE_ARENA &&
+        hy_impl_segment_open(&arena->segment, &header->offer.key, kind == HY_IMPL_HOST_ARENA))
         arena->base = arena->segment.base;
     if (kind == HY_IMPL_DEVICE_ARENA && hy_impl_gpu_ipc_open(NULL, port->device, header->offer.handle, &block) == HY_OK)
         arena->base = (char *)block;

@@ -20,8 +20,9 @@
 
 enum { HY_IMPL_TAG_HEADER = 0, HY_IMPL_TAG_FRESH = 1, HY_IMPL_TAG_STANDING = 2 /* and 3 */ };
 
-/* Where a message's data is. */
-enum { HY_IMPL_HOST_ARENA = 0, HY_IMPL_DEVICE_ARENA = 1, HY_IMPL_BY_MPI = 2, HY_IMPL_NOWHERE = 3 };
+/* Where a message's data is. The third arena is the sender's whole shared space; see loan.h. */
+enum { HY_IMPL_HOST_ARENA, HY_IMPL_DEVICE_ARENA, HY_IMPL_FIELD_ARENA, HY_IMPL_BY_MPI, HY_IMPL_NOWHERE };
+#define HY_IMPL_ARENAS 3
 
 #define HY_IMPL_LABEL_BYTES 640
 
@@ -30,6 +31,14 @@ typedef struct hy_impl_part {
     int64_t offset, bytes;
     char *in_place; /* where in the user's field it may be sent from or received, or NULL */
 } hy_impl_part;
+
+/* Where a message lies in the sender's fields, if it can be lent. */
+typedef struct hy_impl_loan {
+    const hy_impl_array *sources; /* for each field and piece; a base is an offset in the shared space's file */
+    int64_t count;                /* 0: it cannot */
+    int64_t reach;                /* the bytes of that file that must be mapped */
+    uint64_t edition;             /* tells these sources from all others; a receiver has those that it unpacks, or 0 */
+} hy_impl_loan;
 
 /* One round's message, as the halo describes it to either end. */
 typedef struct hy_impl_message {
@@ -41,6 +50,7 @@ typedef struct hy_impl_message {
     int order;         /* the sender's to choose, and the receiver's to follow */
     int by_hand;       /* only the sender knows the bytes and the parts */
     int in_place;      /* this round allows it */
+    hy_impl_loan loan;
 } hy_impl_message;
 
 typedef struct hy_impl_offer {
@@ -61,16 +71,18 @@ typedef struct hy_impl_header {
     uint32_t offered;    /* the offer's generation, or 0 */
     uint32_t half;       /* of the arena, which holds the data */
     int64_t chunk_bytes; /* the longest of the MPI messages */
+    uint32_t loan;       /* for a message that is lent: its state, which both ends write */
+    uint64_t edition;
     hy_impl_offer offer;
     unsigned char label[HY_IMPL_LABEL_BYTES];
 } hy_impl_header;
 
 /* The receiver's line of a mailbox. The two headers follow it. */
 typedef struct hy_impl_receipts {
-    uint32_t taken;       /* the last message whose header was read and whose release is done or queued */
-    uint32_t released[2]; /* by slot: the last message whose data was read; a stream may write it */
-    uint32_t answers[2];  /* by arena: twice the generation last seen, plus 1 if it is mapped */
-    uint32_t closed;      /* no arena is mapped any more */
+    uint32_t taken;                   /* the last message whose header was read and whose release is done or queued */
+    uint32_t released[2];             /* by slot: the last message whose data was read; a stream may write it */
+    uint32_t answers[HY_IMPL_ARENAS]; /* by arena: twice the generation last seen, plus 1 if it is mapped */
+    uint32_t closed;                  /* no arena is mapped any more */
 } hy_impl_receipts;
 
 /* What the channels of one halo share. */
@@ -84,6 +96,7 @@ typedef struct hy_impl_port {
     int64_t chunk_bytes;
     int stages; /* this round stages even where MPI takes device memory */
     int splits; /* this round splits the messages that are worth it */
+    int lends;  /* this round lends the messages that allow it */
 } hy_impl_port;
 
 typedef struct hy_impl_channel {

@@ -78,8 +78,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
         HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(MPI_COMM_WORLD, &voice->rank)));
     HY_IMPL_TRY(hy_impl_read_environment(ctx));
     HY_IMPL_TRY(hy_impl_voice_configure(voice, options, &defaults));
-    ctx->host = hy_impl_space_new(ctx, NULL, HY_MEMORY_HOST);
-    if (!ctx->host)
+    ctx->host = hy_impl_space_new(ctx, "host", NULL, HY_MEMORY_HOST);
+    ctx->shared = ctx->host ? hy_impl_space_new(ctx, "shared", NULL, HY_MEMORY_HOST) : NULL;
+    if (!ctx->shared)
         return HY_ERR_MEMORY;
     if (!started) {
         HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided)));
@@ -125,6 +126,7 @@ HY_IMPL_COLD static inline hy_status hy_context_create(const hy_options *options
     const hy_status status = hy_impl_context_start(ctx, options);
     if (status != HY_OK) {
         (void)hy_impl_shut_down_mpi(ctx); /* the first failure is the one to return */
+        free(ctx->shared);
         free(ctx->host);
         free(ctx);
         *out = NULL;

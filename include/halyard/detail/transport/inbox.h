@@ -4,6 +4,7 @@
 #define HALYARD_DETAIL_TRANSPORT_INBOX_H
 
 #include "arena.h"
+#include "loan.h"
 
 typedef enum hy_impl_inbox_state {
     HY_IMPL_IN_DONE,
@@ -26,6 +27,8 @@ typedef struct hy_impl_inbox {
     int usable; /* this round wants the data, and so far it can be had */
     int in_place, on_stream;
     int owes_release;
+    int lent;                     /* the sender offers its fields in place of the data in the slot */
+    const hy_impl_array *sources; /* while that loan is taken */
     /* Copied from the header, which a mailbox's sender may rewrite after the release. */
     hy_status sender_status;
     int mismatch, order, place;
@@ -38,12 +41,16 @@ typedef struct hy_impl_inbox {
     uint32_t drain_tag;
     MPI_Request header_request;
     int header_held; /* the third header has arrived, or is arriving */
-    hy_impl_arena arenas[2];
+    hy_impl_arena arenas[HY_IMPL_ARENAS];
     hy_impl_stores wires, reads;
 } hy_impl_inbox;
 
 static inline hy_impl_header *hy_impl_inbox_header(const hy_impl_inbox *box) {
     return hy_impl_header_at(&box->channel, box->channel.number & 1);
+}
+
+static inline char *hy_impl_inbox_slot(const hy_impl_inbox *box) {
+    return hy_impl_arena_slot(&box->arenas[box->place], hy_impl_inbox_header(box)->half);
 }
 
 /* The message as the sender has it. */
@@ -180,7 +187,8 @@ static inline void hy_impl_inbox_judge(hy_impl_inbox *box, const hy_impl_message
     box->mismatch = box->usable && header->status == HY_OK && header->signature != message->signature;
     box->usable &= header->status == HY_OK && !box->mismatch;
     box->order = header->order;
-    box->place = header->place;
+    box->lent = header->place == HY_IMPL_FIELD_ARENA;
+    box->place = box->lent ? HY_IMPL_HOST_ARENA : header->place;
     if (HY_IMPL_RARELY(box->usable && message->by_hand))
         memcpy(box->parts.at, hy_impl_header_parts(header), (size_t)box->channel.links * sizeof(hy_impl_part));
 }
@@ -270,13 +278,13 @@ static inline hy_status hy_impl_inbox_poll_mailbox(hy_impl_port *port, hy_impl_i
         HY_IMPL_TRY(hy_impl_arena_accept(port, channel, box->arenas, header));
     if (HY_IMPL_RARELY(box->place == HY_IMPL_BY_MPI))
         return hy_impl_inbox_follow_mpi(port, box, message, HY_IMPL_TAG_FRESH);
-    box->state = HY_IMPL_IN_ARENA;
+    box->state = box->lent ? HY_IMPL_IN_DONE : HY_IMPL_IN_ARENA;
     if (!box->usable)
         return HY_OK;
     hy_impl_arena *arena = &box->arenas[box->place];
-    box->read = box->wire = hy_impl_arena_slot(arena, header->half);
+    box->read = box->wire = hy_impl_inbox_slot(box);
     for (int64_t k = 0;
-         !device && box->place == HY_IMPL_HOST_ARENA && k < hy_impl_min(header->bytes, HY_IMPL_WARM_BYTES); k += 64)
+         !device && header->place == HY_IMPL_HOST_ARENA && k < hy_impl_min(header->bytes, HY_IMPL_WARM_BYTES); k += 64)
         __builtin_prefetch(box->read + k);
     if (!device || !hy_impl_stream_flag(port, channel, &header->ready))
         return HY_OK;
@@ -344,6 +352,14 @@ static inline hy_status hy_impl_inbox_collect(hy_impl_port *port, hy_impl_inbox 
     return room != HY_OK ? HY_OK : hy_impl_parts_copy(port, box->read, box->wire, shape.parts, shape.part_count);
 }
 
+/* Release: this rank's reads of the sender's fields, which the leader has acquired from its crew. */
+static inline void hy_impl_inbox_give_back(hy_impl_inbox *box) {
+    if (HY_IMPL_USUALLY(!box->sources))
+        return;
+    box->sources = NULL;
+    HY_IMPL_RELEASE(&hy_impl_inbox_header(box)->loan, HY_IMPL_LOAN_RETURNED);
+}
+
 /* After the last reader, or behind it on the stream. Release: this rank's reads of the header and the data, which the
  * leader has acquired from its crew. `taken` comes second: it promises that the first is done or queued. */
 static inline hy_status hy_impl_inbox_release(hy_impl_port *port, hy_impl_inbox *box) {
@@ -352,6 +368,7 @@ static inline hy_status hy_impl_inbox_release(hy_impl_port *port, hy_impl_inbox 
     hy_impl_receipts *receipts = hy_impl_receipts_of(&box->channel);
     const uint32_t number = box->channel.number;
     box->owes_release = 0;
+    hy_impl_inbox_give_back(box);
     HY_IMPL_JITTER();
     if (HY_IMPL_RARELY(box->on_stream))
         HY_IMPL_TRY(hy_impl_stream_signal(port, &box->channel, &receipts->released[number & 1], number));
@@ -378,8 +395,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_settled(hy_impl_port *port, h
 
 /* Once the lane is idle. Release: the last reads of the sender's arenas. */
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_close(hy_impl_port *port, hy_impl_inbox *box) {
-    hy_status status = hy_impl_arena_unmap(port, &box->arenas[0], 0);
-    hy_impl_keep_first(&status, hy_impl_arena_unmap(port, &box->arenas[1], 1));
+    hy_status status = HY_OK;
+    for (int kind = 0; kind < HY_IMPL_ARENAS; ++kind)
+        hy_impl_keep_first(&status, hy_impl_arena_unmap(port, &box->arenas[kind], kind));
     if (box->channel.mailbox.base)
         HY_IMPL_RELEASE(&hy_impl_receipts_of(&box->channel)->closed, 1);
     return status;

@@ -3,6 +3,7 @@
 #define HALYARD_DETAIL_TRANSPORT_OUTBOX_H
 
 #include "arena.h"
+#include "loan.h"
 
 typedef struct hy_impl_outbox {
     hy_impl_channel channel;
@@ -10,14 +11,19 @@ typedef struct hy_impl_outbox {
     char *wire; /* where the transport takes it from; copied from `fill` if that differs */
     int place;
     int standing, in_place, on_stream;
+    int lends, lent; /* this round packs nothing; its loan is published and not yet settled */
     int64_t chunk_bytes;
     uint32_t half, last_half;    /* of the arena: this round's, and that of the last message that was published */
     uint32_t taken, released[2]; /* the receipts as last seen, so that begin need not fetch the receiver's line */
     hy_route route, planned;
     hy_impl_requests requests[2]; /* by slot */
-    hy_impl_own_arena arenas[2];
+    hy_impl_own_arena arenas[HY_IMPL_ARENAS];
     hy_impl_stores slots[2], fills;
 } hy_impl_outbox;
+
+static inline hy_impl_header *hy_impl_outbox_header(const hy_impl_outbox *box) {
+    return hy_impl_header_at(&box->channel, box->channel.number & 1);
+}
 
 /* Acquire: the receiver's reads of the slot, before it is written again. */
 static inline void hy_impl_outbox_read_receipts(hy_impl_outbox *box) {
@@ -121,9 +127,14 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
     hy_space *wire = NULL;
     box->place = HY_IMPL_BY_MPI;
     box->chunk_bytes = port->chunk_bytes;
-    box->standing = box->in_place = box->on_stream = 0;
+    box->standing = box->in_place = box->on_stream = box->lends = 0;
     if (box->channel.mailbox.base) {
-        HY_IMPL_TRY(hy_impl_outbox_find_arena(port, box, message->bytes));
+        HY_IMPL_TRY(hy_impl_outbox_find_arena(port, box, hy_impl_slot_bytes(message)));
+        if (HY_IMPL_RARELY(message->loan.count > 0)) {
+            HY_IMPL_TRY(hy_impl_own_arena_fit(port, &box->channel, &box->arenas[HY_IMPL_FIELD_ARENA],
+                                              HY_IMPL_FIELD_ARENA, message->loan.reach, &box->lends));
+            box->lends &= port->lends && message->in_place && box->place == HY_IMPL_HOST_ARENA;
+        }
     } else {
         const hy_impl_header *last = hy_impl_header_at(&box->channel, slot);
         if (port->splits && hy_impl_worth_splitting(message->bytes))
@@ -169,7 +180,7 @@ static inline void hy_impl_outbox_write_header(hy_impl_outbox *box, hy_impl_head
              hy_impl_chunks_next(&chunks);)
             ++mpi_messages;
     uint32_t offered = 0;
-    for (hy_impl_own_arena *own = box->arenas; own < box->arenas + 2 && !offered; ++own) {
+    for (hy_impl_own_arena *own = box->arenas; own < box->arenas + HY_IMPL_ARENAS && !offered; ++own) {
         if (HY_IMPL_RARELY(own->state == HY_IMPL_ARENA_TO_OFFER)) {
             own->state = HY_IMPL_ARENA_OFFERED;
             header->offer = own->offer;
@@ -241,10 +252,13 @@ static inline hy_status hy_impl_outbox_publish(hy_impl_port *port, hy_impl_outbo
         HY_IMPL_TRY(hy_impl_outbox_claim_slot(port, box, number));
     }
     hy_impl_outbox_write_header(box, header, message, verdict);
+    box->lent = box->lends;
+    if (HY_IMPL_RARELY(box->lent))
+        hy_impl_loan_offer(header, box->wire, message);
     HY_IMPL_JITTER();
     /* Release: the header, and the data, whose packers this thread has acquired through the gate. `ready` has its own,
      * for a stream that waits on it alone. */
-    if (!box->on_stream)
+    if (!box->on_stream && !box->lent)
         HY_IMPL_RELEASE(&header->ready, number);
     HY_IMPL_RELEASE(&header->posted, number);
     return HY_OK;
@@ -258,7 +272,7 @@ static inline hy_status hy_impl_outbox_send(hy_impl_port *port, hy_impl_outbox *
     if (verdict == HY_OK)
         box->route = box->planned;
     else
-        box->standing = box->in_place = box->on_stream = 0;
+        box->standing = box->in_place = box->on_stream = box->lends = 0;
     if (channel->mailbox.base) {
         HY_IMPL_TRY(hy_impl_outbox_publish(port, box, message, verdict));
     } else if (!box->standing) {
@@ -298,7 +312,8 @@ static inline hy_status hy_impl_outbox_poll(hy_impl_port *port, hy_impl_outbox *
 /* At the end of a round, when the other slot is free: takes its lines back from the receiver's cache now, rather than
  * one by one while the next round packs. */
 static inline void hy_impl_outbox_warm(const hy_impl_outbox *box, int64_t bytes) {
-    if (!box->channel.active || box->place != HY_IMPL_HOST_ARENA || box->on_stream || bytes > HY_IMPL_WARM_BYTES)
+    if (!box->channel.active || box->place != HY_IMPL_HOST_ARENA || box->on_stream || box->lends ||
+        bytes > HY_IMPL_WARM_BYTES)
         return;
     hy_impl_prefetch_to_write(hy_impl_header_at(&box->channel, ~box->channel.number & 1));
     const char *slot = hy_impl_arena_slot(&box->arenas[HY_IMPL_HOST_ARENA].arena, !box->last_half);
@@ -322,8 +337,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_outbox_free(hy_impl_port *port, hy_
     for (int k = 0; k < 2; ++k) {
         hy_impl_keep_first(&status, hy_impl_requests_free(voice, &box->requests[k]));
         hy_impl_keep_first(&status, hy_impl_stores_free(voice, &box->slots[k]));
-        hy_impl_keep_first(&status, hy_impl_own_arena_free(port, &box->arenas[k], k));
     }
+    for (int kind = 0; kind < HY_IMPL_ARENAS; ++kind)
+        hy_impl_keep_first(&status, hy_impl_own_arena_free(port, &box->arenas[kind], kind));
     hy_impl_keep_first(&status, hy_impl_channel_free(voice, &box->channel, in_use));
     return status;
 }

@@ -7,7 +7,6 @@
 #define HALYARD_DETAIL_TRANSPORT_PROBE_H
 
 #include "group.h"
-#include "segment.h"
 
 #if defined(OPEN_MPI) && defined(__has_include)
 #if __has_include(<mpi-ext.h>)

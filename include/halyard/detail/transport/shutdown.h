@@ -26,7 +26,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_report_line(hy_context *ctx, const 
     hy_impl_text_clear(&text);
     hy_impl_text_add(&text, "report: %lld calls, %lld bytes from %d ranks, transport", (long long)stats->rounds,
                      (long long)sums[0], group->size);
-    for (int via = HY_VIA_SELF, named = 0; via <= HY_VIA_NCCL; ++via)
+    for (int via = HY_VIA_SELF, named = 0; transports >> via != 0; ++via)
         if (transports >> via & 1)
             hy_impl_text_add(&text, "%s %s", named++ ? " +" : "", hy_transport_name((hy_transport)via));
     if (transports >> HY_VIA_SELF == 0)
@@ -123,8 +123,10 @@ HY_IMPL_COLD static inline void hy_impl_free_spaces(hy_context *ctx) {
         next = device->next;
         hy_impl_device_free(device);
     }
+    hy_impl_segment_seal(&ctx->shared->heap.file);
+    free(ctx->shared);
     free(ctx->host);
-    ctx->host = NULL;
+    ctx->host = ctx->shared = NULL;
     ctx->devices = NULL;
 }
 

@@ -2,14 +2,15 @@
  *
  * A segment is a memfd, which peers open through /proc. It has no name that another job could take, does not count
  * against /dev/shm, and goes when its last process does, however that ends. Nothing here reports a failure: the caller
- * falls back to MPI. */
-#ifndef HALYARD_DETAIL_TRANSPORT_SEGMENT_H
-#define HALYARD_DETAIL_TRANSPORT_SEGMENT_H
+ * falls back, to MPI or to private memory. */
+#ifndef HALYARD_DETAIL_MEMORY_SEGMENT_H
+#define HALYARD_DETAIL_MEMORY_SEGMENT_H
 
-#include "../../space.h"
+#include "device.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,44 +39,66 @@ HY_IMPL_COLD static inline void hy_impl_segment_seal(hy_impl_segment *segment) {
     segment->file_open = 0;
 }
 
-HY_IMPL_COLD static inline int hy_impl_segment_map(hy_impl_segment *segment, int64_t bytes) {
-    void *base = mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->file, 0);
-    if (base == MAP_FAILED)
+static inline int64_t hy_impl_page_bytes(void) {
+    return hy_impl_max(sysconf(_SC_PAGESIZE), 4096);
+}
+
+/* A file that grows past the process's limit raises a signal. */
+HY_IMPL_COLD static inline int hy_impl_file_may_reach(int64_t bytes) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)bytes <= limit.rlim_cur;
+}
+
+HY_IMPL_COLD static inline char *hy_impl_file_map(int file, int64_t offset, int64_t bytes, int writable) {
+    void *base = mmap(NULL, (size_t)bytes, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, file, offset);
+    return base == MAP_FAILED ? NULL : (char *)base;
+}
+
+static inline void hy_impl_file_unmap(char *base, int64_t bytes) {
+    (void)munmap(base, (size_t)bytes); /* cannot fail for a whole mapping */
+}
+
+/* Opens an empty file. */
+HY_IMPL_COLD static inline int hy_impl_segment_start(hy_impl_segment *segment, hy_impl_segment_key *key) {
+    const unsigned close_on_exec = 1;
+    struct stat facts;
+    segment->file = hy_impl_memfd_create("halyard", close_on_exec);
+    segment->file_open = segment->file >= 0;
+    if (!segment->file_open || hy_impl_fchmod(segment->file, 0600) != 0 || fstat(segment->file, &facts) != 0) {
+        hy_impl_segment_seal(segment);
         return 0;
-    segment->base = (char *)base;
-    segment->bytes = bytes;
+    }
+    const hy_impl_segment_key made = {getpid(), segment->file, (int64_t)facts.st_dev, (int64_t)facts.st_ino, 0};
+    *key = made;
     return 1;
 }
 
 /* Zeroed. The pages are reserved now, so that a shortage is a refusal here and not a SIGBUS later. */
 HY_IMPL_COLD static inline int hy_impl_segment_create(hy_impl_segment *segment, int64_t bytes,
                                                       hy_impl_segment_key *key) {
-    const unsigned close_on_exec = 1;
-    struct stat facts;
     memset(segment, 0, sizeof *segment);
-    memset(key, 0, sizeof *key);
-    bytes = hy_impl_round_up(bytes, hy_impl_max(sysconf(_SC_PAGESIZE), 4096));
-    segment->file = hy_impl_memfd_create("halyard", close_on_exec);
-    segment->file_open = segment->file >= 0;
-    if (!segment->file_open || hy_impl_fchmod(segment->file, 0600) != 0 ||
-        hy_impl_fallocate(segment->file, 0, bytes) != 0 || fstat(segment->file, &facts) != 0 ||
-        !hy_impl_segment_map(segment, bytes)) {
+    bytes = hy_impl_round_up(bytes, hy_impl_page_bytes());
+    if (hy_impl_file_may_reach(bytes) && hy_impl_segment_start(segment, key) &&
+        hy_impl_fallocate(segment->file, 0, bytes) == 0)
+        segment->base = hy_impl_file_map(segment->file, 0, bytes, 1);
+    if (!segment->base) {
         hy_impl_segment_seal(segment);
+        memset(key, 0, sizeof *key);
         return 0;
     }
-    const hy_impl_segment_key made = {getpid(), segment->file, (int64_t)facts.st_dev, (int64_t)facts.st_ino, bytes};
-    *key = made;
+    key->bytes = segment->bytes = bytes;
     return 1;
 }
 
 static inline int hy_impl_key_matches(const hy_impl_segment_key *key, const struct stat *facts) {
     return (int64_t)facts->st_dev == key->volume && (int64_t)facts->st_ino == key->inode &&
-           facts->st_size == key->bytes;
+           facts->st_size >= key->bytes;
 }
 
 /* The path may lead elsewhere: in another PID namespace, or if the owner has closed the file. So what it leads to is
  * checked before it is opened, and again after. */
-HY_IMPL_TEPID static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key) {
+HY_IMPL_TEPID static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key,
+                                                     int writable) {
     char path[64];
     struct stat facts;
     memset(segment, 0, sizeof *segment);
@@ -84,10 +107,11 @@ HY_IMPL_TEPID static inline int hy_impl_segment_open(hy_impl_segment *segment, c
         return 0;
     segment->file = open(path, O_RDWR);
     segment->file_open = segment->file >= 0;
-    const int mapped = segment->file_open && fstat(segment->file, &facts) == 0 && hy_impl_key_matches(key, &facts) &&
-                       hy_impl_segment_map(segment, key->bytes);
+    if (segment->file_open && fstat(segment->file, &facts) == 0 && hy_impl_key_matches(key, &facts))
+        segment->base = hy_impl_file_map(segment->file, 0, key->bytes, writable);
+    segment->bytes = key->bytes;
     hy_impl_segment_seal(segment);
-    return mapped;
+    return segment->base != NULL;
 }
 
 /* The address at which the device reaches a place in the segment, or NULL. Only the first device to ask is served. */
@@ -107,7 +131,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_segment_close(hy_impl_voice *voice,
     const hy_status status = segment->alias ? hy_impl_gpu_unpin(voice, segment->pinned_by, segment->base) : HY_OK;
     hy_impl_segment_seal(segment);
     if (segment->base)
-        (void)munmap(segment->base, (size_t)segment->bytes); /* cannot fail for a whole mapping */
+        hy_impl_file_unmap(segment->base, segment->bytes);
     memset(segment, 0, sizeof *segment);
     return status;
 }
