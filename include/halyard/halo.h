@@ -4,10 +4,10 @@
  * whole rounds. A halo has one round in flight. Different halos may be begun and ended in any order on each rank.
  *
  * A round that fails is used up: the ranks that receive from this one get HY_ERR_PEER, nothing is unpacked, and the
- * halo stays usable; only contiguous ghosts that MPI delivered in place from other peers may be new. So a begin
- * or open that fails on its fields is still followed by end, which gives every thread the same verdict. Only
- * HY_ERR_STATE, a bad team and a NULL halo start nothing. HY_ERR_OVERFLOW, and HY_ERR_THREAD from begin, send nothing
- * either: after end, peers are still waiting for this round.
+ * halo stays usable; only ghosts that MPI delivered in place from other peers may be new. So a begin or open that fails
+ * on its fields is still followed by end, which gives every thread the same verdict. Only HY_ERR_STATE, a bad team and
+ * a NULL halo start nothing. HY_ERR_OVERFLOW, and HY_ERR_THREAD from begin, send nothing either: after end, peers are
+ * still waiting for this round.
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
  * fields of one call share a space and a stream. */

@@ -1,6 +1,7 @@
 halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
-    SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp faults.cpp grids.cpp ids.cpp
-            lifetime.cpp links.cpp loans.cpp mismatch.cpp order.cpp properties.cpp soak.cpp streams.cpp transports.cpp)
+    SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp datatypes.cpp faults.cpp
+            grids.cpp ids.cpp lifetime.cpp links.cpp loans.cpp mismatch.cpp order.cpp properties.cpp soak.cpp
+            streams.cpp transports.cpp)
 
 # Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
 function(add_halo_test name ranks level filter)

@@ -19,7 +19,8 @@ Ledger ledger() {
             {"descriptors", os::descriptors()},     {"MPI requests", mpi::live_requests()},
             {"device blocks", held.blocks.get()},   {"communicators", mpi::live_communicators()},
             {"pinned ranges", held.pins.get()},     {"IPC imports", held.imports.get()},
-            {"device streams", held.streams.get()}, {"device events", held.events.get()}};
+            {"device streams", held.streams.get()}, {"device events", held.events.get()},
+            {"datatypes", mpi::live_datatypes()}};
 }
 
 std::string changes_since(const Ledger &before) {

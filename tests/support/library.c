@@ -1,7 +1,7 @@
 void hytest_jitter(void);
 #define HY_IMPL_JITTER() hytest_jitter()
 #define HY_IMPL_CROWDED_COURTESY 12
-#define HY_IMPL_LOAN_ROW_BYTES 1
+#define HY_IMPL_LONG_ROW_BYTES 1
 
 /* Told to ignore MPI's libraries, ThreadSanitizer also ignores every call to memcpy, and so all that Halyard packs. */
 #ifdef __has_feature

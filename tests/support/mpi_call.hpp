@@ -35,6 +35,7 @@ private:
 
 void count_requests(int64_t change);
 void count_communicators(int64_t change);
+void count_datatypes(int64_t change);
 int *tag_limit();
 
 // The address at which the real MPI finds what the pretended one would.

@@ -17,8 +17,13 @@ int completing(const char *name, int count, MPI_Request *requests, Body body) {
     return code;
 }
 
-int made(int code, const MPI_Comm *comm) {
+int made_comm(int code, const MPI_Comm *comm) {
     count_communicators(code == MPI_SUCCESS && *comm != MPI_COMM_NULL ? 1 : 0);
+    return code;
+}
+
+int made_type(int code, const MPI_Datatype *type) {
+    count_datatypes(code == MPI_SUCCESS && *type != MPI_DATATYPE_NULL ? 1 : 0);
     return code;
 }
 
@@ -37,9 +42,9 @@ int made(int code, const MPI_Comm *comm) {
     int MPI_##name parameters {                                                                                        \
         return completing(#name, count, r, [&] { return PMPI_##name arguments; });                                     \
     }
-#define MAKES(name, parameters, arguments)                                                                             \
+#define MAKES(what, name, parameters, arguments)                                                                       \
     int MPI_##name parameters {                                                                                        \
-        return made(Call(#name).run([&] { return PMPI_##name arguments; }), out);                                      \
+        return made_##what(Call(#name).run([&] { return PMPI_##name arguments; }), out);                               \
     }
 
 // clang-format off
@@ -81,10 +86,14 @@ COMPLETES(Wait, 1, (MPI_Request *r, MPI_Status *s), (r, s))
 COMPLETES(Waitall, n, (int n, MPI_Request r[], MPI_Status s[]), (n, r, s))
 COMPLETES(Request_free, 1, (MPI_Request *r), (r))
 
-MAKES(Comm_dup, (MPI_Comm c, MPI_Comm *out), (c, out))
-MAKES(Comm_split, (MPI_Comm c, int colour, int key, MPI_Comm *out), (c, colour, key, out))
-MAKES(Comm_split_type, (MPI_Comm c, int kind, int key, MPI_Info info, MPI_Comm *out), (c, kind, key, info, out))
-MAKES(Comm_create_group, (MPI_Comm c, MPI_Group group, int tag, MPI_Comm *out), (c, group, tag, out))
+MAKES(comm, Comm_dup, (MPI_Comm c, MPI_Comm *out), (c, out))
+MAKES(comm, Comm_split, (MPI_Comm c, int colour, int key, MPI_Comm *out), (c, colour, key, out))
+MAKES(comm, Comm_split_type, (MPI_Comm c, int kind, int key, MPI_Info info, MPI_Comm *out), (c, kind, key, info, out))
+MAKES(comm, Comm_create_group, (MPI_Comm c, MPI_Group group, int tag, MPI_Comm *out), (c, group, tag, out))
+MAKES(type, Type_contiguous, (int n, MPI_Datatype t, MPI_Datatype *out), (n, t, out))
+MAKES(type, Type_create_hvector, (int n, int m, MPI_Aint step, MPI_Datatype t, MPI_Datatype *out), (n, m, step, t, out))
+MAKES(type, Type_create_struct, (int n, const int m[], const MPI_Aint at[], const MPI_Datatype t[], MPI_Datatype *out),
+      (n, m, at, t, out))
 
 PLAIN(Iprobe, (int peer, int tag, MPI_Comm c, int *found, MPI_Status *s), (peer, tag, c, found, s))
 PLAIN(Cancel, (MPI_Request *r), (r))
@@ -96,7 +105,6 @@ PLAIN(Comm_delete_attr, (MPI_Comm c, int key), (c, key))
 PLAIN(Op_create, (MPI_User_function *function, int commutes, MPI_Op *out), (function, commutes, out))
 PLAIN(Op_free, (MPI_Op *op), (op))
 PLAIN(Type_commit, (MPI_Datatype *t), (t))
-PLAIN(Type_free, (MPI_Datatype *t), (t))
 // clang-format on
 
 int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *out, MPI_Request *request) {
@@ -108,6 +116,11 @@ int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *out, MPI_Request *request) {
 int MPI_Comm_free(MPI_Comm *comm) {
     count_communicators(-1);
     return Call("Comm_free").run([&] { return PMPI_Comm_free(comm); });
+}
+
+int MPI_Type_free(MPI_Datatype *type) {
+    count_datatypes(-1);
+    return Call("Type_free").run([&] { return PMPI_Type_free(type); });
 }
 
 int MPI_Comm_get_attr(MPI_Comm comm, int key, void *value, int *found) {

@@ -8,7 +8,7 @@
 namespace hytest::mpi {
 namespace {
 
-Counter inside, off_main, requests, communicators, made, on_device, in_managed;
+Counter inside, off_main, requests, communicators, made, datatypes, on_device, in_managed;
 Pretend::Traits pretended;
 std::atomic<Log *> active_log{nullptr};
 std::mutex log_lock;
@@ -29,7 +29,8 @@ Tally &calls() {
         "Request_free", "Get_count", "Ibarrier", "Ibcast", "Ireduce", "Iallreduce", "Ireduce_scatter", "Iallgather",
         "Iallgatherv", "Ialltoall", "Ialltoallv", "Comm_idup", "Comm_dup", "Comm_split", "Comm_split_type",
         "Comm_create_group", "Comm_free", "Comm_rank", "Comm_size", "Comm_get_attr", "Comm_set_attr",
-        "Comm_delete_attr", "Op_create", "Op_free", "Type_commit", "Type_free"};
+        "Comm_delete_attr", "Op_create", "Op_free", "Type_contiguous", "Type_create_hvector", "Type_create_struct",
+        "Type_commit", "Type_free"};
     // clang-format on
     return *tally;
 }
@@ -48,6 +49,10 @@ int64_t live_communicators() {
 
 int64_t communicators_made() {
     return made.get();
+}
+
+int64_t live_datatypes() {
+    return datatypes.get();
 }
 
 int64_t device_buffers() {
@@ -91,6 +96,10 @@ void count_requests(int64_t change) {
 void count_communicators(int64_t change) {
     communicators.add(change);
     made.add(change > 0 ? change : 0);
+}
+
+void count_datatypes(int64_t change) {
+    datatypes.add(change);
 }
 
 int *tag_limit() {

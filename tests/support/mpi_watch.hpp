@@ -20,6 +20,7 @@ int64_t calls_off_main_thread();
 int64_t live_requests();
 int64_t live_communicators();
 int64_t communicators_made();
+int64_t live_datatypes();
 
 // Buffers given to MPI that lay in the fake device's device memory, and in its managed memory.
 int64_t device_buffers();

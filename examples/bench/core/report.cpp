@@ -35,6 +35,7 @@ Csv::Cells cells_for_plots(const Row &row, const Result &result) {
             {"pack_threads", told ? std::to_string(stats.threads) : ""},
             {"stores", stores.at(stats.stores)},
             {"splits", told ? std::to_string(stats.splits) : ""},
+            {"datatypes", told ? std::to_string(stats.datatypes) : ""},
             {"tuned", told ? std::to_string(stats.tuned) : ""}};
 }
 

@@ -9,7 +9,7 @@
 #define HY_IMPL_TUNE_WARM_UP 8 /* rounds in which buffers settle */
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
 #define HY_IMPL_TUNE_DISCARD 3 /* of which the first still see the cache of the last way */
-#define HY_IMPL_TUNE_WAYS 7
+#define HY_IMPL_TUNE_WAYS 8
 #define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
 
@@ -19,13 +19,14 @@ typedef struct hy_impl_way {
     int stages; /* through pinned memory, although MPI takes device memory */
     int splits; /* an MPI message into a few that are short enough to go without a handshake */
     int lends;  /* its fields to peers on the node, and packs nothing for them */
+    int types;  /* leaves the packing of MPI messages to MPI */
 } hy_impl_way;
 
 /* What is open to choice in a round. */
 typedef struct hy_impl_choices {
     hy_impl_way usual;
-    int stores, staging, splitting, lending; /* whether they are */
-    int fewer, more;                         /* other numbers of threads, or the usual one */
+    int stores, staging, splitting, lending, typing; /* whether they are */
+    int fewer, more;                                 /* other numbers of threads, or the usual one */
 } hy_impl_choices;
 
 /* Ways to pack are judged by this rank's own work, which late peers do not blur; ways to send by the whole round. */
@@ -41,7 +42,7 @@ typedef struct hy_impl_tuner {
 } hy_impl_tuner;
 
 static inline int hy_impl_choices_any(const hy_impl_choices *choices) {
-    return choices->stores || choices->staging || choices->splitting || choices->lending ||
+    return choices->stores || choices->staging || choices->splitting || choices->lending || choices->typing ||
            choices->fewer != choices->usual.threads || choices->more != choices->usual.threads;
 }
 
@@ -60,8 +61,11 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.splits = 1;
     else if (number == 6 && choices->lending)
         tuner->trial.lends = 1;
+    else if (number == 7 && choices->typing)
+        tuner->trial.types = 1;
     else
         return number == 0;
+    tuner->trial.splits &= !tuner->trial.types;
     return 1;
 }
 
@@ -96,7 +100,9 @@ static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double
     }
     if (step % HY_IMPL_TUNE_TRIAL < HY_IMPL_TUNE_TRIAL - 1)
         return;
-    const int typical = 2, judged = tuner->trial.stages || tuner->trial.splits ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
+    const int typical = 2, judged = tuner->trial.stages || tuner->trial.splits || tuner->trial.types
+                                        ? HY_IMPL_WHOLE_TIME
+                                        : HY_IMPL_OWN_TIME;
     if (step < HY_IMPL_TUNE_TRIAL || tuner->samples[judged][typical] < 0.95F * tuner->best_seconds[judged]) {
         tuner->best = tuner->trial;
         for (int time = 0; time < 2; ++time)

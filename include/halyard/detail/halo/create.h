@@ -45,8 +45,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_release(hy_impl_object *object
     hy_impl_keep_first(&status, hy_impl_pattern_drop(voice, halo->pattern));
     hy_impl_keep_first(&status, hy_impl_lane_free(&halo->port.lane));
     for (int k = 0; k < HY_IMPL_PLANS; ++k)
-        hy_impl_plan_free(&halo->plans[k]);
-    hy_impl_plan_free(&halo->hand);
+        hy_impl_keep_first(&status, hy_impl_plan_free(voice, &halo->plans[k]));
+    hy_impl_keep_first(&status, hy_impl_plan_free(voice, &halo->hand));
     free(halo->peers);
     free((void *)halo->buffers[0]);
     free(halo->seen.at);

@@ -4,12 +4,6 @@
 
 #include "plan.h"
 
-/* A peer fetches whole cache lines, so a message is lent only if most of it lies in rows of this length. Tests
- * define it, to lend every layout. */
-#ifndef HY_IMPL_LOAN_ROW_BYTES
-#define HY_IMPL_LOAN_ROW_BYTES 64
-#endif
-
 /* Turns the piece's address into an offset in the heap's file, and extends the loan's reach. Returns the bytes that it
  * has in long rows, or -1 if it cannot be lent. */
 HY_IMPL_COLD static inline int64_t hy_impl_loan_source(hy_halo *halo, const hy_field *field, const hy_impl_piece *piece,
@@ -28,7 +22,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_loan_source(hy_halo *halo, const hy_f
         return -1;
     source->side.base = hy_impl_offset(NULL, offset - low);
     loan->reach = hy_impl_max(loan->reach, offset + high - low);
-    return row >= HY_IMPL_LOAN_ROW_BYTES ? piece->count * hy_impl_point_bytes(field) : 0;
+    return row >= HY_IMPL_LONG_ROW_BYTES ? piece->count * hy_impl_point_bytes(field) : 0;
 }
 
 /* Appends the message's sources to the plan's, if it can be lent. A peer does not have this rank's lists. */
@@ -38,7 +32,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_loan(hy_halo *halo, hy_impl_pl
     const int64_t first = plan->sources.count;
     int64_t in_rows = 0;
     int lendable = plan->may_be_in_place[HY_IMPL_OUT] && halo->peers[peer].out.channel.mailbox.base &&
-                   message->bytes >= voice->options.in_place_bytes / HY_IMPL_IN_PLACE_DIVISOR;
+                   message->bytes >= hy_impl_least_in_place(halo);
     memset(&message->loan, 0, sizeof message->loan);
     for (int64_t f = 0; lendable && f < plan->fields.count; ++f) {
         const hy_impl_end *end = hy_impl_plan_end(halo, plan, f, HY_IMPL_OUT);

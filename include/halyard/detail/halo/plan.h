@@ -6,8 +6,8 @@
 #define HALYARD_DETAIL_HALO_PLAN_H
 
 #include "boxes.h"
+#include "datatypes.h"
 #include "links.h"
-#include "state.h"
 
 static inline const hy_impl_end *hy_impl_plan_end(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
                                                   int direction) {
@@ -81,9 +81,6 @@ static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_imp
 static inline int hy_impl_travels_alone(const hy_halo *halo, const hy_field *field, const hy_impl_piece *piece) {
     return piece->separable && piece->count * hy_impl_point_bytes(field) >= halo->object.voice.options.in_place_bytes;
 }
-
-/* A part that is contiguous anyway needs no message of its own, so it goes in place from this fraction of that size. */
-#define HY_IMPL_IN_PLACE_DIVISOR 16
 
 /* Where MPI could send or receive the piece in the field itself, or NULL. */
 static inline char *hy_impl_place_of(const hy_halo *halo, const hy_impl_plan *plan, int64_t f, int direction,
@@ -194,7 +191,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_imp
         }
     }
     for (int64_t k = first_part; k < plan->parts.count; ++k)
-        if (plan->parts.at[k].bytes < voice->options.in_place_bytes / HY_IMPL_IN_PLACE_DIVISOR)
+        if (plan->parts.at[k].bytes < hy_impl_least_in_place(halo))
             plan->parts.at[k].in_place = NULL;
     leg->messages[direction].bytes = bytes;
     leg->messages[direction].part_count = plan->parts.count - first_part;
@@ -309,7 +306,7 @@ static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_h
 HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan,
                                                          const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
-    plan->valid = 0;
+    plan->valid = plan->typable = plan->typed = 0;
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->fields, call->count));
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->legs, halo->peer_count));
     plan->kind = call->kind;
@@ -328,8 +325,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_
     return HY_OK;
 }
 
-/* The lane is open. The fields' names are the caller's, so only this function and its helpers may read them.
- * hy_impl_plan_loans completes the plan. */
+/* The lane is open. The fields' names are the caller's, so only this function and its helpers may read them. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_plan *plan,
                                                         const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
@@ -361,10 +357,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_p
         plan->bytes += k % 2 == HY_IMPL_OUT ? message->bytes : 0;
     }
     HY_IMPL_TRY(hy_impl_plan_pack(halo, plan));
-    return hy_impl_plan_unpack(halo, plan);
+    HY_IMPL_TRY(hy_impl_plan_unpack(halo, plan));
+    plan->typable = hy_impl_plan_typable(halo, plan);
+    plan->valid = 1;
+    return HY_OK;
 }
 
-HY_IMPL_COLD static inline void hy_impl_plan_free(hy_impl_plan *plan) {
+HY_IMPL_COLD static inline hy_status hy_impl_plan_free(hy_impl_voice *voice, hy_impl_plan *plan) {
+    const hy_status status = hy_impl_datatypes_free(voice, &plan->datatypes, 0);
+    free(plan->datatypes.at);
     free(plan->fields.at);
     free(plan->legs.at);
     free(plan->pack.moves.at);
@@ -373,6 +374,7 @@ HY_IMPL_COLD static inline void hy_impl_plan_free(hy_impl_plan *plan) {
     free(plan->offsets.at);
     free(plan->parts.at);
     free(plan->sources.at);
+    return status;
 }
 
 #endif

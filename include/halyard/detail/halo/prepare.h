@@ -48,6 +48,8 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
     choices->usual.threads = choices->fewer = choices->more =
         on_device ? 1 : hy_impl_crew_parts(object, &call->crew, plan->bytes);
     choices->lending = plan->sources.count > 0;
+    /* MPI packs only while it is called, so it could not do so behind the work between a begin and an end. */
+    choices->typing = plan->typable && call->form == HY_IMPL_WHOLE;
     choices->usual.lends = options->tune == HY_OFF;
     halo->way = choices->usual;
     halo->chooser = NULL;
@@ -117,9 +119,10 @@ static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_pl
             HY_IMPL_TRY(hy_impl_outbox_prepare(port, &peer->out, &leg->messages[HY_IMPL_OUT]));
         if (peer->in.channel.active)
             HY_IMPL_TRY(hy_impl_inbox_prepare(port, &peer->in, &leg->messages[HY_IMPL_IN]));
-        const int lends = peer->out.channel.active && peer->out.lends;
-        halo->lends |= lends;
-        buffers[0] = k == halo->pattern->self ? halo->self_buffer : lends ? NULL : peer->out.fill;
+        halo->lends |= peer->out.channel.active && peer->out.lends;
+        buffers[0] = k == halo->pattern->self             ? halo->self_buffer
+                     : peer->out.lends || peer->out.typed ? NULL
+                                                          : peer->out.fill;
         buffers[1] = peer->out.in_place ? NULL : buffers[0];
     }
     return HY_OK;
@@ -166,6 +169,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     halo->port.stages = halo->way.stages;
     halo->port.splits = halo->way.splits;
     halo->port.lends = halo->way.lends;
+    halo->port.types = halo->way.types && halo->choices.typing && plan->typed;
     halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);
@@ -224,8 +228,8 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     const int restless = generic->form != HY_IMPL_WHOLE && needs_mpi && hy_impl_halo_may_keep_waiting(halo);
     HY_IMPL_UPDATE(object->restless, restless);
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
-    const int idle =
-        HY_IMPL_RARELY(halo->lends) && halo->plan && !hy_impl_work_due(&halo->plan->pack, halo->buffers[HY_IMPL_OUT]);
+    const int idle = HY_IMPL_RARELY(halo->lends || halo->port.types) && halo->plan &&
+                     !hy_impl_work_due(&halo->plan->pack, halo->buffers[HY_IMPL_OUT]);
     HY_IMPL_UPDATE(object->packers, idle ? 1 : halo->way.threads);
     hy_impl_object_set_small(object,
                              halo->plan && halo->way.threads == 1 && hy_impl_halo_unpackers(halo, &generic->crew) == 1);

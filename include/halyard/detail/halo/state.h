@@ -13,6 +13,17 @@
 /* Solvers swap a few arrays, so a few plans are kept. */
 #define HY_IMPL_PLANS 4
 
+/* Memory moves in whole cache lines, so a message is left to a peer or to MPI to gather only if most of it lies in rows
+ * of this length. Tests define it, to do so with every layout. */
+#ifndef HY_IMPL_LONG_ROW_BYTES
+#define HY_IMPL_LONG_ROW_BYTES 64
+#endif
+
+typedef struct hy_impl_datatypes {
+    MPI_Datatype *at;
+    int64_t count;
+} hy_impl_datatypes;
+
 /* One peer's part in a plan, out and in. */
 enum { HY_IMPL_OUT = 0, HY_IMPL_IN = 1 };
 
@@ -37,6 +48,8 @@ typedef struct hy_impl_plan {
     HY_IMPL_VECTOR(hy_impl_part) parts;
     HY_IMPL_VECTOR(hy_impl_array) sources; /* of the messages that can be lent */
     uint32_t releases;                     /* the heap's, when those were found */
+    int typable, typed;                    /* some message could have a datatype; those that can have theirs */
+    hy_impl_datatypes datatypes;
     hy_impl_label label;
 } hy_impl_plan;
 
@@ -102,6 +115,11 @@ typedef struct hy_impl_halo_call {
 
 static inline hy_halo *hy_impl_halo_of(hy_impl_object *object) {
     return (hy_halo *)(void *)object;
+}
+
+/* From this size up, data that needs no message of its own to stay where it is, is not packed. */
+static inline int64_t hy_impl_least_in_place(const hy_halo *halo) {
+    return halo->object.voice.options.in_place_bytes / 16;
 }
 
 /* The end that a round reads when sending, or writes when receiving. */

@@ -5,7 +5,7 @@
 #include "prepare.h"
 
 static inline const hy_impl_message *hy_impl_halo_message(const hy_halo *halo, int peer, int direction) {
-    static const hy_impl_message none = {0, 0, NULL, 0, NULL, 0, 0, 0, {NULL, 0, 0, 0}};
+    static const hy_impl_message none = {0, 0, NULL, 0, NULL, 0, 0, 0, NULL, {NULL, 0, 0, 0}};
     return halo->plan ? &halo->plan->legs.at[peer].messages[direction] : &none;
 }
 
@@ -26,6 +26,8 @@ static inline hy_status hy_impl_halo_post(hy_halo *halo, hy_status verdict) {
     /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
     if (halo->object.needs_mpi) {
         HY_IMPL_TRY(hy_impl_lane_sync(&halo->port.lane));
+        if (HY_IMPL_RARELY(halo->way.types) && verdict == HY_OK && halo->plan->typable && !halo->plan->typed)
+            HY_IMPL_TRY(hy_impl_plan_make_datatypes(halo, halo->plan));
         /* Sends go first: posting a receive may copy a whole message, and the peer could be copying ours meanwhile. */
         HY_IMPL_TRY(hy_impl_halo_send(halo, verdict, 1));
     }
@@ -128,13 +130,12 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *changed) {
             const uint64_t edition = HY_IMPL_RARELY(box->sources) ? hy_impl_inbox_header(box)->edition : 0;
             if (HY_IMPL_RARELY(message->order != box->order || message->loan.edition != edition)) {
                 *changed = 1;
+                halo->plan->typed &= message->order == box->order;
                 message->order = box->order;
                 message->loan.edition = edition;
             }
         }
-        buffers[0] = k == halo->pattern->self ? halo->self_buffer
-                     : box->sources           ? box->arenas[HY_IMPL_FIELD_ARENA].base
-                                              : box->read;
+        buffers[0] = k == halo->pattern->self ? halo->self_buffer : hy_impl_inbox_origin(box);
         buffers[1] = box->in_place ? NULL : buffers[0];
     }
     return HY_OK;
@@ -163,6 +164,9 @@ static inline void hy_impl_halo_account(hy_halo *halo, double start) {
     object->stats.threads = halo->port.lane.device || object->form == HY_IMPL_OPENED ? 0 : halo->way.threads;
     object->stats.stores = halo->way.stores;
     object->stats.splits = halo->way.splits;
+    object->stats.datatypes = 0;
+    for (int k = 0; HY_IMPL_RARELY(halo->port.types) && k < halo->peer_count; ++k)
+        object->stats.datatypes |= halo->peers[k].out.channel.active && halo->peers[k].out.typed;
     if (halo->pattern->self >= 0 && plan->legs.at[halo->pattern->self].active[HY_IMPL_OUT]) {
         halo->self_route = hy_impl_route(HY_VIA_SELF, "the peer is this rank");
         object->transports |= 1U << HY_VIA_SELF;

@@ -46,10 +46,11 @@ typedef struct hy_impl_message {
     int64_t bytes;
     const hy_impl_part *parts;
     int64_t part_count;
-    const void *label; /* HY_IMPL_LABEL_BYTES that explain the signature */
-    int order;         /* the sender's to choose, and the receiver's to follow */
-    int by_hand;       /* only the sender knows the bytes and the parts */
-    int in_place;      /* this round allows it */
+    const void *label;            /* HY_IMPL_LABEL_BYTES that explain the signature */
+    int order;                    /* the sender's to choose, and the receiver's to follow */
+    int by_hand;                  /* only the sender knows the bytes and the parts */
+    int in_place;                 /* this round allows it */
+    const MPI_Datatype *datatype; /* of the whole message in the fields, or NULL */
     hy_impl_loan loan;
 } hy_impl_message;
 
@@ -97,6 +98,7 @@ typedef struct hy_impl_port {
     int stages; /* this round stages even where MPI takes device memory */
     int splits; /* this round splits the messages that are worth it */
     int lends;  /* this round lends the messages that allow it */
+    int types;  /* this round gives MPI the datatypes that messages have */
 } hy_impl_port;
 
 typedef struct hy_impl_channel {
@@ -205,6 +207,11 @@ static inline hy_space *hy_impl_work_space(const hy_impl_port *port, const hy_im
 
 static inline int hy_impl_worth_splitting(int64_t bytes) {
     return bytes > HY_IMPL_EAGER_BYTES && bytes <= HY_IMPL_EAGER_BYTES * HY_IMPL_EAGER_CHUNKS;
+}
+
+/* Whether a standing message in chunks of this size goes by its datatype. */
+static inline int hy_impl_goes_typed(const hy_impl_port *port, const hy_impl_message *message, int64_t chunk_bytes) {
+    return HY_IMPL_RARELY(port->types) && message->datatype && message->in_place && message->bytes <= chunk_bytes;
 }
 
 /* Walks a message's MPI messages: each part in chunks, or a single empty one if there are no bytes. */

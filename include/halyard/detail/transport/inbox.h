@@ -25,7 +25,7 @@ typedef struct hy_impl_inbox {
     char *read; /* where the round reads the message */
     char *wire; /* where the transport leaves it; copied to `read` if that differs */
     int usable; /* this round wants the data, and so far it can be had */
-    int in_place, on_stream;
+    int in_place, typed, on_stream;
     int owes_release;
     int lent;                     /* the sender offers its fields in place of the data in the slot */
     const hy_impl_array *sources; /* while that loan is taken */
@@ -84,13 +84,13 @@ static inline hy_status hy_impl_inbox_prepare(hy_impl_port *port, hy_impl_inbox 
     return hy_impl_inbox_make_room(port, box, message, hy_impl_mpi_space(port, &box->channel));
 }
 
-static inline hy_status hy_impl_inbox_irecv(hy_impl_port *port, hy_impl_inbox *box, char *data, int64_t offset,
-                                            int64_t bytes, uint32_t which) {
+static inline hy_status hy_impl_inbox_irecv(hy_impl_port *port, hy_impl_inbox *box, void *data, int64_t offset,
+                                            int64_t count, MPI_Datatype type, uint32_t which) {
     hy_impl_receive *receive = &box->receives.at[box->receives.count];
     receive->offset = offset;
-    receive->bytes = bytes;
+    receive->bytes = count; /* read only where the type is bytes */
     HY_IMPL_TRY(
-        HY_IMPL_MPI(port->lane.voice, MPI_Irecv(data, (int)bytes, MPI_BYTE, box->channel.peer, hy_impl_tag(port, which),
+        HY_IMPL_MPI(port->lane.voice, MPI_Irecv(data, (int)count, type, box->channel.peer, hy_impl_tag(port, which),
                                                 port->object->group->comm, &receive->request)));
     ++box->receives.count;
     return HY_OK;
@@ -98,13 +98,16 @@ static inline hy_status hy_impl_inbox_irecv(hy_impl_port *port, hy_impl_inbox *b
 
 static inline hy_status hy_impl_inbox_post(hy_impl_port *port, hy_impl_inbox *box, const hy_impl_message *shape,
                                            uint32_t which) {
+    const hy_impl_header *header = hy_impl_inbox_header(box);
     box->in_place = shape->in_place;
+    box->typed = hy_impl_goes_typed(port, shape, header->chunk_bytes) && header->order == shape->order;
     box->receives.count = box->received = 0;
-    for (hy_impl_chunks chunks =
-             hy_impl_chunks_of(hy_impl_inbox_header(box)->chunk_bytes, shape->parts, shape->part_count);
+    if (HY_IMPL_RARELY(box->typed))
+        return hy_impl_inbox_irecv(port, box, MPI_BOTTOM, 0, 1, *shape->datatype, which);
+    for (hy_impl_chunks chunks = hy_impl_chunks_of(header->chunk_bytes, shape->parts, shape->part_count);
          hy_impl_chunks_next(&chunks);)
         HY_IMPL_TRY(hy_impl_inbox_irecv(port, box, hy_impl_chunk_address(&chunks, box->wire, box->in_place),
-                                        chunks.offset, chunks.bytes, which));
+                                        chunks.offset, chunks.bytes, MPI_BYTE, which));
     return HY_OK;
 }
 
@@ -114,7 +117,7 @@ static inline hy_status hy_impl_inbox_expect(hy_impl_port *port, hy_impl_inbox *
     const uint32_t slot = ++box->channel.number & 1;
     box->state = HY_IMPL_IN_HEADER;
     box->usable = verdict == HY_OK;
-    box->in_place = box->on_stream = box->mismatch = 0;
+    box->in_place = box->typed = box->on_stream = box->mismatch = 0;
     box->sender_status = HY_OK;
     box->receives.count = box->received = 0;
     box->polls = 0;
@@ -168,7 +171,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_drain(hy_impl_port *port, hy_
         HY_IMPL_TRY(hy_impl_stores_get(&port->lane, &box->wires, voice->ctx->host, bytes, &box->wire));
         box->receives.count = box->received = 0;
         --box->to_drain;
-        HY_IMPL_TRY(hy_impl_inbox_irecv(port, box, box->wire, 0, bytes, box->drain_tag));
+        HY_IMPL_TRY(hy_impl_inbox_irecv(port, box, box->wire, 0, bytes, MPI_BYTE, box->drain_tag));
     }
 }
 
@@ -205,7 +208,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_follow_mpi(hy_impl_port *port
         return hy_impl_inbox_post(port, box, &shape, which);
     }
     box->state = HY_IMPL_IN_DRAINING;
-    box->in_place = 0;
+    box->in_place = box->typed = 0;
     box->receives.count = box->received = 0;
     box->to_drain = hy_impl_inbox_header(box)->mpi_messages;
     box->drain_tag = which;
@@ -350,6 +353,13 @@ static inline hy_status hy_impl_inbox_collect(hy_impl_port *port, hy_impl_inbox 
     const hy_status room = hy_impl_stores_get(&port->lane, &box->reads, port->lane.space, shape.bytes, &box->read);
     (void)hy_impl_object_fail(port->object, room);
     return room != HY_OK ? HY_OK : hy_impl_parts_copy(port, box->read, box->wire, shape.parts, shape.part_count);
+}
+
+/* What the offsets that unpack the collected message count from; NULL if MPI has unpacked it. */
+static inline char *hy_impl_inbox_origin(const hy_impl_inbox *box) {
+    if (HY_IMPL_RARELY(box->sources))
+        return box->arenas[HY_IMPL_FIELD_ARENA].base;
+    return box->typed ? NULL : box->read;
 }
 
 /* Release: this rank's reads of the sender's fields, which the leader has acquired from its crew. */

@@ -10,7 +10,7 @@ typedef struct hy_impl_outbox {
     char *fill; /* where this round's message is written */
     char *wire; /* where the transport takes it from; copied from `fill` if that differs */
     int place;
-    int standing, in_place, on_stream;
+    int standing, in_place, typed, on_stream;
     int lends, lent; /* this round packs nothing; its loan is published and not yet settled */
     int64_t chunk_bytes;
     uint32_t half, last_half;    /* of the arena: this round's, and that of the last message that was published */
@@ -127,7 +127,7 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
     hy_space *wire = NULL;
     box->place = HY_IMPL_BY_MPI;
     box->chunk_bytes = port->chunk_bytes;
-    box->standing = box->in_place = box->on_stream = box->lends = 0;
+    box->standing = box->in_place = box->typed = box->on_stream = box->lends = 0;
     if (box->channel.mailbox.base) {
         HY_IMPL_TRY(hy_impl_outbox_find_arena(port, box, hy_impl_slot_bytes(message)));
         if (HY_IMPL_RARELY(message->loan.count > 0)) {
@@ -142,6 +142,7 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
         box->standing = hy_impl_standing(last, message->signature) && last->order == message->order &&
                         last->chunk_bytes == box->chunk_bytes;
         box->in_place = box->standing && message->in_place;
+        box->typed = box->standing && hy_impl_goes_typed(port, message, box->chunk_bytes);
     }
     if (box->place == HY_IMPL_BY_MPI) {
         wire = hy_impl_mpi_space(port, &box->channel);
@@ -199,16 +200,16 @@ static inline void hy_impl_outbox_write_header(hy_impl_outbox *box, hy_impl_head
     header->half = box->last_half = box->half;
 }
 
-static inline hy_status hy_impl_outbox_isend(hy_impl_port *port, hy_impl_outbox *box, const void *data, int64_t bytes,
-                                             uint32_t which) {
+static inline hy_status hy_impl_outbox_isend(hy_impl_port *port, hy_impl_outbox *box, const void *data, int64_t count,
+                                             MPI_Datatype type, uint32_t which) {
     hy_impl_voice *voice = port->lane.voice;
     hy_impl_requests *requests = &box->requests[box->channel.number & 1];
     MPI_Request *request = &requests->at[requests->count];
     MPI_Comm comm = port->object->group->comm;
     const int peer = box->channel.peer, tag = hy_impl_tag(port, which);
     HY_IMPL_TRY(which == HY_IMPL_TAG_FRESH
-                    ? HY_IMPL_MPI(voice, MPI_Issend(data, (int)bytes, MPI_BYTE, peer, tag, comm, request))
-                    : HY_IMPL_MPI(voice, MPI_Isend(data, (int)bytes, MPI_BYTE, peer, tag, comm, request)));
+                    ? HY_IMPL_MPI(voice, MPI_Issend(data, (int)count, type, peer, tag, comm, request))
+                    : HY_IMPL_MPI(voice, MPI_Isend(data, (int)count, type, peer, tag, comm, request)));
     ++requests->count;
     return HY_OK;
 }
@@ -219,6 +220,8 @@ static inline hy_status hy_impl_outbox_send_data(hy_impl_port *port, hy_impl_out
     hy_impl_lane *lane = &port->lane;
     const uint32_t which =
         box->standing ? HY_IMPL_TAG_STANDING + (box->channel.number & 1) : (uint32_t)HY_IMPL_TAG_FRESH;
+    if (HY_IMPL_RARELY(box->typed))
+        return hy_impl_outbox_isend(port, box, MPI_BOTTOM, 1, *message->datatype, which);
     hy_impl_chunks chunks = hy_impl_chunks_of(box->chunk_bytes, message->parts, message->part_count), ahead = chunks;
     const int copies = box->fill != box->wire;
     for (int more = hy_impl_chunks_next(&ahead); more;) {
@@ -235,7 +238,7 @@ static inline hy_status hy_impl_outbox_send_data(hy_impl_port *port, hy_impl_out
             HY_IMPL_TRY(hy_impl_lane_mark(lane));
         }
         HY_IMPL_TRY(hy_impl_outbox_isend(port, box, hy_impl_chunk_address(&chunks, box->wire, box->in_place),
-                                         chunks.bytes, which));
+                                         chunks.bytes, MPI_BYTE, which));
     }
     return HY_OK;
 }
@@ -272,18 +275,18 @@ static inline hy_status hy_impl_outbox_send(hy_impl_port *port, hy_impl_outbox *
     if (verdict == HY_OK)
         box->route = box->planned;
     else
-        box->standing = box->in_place = box->on_stream = box->lends = 0;
+        box->standing = box->in_place = box->typed = box->on_stream = box->lends = 0;
     if (channel->mailbox.base) {
         HY_IMPL_TRY(hy_impl_outbox_publish(port, box, message, verdict));
     } else if (!box->standing) {
         hy_impl_outbox_write_header(box, header, message, verdict);
         header->posted = channel->number;
-        HY_IMPL_TRY(hy_impl_outbox_isend(port, box, header, channel->header_bytes, HY_IMPL_TAG_HEADER));
+        HY_IMPL_TRY(hy_impl_outbox_isend(port, box, header, channel->header_bytes, MPI_BYTE, HY_IMPL_TAG_HEADER));
     }
     if (!hy_impl_outbox_needs_mpi(box, verdict))
         return HY_OK;
     return verdict == HY_OK ? hy_impl_outbox_send_data(port, box, message)
-                            : hy_impl_outbox_isend(port, box, header, 0, HY_IMPL_TAG_FRESH);
+                            : hy_impl_outbox_isend(port, box, header, 0, MPI_BYTE, HY_IMPL_TAG_FRESH);
 }
 
 /* A standing message needs nothing of the peer but MPI progress, so it is completed now: left until the next round, it

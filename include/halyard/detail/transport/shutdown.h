@@ -36,9 +36,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_report_line(hy_context *ctx, const 
                          1e-6 * (double)sums[k + 1] / group->size, 1e-6 * (double)(slowest[k] >> 24),
                          (int)(slowest[k] & 0xffffff));
     if (stats->threads > 0)
-        hy_impl_text_add(&text, "; %s stores on %d thread%s%s%s", stores[stats->stores], stats->threads,
+        hy_impl_text_add(&text, "; %s stores on %d thread%s%s%s%s", stores[stats->stores], stats->threads,
                          stats->threads == 1 ? "" : "s", stats->splits ? ", short MPI messages" : "",
-                         stats->tuned ? " (tuned)" : "");
+                         stats->datatypes ? ", MPI datatypes" : "", stats->tuned ? " (tuned)" : "");
     hy_impl_say(&voice, HY_OK, "%s", text.line);
     return HY_OK;
 }
