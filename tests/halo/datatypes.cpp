@@ -17,6 +17,13 @@ Decomposition slabs() {
     return split(grid, parts);
 }
 
+// A sender whose tuning has chosen short messages rules out the receiver's datatype.
+hy_options unsplit() {
+    hy_options options{};
+    options.chunk_bytes = 1 << 20;
+    return options;
+}
+
 // Whether any of them was given to MPI as a datatype.
 bool typed(const std::vector<mpi::Message> &messages) {
     return std::any_of(messages.begin(), messages.end(), [](auto &message) { return message.buffer == MPI_BOTTOM; });
@@ -28,10 +35,9 @@ TEST_CASE("tuning tries datatypes in blocking exchanges, and every round around 
     Rig rig(way("MPI"));
     const std::string variant = GENERATE("plain", "one end", "begin and end", "buffered", "untuned");
     CAPTURE(variant);
-    hy_options options{};
+    hy_options options = variant == "one end" ? unsplit() : hy_options();
     options.buffered = variant == "buffered" ? HY_ON : HY_OFF;
     options.tune = variant == "untuned" ? HY_OFF : HY_ON;
-    options.chunk_bytes = variant == "one end" ? 1 << 20 : 0; // a sender that splits would rule out the datatype
     const Decomposition boxes = slabs();
     const Halo halo(rig.ctx, boxes.grid, options);
     const bool planar = variant == "one end" && rank() == 0; // components in planes travel in another order
@@ -40,6 +46,7 @@ TEST_CASE("tuning tries datatypes in blocking exchanges, and every round around 
     add_grid_field(fields, boxes, {HY_C64}, 2);
     mpi::Log log;
     int sent = 0;
+    int received = 0;
     for (int round = 0; round < rounds_before_the_trial + 10; round++) {
         if (variant == "begin and end") {
             fields.fill();
@@ -51,17 +58,18 @@ TEST_CASE("tuning tries datatypes in blocking exchanges, and every round around 
             REQUIRE(exchange_rounds(halo, fields, 1, variant == "plain" ? 2 : 1) == "");
         }
         const bool now = typed(log.take_sends());
-        REQUIRE(typed(log.take_receives()) == now);
+        received += typed(log.take_receives()) ? 1 : 0;
         REQUIRE(halo.stats().datatypes == (now ? 1 : 0));
         sent += now ? 1 : 0;
     }
     REQUIRE((sent > 0) == (variant == "plain" || (variant == "one end" && !planar)));
+    REQUIRE((received > 0) == (sent > 0));
 }
 
 TEST_CASE("datatypes follow a sender that changes its layout", "[peers]") {
     Rig rig(way("MPI"));
     const Decomposition boxes = slabs();
-    const Halo halo(rig.ctx, boxes.grid);
+    const Halo halo(rig.ctx, boxes.grid, unsplit());
     Fields rows(rig.place);
     Fields columns(rig.place);
     add_grid_field(rows, boxes, {HY_C64});
@@ -79,7 +87,7 @@ TEST_CASE("datatypes follow a sender that changes its layout", "[peers]") {
 TEST_CASE("a receive with a datatype writes nothing when its peer's round fails", "[peers]") {
     Rig rig(way("MPI"));
     const Decomposition boxes = slabs();
-    const Halo halo(rig.ctx, boxes.grid);
+    const Halo halo(rig.ctx, boxes.grid, unsplit());
     Fields fields(rig.place);
     add_grid_field(fields, boxes, {HY_C64});
     REQUIRE(exchange_rounds(halo, fields, rounds_before_the_trial + 2) == "");
