@@ -12,12 +12,16 @@ namespace example {
 inline namespace EXAMPLE_FLAVOUR {
 
 inline std::string space_option(CommandLine &line) {
-    return line.choice("--space", {"host", "cuda", "hip"}, "where the data lives and the loops run");
+    return line.choice("--space", {"host", "shared", "cuda", "hip"}, "where the data lives and the loops run");
+}
+
+inline bool is_host(const std::string &space) {
+    return space == "host" || space == "shared";
 }
 
 // Why this rank cannot use the space, or empty if it can.
 inline std::string why_unavailable(const std::string &space) {
-    if (space == "host")
+    if (is_host(space))
         return "";
 #ifdef EXAMPLE_GPU
     if (space == EXAMPLE_GPU_SPACE) {
@@ -34,14 +38,15 @@ inline std::string why_unavailable(const std::string &space) {
 // The host's OpenMP threads, or a device and one stream on it. Make it before any halo or collective.
 class Executor {
 public:
-    // Collective. `name` is host, cuda or hip.
-    Executor(hy_context *ctx, const std::string &name, MPI_Comm comm = MPI_COMM_WORLD) : space_(hy_space_host(ctx)) {
+    // Collective. `name` is host, shared, cuda or hip.
+    Executor(hy_context *ctx, const std::string &name, MPI_Comm comm = MPI_COMM_WORLD)
+        : space_(name == "shared" ? hy_space_shared(ctx) : hy_space_host(ctx)) {
         together(comm, [&] {
             if (const std::string cause = why_unavailable(name); !cause.empty())
                 throw Error("--space " + name + ": " + cause);
         });
 #ifdef EXAMPLE_GPU
-        if (name == "host")
+        if (is_host(name))
             return;
         int device = 0;
         HY_CHECK(EXAMPLE_HY_GPU(pick_device)(ctx, comm, &device));
