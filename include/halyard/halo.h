@@ -10,7 +10,7 @@
  * still waiting for this round.
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
- * fields of one call share a space and a stream. */
+ * fields of one call share a space and a stream, and no element belongs to two of their arrays. */
 #ifndef HALYARD_HALO_H
 #define HALYARD_HALO_H
 
@@ -80,8 +80,8 @@ static inline hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_f
  * sent, nor touch ghosts (but see the option `buffered`). */
 static inline hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
 
-/* Local, any thread, any time; does not block. Advances the round, and sets *done if end would wait for no peer, or
- * if no round is in flight. It does not replace end. */
+/* Local, any thread, any time; does not block. Advances the round, and sets *done if end would wait for no call by
+ * a peer, or if no round is in flight. It does not replace end. */
 static inline hy_status hy_halo_test(hy_halo *halo, int *done);
 
 /* Team, not necessarily the one that began. Waits for all its threads and for the peers; then every ghost is in

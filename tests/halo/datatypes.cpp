@@ -95,7 +95,7 @@ TEST_CASE("a receive with a datatype writes nothing when its peer's round fails"
     hy_field field = fields[0];
     field.components = rank() == 0 ? 1 : 0;
     mpi::Log log;
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(halo, hy_solo(), &field, 1),
+    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(halo, hy_team_of(0, 1), &field, 1),
                     rank() == 0 ? HY_ERR_PEER : HY_ERR_ARGUMENT, rank() == 0 ? "failed" : "components");
     REQUIRE(typed(log.take_receives()) == (rank() == 0));
     REQUIRE(fields.differences() == "");

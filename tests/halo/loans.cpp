@@ -170,6 +170,26 @@ TEST_CASE("a rank whose round fails still packs for the peers that it has lent t
     REQUIRE(transport_to_an_early_peer(problem.halo, problem.fields) == HY_VIA_SINGLE_COPY);
 }
 
+TEST_CASE("a team that disagrees on its size in end still packs all that it has lent", "[peers]") {
+    Rig rig(way("single copy"));
+    hy_options options{};
+    options.share_bytes = 256;
+    Problem problem(rig, ring(700, true), {Kind()}, options);
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    REQUIRE_OK(problem.begin());
+    if (rank() == 0) {
+        const auto end = [&](hy_team team) { return problem.end(hy_team_of(team.thread, team.thread == 0 ? 4 : 2)); };
+        REQUIRE_REFUSED(rig.messages, on_team(2, end), HY_ERR_MISMATCH, "2", "4");
+    }
+    barrier();
+    if (rank() != 0) {
+        REQUIRE_OK(problem.end());
+        problem.fields.expect_exchange();
+    }
+    REQUIRE(problem.fields.differences() == "");
+}
+
 TEST_CASE("a halo that breaks takes its loans back before the caller has the fields again", "[peers]") {
     if (ranks() < 3)
         return;

@@ -61,12 +61,13 @@ typedef struct hy_impl_waiter {
     void *subject;
     int patient; /* the deadline does not apply, because what is awaited cannot be called off */
     int quiet;   /* a teammate prints the messages */
+    int aloof;   /* it advances nothing, since that could block while others wait for this thread */
     int spins, warned;
     double start, yielded;
 } hy_impl_waiter;
 
 static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_voice *voice, const char *awaited) {
-    const hy_impl_waiter waiter = {voice, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0};
+    const hy_impl_waiter waiter = {voice, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0};
     return waiter;
 }
 
@@ -91,7 +92,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
         waiter->start = waiter->yielded = now;
     const double seconds = now - waiter->start;
     if (waiter->awaited || waiter->explain) {
-        HY_IMPL_TRY(hy_impl_progress(waiter->voice));
+        if (!waiter->aloof)
+            HY_IMPL_TRY(hy_impl_progress(waiter->voice));
         if (!waiter->patient && options->deadline_seconds > 0 && seconds > options->deadline_seconds) {
             if (!waiter->quiet)
                 hy_impl_say_waiting(waiter, HY_ERR_TIMEOUT, seconds);

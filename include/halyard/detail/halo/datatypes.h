@@ -116,8 +116,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_make_datatypes(hy_halo *halo, 
     }
     free(places);
     free(ones);
-    plan->typed = 1;
     return status;
+}
+
+/* They are made the second time that they are wanted, so never for a plan that changes in every round. */
+static inline hy_status hy_impl_plan_want_datatypes(hy_halo *halo, hy_impl_plan *plan) {
+    const hy_impl_typing was = plan->typing;
+    plan->typing = was == HY_IMPL_UNTYPED ? HY_IMPL_TYPES_WANTED : HY_IMPL_TYPED;
+    return was == HY_IMPL_TYPES_WANTED ? hy_impl_plan_make_datatypes(halo, plan) : HY_OK;
 }
 
 #endif

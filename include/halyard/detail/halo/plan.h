@@ -306,7 +306,8 @@ static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_h
 HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan,
                                                          const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
-    plan->valid = plan->typable = plan->typed = 0;
+    plan->valid = plan->typable = 0;
+    plan->typing = HY_IMPL_UNTYPED;
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->fields, call->count));
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->legs, halo->peer_count));
     plan->kind = call->kind;

@@ -169,7 +169,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     halo->port.stages = halo->way.stages;
     halo->port.splits = halo->way.splits;
     halo->port.lends = halo->way.lends;
-    halo->port.types = halo->way.types && halo->choices.typing && plan->typed;
+    halo->port.types = halo->way.types && halo->choices.typing && plan->typing == HY_IMPL_TYPED;
     halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);

@@ -19,6 +19,8 @@
 #define HY_IMPL_LONG_ROW_BYTES 64
 #endif
 
+typedef enum hy_impl_typing { HY_IMPL_UNTYPED, HY_IMPL_TYPES_WANTED, HY_IMPL_TYPED } hy_impl_typing;
+
 typedef struct hy_impl_datatypes {
     MPI_Datatype *at;
     int64_t count;
@@ -48,7 +50,8 @@ typedef struct hy_impl_plan {
     HY_IMPL_VECTOR(hy_impl_part) parts;
     HY_IMPL_VECTOR(hy_impl_array) sources; /* of the messages that can be lent */
     uint32_t releases;                     /* the heap's, when those were found */
-    int typable, typed;                    /* some message could have a datatype; those that can have theirs */
+    int typable;                           /* some message could have a datatype */
+    hy_impl_typing typing;
     hy_impl_datatypes datatypes;
     hy_impl_label label;
 } hy_impl_plan;

@@ -26,8 +26,8 @@ static inline hy_status hy_impl_halo_post(hy_halo *halo, hy_status verdict) {
     /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
     if (halo->object.needs_mpi) {
         HY_IMPL_TRY(hy_impl_lane_sync(&halo->port.lane));
-        if (HY_IMPL_RARELY(halo->way.types) && verdict == HY_OK && halo->plan->typable && !halo->plan->typed)
-            HY_IMPL_TRY(hy_impl_plan_make_datatypes(halo, halo->plan));
+        if (HY_IMPL_RARELY(halo->way.types) && verdict == HY_OK && halo->choices.typing)
+            HY_IMPL_TRY(hy_impl_plan_want_datatypes(halo, halo->plan));
         /* Sends go first: posting a receive may copy a whole message, and the peer could be copying ours meanwhile. */
         HY_IMPL_TRY(hy_impl_halo_send(halo, verdict, 1));
     }
@@ -115,28 +115,39 @@ HY_IMPL_COLD static inline void hy_impl_halo_blame(hy_halo *halo, const hy_impl_
                            (long long)object->stats.rounds + 1, hy_status_name(box->sender_status));
 }
 
-/* Sets *changed if some sender's order or sources are not those that the plan unpacks. */
-static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *changed) {
-    for (int k = 0; k < halo->peer_count; ++k) {
-        hy_impl_inbox *box = &halo->peers[k].in;
-        char **buffers = halo->buffers[HY_IMPL_IN] + (ptrdiff_t)2 * k;
-        if (HY_IMPL_RARELY(box->channel.active && !box->usable)) {
-            hy_impl_halo_blame(halo, box);
-        } else if (box->channel.active) {
-            hy_impl_message *message = &halo->plan->legs.at[k].messages[HY_IMPL_IN];
-            if (HY_IMPL_RARELY(box->lent))
-                HY_IMPL_TRY(hy_impl_halo_borrow(halo, k));
-            HY_IMPL_TRY(hy_impl_inbox_collect(&halo->port, box, message));
-            const uint64_t edition = HY_IMPL_RARELY(box->sources) ? hy_impl_inbox_header(box)->edition : 0;
-            if (HY_IMPL_RARELY(message->order != box->order || message->loan.edition != edition)) {
-                *changed = 1;
-                halo->plan->typed &= message->order == box->order;
-                message->order = box->order;
-                message->loan.edition = edition;
-            }
+/* Sets *changed if the sender's order or sources are not those that the plan unpacks. */
+static inline hy_status hy_impl_halo_collect_from(hy_halo *halo, int peer, int *changed) {
+    hy_impl_inbox *box = &halo->peers[peer].in;
+    char **buffers = halo->buffers[HY_IMPL_IN] + (ptrdiff_t)2 * peer;
+    if (HY_IMPL_RARELY(box->channel.active && !box->usable)) {
+        hy_impl_halo_blame(halo, box);
+    } else if (box->channel.active) {
+        hy_impl_message *message = &halo->plan->legs.at[peer].messages[HY_IMPL_IN];
+        if (HY_IMPL_RARELY(box->lent))
+            HY_IMPL_TRY(hy_impl_halo_borrow(halo, peer));
+        HY_IMPL_TRY(hy_impl_inbox_collect(&halo->port, box, message));
+        const uint64_t edition = HY_IMPL_RARELY(box->sources) ? hy_impl_inbox_header(box)->edition : 0;
+        if (HY_IMPL_RARELY(message->order != box->order || message->loan.edition != edition)) {
+            *changed = 1;
+            if (message->order != box->order)
+                halo->plan->typing = HY_IMPL_UNTYPED;
+            message->order = box->order;
+            message->loan.edition = edition;
         }
-        buffers[0] = k == halo->pattern->self ? halo->self_buffer : hy_impl_inbox_origin(box);
-        buffers[1] = box->in_place ? NULL : buffers[0];
+    }
+    buffers[0] = peer == halo->pattern->self ? halo->self_buffer : hy_impl_inbox_origin(box);
+    buffers[1] = box->in_place ? NULL : buffers[0];
+    return HY_OK;
+}
+
+/* Loans come last: collecting another message may wait for a device, and no lender may be kept waiting for that. */
+static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *changed) {
+    for (int lent = 0, any_lent = 0; lent <= any_lent; ++lent) {
+        for (int k = 0; k < halo->peer_count; ++k) {
+            any_lent |= halo->peers[k].in.lent;
+            if (halo->peers[k].in.lent == lent)
+                HY_IMPL_TRY(hy_impl_halo_collect_from(halo, k, changed));
+        }
     }
     return HY_OK;
 }
@@ -188,8 +199,10 @@ static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_imp
     halo->received = halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK;
     if (!halo->received || lane->device)
         HY_IMPL_TRY(hy_impl_halo_release_all(halo));
+    /* The failure may be that the team is not what its threads say, so then the leader packs alone. */
     if (HY_IMPL_RARELY(halo->lends) && halo->plan)
-        HY_IMPL_TRY(hy_impl_halo_settle_loans(halo, crew, hy_impl_halo_unpackers(halo, crew)));
+        HY_IMPL_TRY(hy_impl_halo_settle_loans(
+            halo, crew, hy_impl_verdict(object) == HY_OK ? hy_impl_halo_unpackers(halo, crew) : 1));
     if (hy_impl_verdict(object) == HY_OK)
         hy_impl_halo_account(halo, start);
     for (int k = 0; k < halo->peer_count && halo->plan; ++k)

@@ -1,4 +1,5 @@
-/* Arenas: the two slots of a channel on a node, owned by the sender and mapped by the receiver. */
+/* Arenas: memory that the sender of a channel on a node owns and its receiver maps. One holds the channel's two slots,
+ * on the host or on a device, or is the sender's whole shared space. */
 #ifndef HALYARD_DETAIL_TRANSPORT_ARENA_H
 #define HALYARD_DETAIL_TRANSPORT_ARENA_H
 
@@ -10,7 +11,7 @@
 typedef struct hy_impl_arena {
     char *base;
     int64_t slot_bytes;
-    hy_impl_segment segment; /* a host arena's memory */
+    hy_impl_segment segment; /* its memory, if that is on the host */
 } hy_impl_arena;
 
 typedef enum hy_impl_arena_state {

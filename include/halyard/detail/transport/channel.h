@@ -60,7 +60,8 @@ typedef struct hy_impl_offer {
     unsigned char handle[HY_IMPL_HANDLE_BYTES];
 } hy_impl_offer;
 
-/* A message filled by hand has its parts behind the header. A receiver in steady state reads the first line only. */
+/* A message filled by hand has its parts behind the header. A receiver in steady state reads the first line only, or
+ * for a loan the first two. */
 typedef struct hy_impl_header {
     uint32_t posted; /* the message's number */
     uint32_t ready;  /* mailbox: the same, once the data is in its arena; a stream may write it */

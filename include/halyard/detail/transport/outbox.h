@@ -119,7 +119,7 @@ static inline hy_route hy_impl_mpi_route(const hy_impl_port *port, const hy_impl
     return hy_impl_route(HY_VIA_STAGED, why);
 }
 
-/* Sets `fill`, and `in_place` if the parts that allow it need no packing. */
+/* Sets `fill`; `in_place` if the parts that allow it need no packing; and `lends` or `typed` if nothing does. */
 static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbox *box,
                                                const hy_impl_message *message) {
     hy_impl_lane *lane = &port->lane;
