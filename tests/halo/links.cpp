@@ -211,3 +211,17 @@ TEST_CASE("a link of more than 2^31 bytes arrives whole, and so does the link af
         REQUIRE(wrong == 0);
     }
 }
+
+TEST_CASE("like fields may take turns, though only some need a buffer for what a rank sends itself") {
+    Rig rig(EACH(main_ways()));
+    Pattern pattern = ring(300, true);
+    for (int r = 0; r < ranks(); r++)
+        pattern.edges.push_back({r, r, sequence(0, 50), sequence(1, 50)});
+    const Halo halo(rig.ctx, pattern);
+    Fields apart(rig.place, pattern, {{HY_F64, 1, 0, ~0U}}, 1);
+    Fields overlapping(rig.place, pattern, {Kind()}, 2);
+    Fields twin(rig.place, pattern, {Kind()}, 3);
+    for (int round = 0; round < 4; round++)
+        for (Fields *fields : {&apart, &overlapping, &twin, &overlapping})
+            REQUIRE(exchange_rounds(halo, *fields, 1) == "");
+}

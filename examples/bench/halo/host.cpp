@@ -50,7 +50,7 @@ void race_on_host(Session &session, const Case &what, const Pattern &pattern, in
     Race race(session, what, fields);
     for (const Variant &variant : session.variants())
         race.enter(variant.label, [&] { return std::make_unique<HalyardHalo>(session, fields, variant.options); });
-    if (pattern.grid) // a ring sends lists, which are packed wherever they lie
+    if (pattern.grid) // the other cases send lists, which are packed wherever they lie
         race.enter({"halyard-shared", Role::halyard},
                    [&] { return std::make_unique<SharedFields>(session, pattern, count); });
     enter_mpi_peers(race, exchange);

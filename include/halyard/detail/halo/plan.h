@@ -311,6 +311,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->fields, call->count));
     HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->legs, halo->peer_count));
     plan->kind = call->kind;
+    plan->likeness = 0;
     plan->names = hy_impl_names_of(call->fields, call->count);
     plan->bytes = plan->parts.count = plan->sources.count = 0;
     for (plan->fields.count = 0; plan->fields.count < call->count; ++plan->fields.count)

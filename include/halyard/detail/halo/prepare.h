@@ -72,7 +72,14 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
         halo->chooser = &halo->tuners[on_device][hy_impl_min(hy_impl_log2(plan->bytes / 1024 + 1), 23)];
 }
 
-/* All that stays as it is while a call repeats. */
+/* Of all that hy_impl_halo_adopt reads. The signature stands for the sizes of the messages. */
+static inline uint64_t hy_impl_halo_likeness(const hy_halo *halo, const hy_impl_plan *plan) {
+    const uint64_t signature = halo->peer_count > 0 ? plan->legs.at->messages->signature : 0;
+    const int traits = (int)halo->form << 3 | plan->self_direct << 2 | plan->typable << 1 | (plan->sources.count > 0);
+    return hy_impl_hash(hy_impl_hash(signature, (uintptr_t)halo->port.lane.space), (uint64_t)traits) | 1;
+}
+
+/* All that stays as it is while a call repeats, or takes turns with its like. */
 static inline hy_status hy_impl_halo_adopt(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **adopted) {
     hy_impl_lane *lane = &halo->port.lane;
     const int by_hand = call->kind == HY_IMPL_BY_HAND, self = halo->pattern->self;
@@ -94,6 +101,7 @@ static inline hy_status hy_impl_halo_adopt(hy_halo *halo, const hy_impl_halo_cal
     halo->crew = call->call.crew;
     halo->form = call->call.form;
     hy_impl_halo_list_choices(halo, plan, &call->call);
+    plan->likeness = hy_impl_halo_likeness(halo, plan);
     if (self_bytes == 0 && !by_hand)
         return HY_OK;
     return hy_impl_stores_get(lane, &halo->self,
@@ -101,12 +109,18 @@ static inline hy_status hy_impl_halo_adopt(hy_halo *halo, const hy_impl_halo_cal
                               self_bytes, &halo->self_buffer);
 }
 
-/* Buffers filled by hand have new capacities in every round. */
-static inline int hy_impl_halo_repeats(const hy_halo *halo, const hy_impl_halo_call *call) {
+/* The call's plan if the halo is already set up for it, as when a solver repeats or swaps its arrays; else NULL.
+ * Buffers filled by hand have new capacities in every round. */
+static inline hy_impl_plan *hy_impl_halo_recognise(hy_halo *halo, const hy_impl_halo_call *call) {
     const hy_impl_crew *crew = &call->call.crew;
-    return halo->plan && halo->plan != &halo->hand && halo->form == call->call.form &&
-           halo->crew.width == crew->width && halo->crew.team.size == crew->team.size &&
-           hy_impl_plan_matches(halo->plan, call);
+    hy_impl_plan *last = halo->plan;
+    if (HY_IMPL_RARELY(!last || last == &halo->hand || halo->form != call->call.form ||
+                       halo->crew.width != crew->width || halo->crew.team.size != crew->team.size))
+        return NULL;
+    for (hy_impl_plan *plan = halo->plans; plan < halo->plans + HY_IMPL_PLANS; ++plan)
+        if (HY_IMPL_USUALLY(plan->likeness == last->likeness && hy_impl_plan_matches(plan, call)))
+            return plan;
+    return NULL;
 }
 
 static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_plan *plan) {
@@ -119,10 +133,11 @@ static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_pl
             HY_IMPL_TRY(hy_impl_outbox_prepare(port, &peer->out, &leg->messages[HY_IMPL_OUT]));
         if (peer->in.channel.active)
             HY_IMPL_TRY(hy_impl_inbox_prepare(port, &peer->in, &leg->messages[HY_IMPL_IN]));
-        halo->lends |= peer->out.channel.active && peer->out.lends;
-        buffers[0] = k == halo->pattern->self             ? halo->self_buffer
-                     : peer->out.lends || peer->out.typed ? NULL
-                                                          : peer->out.fill;
+        buffers[0] = k == halo->pattern->self ? halo->self_buffer : peer->out.fill;
+        if (HY_IMPL_RARELY(peer->out.lends | peer->out.typed) && peer->out.channel.active) {
+            halo->lends |= peer->out.lends;
+            buffers[0] = NULL;
+        }
         buffers[1] = peer->out.in_place ? NULL : buffers[0];
     }
     return HY_OK;
@@ -151,10 +166,10 @@ HY_IMPL_COLD static inline void hy_impl_halo_guess_peers(hy_halo *halo, const hy
 }
 
 static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_call *call) {
-    hy_impl_plan *plan = halo->plan;
     HY_IMPL_TRY(call->inherited);
     HY_IMPL_TRY(hy_impl_verdict(&halo->object));
-    if (HY_IMPL_RARELY(!hy_impl_halo_repeats(halo, call)))
+    hy_impl_plan *plan = hy_impl_halo_recognise(halo, call);
+    if (HY_IMPL_RARELY(!plan))
         HY_IMPL_TRY(hy_impl_halo_adopt(halo, call, &plan));
     else if (call->count > 0 && HY_IMPL_RARELY(call->fields->space))
         HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
@@ -169,7 +184,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     halo->port.stages = halo->way.stages;
     halo->port.splits = halo->way.splits;
     halo->port.lends = halo->way.lends;
-    halo->port.types = halo->way.types && halo->choices.typing && plan->typing == HY_IMPL_TYPED;
+    halo->port.types = HY_IMPL_RARELY(halo->way.types) && halo->choices.typing && plan->typing == HY_IMPL_TYPED;
     halo->started = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(&halo->object);
     HY_IMPL_TRY(hy_impl_halo_get_buffers(halo, plan));
     HY_IMPL_UPDATE(halo->plan, plan);
@@ -228,7 +243,7 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     const int restless = generic->form != HY_IMPL_WHOLE && needs_mpi && hy_impl_halo_may_keep_waiting(halo);
     HY_IMPL_UPDATE(object->restless, restless);
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
-    const int idle = HY_IMPL_RARELY(halo->lends || halo->port.types) && halo->plan &&
+    const int idle = HY_IMPL_RARELY(halo->lends | halo->port.types) && halo->plan &&
                      !hy_impl_work_due(&halo->plan->pack, halo->buffers[HY_IMPL_OUT]);
     HY_IMPL_UPDATE(object->packers, idle ? 1 : halo->way.threads);
     hy_impl_object_set_small(object,

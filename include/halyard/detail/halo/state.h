@@ -39,6 +39,7 @@ typedef struct hy_impl_plan {
     int valid;
     int kind; /* HY_IMPL_EXCHANGE, HY_IMPL_BY_HAND, or the hy_op of an accumulation */
     uint64_t names;
+    uint64_t likeness; /* equal for plans that leave the halo set up alike; 0 until it has been adopted */
     HY_IMPL_VECTOR(hy_field) fields;
     HY_IMPL_VECTOR(hy_impl_leg) legs;
     hy_impl_work pack, unpack;
