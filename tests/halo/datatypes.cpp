@@ -36,6 +36,7 @@ TEST_CASE("tuning tries datatypes in blocking exchanges, and every round around 
     const std::string variant = GENERATE("plain", "one end", "begin and end", "buffered", "untuned");
     CAPTURE(variant);
     hy_options options = variant == "one end" ? unsplit() : hy_options();
+    options.share_bytes = 1 << 20; // a team that packs together does not try them
     options.buffered = variant == "buffered" ? HY_ON : HY_OFF;
     options.tune = variant == "untuned" ? HY_OFF : HY_ON;
     const Decomposition boxes = slabs();

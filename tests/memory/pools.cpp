@@ -11,6 +11,7 @@
 #include <iterator>
 #include <map>
 #include <mutex>
+#include <set>
 
 using namespace hytest;
 
@@ -217,4 +218,18 @@ TEST_CASE("destroying the context frees live blocks too") {
     pool.give(pool.take(5000), pool.place.stream);
     REQUIRE_OK(pool.ctx.destroy());
     REQUIRE(changes_since(before) == "");
+}
+
+TEST_CASE("large host blocks start at different places in their pages") {
+    Context ctx;
+    hy_space *host = lib.space_host(ctx);
+    std::set<uintptr_t> places;
+    for (int k = 0; k < 8; k++) {
+        void *block = nullptr;
+        REQUIRE_OK(lib.space_alloc(host, 2 << 20, HY_NO_STREAM, &block));
+        static_cast<char *>(block)[(2 << 20) - 1] = 1;
+        REQUIRE(reinterpret_cast<uintptr_t>(block) % 256 == 0);
+        places.insert(reinterpret_cast<uintptr_t>(block) % 4096);
+    }
+    REQUIRE(places.size() == 8);
 }

@@ -61,7 +61,7 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.splits = 1;
     else if (number == 6 && choices->lending)
         tuner->trial.lends = 1;
-    else if (number == 7 && choices->typing)
+    else if (number == 7 && choices->typing && tuner->best.threads == 1) /* MPI packs on one */
         tuner->trial.types = 1;
     else
         return number == 0;

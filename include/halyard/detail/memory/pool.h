@@ -39,6 +39,7 @@ struct hy_space {
     hy_impl_device *device; /* NULL for the host */
     hy_memory memory;
     int trim_wanted;
+    uint32_t large_blocks; /* made on the host so far */
     char name[32];
     hy_allocator allocator;
     hy_impl_heap heap; /* empty but in the shared space */
@@ -87,6 +88,24 @@ static inline hy_status hy_impl_block_unused(hy_impl_voice *voice, const hy_spac
     return HY_OK;
 }
 
+/* A kernel or a network card that copies a message pins it page by page, so large blocks ask for huge pages. They start
+ * at different places in one: a loop over two arrays that start alike can take twice as long, because the processor
+ * tells loads from stores by the low bits of their addresses. */
+HY_IMPL_COLD static inline void *hy_impl_host_alloc(hy_space *space, int64_t bytes) {
+    const int64_t step = 9 * 4096 + 3 * HY_IMPL_ALIGNMENT;
+    if (bytes < HY_IMPL_HUGE_PAGE)
+        return aligned_alloc(HY_IMPL_ALIGNMENT, (size_t)bytes);
+    const int64_t skip = HY_IMPL_TALLY(&space->large_blocks, 1) % 8 * step;
+    char *pages =
+        (char *)aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)hy_impl_round_up(skip + bytes, HY_IMPL_HUGE_PAGE));
+    hy_impl_ask_for_huge_pages(pages, skip + bytes);
+    return pages ? pages + skip : NULL;
+}
+
+static inline void hy_impl_host_free(void *memory, int64_t bytes) {
+    free((char *)memory - (bytes < HY_IMPL_HUGE_PAGE ? 0 : (uintptr_t)memory % HY_IMPL_HUGE_PAGE));
+}
+
 /* The block is on no shelf. After MPI_Finalize only host memory is freed: the rest goes with the process. */
 HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice, hy_space *space,
                                                            hy_impl_block *block) {
@@ -101,7 +120,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice,
     hy_status status = HY_OK;
     if (!block->from_user && !space->device) {
         if (!hy_impl_heap_release(&space->heap, block->memory, space->ctx->stranded) && !space->ctx->stranded)
-            free(block->memory);
+            hy_impl_host_free(block->memory, block->bytes);
     } else if (!space->ctx->closed) {
         if (block->event)
             status = hy_impl_gpu_event_destroy(voice, space->device, block->event);
@@ -190,15 +209,6 @@ static inline hy_status hy_impl_shelf_take(hy_impl_voice *voice, const hy_space 
     return status;
 }
 
-/* A kernel or a network card that copies a message pins it page by page, so large blocks ask for huge pages. */
-HY_IMPL_COLD static inline void *hy_impl_host_alloc(int64_t bytes) {
-    if (bytes < HY_IMPL_HUGE_PAGE)
-        return aligned_alloc(HY_IMPL_ALIGNMENT, (size_t)bytes);
-    void *memory = aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)hy_impl_round_up(bytes, HY_IMPL_HUGE_PAGE));
-    hy_impl_ask_for_huge_pages(memory, bytes);
-    return memory;
-}
-
 HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_impl_block *block) {
     void *memory = NULL;
     if (block->from_user)
@@ -206,7 +216,7 @@ HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_
     if (space == space->ctx->shared)
         memory = hy_impl_heap_alloc(&space->heap, block->bytes);
     if (!space->device)
-        return memory ? memory : hy_impl_host_alloc(block->bytes);
+        return memory ? memory : hy_impl_host_alloc(space, block->bytes);
     return hy_impl_gpu_allocate(NULL, space->device, (int)space->memory, (size_t)block->bytes, &memory) == HY_OK
                ? memory
                : NULL;
