@@ -10,8 +10,8 @@
 namespace bench {
 namespace {
 
-// A halo settles its buffers and tunes itself in its first 88 rounds.
-constexpr int warm_rounds = 92, warm_batch = 4;
+// A halo settles its buffers and tunes itself in its first 98 rounds.
+constexpr int warm_rounds = 100, warm_batch = 4;
 constexpr double sample_seconds = 5e-4;
 constexpr int min_samples = 5, max_samples = 200, max_batch = 32;
 

@@ -13,7 +13,7 @@ struct Case {
     int64_t bytes = 0;         // that a rank gives in one round
     int threads = 1;           // of the team that runs the methods
     double seconds = 0.4;      // for the samples of all methods together, before --time scales it
-    double warm_seconds = 0.4; // a method that has warmed up for this long stops short of its 92 rounds...
+    double warm_seconds = 0.4; // a method that has warmed up for this long stops short of its 100 rounds...
     bool tunes = true;         // ...unless it is Halyard, and needs them all to tune itself
     int calls = 1;             // in one round; times are reported for each call
 };

@@ -9,7 +9,7 @@
 #define HY_IMPL_TUNE_WARM_UP 8 /* rounds in which buffers settle */
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
 #define HY_IMPL_TUNE_DISCARD 3 /* of which the first still see the cache of the last way */
-#define HY_IMPL_TUNE_WAYS 8
+#define HY_IMPL_TUNE_WAYS 9
 #define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
 
@@ -37,6 +37,8 @@ typedef struct hy_impl_tuner {
     int width, round;
     int won; /* `best` has been timed against the others */
     hy_impl_way best, trial;
+    hy_impl_way beaten; /* the way that `best` replaced, */
+    int beaten_in;      /* and by which time; -1 if there is none */
     float best_seconds[2];
     float samples[2][HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD]; /* ascending */
 } hy_impl_tuner;
@@ -46,7 +48,8 @@ static inline int hy_impl_choices_any(const hy_impl_choices *choices) {
            choices->fewer != choices->usual.threads || choices->more != choices->usual.threads;
 }
 
-/* The usual way first, then one change at a time to the best so far. Returns 0 if way `number` is nothing new. */
+/* The usual way first, then one change at a time to the best so far. Last comes the way that the best has beaten, whose
+ * trial may have met a burst of noise. Returns 0 if way `number` is nothing new. */
 static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choices *choices, int number) {
     tuner->trial = number == 0 ? choices->usual : tuner->best;
     if (number == 1 && choices->staging)
@@ -63,6 +66,8 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.lends = 1;
     else if (number == 7 && choices->typing && tuner->best.threads == 1) /* MPI packs on one */
         tuner->trial.types = 1;
+    else if (number == HY_IMPL_TUNE_WAYS - 1 && tuner->beaten_in >= 0)
+        tuner->trial = tuner->beaten;
     else
         return number == 0;
     tuner->trial.splits &= !tuner->trial.types;
@@ -76,6 +81,7 @@ static inline int hy_impl_tuner_choose(hy_impl_tuner *tuner, const hy_impl_choic
         memset(tuner, 0, sizeof *tuner);
         tuner->width = width;
         tuner->best = choices->usual;
+        tuner->beaten_in = -1;
     }
     if (tuner->round == HY_IMPL_TUNE_PERIOD)
         tuner->round = HY_IMPL_TUNE_WARM_UP;
@@ -100,10 +106,13 @@ static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double
     }
     if (step % HY_IMPL_TUNE_TRIAL < HY_IMPL_TUNE_TRIAL - 1)
         return;
-    const int typical = 2, judged = tuner->trial.stages || tuner->trial.splits || tuner->trial.types
-                                        ? HY_IMPL_WHOLE_TIME
-                                        : HY_IMPL_OWN_TIME;
-    if (step < HY_IMPL_TUNE_TRIAL || tuner->samples[judged][typical] < 0.95F * tuner->best_seconds[judged]) {
+    const int first = step < HY_IMPL_TUNE_TRIAL, last = step >= (HY_IMPL_TUNE_WAYS - 1) * HY_IMPL_TUNE_TRIAL;
+    const int sends = tuner->trial.stages || tuner->trial.splits || tuner->trial.types;
+    const int typical = 2, judged = last ? tuner->beaten_in : sends ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
+    const float margin = 0.95F, tried = tuner->samples[judged][typical], best = tuner->best_seconds[judged];
+    if (first || (last ? best >= margin * tried : tried < margin * best)) {
+        tuner->beaten = tuner->best;
+        tuner->beaten_in = first ? -1 : judged;
         tuner->best = tuner->trial;
         for (int time = 0; time < 2; ++time)
             tuner->best_seconds[time] = tuner->samples[time][typical];
