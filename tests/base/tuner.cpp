@@ -7,13 +7,19 @@
 
 namespace {
 
-// The way that is kept after all trials, where seconds(way, round) is what a round takes.
-hy_impl_way outcome(const hy_impl_choices &choices, const std::function<double(const hy_impl_way &, int)> &seconds) {
+struct Times {
+    double own, whole = own;
+};
+
+// The way in use after so many rounds, where times(way, round) is what a round takes.
+hy_impl_way outcome(const hy_impl_choices &choices, const std::function<Times(const hy_impl_way &, int)> &times,
+                    int rounds = 100) {
     hy_impl_tuner tuner{};
     hy_impl_way way{};
-    for (int round = 0; tuner.won == 0; round++)
+    for (int round = 0; round < rounds; round++)
         if (hy_impl_tuner_choose(&tuner, &choices, choices.usual.threads, &way) != 0)
-            hy_impl_tuner_record(&tuner, seconds(way, round), seconds(way, round));
+            hy_impl_tuner_record(&tuner, times(way, round).own, times(way, round).whole);
+    REQUIRE(tuner.won == 1);
     return way;
 }
 
@@ -31,7 +37,8 @@ TEST_CASE("the tuner keeps each change that wins by a margin, and no other") {
     hy_impl_choices choices = four_threads_or_one();
     choices.stores = choices.lending = 1;
     const hy_impl_way kept = outcome(choices, [](const hy_impl_way &way, int) {
-        return (way.stores == HY_STORES_STREAMING ? 0.8 : 1) * (way.threads == 1 ? 0.98 : 1) * (way.lends ? 0.5 : 1);
+        return Times{(way.stores == HY_STORES_STREAMING ? 0.8 : 1) * (way.threads == 1 ? 0.98 : 1) *
+                     (way.lends ? 0.5 : 1)};
     });
     REQUIRE(kept.stores == HY_STORES_STREAMING);
     REQUIRE(kept.threads == 4);
@@ -40,7 +47,17 @@ TEST_CASE("the tuner keeps each change that wins by a margin, and no other") {
 
 TEST_CASE("a way that lost only to a burst of noise wins its place back") {
     const hy_impl_way kept = outcome(four_threads_or_one(), [](const hy_impl_way &way, int round) {
-        return (way.threads == 1 ? 2 : 1) * (round < 20 ? 5 : 1);
+        return Times{(way.threads == 1 ? 2.0 : 1.0) * (round < 20 ? 5 : 1)};
     });
     REQUIRE(kept.threads == 4);
+}
+
+TEST_CASE("stores that MPI reads are judged by the whole round, and others by the rank's own work") {
+    hy_impl_choices choices = four_threads_or_one();
+    choices.stores = 1;
+    choices.by_mpi = GENERATE(0, 1);
+    const hy_impl_way kept = outcome(choices, [](const hy_impl_way &way, int) {
+        return way.stores == HY_STORES_STREAMING ? Times{1, 5} : Times{2, 4};
+    });
+    REQUIRE(kept.stores == (choices.by_mpi ? HY_STORES_PLAIN : HY_STORES_STREAMING));
 }

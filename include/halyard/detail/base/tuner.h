@@ -27,6 +27,7 @@ typedef struct hy_impl_choices {
     hy_impl_way usual;
     int stores, staging, splitting, lending, typing; /* whether they are */
     int fewer, more;                                 /* other numbers of threads, or the usual one */
+    int by_mpi;                                      /* MPI reads what is stored, outside this rank's own time */
 } hy_impl_choices;
 
 /* Ways to pack are judged by this rank's own work, which late peers do not blur; ways to send by the whole round. */
@@ -37,6 +38,7 @@ typedef struct hy_impl_tuner {
     int width, round;
     int won; /* `best` has been timed against the others */
     hy_impl_way best, trial;
+    int judged;         /* the time that decides the trial */
     hy_impl_way beaten; /* the way that `best` replaced, */
     int beaten_in;      /* and by which time; -1 if there is none */
     float best_seconds[2];
@@ -71,6 +73,9 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
     else
         return number == 0;
     tuner->trial.splits &= !tuner->trial.types;
+    const int sends =
+        tuner->trial.stages || tuner->trial.splits || tuner->trial.types || (number <= 2 && choices->by_mpi);
+    tuner->judged = number == HY_IMPL_TUNE_WAYS - 1 ? tuner->beaten_in : sends ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
     return 1;
 }
 
@@ -107,8 +112,7 @@ static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double
     if (step % HY_IMPL_TUNE_TRIAL < HY_IMPL_TUNE_TRIAL - 1)
         return;
     const int first = step < HY_IMPL_TUNE_TRIAL, last = step >= (HY_IMPL_TUNE_WAYS - 1) * HY_IMPL_TUNE_TRIAL;
-    const int sends = tuner->trial.stages || tuner->trial.splits || tuner->trial.types;
-    const int typical = 2, judged = last ? tuner->beaten_in : sends ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
+    const int typical = 2, judged = tuner->judged;
     const float margin = 0.95F, tried = tuner->samples[judged][typical], best = tuner->best_seconds[judged];
     if (first || (last ? best >= margin * tried : tried < margin * best)) {
         tuner->beaten = tuner->best;

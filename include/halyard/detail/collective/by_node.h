@@ -223,7 +223,7 @@ static inline void hy_impl_board_share(hy_impl_object *object, hy_impl_board *bo
 static inline void hy_impl_board_choose_stores(const hy_impl_object *object, hy_impl_board *board) {
     const hy_options *options = &object->voice.options;
     const int64_t bytes = board->window ? hy_impl_min(board->window, board->length - board->start) : board->length;
-    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0, 0, 0}, 1, 0, 0, 0, 0, 1, 1};
+    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0, 0, 0}, 1, 0, 0, 0, 0, 1, 1, 0};
     hy_impl_way way;
     board->stores = options->stores;
     board->tuner = NULL;

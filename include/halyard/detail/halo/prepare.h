@@ -58,10 +58,12 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
         return;
     for (int peer = 0; peer < halo->peer_count; ++peer) {
         const hy_impl_channel *channel = &halo->peers[peer].out.channel;
-        choices->stores |= !on_device && options->stores == HY_STORES_DEFAULT && channel->mailbox.base;
+        const int by_mpi = !on_device && channel->active && !channel->mailbox.base;
+        choices->by_mpi |= by_mpi;
+        choices->stores |= !on_device && options->stores == HY_STORES_DEFAULT && (channel->mailbox.base || by_mpi);
         choices->staging |= options->gpu_aware != HY_ON && peer != halo->pattern->self &&
                             hy_impl_channel_could_be_aware(&halo->port, channel);
-        choices->splitting |= !on_device && options->chunk_bytes == 0 && channel->active && !channel->mailbox.base &&
+        choices->splitting |= by_mpi && options->chunk_bytes == 0 &&
                               hy_impl_worth_splitting(plan->legs.at[peer].messages[HY_IMPL_OUT].bytes);
     }
     if (!on_device && options->share_bytes == 0) {
