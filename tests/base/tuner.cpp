@@ -61,3 +61,26 @@ TEST_CASE("stores that MPI reads are judged by the whole round, and others by th
     });
     REQUIRE(kept.stores == (choices.by_mpi ? HY_STORES_PLAIN : HY_STORES_STREAMING));
 }
+
+TEST_CASE("streaming stores take over from plain ones that become much slower") {
+    struct Slump {
+        double seconds, factor;
+        int rounds, period;
+        hy_stores expected;
+    };
+    const Slump slump = GENERATE(values<Slump>({
+        {1e-4, 5, 4, 100, HY_STORES_STREAMING},
+        {1e-4, 5, 2, 3, HY_STORES_STREAMING}, // most rounds
+        {1e-4, 5, 3, 100, HY_STORES_PLAIN},   // bursts
+        {1e-4, 3, 1, 1, HY_STORES_PLAIN},     // not far behind
+        {1e-6, 5, 1, 1, HY_STORES_PLAIN},     // too short to time
+    }));
+    hy_impl_choices choices = four_threads_or_one();
+    choices.stores = 1;
+    const auto times = [&](const hy_impl_way &way, int round) {
+        const bool slow = round >= 100 && round % slump.period < slump.rounds;
+        return Times{slump.seconds * (way.stores == HY_STORES_STREAMING ? 2 : slow ? slump.factor : 1)};
+    };
+    REQUIRE(outcome(choices, times).stores == HY_STORES_PLAIN);
+    REQUIRE(outcome(choices, times, 350).stores == slump.expected);
+}

@@ -12,6 +12,7 @@
 #define HY_IMPL_TUNE_WAYS 9
 #define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
+#define HY_IMPL_TUNE_WATCH 5e-6F /* seconds of work beside which the clock can be read in every round */
 
 typedef struct hy_impl_way {
     hy_stores stores;
@@ -42,6 +43,8 @@ typedef struct hy_impl_tuner {
     hy_impl_way beaten; /* the way that `best` replaced, */
     int beaten_in;      /* and by which time; -1 if there is none */
     float best_seconds[2];
+    float streaming_seconds; /* own time in the trial of streaming stores, or 0 */
+    int slow_rounds;         /* since the trials, less one for each round after them that was not */
     float samples[2][HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD]; /* ascending */
 } hy_impl_tuner;
 
@@ -95,12 +98,27 @@ static inline int hy_impl_tuner_choose(hy_impl_tuner *tuner, const hy_impl_choic
                        hy_impl_tuner_propose(tuner, choices, step / HY_IMPL_TUNE_TRIAL);
     tuner->won = step >= HY_IMPL_TUNE_WAYS * HY_IMPL_TUNE_TRIAL;
     *way = trying ? tuner->trial : tuner->best;
+    if (tuner->won)
+        return way->stores != HY_STORES_STREAMING && tuner->streaming_seconds > HY_IMPL_TUNE_WATCH;
+    tuner->slow_rounds = 0;
     return trying && step % HY_IMPL_TUNE_TRIAL >= HY_IMPL_TUNE_DISCARD;
+}
+
+/* Stores into the cache become many times slower when the peer moves to a core that does not share it; streaming stores
+ * hardly change. So these take over until the next trials, which ranks can only hold together. */
+static inline void hy_impl_tuner_watch(hy_impl_tuner *tuner, double own) {
+    tuner->slow_rounds += (float)own > 2 * tuner->streaming_seconds ? 1 : tuner->slow_rounds > 0 ? -1 : 0;
+    if (tuner->slow_rounds == 4)
+        tuner->best.stores = HY_STORES_STREAMING;
 }
 
 /* Noise only adds time, so a way is judged by a low sample; and it must win by a margin to replace a simpler one. */
 static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double whole) {
     const int step = tuner->round - 1 - HY_IMPL_TUNE_WARM_UP;
+    if (tuner->won) {
+        hy_impl_tuner_watch(tuner, own);
+        return;
+    }
     for (int time = 0; time < 2; ++time) {
         const float seconds = (float)(time == HY_IMPL_OWN_TIME ? own : whole);
         float *samples = tuner->samples[time];
@@ -114,6 +132,8 @@ static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double
     const int first = step < HY_IMPL_TUNE_TRIAL, last = step >= (HY_IMPL_TUNE_WAYS - 1) * HY_IMPL_TUNE_TRIAL;
     const int typical = 2, judged = tuner->judged;
     const float margin = 0.95F, tried = tuner->samples[judged][typical], best = tuner->best_seconds[judged];
+    if (tuner->trial.stores == HY_STORES_STREAMING && tuner->best.stores != HY_STORES_STREAMING && !first)
+        tuner->streaming_seconds = tuner->samples[HY_IMPL_OWN_TIME][typical];
     if (first || (last ? best >= margin * tried : tried < margin * best)) {
         tuner->beaten = tuner->best;
         tuner->beaten_in = first ? -1 : judged;
