@@ -1,6 +1,8 @@
 // Options, the variables that override them, and messages.
 #include "halo/testing.hpp"
 
+#include <set>
+
 using namespace hytest;
 
 namespace {
@@ -89,15 +91,18 @@ TEST_CASE("each way to store gives the same ghosts, and the statistics name it",
 }
 
 TEST_CASE("tuning tries its methods on real rounds, which all stay right; without it nothing is tuned", "[peers]") {
-    Rig rig;
+    Rig rig(way(GENERATE("shared memory", "MPI")));
     hy_options options{};
     options.tune = GENERATE(HY_DEFAULT, HY_OFF);
     Problem problem(rig, ring(3000), {Kind()}, options);
     bool tuned = false;
+    std::set<hy_stores> stores;
     for (int round = 0; round < 150; round++) {
         REQUIRE(problem.rounds(1, 2) == "");
         tuned = tuned || problem.halo.stats().tuned != 0;
+        stores.insert(problem.halo.stats().stores);
     }
+    REQUIRE(stores.size() == (options.tune == HY_OFF ? 1 : 3));
     REQUIRE(tuned == (options.tune != HY_OFF));
 }
 

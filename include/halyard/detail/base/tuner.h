@@ -44,7 +44,7 @@ typedef struct hy_impl_tuner {
     int beaten_in;      /* and by which time; -1 if there is none */
     float best_seconds[2];
     float streaming_seconds; /* own time in the trial of streaming stores, or 0 */
-    int slow_rounds;         /* since the trials, less one for each round after them that was not */
+    int slow_rounds;         /* since the trials; a round that is not slow takes one off */
     float samples[2][HY_IMPL_TUNE_TRIAL - HY_IMPL_TUNE_DISCARD]; /* ascending */
 } hy_impl_tuner;
 
