@@ -137,12 +137,7 @@ TEST_CASE("OpenMP tasks contribute to a collective that one thread opened", "[le
         shape.points = 100;
         Round round = rig.round(shape);
         REQUIRE_OK(open(rig, hy_solo(), round, false, round.inputs[0].points));
-#pragma omp parallel num_threads(3)
-#pragma omp single
-        for (int task = 0; task < tasks; task++) {
-#pragma omp task
-            must(fill(rig, round, task, tasks, nullptr), "contributing");
-        }
+        on_omp_tasks(tasks, [&](int task) { must(fill(rig, round, task, tasks, nullptr), "contributing"); });
         REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
         REQUIRE(round.differences() == "");
     }

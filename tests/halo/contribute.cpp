@@ -41,20 +41,8 @@ TEST_CASE("OpenMP tasks contribute to a round that one thread opened", "[threads
     for (int round = 0; round < rounds_to_settle; round++) {
         problem.fields.advance();
         REQUIRE_OK(problem.open(owned));
-        // No task ends before the last is made, since ThreadSanitizer takes the reuse of its memory for a race.
-        std::atomic<bool> made{false};
-#pragma omp parallel num_threads(3)
-        {
-#pragma omp single nowait
-            {
-                for (int64_t first = owned - 20; first >= 0; first -= 20) {
-#pragma omp task firstprivate(first)
-                    compute(problem, first, 20);
-                }
-                made = true;
-            }
-            wait_until([&] { return made.load(); });
-        }
+        on_omp_tasks(static_cast<int>(owned / 20),
+                     [&](int task) { compute(problem, owned - 20 * (task + int64_t{1}), 20); });
         REQUIRE_OK(problem.end());
         REQUIRE(problem.check_exchanged() == "");
     }

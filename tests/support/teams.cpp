@@ -53,6 +53,23 @@ hy_status on_omp_team(int size, const TeamBody &body) {
     return verdict(statuses);
 }
 
+void on_omp_tasks(int count, const std::function<void(int)> &body) {
+    // No task ends before the last is made, since ThreadSanitizer takes the reuse of its memory for a race.
+    std::atomic<bool> made{false};
+#pragma omp parallel num_threads(3)
+    {
+#pragma omp single nowait
+        {
+            for (int task = 0; task < count; task++) {
+#pragma omp task firstprivate(task)
+                body(task);
+            }
+            made = true;
+        }
+        wait_until([&] { return made.load(); });
+    }
+}
+
 void wait_until(const std::function<bool()> &condition) {
     const auto limit = std::chrono::steady_clock::now() + std::chrono::minutes(1);
     while (!condition()) {

@@ -22,6 +22,9 @@ hy_status on_team(int size, const TeamBody &body, int caller = 0);
 // In an OpenMP region, which may have fewer threads than asked.
 hy_status on_omp_team(int size, const TeamBody &body);
 
+// Runs body(0) to body(count - 1) as OpenMP tasks of three threads.
+void on_omp_tasks(int count, const std::function<void(int)> &body);
+
 // Sleeps until the condition holds; the job ends if that takes a minute.
 void wait_until(const std::function<bool()> &condition);
 
