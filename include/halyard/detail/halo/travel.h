@@ -15,6 +15,9 @@ static inline hy_status hy_impl_halo_send(hy_halo *halo, hy_status verdict, int 
         hy_impl_outbox *box = &halo->peers[k].out;
         if (!box->channel.active || hy_impl_outbox_needs_mpi(box, verdict) != by_mpi)
             continue;
+        /* Prepare fails every round that it leaves without a plan, which static analysis cannot see from here. */
+        if (!halo->plan && verdict == HY_OK)
+            __builtin_trap();
         HY_IMPL_TRY(hy_impl_outbox_send(&halo->port, box, hy_impl_halo_message(halo, k, HY_IMPL_OUT), verdict));
         halo->object.transports |= 1U << box->route.transport;
     }

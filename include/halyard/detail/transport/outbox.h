@@ -255,7 +255,7 @@ static inline hy_status hy_impl_outbox_publish(hy_impl_port *port, hy_impl_outbo
         HY_IMPL_TRY(hy_impl_outbox_claim_slot(port, box, number));
     }
     hy_impl_outbox_write_header(box, header, message, verdict);
-    box->lent = box->lends;
+    box->lent = box->lends && verdict == HY_OK;
     if (HY_IMPL_RARELY(box->lent))
         hy_impl_loan_offer(header, box->wire, message);
     HY_IMPL_JITTER();
@@ -275,7 +275,7 @@ static inline hy_status hy_impl_outbox_send(hy_impl_port *port, hy_impl_outbox *
     if (verdict == HY_OK)
         box->route = box->planned;
     else
-        box->standing = box->in_place = box->typed = box->on_stream = box->lends = 0;
+        box->standing = box->in_place = box->typed = box->on_stream = 0;
     if (channel->mailbox.base) {
         HY_IMPL_TRY(hy_impl_outbox_publish(port, box, message, verdict));
     } else if (!box->standing) {
