@@ -36,6 +36,12 @@ hy_transport transport_to_an_early_peer(const Halo &halo, Fields &fields, int th
     return found;
 }
 
+// One store at a time, since ThreadSanitizer does not see a test's memcpy or memset.
+void overwrite(const hy_field &field) {
+    for (int64_t point = 0; point < field.points; point++)
+        static_cast<volatile double *>(field.data)[point] = -1;
+}
+
 } // namespace
 
 TEST_CASE("a rank that ends first reads its peers' fields, and packs its own for them", "[peers][threads]") {
@@ -193,6 +199,7 @@ TEST_CASE("a team that disagrees on its size in end still packs all that it has 
 TEST_CASE("a halo that breaks takes its loans back before the caller has the fields again", "[peers]") {
     if (ranks() < 3)
         return;
+    const int threads = GENERATE(1, 2); // the second hears of the failure while the first may still be packing
     Way mixed = way("single copy");
     mixed.options.ranks_per_node = 2;
     Rig rig(mixed);
@@ -201,15 +208,43 @@ TEST_CASE("a halo that breaks takes its loans back before the caller has the fie
     REQUIRE(problem.settle() == "");
     problem.fields.fill();
     if (rank() == 1) { // it lends to rank 0, and receives from rank 2 by MPI
+        const auto begin_or_watch = [&](hy_team team) {
+            hy_status status = team.thread == 0 ? problem.begin() : HY_OK;
+            for (int done = 0; status == HY_OK;)
+                status = lib.halo_test(problem.halo, &done);
+            if (team.thread == team.size - 1)
+                overwrite(problem.fields[0]);
+            return status;
+        };
         mpi::calls().fail_once("Irecv");
-        REQUIRE_REFUSED(rig.messages, problem.begin(), HY_ERR_MPI, "MPI_Irecv");
+        REQUIRE_REFUSED(rig.messages, on_team(threads, begin_or_watch), HY_ERR_MPI, "MPI_Irecv");
         REQUIRE(mpi::calls().restore());
-        problem.fields.fill();
     }
     barrier();
     if (rank() != 1)
         REQUIRE_OK(problem.exchange());
     if (rank() == 0)
         REQUIRE(problem.check_exchanged() == "");
+    barrier();
+}
+
+TEST_CASE("a halo that breaks while its team gathers in end takes its loans back", "[peers][threads]") {
+    Rig rig(way("single copy"));
+    rig.ctx.may_leak = true;
+    Problem problem(rig, ring(700, true));
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    REQUIRE_OK(problem.begin());
+    if (rank() == 0) {
+        mpi::calls().fail_once("Test");
+        REQUIRE_REFUSED(rig.messages, problem.end(hy_team_of(0, 2)), HY_ERR_MPI, "MPI_Test");
+        REQUIRE(mpi::calls().restore());
+        overwrite(problem.fields[0]);
+    }
+    barrier();
+    if (rank() != 0) {
+        REQUIRE_OK(problem.end());
+        REQUIRE(problem.check_exchanged() == "");
+    }
     barrier();
 }

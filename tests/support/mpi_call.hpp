@@ -21,10 +21,16 @@ public:
         return body();
     }
 
-    // The same for one that starts a request, unless it is to fail.
+    // The same, unless it is to fail.
+    template <typename Body>
+    int attempt(Body body) const {
+        return calls().fails(name_) ? MPI_ERR_OTHER : body();
+    }
+
+    // The same for one that starts a request.
     template <typename Body>
     int start(Body body) const {
-        return calls().fails(name_) ? MPI_ERR_OTHER : begun(body());
+        return begun(attempt(body));
     }
 
 private:

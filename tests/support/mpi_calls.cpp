@@ -12,7 +12,7 @@ template <typename Body>
 int completing(const char *name, int count, MPI_Request *requests, Body body) {
     const auto finished = [&] { return std::count(requests, requests + count, MPI_REQUEST_NULL); };
     const int64_t before = finished();
-    const int code = Call(name).run(body);
+    const int code = Call(name).attempt(body);
     count_requests(before - finished());
     return code;
 }

@@ -13,7 +13,7 @@
 
 namespace hytest::mpi {
 
-// By name without the prefix: "Isend", "Comm_idup". Those that start a request can be made to fail.
+// By name without the prefix: "Isend", "Comm_idup". Those that start or complete a request can be made to fail.
 Tally &calls();
 
 int64_t calls_off_main_thread();

@@ -90,7 +90,7 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
     }
     if (!*done)
         HY_IMPL_TRY(hy_impl_progress(&object->voice));
-    return (hy_status)HY_IMPL_PEEK(&object->broken);
+    return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : HY_OK;
 }
 
 HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_text *text) {

@@ -34,7 +34,7 @@ static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_meeti
     const uint64_t count = HY_IMPL_ACQUIRE(&meeting->count);
     const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
     if (count & HY_IMPL_ABANDONED)
-        return broken;
+        return hy_impl_object_give_up(object);
     *full = hy_impl_count_full(count);
     if (!*full)
         hy_impl_object_break(object, broken != HY_OK ? broken : hy_impl_wait(waiter));
@@ -50,7 +50,7 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeti
     *count = hy_impl_meeting_arrive(meeting, insists);
     *elected = 0;
     if (*count & HY_IMPL_ABANDONED)
-        return (hy_status)HY_IMPL_PEEK(&object->broken); /* set before the count was abandoned */
+        return hy_impl_object_give_up(object); /* it broke before the count was abandoned */
     if (hy_impl_count_arrived(*count) > hy_impl_count_size(*count))
         return HY_ERR_MISMATCH; /* the team disagreed on its size, and has been told */
     int full = hy_impl_count_full(*count);

@@ -141,11 +141,24 @@ static inline void hy_impl_object_break(hy_impl_object *object, hy_status status
         HY_IMPL_POKE(&object->broken, (int)status);
 }
 
+/* What broke the object, for a call that returns it and does not hold the driver lock. Its caller then has the arrays
+ * back, so a round in flight is abandoned first, here or by the thread that has the lock. */
+HY_IMPL_COLD static inline hy_status hy_impl_object_give_up(hy_impl_object *object) {
+    if (object->steps.abandon && !object->released) {
+        hy_impl_take_lock(&object->driver);
+        if (HY_IMPL_PEEK(&object->stage) >= HY_IMPL_ISSUED)
+            object->steps.abandon(object);
+        hy_impl_unlock(&object->driver);
+    }
+    return (hy_status)HY_IMPL_PEEK(&object->broken);
+}
+
 static inline hy_status hy_impl_object_usable(hy_impl_object *object) {
-    const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
-    if (broken != HY_OK)
+    if (HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken))) {
+        const hy_status broken = hy_impl_object_give_up(object);
         return HY_IMPL_FAIL(&object->voice, broken, "an earlier failure (%s) left it unusable; destroy it",
                             hy_status_name(broken));
+    }
     if (object->released)
         return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE,
                             "its context was destroyed or MPI was finalised; it can only be destroyed");
