@@ -7,7 +7,8 @@
  * halo stays usable; only ghosts that MPI delivered in place from other peers may be new. So a begin or open that fails
  * on its fields is still followed by end, which gives every thread the same verdict. Only HY_ERR_STATE, a bad team and
  * a NULL halo start nothing. HY_ERR_OVERFLOW, and HY_ERR_THREAD from begin, send nothing either: after end, peers are
- * still waiting for this round.
+ * still waiting for this round. Once an MPI call has failed in a round, the halo can only be destroyed, and MPI may go
+ * on using fields that travelled in place; no peer reads those in the shared space any more.
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
  * fields of one call share a space and a stream, and no element belongs to two of their arrays. */
