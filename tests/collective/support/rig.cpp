@@ -183,7 +183,10 @@ std::vector<hy_transport> Rig::fitting_routes(const Case &shape) const {
     }
     if (way.shared_memory == HY_OFF)
         return {by_mpi};
-    const bool small = shape.points * shape.components * shape.fields <= 1025;
+    const auto elements = static_cast<size_t>(shape.points * shape.components * shape.fields);
+    if (shape.kind == HY_REDUCE && ranks() > 4 && elements * element_size(shape.type) > size_t{256} * 1024)
+        return {by_mpi};
+    const bool small = elements <= 1025;
     const bool known = shape.counts == Counts::even || (shape.counts == Counts::uneven && shape.kind != HY_ALLTOALL);
     const bool promised =
         way.one_node() ? known && (small || !shape.phased) : shape.kind == HY_ALLREDUCE && small && !shape.phased;
