@@ -168,6 +168,13 @@ hy_transport Rig::route(hy_collective *which) const {
     return found.transport;
 }
 
+static size_t reduced_bytes(const Case &shape) {
+    int64_t elements = 0;
+    for (int field = 0; field < shape.fields; field++)
+        elements += shape.points_of(field) * shape.components_of(field);
+    return static_cast<size_t>(elements) * element_size(shape.type);
+}
+
 // One way where it is promised, and several where Halyard may choose.
 std::vector<hy_transport> Rig::fitting_routes(const Case &shape) const {
     if (ranks() == 1)
@@ -183,10 +190,9 @@ std::vector<hy_transport> Rig::fitting_routes(const Case &shape) const {
     }
     if (way.shared_memory == HY_OFF)
         return {by_mpi};
-    const auto elements = static_cast<size_t>(shape.points * shape.components * shape.fields);
-    if (shape.kind == HY_REDUCE && ranks() > 4 && elements * element_size(shape.type) > size_t{256} * 1024)
+    if (shape.kind == HY_REDUCE && ranks() > 4 && reduced_bytes(shape) > size_t{256} * 1024)
         return {by_mpi};
-    const bool small = elements <= 1025;
+    const bool small = shape.points * shape.components * shape.fields <= 1025;
     const bool known = shape.counts == Counts::even || (shape.counts == Counts::uneven && shape.kind != HY_ALLTOALL);
     const bool promised =
         way.one_node() ? known && (small || !shape.phased) : shape.kind == HY_ALLREDUCE && small && !shape.phased;

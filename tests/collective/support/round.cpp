@@ -76,7 +76,7 @@ Round::Round(const Case &shape, const Place &from, const Place &to, int64_t step
 
 // The points of the block that goes from one rank to another.
 int64_t Round::count(int field, int from, int to) const {
-    const int64_t points = field == 0 ? case_.points : (case_.points * (field % 4) + field % 3) / 2;
+    const int64_t points = case_.points_of(field);
     if (case_.counts == Counts::even)
         return points;
     if (case_.kind == HY_ALLTOALL && case_.in_place && from > to)
@@ -113,12 +113,9 @@ void Round::add_field(int field, const Place &from, const Place &to) {
     }
 
     hy_field like = hy_field_of(nullptr, case_.type, 0);
-    like.components = case_.components;
-    if (case_.mixed_types) {
-        like.components += field % 2;
-        if (!case_.reduces())
-            like.type = static_cast<hy_type>(HY_BYTES + (case_.type - HY_BYTES + 7 * field) % HY_F64_LOC);
-    }
+    like.components = case_.components_of(field);
+    if (case_.mixed_types && !case_.reduces())
+        like.type = static_cast<hy_type>(HY_BYTES + (case_.type - HY_BYTES + 7 * field) % HY_F64_LOC);
     like.element_bytes = like.type == HY_BYTES ? case_.element_bytes : 0;
 
     const bool whole = case_.in_place && case_.kind == HY_ALLGATHER;

@@ -33,6 +33,8 @@ struct Case {
 
     bool reduces() const { return kind == HY_ALLREDUCE || kind == HY_REDUCE || kind == HY_REDUCE_SCATTER; }
     bool may_be_in_place() const { return counts != Counts::discovered; }
+    int64_t points_of(int field) const { return field == 0 ? points : (points * (field % 4) + field % 3) / 2; }
+    int components_of(int field) const { return components + (mixed_types ? field % 2 : 0); }
     std::string text() const;
 };
 
