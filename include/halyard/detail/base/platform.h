@@ -30,6 +30,12 @@
 #else
 #define HY_IMPL_FORCE_INLINE
 #endif
+/* Compiled as if its callers were unknown. */
+#if defined(__clang__) || defined(__CUDACC__) || !defined(__OPTIMIZE__)
+#define HY_IMPL_OPAQUE inline
+#else
+#define HY_IMPL_OPAQUE __attribute__((noipa, unused))
+#endif
 /* Less optimisation keeps the user's build short, and these functions out of the hot loops. COLD is for creation,
  * teardown and failures; TEPID for set-up that visits every point, for planning, and for calls such as open and fgets,
  * whose _FORTIFY_SOURCE wrappers do not compile unoptimised. Neither is the attribute `cold`, which would make

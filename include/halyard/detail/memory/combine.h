@@ -4,87 +4,113 @@
 
 #include "../../field.h"
 
-/* By the bits, because -ffast-math removes a comparison of a number with itself. */
-HY_IMPL_ANYWHERE static inline int hy_impl_nan_64(double value) {
-    uint64_t bits = 0;
-    __builtin_memcpy(&bits, &value, sizeof bits);
-    return bits << 1 > UINT64_C(0x7ff) << 53;
+/* Reals are compared by their bits. Then -0 is below +0, and neither -ffast-math nor a mode that flushes subnormals to
+ * zero can change a minimum. `sign` and `infinity` are the bits of -0 and of infinity in the real's format. */
+HY_IMPL_ANYWHERE static inline int hy_impl_is_nan(uint64_t bits, uint64_t sign, uint64_t infinity) {
+    return (bits & ~sign) > infinity;
 }
 
-HY_IMPL_ANYWHERE static inline int hy_impl_nan_32(float value) {
-    uint32_t bits = 0;
-    __builtin_memcpy(&bits, &value, sizeof bits);
-    return bits << 1 > UINT32_C(0xff) << 24;
+/* A NaN wins, and of two NaNs the one with the greater bits; so the order of the operands never matters. */
+HY_IMPL_ANYWHERE static inline int hy_impl_real_wins(uint64_t x, uint64_t y, uint64_t sign, uint64_t infinity,
+                                                     int least) {
+    const int x_nan = hy_impl_is_nan(x, sign, infinity), y_nan = hy_impl_is_nan(y, sign, infinity);
+    if (x_nan | y_nan)
+        return x_nan && (!y_nan || x > y);
+    return ((x | y) & sign ? x > y : x < y) == least;
 }
 
-HY_IMPL_ANYWHERE static inline int hy_impl_first_wins_i64(hy_i64_loc x, hy_i64_loc y, int least) {
-    return x.value == y.value ? x.location <= y.location : (x.value < y.value) == least;
+#define HY_IMPL_F32_FORMAT UINT64_C(1) << 31, UINT64_C(0xff) << 23
+#define HY_IMPL_F64_FORMAT UINT64_C(1) << 63, UINT64_C(0x7ff) << 52
+
+/* hy_i64_loc and hy_f64_loc. */
+typedef struct hy_impl_located {
+    uint64_t bits;
+    int64_t location;
+} hy_impl_located;
+
+HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_impl_located y, int real, int least) {
+    const int tie = x.bits == y.bits ||
+                    (real && hy_impl_is_nan(x.bits, HY_IMPL_F64_FORMAT) && hy_impl_is_nan(y.bits, HY_IMPL_F64_FORMAT));
+    if (tie && x.location != y.location)
+        return x.location < y.location;
+    return real ? hy_impl_real_wins(x.bits, y.bits, HY_IMPL_F64_FORMAT, least)
+                : ((int64_t)x.bits < (int64_t)y.bits) == least;
 }
 
-HY_IMPL_ANYWHERE static inline int hy_impl_first_wins_f64(hy_f64_loc x, hy_f64_loc y, int least) {
-    const int x_nan = hy_impl_nan_64(x.value), y_nan = hy_impl_nan_64(y.value);
-    if (x_nan != y_nan)
-        return x_nan;
-    if (x_nan || !(x.value < y.value || y.value < x.value))
-        return x.location <= y.location;
-    return (x.value < y.value) == least;
-}
+/* The operands may be byte buffers, or fields of any declared type, and on the host they need not be aligned. */
+#ifdef HY_IMPL_DEVICE_PASS
+#define HY_IMPL_LOAD(value, array, i) ((value) = static_cast<const decltype(value) *>(array)[i])
+#define HY_IMPL_STORE(array, i, value) (static_cast<decltype(value) *>(array)[i] = (value))
+#else
+#define HY_IMPL_LOAD(value, array, i) memcpy(&(value), (const char *)(array) + (i) * sizeof(value), sizeof(value))
+#define HY_IMPL_STORE(array, i, value) memcpy((char *)(array) + (i) * sizeof(value), &(value), sizeof(value))
+#endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): T is a type. */
-#define HY_IMPL_EACH(T, value)                                                                                         \
-    for (int64_t i = 0; i < count; ++i) {                                                                              \
-        const T x = ((const T *)a)[i], y = ((const T *)b)[i];                                                          \
-        ((T *)to)[i] = value;                                                                                          \
+#define HY_IMPL_EACH(T, first, last, value)                                                                            \
+    for (int64_t i = (first); i < (last); ++i) {                                                                       \
+        T x, y, result;                                                                                                \
+        HY_IMPL_LOAD(x, a, i), HY_IMPL_LOAD(y, b, i);                                                                  \
+        result = value;                                                                                                \
+        HY_IMPL_STORE(to, i, result);                                                                                  \
     }                                                                                                                  \
     return
 
 /* Sums and products wrap, so a signed type shares its unsigned twin's loop. */
 #define HY_IMPL_INTEGERS(T, S)                                                                                         \
     if (op == HY_SUM) {                                                                                                \
-        HY_IMPL_EACH(T, (T)(x + y));                                                                                   \
+        HY_IMPL_EACH(T, 0, count, (T)(x + y));                                                                         \
     }                                                                                                                  \
     if (op == HY_PROD) {                                                                                               \
-        HY_IMPL_EACH(T, (T)((uint64_t)x * y));                                                                         \
+        HY_IMPL_EACH(T, 0, count, (T)((uint64_t)x * y));                                                               \
     }                                                                                                                  \
     if (op == HY_LAND || op == HY_LOR) {                                                                               \
-        HY_IMPL_EACH(T, (T)((x != 0) + (y != 0) > (op == HY_LAND)));                                                   \
+        HY_IMPL_EACH(T, 0, count, (T)((x != 0) + (y != 0) > (op == HY_LAND)));                                         \
     }                                                                                                                  \
-    HY_IMPL_EACH(T, ((T)(x ^ (S)) < (T)(y ^ (S))) == least ? x : y)
+    HY_IMPL_EACH(T, 0, count, ((T)(x ^ (S)) < (T)(y ^ (S))) == least ? x : y)
 
-/* Loading a block before storing it lets compilers use vectors at -O2, although `to` may be `a`. */
-#define HY_IMPL_REALS(T, is_nan)                                                                                       \
-    if (op == HY_SUM) {                                                                                                \
-        int64_t i = 0;                                                                                                 \
-        for (; i + 4 <= count; i += 4) {                                                                               \
-            const T *x = (const T *)a + i, *y = (const T *)b + i;                                                      \
-            const T s0 = x[0] + y[0], s1 = x[1] + y[1], s2 = x[2] + y[2], s3 = x[3] + y[3];                            \
-            T *sum = (T *)to + i;                                                                                      \
-            sum[0] = s0, sum[1] = s1, sum[2] = s2, sum[3] = s3;                                                        \
-        }                                                                                                              \
-        for (; i < count; ++i)                                                                                         \
-            ((T *)to)[i] = ((const T *)a)[i] + ((const T *)b)[i];                                                      \
-        return;                                                                                                        \
+/* Loading four before storing them lets compilers use vectors at -O2, although `to` may be `a`. */
+#define HY_IMPL_SUMS(T, numbers)                                                                                       \
+    for (int64_t i = 0; i + 4 <= (numbers); i += 4) {                                                                  \
+        T x0, x1, x2, x3, y0, y1, y2, y3;                                                                              \
+        HY_IMPL_LOAD(x0, a, i), HY_IMPL_LOAD(x1, a, i + 1), HY_IMPL_LOAD(x2, a, i + 2), HY_IMPL_LOAD(x3, a, i + 3);    \
+        HY_IMPL_LOAD(y0, b, i), HY_IMPL_LOAD(y1, b, i + 1), HY_IMPL_LOAD(y2, b, i + 2), HY_IMPL_LOAD(y3, b, i + 3);    \
+        x0 += y0, x1 += y1, x2 += y2, x3 += y3;                                                                        \
+        HY_IMPL_STORE(to, i, x0), HY_IMPL_STORE(to, i + 1, x1);                                                        \
+        HY_IMPL_STORE(to, i + 2, x2), HY_IMPL_STORE(to, i + 3, x3);                                                    \
     }                                                                                                                  \
-    if (op == HY_PROD && !paired) {                                                                                    \
-        HY_IMPL_EACH(T, x *y);                                                                                         \
+    HY_IMPL_EACH(T, (numbers) / 4 * 4, numbers, x + y)
+
+#define HY_IMPL_REALS(T, Bits, format)                                                                                 \
+    if (op == HY_SUM) {                                                                                                \
+        HY_IMPL_SUMS(T, count);                                                                                        \
     }                                                                                                                  \
     if (op == HY_PROD) {                                                                                               \
-        for (int64_t i = 0; i < count; i += 2) {                                                                       \
-            const T *x = (const T *)a + i, *y = (const T *)b + i;                                                      \
-            const T real = x[0] * y[0] - x[1] * y[1], imaginary = x[0] * y[1] + x[1] * y[0];                           \
-            ((T *)to)[i] = real, ((T *)to)[i + 1] = imaginary;                                                         \
-        }                                                                                                              \
-        return;                                                                                                        \
+        HY_IMPL_EACH(T, 0, count, x *y);                                                                               \
     }                                                                                                                  \
-    HY_IMPL_EACH(T, is_nan(x) || (!is_nan(y) && (least ? x <= y : x >= y)) ? x : y)
+    HY_IMPL_EACH(Bits, 0, count, hy_impl_real_wins(x, y, format, least) ? x : y)
+
+#define HY_IMPL_COMPLEX(T)                                                                                             \
+    if (op == HY_SUM) {                                                                                                \
+        HY_IMPL_SUMS(T, 2 * count);                                                                                    \
+    }                                                                                                                  \
+    for (int64_t i = 0; i < 2 * count; i += 2) {                                                                       \
+        T x0, x1, y0, y1;                                                                                              \
+        HY_IMPL_LOAD(x0, a, i), HY_IMPL_LOAD(x1, a, i + 1), HY_IMPL_LOAD(y0, b, i), HY_IMPL_LOAD(y1, b, i + 1);        \
+        T real = x0 * y0 - x1 * y1, imaginary = x0 * y1 + x1 * y0;                                                     \
+        HY_IMPL_STORE(to, i, real), HY_IMPL_STORE(to, i + 1, imaginary);                                               \
+    }                                                                                                                  \
+    return
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* to[i] = a[i] op b[i] for `count` elements. `to` may be `a` or `b`; the operation fits the type. */
-HY_IMPL_ANYWHERE static inline void hy_impl_combine(int op, int type, void *to, const void *a, const void *b,
-                                                    int64_t count) {
+/* to[i] = a[i] op b[i] for `count` elements. `to` may be `a` or `b`; the operation fits the type.
+ *
+ * No loop's bound may be computed from `type`, as in count * (1 + is_complex). For a count of 1, GCC 12's if-conversion
+ * replaces such a bound by 2 in every branch of the switch. With GCC the function is also opaque to its callers, so
+ * that users' literal arguments cannot give it a form that no test has seen. */
+HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_combine(int op, int type, void *to, const void *a, const void *b,
+                                                            int64_t count) {
     const int least = op == HY_MIN;
-    const int paired = type == HY_C32 || type == HY_C64;
-    count *= 1 + paired;
     switch (type) {
     case HY_I8:
     case HY_U8: HY_IMPL_INTEGERS(uint8_t, type == HY_I8 ? 0x80U : 0U);
@@ -94,17 +120,20 @@ HY_IMPL_ANYWHERE static inline void hy_impl_combine(int op, int type, void *to, 
     case HY_U32: HY_IMPL_INTEGERS(uint32_t, type == HY_I32 ? 0x80000000U : 0U);
     case HY_I64:
     case HY_U64: HY_IMPL_INTEGERS(uint64_t, type == HY_I64 ? UINT64_C(1) << 63 : 0U);
-    case HY_F32:
-    case HY_C32: HY_IMPL_REALS(float, hy_impl_nan_32);
-    case HY_F64:
-    case HY_C64: HY_IMPL_REALS(double, hy_impl_nan_64);
-    case HY_I64_LOC: HY_IMPL_EACH(hy_i64_loc, hy_impl_first_wins_i64(x, y, least) ? x : y);
-    default: HY_IMPL_EACH(hy_f64_loc, hy_impl_first_wins_f64(x, y, least) ? x : y);
+    case HY_F32: HY_IMPL_REALS(float, uint32_t, HY_IMPL_F32_FORMAT);
+    case HY_F64: HY_IMPL_REALS(double, uint64_t, HY_IMPL_F64_FORMAT);
+    case HY_C32: HY_IMPL_COMPLEX(float);
+    case HY_C64: HY_IMPL_COMPLEX(double);
+    default: HY_IMPL_EACH(hy_impl_located, 0, count, hy_impl_located_wins(x, y, type == HY_F64_LOC, least) ? x : y);
     }
 }
 
+#undef HY_IMPL_COMPLEX
 #undef HY_IMPL_REALS
+#undef HY_IMPL_SUMS
 #undef HY_IMPL_INTEGERS
 #undef HY_IMPL_EACH
+#undef HY_IMPL_STORE
+#undef HY_IMPL_LOAD
 
 #endif
