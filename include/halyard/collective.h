@@ -20,18 +20,17 @@
 typedef struct hy_collective hy_collective;
 
 /* Collective over `comm`, which the caller may free afterwards. Every rank gets the same status. */
-static inline hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options,
-                                             hy_collective **out);
+HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out);
 
 /* Local, in any order, and legal after MPI_Finalize. Refused while a round is in flight, unless it timed out. NULL is
  * ignored. */
-static inline hy_status hy_collective_destroy(hy_collective *coll);
+HY_API hy_status hy_collective_destroy(hy_collective *coll);
 
 /* Team; blocks. Every thread of every rank gives `count` host values, and gets their reduction in `result`: its own
  * array, `mine` itself, or NULL. Values are combined in the order of threads within a rank. Teams may differ in size
  * between ranks. */
-static inline hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result,
-                                              int64_t count, hy_type type, hy_op op);
+HY_API hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result, int64_t count,
+                                       hy_type type, hy_op op);
 
 /* ---- Operations ---- */
 
@@ -55,55 +54,55 @@ typedef struct hy_operation {
 } hy_operation;
 
 /* Every rank gets the reduction of the inputs. */
-static inline hy_operation hy_allreduce(hy_op op);
+HY_API hy_operation hy_allreduce(hy_op op);
 /* The root gets it. Results are not read on other ranks. */
-static inline hy_operation hy_reduce(hy_op op, int root);
+HY_API hy_operation hy_reduce(hy_op op, int root);
 /* Rank r gets the reduction of block r. In place, the block stays where it is in the array. */
-static inline hy_operation hy_reduce_scatter(hy_op op, const int64_t *counts);
+HY_API hy_operation hy_reduce_scatter(hy_op op, const int64_t *counts);
 /* Rank r's input becomes block r of every result. In place, the array is whole and block r is the input. */
-static inline hy_operation hy_allgather(const int64_t *counts);
+HY_API hy_operation hy_allgather(const int64_t *counts);
 /* The same, not in place, where ranks do not know each other's counts. By end these are in `found`, also when a result
  * is too short for them, which is HY_ERR_OVERFLOW on that rank. Peers depend on this rank's test, end or other waits
  * in Halyard, because the data follows the counts. */
-static inline hy_operation hy_allgather_discover(int64_t *found);
+HY_API hy_operation hy_allgather_discover(int64_t *found);
 /* Every rank gets the root's input. On other ranks the input gives only the shape. */
-static inline hy_operation hy_broadcast(int root);
+HY_API hy_operation hy_broadcast(int root);
 /* Block r of the input goes to rank r, whose result has this rank's block. Both counts are NULL, or neither. */
-static inline hy_operation hy_alltoall(const int64_t *send_counts, const int64_t *recv_counts);
+HY_API hy_operation hy_alltoall(const int64_t *send_counts, const int64_t *recv_counts);
 
 /* Team; blocks. Runs the operation on all `nfields` arrays as one, from inputs[f] to results[f]; NULL results mean in
  * place. An input's `points` is exactly what it gives; a result may be longer than needed. Inputs share a space and a
  * stream, and so do results; none has an origin. The fields of a reduction share a type. Inputs must be complete when
  * the first thread enters; no result is written before the last one has. */
-static inline hy_status hy_collective_exchange(hy_collective *coll, hy_team team, hy_operation operation,
-                                               const hy_field *inputs, const hy_field *results, int nfields);
+HY_API hy_status hy_collective_exchange(hy_collective *coll, hy_team team, hy_operation operation,
+                                        const hy_field *inputs, const hy_field *results, int nfields);
 
 /* The same in phases, like hy_halo_begin, hy_halo_test and hy_halo_end. Until end, do not write inputs, nor touch
  * results. */
-static inline hy_status hy_collective_begin(hy_collective *coll, hy_team team, hy_operation operation,
-                                            const hy_field *inputs, const hy_field *results, int nfields);
-static inline hy_status hy_collective_test(hy_collective *coll, int *done);
-static inline hy_status hy_collective_end(hy_collective *coll, hy_team team);
+HY_API hy_status hy_collective_begin(hy_collective *coll, hy_team team, hy_operation operation, const hy_field *inputs,
+                                     const hy_field *results, int nfields);
+HY_API hy_status hy_collective_test(hy_collective *coll, int *done);
+HY_API hy_status hy_collective_end(hy_collective *coll, hy_team team);
 
 /* ---- Buffers that threads fill ---- */
 
 /* Team. Like begin for one array, but the collective lends the input: `like` gives its points, type, components, space
  * and stream. With a NULL `result` it lends that too, in the same space. The round is issued when the counts passed to
  * hy_collective_contribute add up to `total`, in any unit. Later rounds on the communicator may wait for that. */
-static inline hy_status hy_collective_open(hy_collective *coll, hy_team team, hy_operation operation,
-                                           const hy_field *like, const hy_field *result, int64_t total);
+HY_API hy_status hy_collective_open(hy_collective *coll, hy_team team, hy_operation operation, const hy_field *like,
+                                    const hy_field *result, int64_t total);
 
 /* Local, any thread. The lent input, dense and uninitialised. A kernel that writes it must be ordered after the work
  * queued on like->stream when the round was opened. */
-static inline hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out);
+HY_API hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out);
 
 /* Local, any thread or task. Counts work that is done, or on a device queued on `stream`. The last one issues. */
-static inline hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream);
+HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream);
 
 /* Local, any thread, after end. The lent result, ordered on the round's stream and valid until any thread starts the
  * collective's next round or destroys it. Kernels that read it must be ordered before the next round's stream, and be
  * done before the collective is destroyed. */
-static inline hy_status hy_collective_received(hy_collective *coll, hy_buffer *out);
+HY_API hy_status hy_collective_received(hy_collective *coll, hy_buffer *out);
 
 /* ---- Exact sums ----
  * Team; they block. The sum over all ranks of every element of an HY_F64 field, or of the products of two, rounded
@@ -112,15 +111,16 @@ static inline hy_status hy_collective_received(hy_collective *coll, hy_buffer *o
  *
  * Nothing overflows or underflows before the final rounding, which gives an infinity if the sum is too large. A NaN,
  * infinities of both signs, or zero times infinity give NaN; any other infinity gives itself. A zero sum is +0. */
-static inline hy_status hy_exact_sum(hy_collective *coll, hy_team team, const hy_field *x, double *result);
-static inline hy_status hy_exact_dot(hy_collective *coll, hy_team team, const hy_field *x, const hy_field *y,
-                                     double *result);
+HY_API hy_status hy_exact_sum(hy_collective *coll, hy_team team, const hy_field *x, double *result);
+HY_API hy_status hy_exact_dot(hy_collective *coll, hy_team team, const hy_field *x, const hy_field *y, double *result);
 
 /* ---- Reports ----
  * Local, between rounds. */
-static inline hy_status hy_collective_route(hy_collective *coll, hy_route *out);
-static inline hy_status hy_collective_stats(hy_collective *coll, hy_stats *out);
+HY_API hy_status hy_collective_route(hy_collective *coll, hy_route *out);
+HY_API hy_status hy_collective_stats(hy_collective *coll, hy_stats *out);
 
+#if HY_IMPL_DEFINES
 #include "detail/collective/calls.h"
+#endif
 
 #endif

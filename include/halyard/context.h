@@ -10,20 +10,22 @@
 #include "space.h"
 
 /* Local. Starts MPI, asking for MPI_THREAD_MULTIPLE, if nobody has. */
-static inline hy_status hy_context_create(const hy_options *options, hy_context **out);
+HY_API hy_status hy_context_create(const hy_options *options, hy_context **out);
 
 /* Every rank calls this, or leaves it to MPI_Finalize; it is also legal after MPI_Finalize, and then calls neither
  * MPI nor a GPU runtime. Completes sends, prints the report, frees the spaces with all their blocks, and finalises MPI
  * if this context started it. Halos and collectives that still exist can then only be destroyed. Refused while a
  * round is in flight. NULL is ignored. */
-static inline hy_status hy_context_destroy(hy_context *ctx);
+HY_API hy_status hy_context_destroy(hy_context *ctx);
 
 /* Local, any thread. Copies the latest error message of the context or its objects, or "". */
-static inline hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size);
+HY_API hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size);
 
 /* Collective. What Halyard finds about this rank's place in `comm`. Runs the GPU probe if all ranks have a device. */
-static inline hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *out);
+HY_API hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *out);
 
+#if HY_IMPL_DEFINES
 #include "detail/transport/context.h"
+#endif
 
 #endif

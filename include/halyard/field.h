@@ -2,7 +2,7 @@
 #ifndef HALYARD_FIELD_H
 #define HALYARD_FIELD_H
 
-#include "detail/base/platform.h"
+#include "detail/base/linkage.h"
 
 #define HY_MAX_DIMS 4
 
@@ -85,7 +85,7 @@ typedef struct hy_field {
 } hy_field;
 
 /* A dense host array with one component. Set members for more. */
-static inline hy_field hy_field_of(void *data, hy_type type, int64_t points);
+HY_API hy_field hy_field_of(void *data, hy_type type, int64_t points);
 
 /* Dense points that Halyard lends, in the space of the round. */
 typedef struct hy_buffer {
@@ -98,8 +98,20 @@ typedef struct hy_buffer {
 
 /* Reserves `count` consecutive points in a halo's send buffer, from any host thread or, in device code, any kernel
  * thread. NULL means that they do not fit; they still count towards the size needed. */
-HY_IMPL_ANYWHERE static inline void *hy_buffer_reserve(const hy_buffer *buffer, int64_t count);
+HY_IMPL_ANYWHERE static inline void *hy_buffer_reserve(const hy_buffer *buffer, int64_t count) {
+    if (count < 0 || !buffer->counter)
+        return NULL;
+        /* Relaxed: the contribution that follows publishes both the count and the points. */
+#if defined(__CUDA_ARCH__)
+    const int64_t first = (int64_t)atomicAdd((unsigned long long *)buffer->counter, (unsigned long long)count);
+#else
+    const int64_t first = __atomic_fetch_add(buffer->counter, count, __ATOMIC_RELAXED);
+#endif
+    return count <= buffer->capacity - first ? (char *)buffer->data + first * buffer->point_bytes : NULL;
+}
 
+#if HY_IMPL_DEFINES
 #include "detail/memory/field.h"
+#endif
 
 #endif

@@ -28,12 +28,14 @@ typedef struct hy_grid {
 } hy_grid;
 
 /* A grid with `width` layers on every side, faces only, not periodic, and an empty box. */
-static inline hy_grid hy_grid_of(int dims, const int64_t *size, int width);
+HY_API hy_grid hy_grid_of(int dims, const int64_t *size, int width);
 
 /* Local. Sets grid->box to `rank`'s part of a balanced split among `ranks`, with the least surface; the last axis
  * varies fastest with the rank. `parts` is NULL, or gives the boxes along each axis, 0 where Halyard may choose. */
-static inline hy_status hy_grid_split(hy_grid *grid, int rank, int ranks, const int *parts);
+HY_API hy_status hy_grid_split(hy_grid *grid, int rank, int ranks, const int *parts);
 
+#if HY_IMPL_DEFINES
 #include "detail/halo/split.h"
+#endif
 
 #endif

@@ -32,14 +32,14 @@ typedef struct hy_link {
     int64_t first, count;
 } hy_link;
 
-static inline hy_link hy_link_32(int peer, const int32_t *indices, int64_t count);
-static inline hy_link hy_link_64(int peer, const int64_t *indices, int64_t count);
-static inline hy_link hy_link_range(int peer, int64_t first, int64_t count);
+HY_API hy_link hy_link_32(int peer, const int32_t *indices, int64_t count);
+HY_API hy_link hy_link_64(int peer, const int64_t *indices, int64_t count);
+HY_API hy_link hy_link_range(int peer, int64_t first, int64_t count);
 
 /* A rank's k-th send to a peer meets that peer's k-th receive from it. A point that is both sent and received sends
  * the value that it held at begin. Of repeated targets, the last one listed wins. */
-static inline hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
-                                           const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out);
+HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
+                                    const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out);
 
 /* Global ids, none negative: a list in any order, or a range. */
 typedef struct hy_ids {
@@ -47,77 +47,76 @@ typedef struct hy_ids {
     int64_t first, count;
 } hy_ids;
 
-static inline hy_ids hy_ids_list(const int64_t *list, int64_t count);
-static inline hy_ids hy_ids_range(int64_t first, int64_t count);
+HY_API hy_ids hy_ids_list(const int64_t *list, int64_t count);
+HY_API hy_ids hy_ids_range(int64_t first, int64_t count);
 
 /* Finds the owner of each ghost. The k-th owned id is point k, and the k-th ghost is point first_ghost + k: pass
  * owned.count if ghosts follow the owned points, or 0 if they have an array of their own. Every ghost has exactly one
  * owner, which may be this rank. */
-static inline hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts,
-                                         int64_t first_ghost, const hy_options *options, hy_halo **out);
+HY_API hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts, int64_t first_ghost,
+                                  const hy_options *options, hy_halo **out);
 
 /* For finite elements: the k-th id is point k, and any id may stand on several ranks, or several times on one. The
  * first place on the lowest rank is its owner, and the others are its ghosts. See hy_halo_assemble. */
-static inline hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids, const hy_options *options,
-                                                hy_halo **out);
+HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids, const hy_options *options,
+                                         hy_halo **out);
 
-static inline hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid,
-                                          const hy_options *options, hy_halo **out);
+HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_options *options,
+                                   hy_halo **out);
 
 /* Shares the pattern, for a second round in flight. Options inherit from `halo`. */
-static inline hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out);
+HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out);
 
 /* Local, in any order, and legal after MPI_Finalize. Refused while a round is in flight, unless it timed out. NULL is
  * ignored. */
-static inline hy_status hy_halo_destroy(hy_halo *halo);
+HY_API hy_status hy_halo_destroy(hy_halo *halo);
 
 /* ---- Exchange: owners to ghosts ---- */
 
 /* Team. Begin and end in one call. */
-static inline hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
+HY_API hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
 
 /* Team. The fields must be complete when the first thread enters, as after `omp for`. Each thread packs a share, and
  * the last one in sends. Copies the descriptors and never waits for a peer. Until end, do not write points that are
  * sent, nor touch ghosts (but see the option `buffered`). */
-static inline hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
+HY_API hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
 
 /* Local, any thread, any time; does not block. Advances the round, and sets *done if end would wait for no call by
  * a peer, or if no round is in flight. It does not replace end. */
-static inline hy_status hy_halo_test(hy_halo *halo, int *done);
+HY_API hy_status hy_halo_test(hy_halo *halo, int *done);
 
 /* Team, not necessarily the one that began. Waits for all its threads and for the peers; then every ghost is in
  * place for every thread. */
-static inline hy_status hy_halo_end(hy_halo *halo, hy_team team);
+HY_API hy_status hy_halo_end(hy_halo *halo, hy_team team);
 
 /* ---- Accumulation: ghosts to owners ---- */
 
 /* Team. Combines each ghost into the point that it mirrors: owner = owner op ghost, in the order of the send links and
  * of their indices. Ghosts keep their values. */
-static inline hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
+HY_API hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
 
 /* Team. The same up to hy_halo_end, with the rules of hy_halo_begin; but only end touches the owners, so they may be
  * written until then. */
-static inline hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
-                                                 hy_op op);
+HY_API hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
 
 /* Team. Accumulates, then exchanges: every sharer of a point ends with the same bits. */
-static inline hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
+HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
 
 /* ---- Contribution: an exchange with no barrier before it ---- */
 
 /* Team. Starts an exchange of fields that are not yet computed. It is sent when `total` points have been
  * contributed; they must cover every point that is sent, and none twice. Only end writes ghosts. Every contribution
  * must have returned by the time the last thread enters end, or the total counts as wrong. */
-static inline hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
+HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
 
 /* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
  * On a device they are final after the work queued on `stream`. The call that completes the total sends; if only the
  * main thread may call MPI, that thread does so in its next call to Halyard. */
-static inline hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream);
+HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream);
 
 /* The same on a grid, for a box of cells counted from the rank's first owned cell, with the staggered points that
  * those cells own. */
-static inline hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream);
+HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream);
 
 /* ---- Buffers filled by hand ----
  * For halos made from links. Only the links' peers matter, so hy_link_range(peer, 0, 0) will do. */
@@ -126,28 +125,30 @@ static inline hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box,
  * and stream of `like`. Receivers need not know the capacities. It is sent when the counts passed to
  * hy_halo_contribute add up to `total`, in any unit; `first` is not read. If a buffer overflowed, nothing is sent and
  * end returns HY_ERR_OVERFLOW: read the counts needed with hy_halo_send_buffer, and open again. */
-static inline hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like,
-                                             const int64_t *capacities, int64_t total);
+HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like, const int64_t *capacities,
+                                      int64_t total);
 
 /* Local, any thread. The buffer of send link `link`, for hy_buffer_reserve. A kernel that uses it must be ordered
  * after the work queued on like->stream when the round was opened. */
-static inline hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out);
+HY_API hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out);
 
 /* Local, any thread, before its contribution. Sends the first `count` points, whatever was reserved. */
-static inline hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count);
+HY_API hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count);
 
 /* Local, any thread, after end. What came over receive link `link`. It is read-only, ordered on the round's stream,
  * and valid until any thread starts the halo's next round or destroys it. Kernels that read it must be ordered before
  * the next round's stream, and be done before the halo is destroyed. */
-static inline hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
+HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
 
 /* ---- Reports ----
  * Local, between rounds. */
 
 /* How this rank last sent to `peer`. The first rounds on a node go by MPI while the peer maps the new buffer. */
-static inline hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out);
-static inline hy_status hy_halo_stats(hy_halo *halo, hy_stats *out);
+HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out);
+HY_API hy_status hy_halo_stats(hy_halo *halo, hy_stats *out);
 
+#if HY_IMPL_DEFINES
 #include "detail/halo/calls.h"
+#endif
 
 #endif

@@ -17,6 +17,8 @@
  *     Team         every thread of a team, with equal arguments, on every rank that takes part.
  *     Local        one thread; no other rank is involved.
  *
+ * With HALYARD_LINKED defined the headers only declare, and the program compiles halyard.c once.
+ *
  * Names that start with hy_impl_ or HY_IMPL_, and the folder detail/, are private.
  * Opt-in headers: cuda.h, hip.h, nccl.h, rccl.h, nvtx.h, roctx.h, kokkos.hpp. */
 #ifndef HALYARD_HALYARD_H

@@ -9,8 +9,6 @@
 
 #include "status.h"
 
-#include <stdint.h>
-
 typedef enum hy_switch { HY_DEFAULT = 0, HY_ON = 1, HY_OFF = 2 } hy_switch;
 
 /* How the host writes a buffer that another core will read. */
@@ -89,8 +87,10 @@ typedef struct hy_options {
 } hy_options;
 
 /* Options that inherit everything. Start from these: later versions add members. */
-static inline hy_options hy_options_default(void);
+HY_API hy_options hy_options_default(void);
 
+#if HY_IMPL_DEFINES
 #include "detail/base/options.h"
+#endif
 
 #endif

@@ -18,7 +18,7 @@ typedef enum hy_transport {
 } hy_transport;
 
 /* A short name, such as "shared memory". */
-static inline const char *hy_transport_name(hy_transport transport);
+HY_API const char *hy_transport_name(hy_transport transport);
 
 /* The way that the latest round took, and why. */
 typedef struct hy_route {
@@ -63,6 +63,8 @@ typedef struct hy_survey {
     const char *gpu_aware_reason; /* how the answers were found */
 } hy_survey;
 
+#if HY_IMPL_DEFINES
 #include "detail/base/report.h"
+#endif
 
 #endif

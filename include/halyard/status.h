@@ -3,6 +3,10 @@
 #ifndef HALYARD_STATUS_H
 #define HALYARD_STATUS_H
 
+#include "detail/base/linkage.h"
+
+#include <mpi.h>
+
 typedef enum hy_status {
     HY_OK = 0,
     HY_ERR_ARGUMENT = 1, /* a bad argument or HALYARD_* variable */
@@ -18,11 +22,20 @@ typedef enum hy_status {
 } hy_status;
 
 /* The enumerator's name, such as "HY_ERR_STATE". */
-static inline const char *hy_status_name(hy_status status);
+HY_API const char *hy_status_name(hy_status status);
 
 /* Aborts the whole job, naming the call and its place, unless it returns HY_OK. */
 #define HY_CHECK(call) hy_impl_check((call), #call, __FILE__, __LINE__)
 
+HY_API __attribute__((noreturn)) void hy_impl_abort(hy_status status, const char *call, const char *file, int line);
+
+static inline void hy_impl_check(hy_status status, const char *call, const char *file, int line) {
+    if (status != HY_OK)
+        hy_impl_abort(status, call, file, line);
+}
+
+#if HY_IMPL_DEFINES
 #include "detail/base/status.h"
+#endif
 
 #endif

@@ -5,6 +5,12 @@
 #ifndef HALYARD_TEAM_H
 #define HALYARD_TEAM_H
 
+#include "detail/base/linkage.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #define HY_MAX_THREADS 1024
 
 typedef struct hy_team {
@@ -14,14 +20,23 @@ typedef struct hy_team {
 } hy_team;
 
 /* One caller. Outside a parallel region Halyard may fork, where that pays. */
-static inline hy_team hy_solo(void);
-
-/* The innermost OpenMP team; all of it makes the call. Without OpenMP, a team of one. */
-static inline hy_team hy_omp_team(void);
+HY_API hy_team hy_solo(void);
 
 /* Any other threads. hy_team_of(0, 1) is one caller that never forks. */
-static inline hy_team hy_team_of(int thread, int size);
+HY_API hy_team hy_team_of(int thread, int size);
 
+/* The innermost OpenMP team; all of it makes the call. Without OpenMP, a team of one. */
+static inline hy_team hy_omp_team(void) {
+#ifdef _OPENMP
+    const hy_team team = {omp_get_thread_num(), omp_get_num_threads(), 0};
+#else
+    const hy_team team = {0, 1, 0};
+#endif
+    return team;
+}
+
+#if HY_IMPL_DEFINES
 #include "detail/base/team.h"
+#endif
 
 #endif

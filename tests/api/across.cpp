@@ -122,7 +122,7 @@ TEST_CASE("threads in different units share one lock around MPI, and can form on
     hy_collective *coll = nullptr;
     REQUIRE_OK(unit(1).collective_create(ctx, MPI_COMM_WORLD, nullptr, &coll));
     hy_survey found{};
-    REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
+    REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
 
     REQUIRE_OK(on_team(units, [&](hy_team team) {
         const hytest_unit &own = unit(team.thread);

@@ -35,6 +35,8 @@ VALUE(HY_MAX_DIMS, 4);
 VALUE(HY_MAX_THREADS, 1024);
 VALUE(HY_CURRENT_DEVICE, -1);
 
+HY_API hy_status hy_context_destroy(hy_context *ctx); /* what HY_API is depends on the mode */
+
 /* status.h */
 VALUE(HY_OK, 0);
 VALUE(HY_ERR_ARGUMENT, 1);

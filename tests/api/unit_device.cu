@@ -1,4 +1,5 @@
 // Compiled by the device compiler, if there is one. It also pins the opt-in headers that the build can find.
+#undef HALYARD_LINKED // this unit has a copy of its own
 #include "unit.h"
 
 #include <type_traits>

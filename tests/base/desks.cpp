@@ -19,7 +19,7 @@ struct Arrays {
         const hy_field current = field(round);
         for (int point = team.size - 1 - team.thread; point < 2; point += team.size)
             values.at(1 - round % 2).at(point) = 100 * (round + 1) + rank();
-        must(lib.halo_exchange(halo, team, &current, 1));
+        must(hy_halo_exchange(halo, team, &current, 1));
         const auto &got = values.at(round % 2);
         if (got[2] != 100 * round + previous_rank() || got[3] != 100 * round + next_rank())
             die("a stale ghost in round " + std::to_string(round));
@@ -64,8 +64,8 @@ TEST_CASE("a thread that differs after many equal rounds fails the round for its
                 field = arrays.field(few_rounds + 1);
             field.name = odd && difference / 3 == 1 ? "other" : nullptr;
             field.type = odd && difference / 3 == 2 ? HY_F64 : HY_I64;
-            return odd && difference / 3 == 3 ? lib.halo_accumulate(halo, team, &field, 1, HY_SUM)
-                                              : lib.halo_exchange(halo, team, &field, 1);
+            return odd && difference / 3 == 3 ? hy_halo_accumulate(halo, team, &field, 1, HY_SUM)
+                                              : hy_halo_exchange(halo, team, &field, 1);
         });
         CAPTURE(difference);
         REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "disagrees");
@@ -79,7 +79,7 @@ TEST_CASE("one thread may go on alone, or destroy the halo, while its team leave
     for (int turn = 0; turn < repeats(12, 300); turn++) {
         const Halo pattern(rig.ctx, ring(1, true));
         hy_halo *halo = nullptr;
-        REQUIRE_OK(lib.halo_clone(pattern, nullptr, &halo));
+        REQUIRE_OK(hy_halo_clone(pattern, nullptr, &halo));
         Arrays arrays, later;
         const int last = thread_level() == MPI_THREAD_MULTIPLE ? turn % 3 : 0;
         REQUIRE_OK(on_team(3, [&](hy_team team) {
@@ -87,7 +87,7 @@ TEST_CASE("one thread may go on alone, or destroy the halo, while its team leave
                 arrays.exchange(halo, team, round);
             for (int round = 0; team.thread == last && round < turn % 4; round++)
                 later.exchange(halo, hy_solo(), round);
-            return team.thread == last ? lib.halo_destroy(halo) : HY_OK;
+            return team.thread == last ? hy_halo_destroy(halo) : HY_OK;
         }));
     }
 }

@@ -19,7 +19,7 @@ bool main_only(const Rig &rig) {
 
 hy_survey survey_of(hy_context *ctx) {
     hy_survey survey{};
-    REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &survey));
+    REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &survey));
     return survey;
 }
 
@@ -125,7 +125,7 @@ TEST_CASE("a round that another thread completed is sent in the main thread's ne
         second.fields.fill();
         REQUIRE_OK(first.open(100));
         REQUIRE_OK(on_team(
-            1, [&](hy_team) { return lib.halo_contribute(first.halo, 0, 100, nullptr); }, -1));
+            1, [&](hy_team) { return hy_halo_contribute(first.halo, 0, 100, nullptr); }, -1));
         // Rank 0 waits in the second halo for peers that will come only once they have its part of the first.
         if (rank() == 0)
             REQUIRE_OK(second.exchange());

@@ -27,7 +27,7 @@ void require_context_refused(const hy_options &given, const std::vector<std::str
     const hy_options options = messages.listen(given);
     const Ledger before = ledger();
     hy_context *ctx = nullptr;
-    REQUIRE(lib.context_create(&options, &ctx) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_context_create(&options, &ctx) == HY_ERR_ARGUMENT);
     REQUIRE(ctx == nullptr);
     REQUIRE(unmentioned(messages.take(HY_ERR_ARGUMENT), words) == "");
     REQUIRE(changes_since(before) == "");
@@ -44,7 +44,7 @@ TEST_CASE("a halo inherits from its context, and a clone from its halo", "[peers
     for (const hy_switch value : {HY_DEFAULT, HY_ON}) {
         const hy_options options = sharing(value);
         Halo clone;
-        REQUIRE_OK(lib.halo_clone(problem.halo, &options, clone.out()));
+        REQUIRE_OK(hy_halo_clone(problem.halo, &options, clone.out()));
         REQUIRE(exchange_rounds(clone, problem.fields, rounds_to_settle) == "");
         REQUIRE(clone.route(next_rank()).transport == (value == HY_ON ? HY_VIA_SHARED : HY_VIA_MPI));
     }
@@ -147,16 +147,16 @@ TEST_CASE("an error goes to the halo's handler, else the context's, and the late
     name = "changed!";
     Problem plain(rig, ring(1));
     char text[300] = "?";
-    REQUIRE_OK(lib.context_last_error(rig.ctx, text, sizeof text));
+    REQUIRE_OK(hy_context_last_error(rig.ctx, text, sizeof text));
     REQUIRE(std::string(text).empty());
 
     REQUIRE(loud.end() == HY_ERR_STATE);
     REQUIRE(rig.messages.take_errors() == "");
     const std::string line = own.take(HY_ERR_STATE);
     REQUIRE_MENTIONS(line, "rank " + std::to_string(rank()), "velocity");
-    REQUIRE_OK(lib.context_last_error(rig.ctx, text, sizeof text));
+    REQUIRE_OK(hy_context_last_error(rig.ctx, text, sizeof text));
     REQUIRE(text + std::string("\n") == line);
-    REQUIRE_OK(lib.context_last_error(rig.ctx, text, 5));
+    REQUIRE_OK(hy_context_last_error(rig.ctx, text, 5));
     REQUIRE(text == line.substr(0, 4));
 
     REQUIRE_REFUSED(rig.messages, plain.end(), HY_ERR_STATE, "halo");

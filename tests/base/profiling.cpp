@@ -53,9 +53,9 @@ std::string output_of_run(hy_switch report, const std::function<void(hy_context 
     options.report = report;
     return printed_by([&] {
         hy_context *ctx = nullptr;
-        must(lib.context_create(&options, &ctx));
+        must(hy_context_create(&options, &ctx));
         body(ctx);
-        must(lib.context_destroy(ctx));
+        must(hy_context_destroy(ctx));
     });
 }
 
@@ -123,7 +123,7 @@ TEST_CASE("the report has a line for each halo, destroyed or not, printed by one
 TEST_CASE("a good run prints nothing, and an error one line") {
     REQUIRE(output_of_run(HY_DEFAULT, exchange_on_two_halos) == "");
     const std::string text = output_of_run(HY_DEFAULT, [](hy_context *ctx) {
-        if (lib.halo_end(Halo(ctx, ring(1), named("velocity")), hy_solo()) != HY_ERR_STATE)
+        if (hy_halo_end(Halo(ctx, ring(1), named("velocity")), hy_solo()) != HY_ERR_STATE)
             die("end without begin was not refused");
     });
     REQUIRE_MENTIONS(text, "rank " + std::to_string(rank()), "velocity", "without begin");

@@ -24,10 +24,10 @@ int64_t stale_ghosts(hy_halo *halo, int threads, int64_t rounds) {
                 for (int point = team.thread; point < 2; point += team.size)
                     arrays[1 - round % 2][point] = 100 * (round + 1) + rank();
                 hytest_jitter();
-                must((round % 3 == 0 ? lib.halo_exchange : lib.halo_begin)(halo, team, &field, 1));
+                must((round % 3 == 0 ? hy_halo_exchange : hy_halo_begin)(halo, team, &field, 1));
                 hytest_jitter();
                 if (round % 3 != 0)
-                    must(lib.halo_end(halo, team));
+                    must(hy_halo_end(halo, team));
                 if (values[2] != 100 * round + previous_rank() || values[3] != 100 * round + next_rank())
                     stale.fetch_add(1, std::memory_order_relaxed);
             }
@@ -144,7 +144,7 @@ TEST_CASE("one caller forks only where it may and where it pays") {
         return problem.halo.stats().threads;
     };
     hy_survey survey{};
-    REQUIRE_OK(lib.context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
+    REQUIRE_OK(hy_context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
     const int own_cpus = std::clamp(survey.cpus / survey.cpu_sharers, 1, 2);
     REQUIRE(threads_used(large, [&] { return large.exchange(hy_solo()); }) == own_cpus);
     REQUIRE(threads_used(small, [&] { return small.exchange(hy_solo()); }) == 1);
@@ -184,13 +184,13 @@ TEST_CASE("threads that disagree on the fields or the call all get one verdict, 
     Problem problem(rig, pattern, {{HY_I32}, {HY_I32}});
     hy_field *fields = problem.fields.data();
     const std::vector<TeamBody> odd_calls{
-        [&](hy_team team) { return lib.halo_exchange(problem.halo, team, fields + 1, 1); },
-        [&](hy_team team) { return lib.halo_exchange(problem.halo, team, fields, 2); },
-        [&](hy_team team) { return lib.halo_accumulate(problem.halo, team, fields, 1, HY_SUM); }};
+        [&](hy_team team) { return hy_halo_exchange(problem.halo, team, fields + 1, 1); },
+        [&](hy_team team) { return hy_halo_exchange(problem.halo, team, fields, 2); },
+        [&](hy_team team) { return hy_halo_accumulate(problem.halo, team, fields, 1, HY_SUM); }};
     for (const TeamBody &odd_call : odd_calls) {
         problem.fields.fill();
         const hy_status verdict = on_team(3, [&](hy_team team) {
-            return team.thread == 2 ? odd_call(team) : lib.halo_exchange(problem.halo, team, fields, 1);
+            return team.thread == 2 ? odd_call(team) : hy_halo_exchange(problem.halo, team, fields, 1);
         });
         REQUIRE_REFUSED(rig.messages, verdict, HY_ERR_MISMATCH, "thread", "disagree");
         REQUIRE(problem.fields.differences() == "");

@@ -1,4 +1,5 @@
 // The tuner, fed with made-up times.
+#undef HALYARD_LINKED // it needs the private functions
 #include "catch.hpp"
 
 #include <halyard/detail/base/tuner.h>

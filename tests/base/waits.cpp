@@ -109,7 +109,7 @@ TEST_CASE("data that comes after the deadline is not written to the fields", "[p
         if (rank() == 0)
             REQUIRE_OK(problem.begin());
         int done = 0;
-        wait_until([&] { return lib.halo_test(problem.halo, &done) != HY_OK || done != 0; });
+        wait_until([&] { return hy_halo_test(problem.halo, &done) != HY_OK || done != 0; });
         REQUIRE_OK(problem.end());
         REQUIRE(problem.check_exchanged() == "");
     };

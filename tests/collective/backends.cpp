@@ -21,7 +21,7 @@ int32_t sum_of_ranks(hy_collective *coll, const Place &place) {
     std::memcpy(array.image(), &value, sizeof value);
     array.store();
     const hy_field field = array.field(HY_I32);
-    REQUIRE_OK(lib.collective_exchange(coll, hy_solo(), hy_allreduce(HY_SUM), &field, nullptr, 1));
+    REQUIRE_OK(hy_collective_exchange(coll, hy_solo(), hy_allreduce(HY_SUM), &field, nullptr, 1));
     array.load();
     std::memcpy(&value, array.image(), sizeof value);
     return value;
@@ -30,7 +30,7 @@ int32_t sum_of_ranks(hy_collective *coll, const Place &place) {
 void require_fallback(Rig &rig, hy_collective *coll, const char *reason) {
     hy_route route{};
     REQUIRE(sum_of_ranks(coll, rig.place) == ranks() * (ranks() + 1) / 2);
-    REQUIRE_OK(lib.collective_route(coll, &route));
+    REQUIRE_OK(hy_collective_route(coll, &route));
     REQUIRE(route.transport == HY_VIA_STAGED_SHARED);
     REQUIRE_MENTIONS(route.reason, reason);
 }
@@ -44,7 +44,7 @@ int64_t nccl_creations() {
 TEST_CASE("nothing has a route before it has travelled") {
     const Rig rig(way::shared);
     hy_route route{};
-    REQUIRE_OK(lib.collective_route(rig.coll, &route));
+    REQUIRE_OK(hy_collective_route(rig.coll, &route));
     REQUIRE(route.transport == HY_VIA_NONE);
 }
 
@@ -122,7 +122,7 @@ TEST_CASE("a NaN wins a minimum or maximum of fields on every back end", "[types
         for (const hy_op op : {HY_MIN, HY_MAX}) {
             std::memcpy(array.image(), values.data(), array.size());
             array.store();
-            REQUIRE_OK(lib.collective_exchange(rig.coll, hy_solo(), hy_allreduce(op), &field, nullptr, 1));
+            REQUIRE_OK(hy_collective_exchange(rig.coll, hy_solo(), hy_allreduce(op), &field, nullptr, 1));
             std::vector<double> found(values.size());
             std::memcpy(found.data(), fetch(rig.place, array.data(), array.size()).data(), array.size());
             REQUIRE(std::all_of(found.begin(), found.end(), [](double value) { return std::isnan(value); }));
@@ -210,20 +210,20 @@ TEST_CASE("over NCCL, neither begin nor end waits for the stream, and the pool f
     Rig rig(way::nccl);
     REQUIRE(rig.run(Case()) == "");
     void *block = nullptr;
-    REQUIRE_OK(lib.space_alloc(rig.place.space, 1 << 20, HY_NO_STREAM, &block));
-    REQUIRE_OK(lib.space_free(rig.place.space, block, HY_NO_STREAM));
+    REQUIRE_OK(hy_space_alloc(rig.place.space, 1 << 20, HY_NO_STREAM, &block));
+    REQUIRE_OK(hy_space_free(rig.place.space, block, HY_NO_STREAM));
     Round round = rig.round(Case());
     const int64_t releases = fake::device().calls.count("release");
     {
         const Hold hold(rig.place);
         REQUIRE_OK(round.begin(rig.coll));
         const auto grow_and_trim = [&](hy_team) {
-            must(lib.space_alloc(rig.place.space, 3 << 20, HY_NO_STREAM, &block), "hy_space_alloc");
-            return lib.space_trim(rig.place.space);
+            must(hy_space_alloc(rig.place.space, 3 << 20, HY_NO_STREAM, &block), "hy_space_alloc");
+            return hy_space_trim(rig.place.space);
         };
         REQUIRE_OK(on_team(1, grow_and_trim, -1));
-        REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
-        REQUIRE_OK(lib.space_trim(rig.place.space));
+        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+        REQUIRE_OK(hy_space_trim(rig.place.space));
         REQUIRE(fake::device().calls.count("release") == releases);
     }
     REQUIRE(round.differences() == "");
@@ -240,7 +240,7 @@ TEST_CASE("NCCL is set up and used while a large halo is in flight and one rank 
         hy_options options{};
         options.shared_memory = HY_OFF;
         hy_halo *halo = nullptr;
-        REQUIRE_OK(lib.halo_from_links(rig.ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, &options, &halo));
+        REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, &options, &halo));
         const mpi::Split reversed(0, -rank());
         const size_t half = points * sizeof(double);
         Array array(rig.place, 2 * half);
@@ -249,16 +249,16 @@ TEST_CASE("NCCL is set up and used while a large halo is in flight and one rank 
         const hy_field field = array.field(HY_F64);
 
         sleep_seconds(rank() == 0 ? 0.05 : 0);
-        REQUIRE_OK(lib.halo_begin(halo, hy_solo(), &field, 1));
+        REQUIRE_OK(hy_halo_begin(halo, hy_solo(), &field, 1));
         if (rank() == 0)
-            REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+            REQUIRE_OK(hy_halo_end(halo, hy_solo()));
         hy_collective *coll = rig.add(reversed);
         REQUIRE(sum_of_ranks(coll, rig.place) == ranks() * (ranks() + 1) / 2);
         REQUIRE(rig.route(coll) == HY_VIA_NCCL);
         if (rank() != 0)
-            REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+            REQUIRE_OK(hy_halo_end(halo, hy_solo()));
         std::memset(array.image() + half, previous_rank(), half);
         REQUIRE(array.differences() == "");
-        REQUIRE_OK(lib.halo_destroy(halo));
+        REQUIRE_OK(hy_halo_destroy(halo));
     }
 }

@@ -56,7 +56,7 @@ TEST_CASE("at the deadline every thread returns, late data is not written, and t
                 if (!phased)
                     return round.exchange(coll, team);
                 must(round.begin(coll, team), "hy_collective_begin");
-                return lib.collective_end(coll, team);
+                return hy_collective_end(coll, team);
             };
             if (rank() == 0) {
                 Barrier together(3);
@@ -86,7 +86,7 @@ TEST_CASE("a thread that never gives its partial is named at the deadline", "[de
     options.deadline_seconds = 0.05;
     hy_collective *coll = rig.add(MPI_COMM_SELF, options);
     double value = 3;
-    REQUIRE_REFUSED(rig.ctx.messages, lib.allreduce_partials(coll, hy_team_of(0, 2), &value, &value, 1, HY_F64, HY_SUM),
+    REQUIRE_REFUSED(rig.ctx.messages, hy_allreduce_partials(coll, hy_team_of(0, 2), &value, &value, 1, HY_F64, HY_SUM),
                     HY_ERR_TIMEOUT, "thread 1");
     REQUIRE(value == 3);
 }

@@ -127,8 +127,8 @@ std::string solve(Rig &rig, const Problem &problem, int threads) {
     const hy_status status = on_team(threads, [&](hy_team team) {
         double *result = &results[team.thread];
         team = team.size == 1 ? hy_solo() : team;
-        return problem.y.empty() ? lib.exact_sum(rig.coll, team, &x.field, result)
-                                 : lib.exact_dot(rig.coll, team, &x.field, &y.field, result);
+        return problem.y.empty() ? hy_exact_sum(rig.coll, team, &x.field, result)
+                                 : hy_exact_dot(rig.coll, team, &x.field, &y.field, result);
     });
     for (const double result : results)
         if (status != HY_OK || bits(result) != bits(results[0]))
@@ -209,9 +209,9 @@ TEST_CASE("an exact sum takes every component, in any layout and space, and its 
             planes.component_stride = 5;
 
             double result = 0;
-            REQUIRE_OK(lib.exact_sum(rig.coll, hy_solo(), &planes, &result));
+            REQUIRE_OK(hy_exact_sum(rig.coll, hy_solo(), &planes, &result));
             REQUIRE(result == ranks() * (1 + 2 + 3 + 6 + 7 + 8));
-            REQUIRE_OK(lib.exact_dot(rig.coll, hy_solo(), &pairs, &planes, rank() == 1 ? nullptr : &result));
+            REQUIRE_OK(hy_exact_dot(rig.coll, hy_solo(), &pairs, &planes, rank() == 1 ? nullptr : &result));
             REQUIRE((rank() == 1 || result == ranks() * (1 * 1 + 2 * 6 + 3 * 2 + 4 * 7 + 5 * 3 + 6 * 8)));
             REQUIRE(array.differences() == "");
         }

@@ -38,19 +38,19 @@ int64_t fail_creation(const Way &way, Tally &calls, const char *name, int culpri
         if (way.nccl)
             attach_nccl(rig.ctx);
         hy_collective *coll = nullptr;
-        const auto [status, failed] = faulty([&] { return lib.collective_create(rig.ctx, fresh, nullptr, &coll); });
+        const auto [status, failed] = faulty([&] { return hy_collective_create(rig.ctx, fresh, nullptr, &coll); });
         REQUIRE(same_on_all_ranks(status));
         REQUIRE((status == HY_OK) == (coll != nullptr));
         if (status != HY_OK) {
             REQUIRE(failed);
             REQUIRE_MENTIONS(rig.ctx.messages.take(status), "rank " + std::to_string(culprit));
-            REQUIRE_OK(lib.collective_create(rig.ctx, fresh, nullptr, &coll));
+            REQUIRE_OK(hy_collective_create(rig.ctx, fresh, nullptr, &coll));
         }
         Round round = rig.round(Case());
         REQUIRE_OK(round.exchange(coll));
         REQUIRE(round.differences() == "");
         REQUIRE(same_on_all_ranks(rig.route(coll)));
-        REQUIRE_OK(lib.collective_destroy(coll));
+        REQUIRE_OK(hy_collective_destroy(coll));
         return failed;
     });
 }
@@ -97,7 +97,7 @@ TEST_CASE("without room for shared memory on one rank, all use MPI and the route
     hy_route route{};
     REQUIRE_OK(round.exchange(coll));
     REQUIRE(round.differences() == "");
-    REQUIRE_OK(lib.collective_route(coll, &route));
+    REQUIRE_OK(hy_collective_route(coll, &route));
     REQUIRE(route.transport == HY_VIA_MPI);
     REQUIRE_MENTIONS(route.reason, "shared memory");
 }
@@ -127,8 +127,8 @@ TEST_CASE("a rank that runs out of memory for partials or an exact sum tells the
         const auto sum = [&](hy_team team) {
             double result = 0;
             const hy_status status =
-                exact ? lib.exact_sum(rig.coll, team, &field, &result)
-                      : lib.allreduce_partials(rig.coll, team, ones.data(), &result, 1, HY_F64, HY_SUM);
+                exact ? hy_exact_sum(rig.coll, team, &field, &result)
+                      : hy_allreduce_partials(rig.coll, team, ones.data(), &result, 1, HY_F64, HY_SUM);
             return status != HY_OK || result == ranks() * (exact ? 3000 : 2) ? status : HY_ERR_MISMATCH;
         };
         const int64_t failures = fail_in_turn(os::calls(), "", 0, [&](auto faulty) {

@@ -54,7 +54,7 @@ TEST_CASE("operations on more than 2^31 elements are whole", "[.][long][huge]") 
     for (const Way &way : {way::shared, way::mpi}) {
         Rig rig(way);
         const auto run = [&](hy_operation operation, const hy_field &input, const hy_field *result) {
-            return lib.collective_exchange(rig.coll, hy_solo(), operation, &input, result, 1);
+            return hy_collective_exchange(rig.coll, hy_solo(), operation, &input, result, 1);
         };
         Huge array(past_int + 100);
         Huge small(100);

@@ -13,14 +13,14 @@ namespace {
 hy_status open(Rig &rig, hy_team team, const Round &round, bool lend_result, int64_t total) {
     hy_field like = round.inputs[0];
     like.data = nullptr;
-    return lib.collective_open(rig.coll, team, round.operation, &like, lend_result ? nullptr : round.results.data(),
-                               total);
+    return hy_collective_open(rig.coll, team, round.operation, &like, lend_result ? nullptr : round.results.data(),
+                              total);
 }
 
 // Copies part of the round's input into the lent buffer, on a device after a delay, and contributes it.
 hy_status fill(Rig &rig, Round &round, int part, int parts, void *stream, double delay = 0) {
     hy_buffer buffer{};
-    must(lib.collective_send_buffer(rig.coll, &buffer), "hy_collective_send_buffer");
+    must(hy_collective_send_buffer(rig.coll, &buffer), "hy_collective_send_buffer");
     const int64_t points = round.inputs[0].points;
     if (buffer.capacity < points || static_cast<size_t>(buffer.point_bytes * points) != round.input().size())
         die("the lent buffer has the wrong size");
@@ -37,12 +37,12 @@ hy_status fill(Rig &rig, Round &round, int part, int parts, void *stream, double
     } else {
         std::memcpy(to, from, bytes);
     }
-    return lib.collective_contribute(rig.coll, count, stream);
+    return hy_collective_contribute(rig.coll, count, stream);
 }
 
 std::string differences_in_lent_result(Rig &rig, const Case &shape, Round &round) {
     hy_buffer buffer{};
-    must(lib.collective_received(rig.coll, &buffer), "hy_collective_received");
+    must(hy_collective_received(rig.coll, &buffer), "hy_collective_received");
     if (shape.kind == HY_REDUCE && rank() != shape.root)
         return buffer.count == 0 ? "" : "a rank that is not the root received points";
     Array &expected = round.expected();
@@ -85,7 +85,7 @@ TEST_CASE("threads fill the lent input of every operation, each on its own late 
                     settle(rig.place);
                     const double delay = (team.thread + rig.step + rank()) % threads == 0 ? 2e-3 : 0;
                     must(fill(rig, round, team.thread, threads, own[team.thread].stream, delay), "contributing");
-                    return lib.collective_end(rig.coll, team);
+                    return hy_collective_end(rig.coll, team);
                 }));
                 REQUIRE((lend_result ? differences_in_lent_result(rig, shape, round) : round.differences()) == "");
                 REQUIRE(rig.wrong_route(shape) == "");
@@ -104,7 +104,7 @@ TEST_CASE("lent buffers of any size serve round after round, while peers still r
             CAPTURE(points);
             REQUIRE_OK(open(rig, hy_solo(), round, true, points));
             REQUIRE_OK(fill(rig, round, 0, 1, rig.place.stream));
-            REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+            REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
             sleep_seconds(rank() == rig.step % ranks() ? 3e-3 : 0);
             REQUIRE(differences_in_lent_result(rig, shape, round) == "");
         }
@@ -118,13 +118,13 @@ TEST_CASE("a lent round is issued by its last contribution, and not before", "[l
     REQUIRE_OK(open(rig, hy_solo(), round, false, 5));
     for (int part = 0; part < 5; part++) {
         int done = 1;
-        REQUIRE_OK(lib.collective_test(rig.coll, &done));
+        REQUIRE_OK(hy_collective_test(rig.coll, &done));
         REQUIRE(done == 0);
         REQUIRE(collectives_started() == before);
         REQUIRE_OK(fill(rig, round, part, 5, nullptr));
     }
     REQUIRE(collectives_started() == before + 1);
-    REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+    REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
     REQUIRE(round.differences() == "");
 }
 
@@ -138,7 +138,7 @@ TEST_CASE("OpenMP tasks contribute to a collective that one thread opened", "[le
         Round round = rig.round(shape);
         REQUIRE_OK(open(rig, hy_solo(), round, false, round.inputs[0].points));
         on_omp_tasks(tasks, [&](int task) { must(fill(rig, round, task, tasks, nullptr), "contributing"); });
-        REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
         REQUIRE(round.differences() == "");
     }
 }
@@ -155,7 +155,7 @@ TEST_CASE("over NCCL, lent buffers are not packed, and only a rank's own block i
         const bool nccl_copies = shape.reduces() || (shape.kind == HY_ALLGATHER && shape.counts == Counts::even);
         REQUIRE_OK(open(rig, hy_solo(), round, true, round.inputs[0].points));
         REQUIRE_OK(fill(rig, round, 0, 1, rig.place.stream));
-        REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
         REQUIRE(calls.count("copy") + calls.count("launch") - before <= (nccl_copies ? 0 : 1));
         REQUIRE(differences_in_lent_result(rig, shape, round) == "");
     }
@@ -167,9 +167,9 @@ TEST_CASE("a total that is not reached is an error at end, and peers on the node
     REQUIRE_OK(open(rig, hy_solo(), round, false, rank() == 0 ? 17 : 5));
     REQUIRE_OK(fill(rig, round, 0, 1, nullptr));
     if (rank() == 0)
-        REQUIRE_REFUSED(rig.ctx.messages, lib.collective_end(rig.coll, hy_solo()), HY_ERR_MISMATCH, "5", "17");
+        REQUIRE_REFUSED(rig.ctx.messages, hy_collective_end(rig.coll, hy_solo()), HY_ERR_MISMATCH, "5", "17");
     else
-        REQUIRE_REFUSED(rig.ctx.messages, lib.collective_end(rig.coll, hy_solo()), HY_ERR_PEER, "rank 0");
+        REQUIRE_REFUSED(rig.ctx.messages, hy_collective_end(rig.coll, hy_solo()), HY_ERR_PEER, "rank 0");
     REQUIRE(round.changes() == "");
     REQUIRE(rig.run(Case()) == "");
 }
@@ -178,22 +178,22 @@ TEST_CASE("lent buffers are refused outside their round", "[lent]") {
     Rig rig(way::shared);
     Messages &messages = rig.ctx.messages;
     hy_buffer buffer{};
-    REQUIRE_REFUSED(messages, lib.collective_send_buffer(rig.coll, &buffer), HY_ERR_STATE, "open");
-    REQUIRE_REFUSED(messages, lib.collective_contribute(rig.coll, 1, nullptr), HY_ERR_STATE, "open");
-    REQUIRE_REFUSED(messages, lib.collective_received(rig.coll, &buffer), HY_ERR_STATE, "result");
+    REQUIRE_REFUSED(messages, hy_collective_send_buffer(rig.coll, &buffer), HY_ERR_STATE, "open");
+    REQUIRE_REFUSED(messages, hy_collective_contribute(rig.coll, 1, nullptr), HY_ERR_STATE, "open");
+    REQUIRE_REFUSED(messages, hy_collective_received(rig.coll, &buffer), HY_ERR_STATE, "result");
 
     Round begun = rig.round(Case());
     REQUIRE_OK(begun.begin(rig.coll));
-    REQUIRE_REFUSED(messages, lib.collective_send_buffer(rig.coll, &buffer), HY_ERR_STATE, "open");
-    REQUIRE_REFUSED(messages, lib.collective_contribute(rig.coll, 1, nullptr), HY_ERR_STATE, "open");
-    REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+    REQUIRE_REFUSED(messages, hy_collective_send_buffer(rig.coll, &buffer), HY_ERR_STATE, "open");
+    REQUIRE_REFUSED(messages, hy_collective_contribute(rig.coll, 1, nullptr), HY_ERR_STATE, "open");
+    REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
     REQUIRE(begun.differences() == "");
 
     Round opened = rig.round(Case());
     REQUIRE_OK(open(rig, hy_solo(), opened, true, 5));
-    REQUIRE_REFUSED(messages, lib.collective_send_buffer(rig.coll, nullptr), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(messages, lib.collective_received(rig.coll, &buffer), HY_ERR_STATE, "in flight");
+    REQUIRE_REFUSED(messages, hy_collective_send_buffer(rig.coll, nullptr), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(messages, hy_collective_received(rig.coll, &buffer), HY_ERR_STATE, "in flight");
     REQUIRE_OK(fill(rig, opened, 0, 1, nullptr));
-    REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+    REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
     REQUIRE(differences_in_lent_result(rig, Case(), opened) == "");
 }

@@ -33,11 +33,11 @@ TEST_CASE("steady state allocates nothing, though one collective takes every ope
             for (const Round &round : rounds) {
                 must(round.exchange(rig.coll, team), "hy_collective_exchange");
                 must(round.begin(rig.coll, team), "hy_collective_begin");
-                must(lib.collective_end(rig.coll, team), "hy_collective_end");
+                must(hy_collective_end(rig.coll, team), "hy_collective_end");
             }
             double value = 1;
-            must(lib.allreduce_partials(rig.coll, team, &value, &value, 1, HY_F64, HY_SUM), "hy_allreduce_partials");
-            return lib.exact_sum(rig.coll, team, rounds.front().inputs.data(), &value);
+            must(hy_allreduce_partials(rig.coll, team, &value, &value, 1, HY_F64, HY_SUM), "hy_allreduce_partials");
+            return hy_exact_sum(rig.coll, team, rounds.front().inputs.data(), &value);
         };
         int64_t before = 0;
         for (int pass = 0; pass < 4; pass++) {
@@ -76,7 +76,7 @@ TEST_CASE("destruction is local, and a peer may still have to read the round", "
         REQUIRE_OK(round.begin(coll));
         if (rank() != 0)
             barrier();
-        REQUIRE_OK(lib.collective_end(coll, hy_solo()));
+        REQUIRE_OK(hy_collective_end(coll, hy_solo()));
         rig.drop(coll);
         if (rank() == 0)
             barrier();
@@ -100,7 +100,7 @@ TEST_CASE("statistics count a collective's rounds, bytes and spaces, and the rep
     REQUIRE(rig.run(Case()) == "");
     REQUIRE(rig.run(Case(), Place(), Place()) == "");
     hy_stats stats{};
-    REQUIRE_OK(lib.collective_stats(rig.coll, &stats));
+    REQUIRE_OK(hy_collective_stats(rig.coll, &stats));
     REQUIRE(stats.rounds == 2);
     REQUIRE(stats.bytes == 2 * Case().points * 8);
     REQUIRE(stats.spaces >= 2);

@@ -40,7 +40,7 @@ hy_status attempt(Rig &rig, const Round &round, bool phased) {
     if (!phased)
         return round.exchange(rig.coll);
     const hy_status begun = round.begin(rig.coll);
-    const hy_status ended = lib.collective_end(rig.coll, hy_solo());
+    const hy_status ended = hy_collective_end(rig.coll, hy_solo());
     REQUIRE((begun == HY_OK || begun == ended));
     return ended;
 }
@@ -117,7 +117,7 @@ TEST_CASE("partials that differ between ranks are named too, and no result is wr
         const double mine[2] = {1, 2};
         double result[2] = {-1, -1};
         const auto reduce = [&](int64_t count, hy_type type, hy_op op) {
-            return lib.allreduce_partials(rig.coll, hy_solo(), mine, result, count, type, op);
+            return hy_allreduce_partials(rig.coll, hy_solo(), mine, result, count, type, op);
         };
         Messages &messages = rig.ctx.messages;
         REQUIRE_REFUSED(messages, reduce(last_rank() ? 2 : 1, HY_F64, HY_SUM), HY_ERR_MISMATCH, "count");
@@ -187,16 +187,16 @@ TEST_CASE("threads that disagree all get one verdict, and nothing is written", "
     };
     const auto exchange = [&](hy_team team) { return round.exchange(rig.coll, team); };
     quarrel(exchange, [&](hy_team team) {
-        return lib.collective_exchange(rig.coll, team, hy_reduce_scatter(HY_MAX, round.counts.data()),
-                                       round.inputs.data(), round.results.data(), 1);
+        return hy_collective_exchange(rig.coll, team, hy_reduce_scatter(HY_MAX, round.counts.data()),
+                                      round.inputs.data(), round.results.data(), 1);
     });
     quarrel(exchange, [&](hy_team team) {
-        return lib.collective_exchange(rig.coll, team, round.operation, round.inputs.data(), nullptr, 1);
+        return hy_collective_exchange(rig.coll, team, round.operation, round.inputs.data(), nullptr, 1);
     });
     const auto partials = [&](int64_t count) {
         return [&rig, count](hy_team team) {
             const std::vector<double> mine(count);
-            return lib.allreduce_partials(rig.coll, team, mine.data(), nullptr, count, HY_F64, HY_SUM);
+            return hy_allreduce_partials(rig.coll, team, mine.data(), nullptr, count, HY_F64, HY_SUM);
         };
     };
     quarrel(partials(1), partials(5000));

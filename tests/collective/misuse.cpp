@@ -31,7 +31,7 @@ void require_refusal(Rig &rig, hy_kind kind, Counts counts, const Words &words, 
     REQUIRE(rig.ctx.messages.count(HY_ERR_ARGUMENT) == 1);
     REQUIRE(unmentioned(rig.ctx.messages.take(HY_ERR_ARGUMENT), words) == "");
     REQUIRE(round.begin(rig.coll) == HY_ERR_ARGUMENT);
-    REQUIRE_REFUSED(rig.ctx.messages, lib.collective_end(rig.coll, hy_solo()), HY_ERR_ARGUMENT, words.front());
+    REQUIRE_REFUSED(rig.ctx.messages, hy_collective_end(rig.coll, hy_solo()), HY_ERR_ARGUMENT, words.front());
     REQUIRE(round.changes() == "");
     REQUIRE(rig.run(Case()) == "");
 }
@@ -65,7 +65,7 @@ TEST_CASE("an operation is refused on every type that it does not fit", "[misuse
             if (std::count(fitting.begin(), fitting.end(), op) == 0)
                 REQUIRE_REFUSED(
                     rig.ctx.messages,
-                    lib.allreduce_partials(rig.coll, hy_solo(), &mine, nullptr, 1, static_cast<hy_type>(type), op),
+                    hy_allreduce_partials(rig.coll, hy_solo(), &mine, nullptr, 1, static_cast<hy_type>(type), op),
                     HY_ERR_ARGUMENT, "type", "does not fit");
         }
     }
@@ -124,7 +124,7 @@ TEST_CASE("a stream that is being captured is refused, and nothing is queued on 
         rig.place.device->synchronise(rig.place.stream);
         rig.place.device->capture(rig.place.stream, true);
         const hy_status reduced = round.exchange(rig.coll);
-        const hy_status summed = lib.exact_sum(rig.coll, hy_solo(), round.inputs.data(), &sum);
+        const hy_status summed = hy_exact_sum(rig.coll, hy_solo(), round.inputs.data(), &sum);
         rig.place.device->capture(rig.place.stream, false);
         REQUIRE(summed == reduced);
         REQUIRE_REFUSED(rig.ctx.messages, reduced, HY_ERR_ARGUMENT, "captur");
@@ -140,28 +140,28 @@ TEST_CASE("missing arguments are refused", "[misuse]") {
     double value = 1;
     const hy_field field = hy_field_of(&value, HY_F64, 1);
     std::vector<int64_t> found(ranks());
-    REQUIRE_REFUSED(messages, lib.collective_exchange(rig.coll, solo, sum, nullptr, nullptr, 1), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(messages, hy_collective_exchange(rig.coll, solo, sum, nullptr, nullptr, 1), HY_ERR_ARGUMENT,
                     "inputs", "NULL");
-    REQUIRE_REFUSED(messages, lib.collective_exchange(rig.coll, solo, sum, &field, nullptr, -1), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(messages, hy_collective_exchange(rig.coll, solo, sum, &field, nullptr, -1), HY_ERR_ARGUMENT,
                     "negative");
     REQUIRE_REFUSED(messages,
-                    lib.collective_exchange(rig.coll, solo, hy_allgather_discover(found.data()), &field, nullptr, 1),
+                    hy_collective_exchange(rig.coll, solo, hy_allgather_discover(found.data()), &field, nullptr, 1),
                     HY_ERR_ARGUMENT, "in place");
-    REQUIRE_REFUSED(messages, lib.allreduce_partials(rig.coll, solo, nullptr, &value, 1, HY_F64, HY_SUM),
+    REQUIRE_REFUSED(messages, hy_allreduce_partials(rig.coll, solo, nullptr, &value, 1, HY_F64, HY_SUM),
                     HY_ERR_ARGUMENT, "mine", "NULL");
-    REQUIRE_REFUSED(messages, lib.allreduce_partials(rig.coll, solo, &value, &value, -2, HY_F64, HY_SUM),
+    REQUIRE_REFUSED(messages, hy_allreduce_partials(rig.coll, solo, &value, &value, -2, HY_F64, HY_SUM),
                     HY_ERR_ARGUMENT, "-2");
-    REQUIRE(lib.collective_open(rig.coll, solo, sum, nullptr, nullptr, 1) == HY_ERR_ARGUMENT);
-    REQUIRE_REFUSED(messages, lib.collective_end(rig.coll, solo), HY_ERR_ARGUMENT, "like", "NULL");
-    REQUIRE(lib.collective_open(rig.coll, solo, sum, &field, nullptr, -4) == HY_ERR_ARGUMENT);
-    REQUIRE_REFUSED(messages, lib.collective_end(rig.coll, solo), HY_ERR_ARGUMENT, "total", "-4");
-    REQUIRE_REFUSED(messages, lib.collective_test(rig.coll, nullptr), HY_ERR_ARGUMENT, "done");
-    REQUIRE_REFUSED(messages, lib.collective_route(rig.coll, nullptr), HY_ERR_ARGUMENT, "out");
-    REQUIRE_REFUSED(messages, lib.collective_stats(rig.coll, nullptr), HY_ERR_ARGUMENT, "out");
-    REQUIRE_REFUSED(messages, lib.collective_exchange(rig.coll, hy_team_of(2, 2), sum, &field, nullptr, 1),
+    REQUIRE(hy_collective_open(rig.coll, solo, sum, nullptr, nullptr, 1) == HY_ERR_ARGUMENT);
+    REQUIRE_REFUSED(messages, hy_collective_end(rig.coll, solo), HY_ERR_ARGUMENT, "like", "NULL");
+    REQUIRE(hy_collective_open(rig.coll, solo, sum, &field, nullptr, -4) == HY_ERR_ARGUMENT);
+    REQUIRE_REFUSED(messages, hy_collective_end(rig.coll, solo), HY_ERR_ARGUMENT, "total", "-4");
+    REQUIRE_REFUSED(messages, hy_collective_test(rig.coll, nullptr), HY_ERR_ARGUMENT, "done");
+    REQUIRE_REFUSED(messages, hy_collective_route(rig.coll, nullptr), HY_ERR_ARGUMENT, "out");
+    REQUIRE_REFUSED(messages, hy_collective_stats(rig.coll, nullptr), HY_ERR_ARGUMENT, "out");
+    REQUIRE_REFUSED(messages, hy_collective_exchange(rig.coll, hy_team_of(2, 2), sum, &field, nullptr, 1),
                     HY_ERR_ARGUMENT, "team");
     REQUIRE(value == 1);
-    REQUIRE_OK(lib.collective_exchange(rig.coll, solo, sum, nullptr, nullptr, 0));
+    REQUIRE_OK(hy_collective_exchange(rig.coll, solo, sum, nullptr, nullptr, 0));
     REQUIRE(rig.run(Case()) == "");
 }
 
@@ -175,16 +175,16 @@ TEST_CASE("a NULL collective is refused by every call but destroy", "[misuse]") 
     hy_route route{};
     hy_stats stats{};
     for (const hy_status status :
-         {lib.allreduce_partials(nullptr, solo, &value, &value, 1, HY_F64, HY_SUM),
-          lib.collective_exchange(nullptr, solo, sum, &field, nullptr, 1),
-          lib.collective_begin(nullptr, solo, sum, &field, nullptr, 1), lib.collective_test(nullptr, &done),
-          lib.collective_end(nullptr, solo), lib.collective_open(nullptr, solo, sum, &field, nullptr, 1),
-          lib.collective_send_buffer(nullptr, &buffer), lib.collective_contribute(nullptr, 1, nullptr),
-          lib.collective_received(nullptr, &buffer), lib.exact_sum(nullptr, solo, &field, &value),
-          lib.exact_dot(nullptr, solo, &field, &field, &value), lib.collective_route(nullptr, &route),
-          lib.collective_stats(nullptr, &stats)})
+         {hy_allreduce_partials(nullptr, solo, &value, &value, 1, HY_F64, HY_SUM),
+          hy_collective_exchange(nullptr, solo, sum, &field, nullptr, 1),
+          hy_collective_begin(nullptr, solo, sum, &field, nullptr, 1), hy_collective_test(nullptr, &done),
+          hy_collective_end(nullptr, solo), hy_collective_open(nullptr, solo, sum, &field, nullptr, 1),
+          hy_collective_send_buffer(nullptr, &buffer), hy_collective_contribute(nullptr, 1, nullptr),
+          hy_collective_received(nullptr, &buffer), hy_exact_sum(nullptr, solo, &field, &value),
+          hy_exact_dot(nullptr, solo, &field, &field, &value), hy_collective_route(nullptr, &route),
+          hy_collective_stats(nullptr, &stats)})
         REQUIRE(status == HY_ERR_ARGUMENT);
-    REQUIRE_OK(lib.collective_destroy(nullptr));
+    REQUIRE_OK(hy_collective_destroy(nullptr));
 }
 
 TEST_CASE("an exact sum refuses what is not doubles, and factors that differ in length", "[misuse]") {
@@ -197,13 +197,13 @@ TEST_CASE("an exact sum refuses what is not doubles, and factors that differ in 
     const hy_field floats = hy_field_of(values, HY_F32, 3);
     const hy_field nowhere = hy_field_of(nullptr, HY_F64, 3);
     const hy_team solo = hy_solo();
-    REQUIRE_REFUSED(messages, lib.exact_sum(rig.coll, solo, &floats, &result), HY_ERR_ARGUMENT, "HY_F32", "HY_F64");
-    REQUIRE_REFUSED(messages, lib.exact_sum(rig.coll, solo, nullptr, &result), HY_ERR_ARGUMENT, "`x`", "NULL");
-    REQUIRE_REFUSED(messages, lib.exact_sum(rig.coll, solo, &nowhere, &result), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(messages, lib.exact_dot(rig.coll, solo, &three, nullptr, &result), HY_ERR_ARGUMENT, "`y`", "NULL");
-    REQUIRE_REFUSED(messages, lib.exact_dot(rig.coll, solo, &three, &two, &result), HY_ERR_ARGUMENT, "length");
+    REQUIRE_REFUSED(messages, hy_exact_sum(rig.coll, solo, &floats, &result), HY_ERR_ARGUMENT, "HY_F32", "HY_F64");
+    REQUIRE_REFUSED(messages, hy_exact_sum(rig.coll, solo, nullptr, &result), HY_ERR_ARGUMENT, "`x`", "NULL");
+    REQUIRE_REFUSED(messages, hy_exact_sum(rig.coll, solo, &nowhere, &result), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(messages, hy_exact_dot(rig.coll, solo, &three, nullptr, &result), HY_ERR_ARGUMENT, "`y`", "NULL");
+    REQUIRE_REFUSED(messages, hy_exact_dot(rig.coll, solo, &three, &two, &result), HY_ERR_ARGUMENT, "length");
     REQUIRE(result == -1);
-    REQUIRE_OK(lib.exact_dot(rig.coll, solo, &three, &three, &result));
+    REQUIRE_OK(hy_exact_dot(rig.coll, solo, &three, &three, &result));
     REQUIRE(result == 14 * ranks());
 }
 
@@ -215,16 +215,16 @@ TEST_CASE("calls out of order are refused, and the round in flight still complet
         Round round = rig.round(Case());
         Round intruder = rig.round(Case());
         hy_route route{};
-        REQUIRE_REFUSED(messages, lib.collective_end(coll, hy_solo()), HY_ERR_STATE, "energies", "without begin",
+        REQUIRE_REFUSED(messages, hy_collective_end(coll, hy_solo()), HY_ERR_STATE, "energies", "without begin",
                         "rank " + std::to_string(rank()));
         REQUIRE_OK(round.begin(coll));
         REQUIRE_REFUSED(messages, intruder.begin(coll), HY_ERR_STATE, "in flight");
         REQUIRE_REFUSED(messages, intruder.exchange(coll), HY_ERR_STATE, "in flight");
-        REQUIRE_REFUSED(messages, lib.collective_route(coll, &route), HY_ERR_STATE, "in flight");
-        REQUIRE_REFUSED(messages, lib.collective_destroy(coll), HY_ERR_STATE, "in flight");
+        REQUIRE_REFUSED(messages, hy_collective_route(coll, &route), HY_ERR_STATE, "in flight");
+        REQUIRE_REFUSED(messages, hy_collective_destroy(coll), HY_ERR_STATE, "in flight");
         REQUIRE_REFUSED(messages, rig.ctx.destroy(), HY_ERR_STATE, "energies", "in flight");
-        REQUIRE_OK(lib.collective_end(coll, hy_solo()));
-        REQUIRE_REFUSED(messages, lib.collective_end(coll, hy_solo()), HY_ERR_STATE, "without begin");
+        REQUIRE_OK(hy_collective_end(coll, hy_solo()));
+        REQUIRE_REFUSED(messages, hy_collective_end(coll, hy_solo()), HY_ERR_STATE, "without begin");
         REQUIRE(round.differences() + intruder.changes() == "");
     }
 }
@@ -235,11 +235,11 @@ TEST_CASE("a creation that is bad on one rank fails alike on all", "[misuse]") {
     const bool culprit = rank() == ranks() - 1;
     hy_options options{};
     options.chunk_bytes = culprit ? 3 : 0;
-    REQUIRE_REFUSED(ctx.messages, lib.collective_create(ctx, MPI_COMM_WORLD, &options, &coll), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(ctx.messages, hy_collective_create(ctx, MPI_COMM_WORLD, &options, &coll), HY_ERR_ARGUMENT,
                     "chunk_bytes");
-    REQUIRE_REFUSED(ctx.messages, lib.collective_create(ctx, MPI_COMM_WORLD, nullptr, culprit ? nullptr : &coll),
+    REQUIRE_REFUSED(ctx.messages, hy_collective_create(ctx, MPI_COMM_WORLD, nullptr, culprit ? nullptr : &coll),
                     HY_ERR_ARGUMENT, "out", "NULL");
-    REQUIRE_REFUSED(ctx.messages, lib.collective_create(ctx, MPI_COMM_NULL, nullptr, &coll), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(ctx.messages, hy_collective_create(ctx, MPI_COMM_NULL, nullptr, &coll), HY_ERR_ARGUMENT,
                     "MPI_COMM_NULL");
     REQUIRE(coll == nullptr);
 }

@@ -247,7 +247,7 @@ TEST_CASE("descriptors and counts may be overwritten once begin has returned", "
             round.inputs[0] = round.results[0] = hy_field();
             round.counts.assign(round.counts.size(), -1);
             round.recv_counts.assign(round.counts.size(), -1);
-            REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+            REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
             static_cast<Arguments &>(round) = kept;
             REQUIRE(round.differences() == "");
         }
@@ -286,7 +286,7 @@ TEST_CASE("with the option buffered, inputs are free after begin and only end wr
             round.spoil_inputs();
             test_until_done(rig.coll);
             REQUIRE(round.changes() == "");
-            REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+            REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
             REQUIRE(round.differences() == "");
         }
     }

@@ -29,7 +29,7 @@ struct Flight {
 
     void end_all(uint64_t seed) {
         for (const size_t k : shuffled(seed))
-            REQUIRE_OK(lib.collective_end(colls[k], hy_solo()));
+            REQUIRE_OK(hy_collective_end(colls[k], hy_solo()));
         for (Round &round : rounds)
             REQUIRE(round.differences() == "");
     }
@@ -41,10 +41,10 @@ struct Flight {
 // Opens a round that lacks one contribution, though its input is written.
 hy_status open_filled(Rig &rig, hy_collective *coll, Round &round) {
     hy_buffer buffer{};
-    must(lib.collective_open(coll, hy_solo(), round.operation, round.inputs.data(), round.results.data(), 1));
-    must(lib.collective_send_buffer(coll, &buffer));
-    hy_space *space = rig.place.space != nullptr ? rig.place.space : lib.space_host(rig.ctx);
-    return lib.space_copy(space, buffer.data, round.input().data(), round.input().size(), rig.place.stream);
+    must(hy_collective_open(coll, hy_solo(), round.operation, round.inputs.data(), round.results.data(), 1));
+    must(hy_collective_send_buffer(coll, &buffer));
+    hy_space *space = rig.place.space != nullptr ? rig.place.space : hy_space_host(rig.ctx);
+    return hy_space_copy(space, buffer.data, round.input().data(), round.input().size(), rig.place.stream);
 }
 
 } // namespace
@@ -78,7 +78,7 @@ TEST_CASE("collectives are issued in the order of opening, whichever is filled f
             const std::vector<size_t> order = flight.shuffled(left);
             REQUIRE_OK(on_team(4, [&](hy_team team) {
                 sleep_seconds(left % 2 == 0 ? 3e-4 * team.thread : 0);
-                return lib.collective_contribute(colls[order[team.thread]], 1, rig.place.stream);
+                return hy_collective_contribute(colls[order[team.thread]], 1, rig.place.stream);
             }));
             flight.end_all(left + 1);
         }
@@ -117,7 +117,7 @@ TEST_CASE("a blocking collective may run while another is in flight", "[order][g
             CAPTURE(shape.text());
             REQUIRE_OK(outer.begin(other));
             REQUIRE_OK(inner.exchange(rig.coll));
-            REQUIRE_OK(lib.collective_end(other, hy_solo()));
+            REQUIRE_OK(hy_collective_end(other, hy_solo()));
             REQUIRE(outer.differences() + inner.differences() == "");
         }
     }
@@ -131,18 +131,18 @@ TEST_CASE("begin waits for no peer, and test says when end would not", "[order][
             shape.points = points;
             Round round = rig.round(shape);
             int done = 0;
-            REQUIRE_OK(lib.collective_test(rig.coll, &done));
+            REQUIRE_OK(hy_collective_test(rig.coll, &done));
             REQUIRE(done == 1);
             if (rank() == 0) {
                 REQUIRE_OK(round.begin(rig.coll));
-                REQUIRE_OK(lib.collective_test(rig.coll, &done));
+                REQUIRE_OK(hy_collective_test(rig.coll, &done));
                 REQUIRE(done == 0);
             }
             barrier();
             if (rank() != 0)
                 REQUIRE_OK(round.begin(rig.coll));
             test_until_done(rig.coll);
-            REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+            REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
             REQUIRE(round.differences() == "");
         }
     }
@@ -163,7 +163,7 @@ TEST_CASE("once a rank has left begin, its peers need only MPI progress from it"
                 REQUIRE_OK(round.begin(rig.coll));
                 if (absent)
                     barrier();
-                REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+                REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
                 if (!absent)
                     barrier();
                 REQUIRE(round.differences() == "");
@@ -201,7 +201,7 @@ TEST_CASE("another team may end a collective than began it", "[order][threads][g
             Round round = rig.round(shape);
             REQUIRE_OK(on_team(
                 begin, [&](hy_team team) { return round.begin(rig.coll, team); }, begin - 1));
-            REQUIRE_OK(on_team(end, [&](hy_team team) { return lib.collective_end(rig.coll, team); }));
+            REQUIRE_OK(on_team(end, [&](hy_team team) { return hy_collective_end(rig.coll, team); }));
             REQUIRE(round.differences() == "");
         }
     }
@@ -217,7 +217,7 @@ TEST_CASE("a root that runs ahead cannot overwrite what a slow rank has yet to r
             for (Round &round : flight.rounds) {
                 REQUIRE_OK(round.begin(rig.coll));
                 sleep_seconds((rank() == 0) == (kind == HY_REDUCE) ? 1e-3 : 0);
-                REQUIRE_OK(lib.collective_end(rig.coll, hy_solo()));
+                REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
             }
             for (Round &round : flight.rounds)
                 REQUIRE(round.differences() == "");
@@ -239,7 +239,7 @@ TEST_CASE("a reduction that rounds has the same bits on every rank, whichever ra
             const hy_field to = result.field(HY_F64);
             for (int late = 0; late < ranks(); late++) {
                 sleep_seconds(rank() == late ? 2e-3 : 0);
-                REQUIRE_OK(lib.collective_exchange(rig.coll, hy_solo(), hy_allreduce(HY_SUM), &from, &to, 1));
+                REQUIRE_OK(hy_collective_exchange(rig.coll, hy_solo(), hy_allreduce(HY_SUM), &from, &to, 1));
                 if (late == 0)
                     result.load();
                 REQUIRE(result.differences() == "");
@@ -256,11 +256,11 @@ TEST_CASE("a collective may be created while another is open, and filled on some
         Round round = rig.round(Case());
         REQUIRE_OK(open_filled(rig, rig.coll, round));
         if (rank() == 0)
-            REQUIRE_OK(lib.collective_contribute(rig.coll, 1, nullptr));
+            REQUIRE_OK(hy_collective_contribute(rig.coll, 1, nullptr));
         hy_collective *created = rig.add();
         if (rank() != 0)
-            REQUIRE_OK(lib.collective_contribute(rig.coll, 1, nullptr));
-        REQUIRE_OK(lib.collective_end(std::exchange(rig.coll, created), hy_solo()));
+            REQUIRE_OK(hy_collective_contribute(rig.coll, 1, nullptr));
+        REQUIRE_OK(hy_collective_end(std::exchange(rig.coll, created), hy_solo()));
         REQUIRE(round.differences() == "");
         REQUIRE(rig.run(Case()) == "");
     }
@@ -277,7 +277,7 @@ TEST_CASE("a collective may be created while another is still discovering its co
         // Rank 0 goes on to create, and advances the round from there.
         if (rank() != 0)
             test_until_done(rig.coll);
-        REQUIRE_OK(lib.collective_end(std::exchange(rig.coll, rig.add()), hy_solo()));
+        REQUIRE_OK(hy_collective_end(std::exchange(rig.coll, rig.add()), hy_solo()));
         REQUIRE(round.differences() == "");
         REQUIRE(rig.run(shape) == "");
     }

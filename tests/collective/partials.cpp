@@ -43,8 +43,8 @@ std::string reduce_over_teams(Rig &rig, hy_type type, hy_op op, int64_t count) {
         Bytes own(mine.size(), poison);
         Bytes *const targets[] = {&own, &mine, nullptr};
         Bytes *target = targets[(team.thread + step) % 3];
-        const hy_status result = lib.allreduce_partials(rig.coll, team, mine.data(),
-                                                        target != nullptr ? target->data() : nullptr, count, type, op);
+        const hy_status result = hy_allreduce_partials(rig.coll, team, mine.data(),
+                                                       target != nullptr ? target->data() : nullptr, count, type, op);
         wrong += (target != nullptr && *target != expected) || (target != &mine && mine != given) ? 1 : 0;
         return result;
     });
@@ -53,7 +53,7 @@ std::string reduce_over_teams(Rig &rig, hy_type type, hy_op op, int64_t count) {
 
 template <typename T>
 T reduced(hy_collective *coll, hy_team team, T mine, hy_type type, hy_op op) {
-    must(lib.allreduce_partials(coll, team, &mine, &mine, 1, type, op), "hy_allreduce_partials");
+    must(hy_allreduce_partials(coll, team, &mine, &mine, 1, type, op), "hy_allreduce_partials");
     return mine;
 }
 
@@ -117,7 +117,7 @@ TEST_CASE("back-to-back partials need no barrier, and every thread gets its own 
             return HY_OK;
         }));
         hy_stats stats{};
-        REQUIRE_OK(lib.collective_stats(rig.coll, &stats));
+        REQUIRE_OK(hy_collective_stats(rig.coll, &stats));
         REQUIRE(stats.rounds == rounds);
     }
 }

@@ -11,7 +11,7 @@ using namespace hytest;
 namespace {
 
 hy_status sum(hy_collective *coll, hy_team team, int64_t *values, int64_t count = 1) {
-    return lib.allreduce_partials(coll, team, values, values, count, HY_I64, HY_SUM);
+    return hy_allreduce_partials(coll, team, values, values, count, HY_I64, HY_SUM);
 }
 
 // Ends the job unless every thread of every rank is counted once.
@@ -65,7 +65,7 @@ TEST_CASE("repeated partials bypass the gate, and keep its bits", "[peers][threa
         const double terms[] = {1e16, 1, -1e16, 3, 0.25};
         const double mine = terms[(2 * rank() + team.thread) % 5];
         for (double &result : sums[team.thread])
-            must(lib.allreduce_partials(coll, team, &mine, &result, 1, HY_F64, HY_SUM), "hy_allreduce_partials");
+            must(hy_allreduce_partials(coll, team, &mine, &result, 1, HY_F64, HY_SUM), "hy_allreduce_partials");
         return HY_OK;
     }));
     for (const auto &of_thread : sums)
@@ -73,7 +73,7 @@ TEST_CASE("repeated partials bypass the gate, and keep its bits", "[peers][threa
             REQUIRE(result == sums[0][0]);
     REQUIRE(sends == 1);
     hy_stats stats{};
-    REQUIRE_OK(lib.collective_stats(coll, &stats));
+    REQUIRE_OK(hy_collective_stats(coll, &stats));
     REQUIRE(stats.rounds == 10);
     REQUIRE(stats.bytes == 80);
 }
@@ -136,7 +136,7 @@ TEST_CASE("small rounds of a team alternate with partials, also by one of its th
             if (rank() != 0)
                 std::memset(&result, 0x55, sizeof result); // which only the root may read
             for (int again = 0; again < 2; again++)
-                must(lib.collective_exchange(rig.coll, team, hy_reduce(HY_SUM, 0), &input, &result, 1));
+                must(hy_collective_exchange(rig.coll, team, hy_reduce(HY_SUM, 0), &input, &result, 1));
             if (rank() == 0 && total != ranks() * (ranks() + 1) / 2)
                 die("a wrong reduction in round " + std::to_string(round));
             if (!alone || team.thread == 0)
@@ -147,7 +147,7 @@ TEST_CASE("small rounds of a team alternate with partials, also by one of its th
         return HY_OK;
     });
     hy_stats stats{};
-    REQUIRE_OK(lib.collective_stats(rig.coll, &stats));
+    REQUIRE_OK(hy_collective_stats(rig.coll, &stats));
     REQUIRE(stats.rounds == 3 * repeats(600, 100000));
 }
 
@@ -170,8 +170,8 @@ TEST_CASE("a disagreement in repeated partials is named, and leaves the values a
     REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_MISMATCH, "the count is");
 
     status = refused([&](hy_team team, int64_t *values) {
-        return lib.allreduce_partials(rig.coll, team, values, values, 1, HY_I64,
-                                      odd && team.thread == 1 ? HY_MAX : HY_SUM);
+        return hy_allreduce_partials(rig.coll, team, values, values, 1, HY_I64,
+                                     odd && team.thread == 1 ? HY_MAX : HY_SUM);
     });
     REQUIRE_REFUSED(rig.ctx.messages, status, odd ? HY_ERR_MISMATCH : HY_ERR_PEER, odd ? "disagrees" : "rank 1");
 
@@ -182,7 +182,7 @@ TEST_CASE("a disagreement in repeated partials is named, and leaves the values a
     int64_t shared = 0;
     const hy_field field = hy_field_of(&shared, HY_I64, 1);
     status = refused([&](hy_team team, int64_t *values) {
-        return odd ? lib.collective_exchange(rig.coll, team, hy_broadcast(0), &field, nullptr, 1)
+        return odd ? hy_collective_exchange(rig.coll, team, hy_broadcast(0), &field, nullptr, 1)
                    : sum(rig.coll, team, values);
     });
     REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_MISMATCH, "the operation is");
@@ -205,7 +205,7 @@ TEST_CASE("a long wait in repeated partials names the missing thread, who cannot
         hy_stats stats{};
         if (team.thread == 0 && rank() == 0) {
             wait_until([&] { return warning.heard.load(); });
-            asked = lib.collective_stats(coll, &stats);
+            asked = hy_collective_stats(coll, &stats);
         }
         count_heads(coll, team, int64_t{2} * ranks(), 0);
         return HY_OK;

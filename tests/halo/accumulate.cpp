@@ -33,7 +33,7 @@ TEST_CASE("every type accumulates with every operation defined on it, and ghosts
                 continue; // fused multiplication changes the bits; the next case has exact products
             CAPTURE(type, op);
             fields.fill();
-            REQUIRE_OK(lib.halo_accumulate(halo, hy_solo(), fields.data(), 1, op));
+            REQUIRE_OK(hy_halo_accumulate(halo, hy_solo(), fields.data(), 1, op));
             fields.expect_accumulation(op);
             REQUIRE(fields.differences() == "");
         }
@@ -48,7 +48,7 @@ TEST_CASE("complex products, NaNs and logical operations come out as documented"
         std::memcpy(array.image(), values.data(), array.size());
         array.store();
         const hy_field field = array.field(type);
-        REQUIRE_OK(lib.halo_accumulate(halo, hy_solo(), &field, 1, op));
+        REQUIRE_OK(hy_halo_accumulate(halo, hy_solo(), &field, 1, op));
         array.load();
         std::memcpy(values.data(), array.image(), array.size());
         values.resize(values.size() / 2);
@@ -75,7 +75,7 @@ TEST_CASE("sums are formed in the order of the links, whichever rank is late and
         problem.fields.fill();
         sleep_seconds(rank() == round % ranks() ? 0.002 : 0);
         REQUIRE_OK(on_team(1 + round % 3, [&](hy_team team) {
-            return lib.halo_accumulate(problem.halo, team, problem.fields.data(), 2, HY_SUM);
+            return hy_halo_accumulate(problem.halo, team, problem.fields.data(), 2, HY_SUM);
         }));
         problem.fields.expect_accumulation(HY_SUM);
         REQUIRE(problem.fields.differences() == "");
@@ -91,13 +91,13 @@ TEST_CASE("owners may be written between accumulate_begin and end", "[gpu]") {
     for (int round = 0; round < rounds_to_settle; round++) {
         std::memset(array.image(), 1 + round, 4 * count);
         array.store();
-        REQUIRE_OK(lib.halo_accumulate_begin(halo, hy_solo(), &field, 1, HY_SUM));
+        REQUIRE_OK(hy_halo_accumulate_begin(halo, hy_solo(), &field, 1, HY_SUM));
         for (int done = 0, polls = 0; done == 0 && polls < 100; polls++)
-            REQUIRE_OK(lib.halo_test(halo, &done));
+            REQUIRE_OK(hy_halo_test(halo, &done));
         array.snapshot();
         std::memset(array.image(), 100, 2 * count);
         array.store(0, 2 * count, rig.place.stream);
-        REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+        REQUIRE_OK(hy_halo_end(halo, hy_solo()));
         std::memset(array.image(), 101 + round, 2 * count);
         REQUIRE(array.differences() == "");
     }

@@ -38,14 +38,14 @@ void require_grid_refused(Rig &rig, hy_status expected, const std::vector<std::s
     if (culprit())
         spoil(grid);
     require_refused(rig, expected, words,
-                    [&](hy_halo **out) { return lib.halo_from_grid(rig.ctx, MPI_COMM_WORLD, &grid, nullptr, out); });
+                    [&](hy_halo **out) { return hy_halo_from_grid(rig.ctx, MPI_COMM_WORLD, &grid, nullptr, out); });
 }
 
 void require_ids_refused(Rig &rig, hy_status expected, const std::vector<std::string> &words, hy_ids owned,
                          hy_ids ghosts, int64_t first_ghost = 10) {
     require_refused(rig, expected, words, [&](hy_halo **out) {
-        return lib.halo_from_ids(rig.ctx, MPI_COMM_WORLD, culprit() ? owned : hy_ids_range(10 * rank(), 10),
-                                 culprit() ? ghosts : hy_ids_range(0, 1), culprit() ? first_ghost : 10, nullptr, out);
+        return hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, culprit() ? owned : hy_ids_range(10 * rank(), 10),
+                                culprit() ? ghosts : hy_ids_range(0, 1), culprit() ? first_ghost : 10, nullptr, out);
     });
 }
 
@@ -92,14 +92,14 @@ TEST_CASE("bad links are refused") {
 TEST_CASE("NULL and negative arguments of creation are refused") {
     Rig rig;
     const auto create = [&](int count, hy_halo **out) {
-        return lib.halo_from_links(rig.ctx, MPI_COMM_WORLD, nullptr, culprit() ? count : 0, nullptr, 0, nullptr, out);
+        return hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, nullptr, culprit() ? count : 0, nullptr, 0, nullptr, out);
     };
     require_refused(rig, HY_ERR_ARGUMENT, {"NULL"}, [&](hy_halo **out) { return create(2, out); });
     require_refused(rig, HY_ERR_ARGUMENT, {"-2"}, [&](hy_halo **out) { return create(-2, out); });
     require_refused(rig, HY_ERR_ARGUMENT, {"NULL"},
                     [&](hy_halo **out) { return create(0, culprit() ? nullptr : out); });
     require_refused(rig, HY_ERR_ARGUMENT, {"NULL"},
-                    [&](hy_halo **out) { return lib.halo_from_grid(rig.ctx, MPI_COMM_WORLD, nullptr, nullptr, out); });
+                    [&](hy_halo **out) { return hy_halo_from_grid(rig.ctx, MPI_COMM_WORLD, nullptr, nullptr, out); });
     require_refused(rig, HY_ERR_ARGUMENT, {"MPI_COMM_NULL"},
                     [&](hy_halo **out) { return Links(ring(1)).create(rig.ctx, nullptr, out, MPI_COMM_NULL); });
     hy_options options{};
@@ -109,7 +109,7 @@ TEST_CASE("NULL and negative arguments of creation are refused") {
 
     hy_halo *halo = nullptr;
     REQUIRE(Links(ring(1)).create(nullptr, nullptr, &halo) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.halo_clone(nullptr, nullptr, &halo) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_halo_clone(nullptr, nullptr, &halo) == HY_ERR_ARGUMENT);
 }
 
 TEST_CASE("bad ids are refused") {
@@ -127,8 +127,7 @@ TEST_CASE("bad ids are refused") {
     require_ids_refused(rig, HY_ERR_ARGUMENT, {"id"}, hy_ids_range(INT64_MAX - 3, 10), none);
     require_ids_refused(rig, HY_ERR_ARGUMENT, {"first_ghost"}, mine, none, -1);
     require_refused(rig, HY_ERR_ARGUMENT, {"-12"}, [&](hy_halo **out) {
-        return lib.halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(negative, culprit() ? 2 : 1), nullptr,
-                                        out);
+        return hy_halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(negative, culprit() ? 2 : 1), nullptr, out);
     });
 }
 

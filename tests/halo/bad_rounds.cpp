@@ -24,7 +24,7 @@ void require_field_refused(Rig &rig, hy_halo *halo, Fields &fields, const std::v
     hy_field field = fields[0];
     if (rank() == 0)
         spoil(field);
-    const hy_status status = lib.halo_exchange(halo, hy_solo(), &field, 1);
+    const hy_status status = hy_halo_exchange(halo, hy_solo(), &field, 1);
     if (rank() == 0) {
         REQUIRE(status == HY_ERR_ARGUMENT);
         REQUIRE(unmentioned(rig.messages.take(status), words) == "");
@@ -57,13 +57,13 @@ TEST_CASE("calls out of order are refused, and start nothing") {
     for (int round = 0; round < 3; round++) {
         problem.fields.fill();
         REQUIRE_REFUSED(rig.messages, problem.end(), HY_ERR_STATE, me, "velocity", "without begin");
-        REQUIRE_REFUSED(rig.messages, lib.halo_contribute(problem.halo, 0, 1, nullptr), HY_ERR_STATE, "open");
+        REQUIRE_REFUSED(rig.messages, hy_halo_contribute(problem.halo, 0, 1, nullptr), HY_ERR_STATE, "open");
         REQUIRE_OK(problem.begin());
         REQUIRE_REFUSED(rig.messages, problem.begin(), HY_ERR_STATE, me, "velocity", "in flight");
         REQUIRE_REFUSED(rig.messages, problem.exchange(), HY_ERR_STATE, "in flight");
         REQUIRE_REFUSED(rig.messages, problem.open(3), HY_ERR_STATE, "in flight");
-        REQUIRE_REFUSED(rig.messages, lib.halo_contribute(problem.halo, 0, 1, nullptr), HY_ERR_STATE, "open");
-        REQUIRE_REFUSED(rig.messages, lib.halo_destroy(problem.halo), HY_ERR_STATE, "velocity", "in flight");
+        REQUIRE_REFUSED(rig.messages, hy_halo_contribute(problem.halo, 0, 1, nullptr), HY_ERR_STATE, "open");
+        REQUIRE_REFUSED(rig.messages, hy_halo_destroy(problem.halo), HY_ERR_STATE, "velocity", "in flight");
         REQUIRE_REFUSED(rig.messages, rig.ctx.destroy(), HY_ERR_STATE, "in flight");
         REQUIRE_OK(problem.end());
         REQUIRE(problem.check_exchanged() == "");
@@ -77,19 +77,19 @@ TEST_CASE("a NULL halo and NULL results are refused") {
     int done = 0;
     hy_route route{};
     hy_buffer buffer{};
-    REQUIRE(lib.halo_exchange(nullptr, hy_solo(), problem.fields.data(), 1) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.halo_end(nullptr, hy_solo()) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.halo_test(nullptr, &done) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.halo_contribute(nullptr, 0, 1, nullptr) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.halo_received(nullptr, 0, &buffer) == HY_ERR_ARGUMENT);
-    REQUIRE_OK(lib.halo_destroy(nullptr));
-    REQUIRE_REFUSED(rig.messages, lib.halo_test(problem.halo, nullptr), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(rig.messages, lib.halo_stats(problem.halo, nullptr), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(rig.messages, lib.halo_route(problem.halo, 0, nullptr), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(rig.messages, lib.halo_route(problem.halo, 99, &route), HY_ERR_ARGUMENT, "99");
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), nullptr, 1), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), problem.fields.data(), -3),
-                    HY_ERR_ARGUMENT, "-3");
+    REQUIRE(hy_halo_exchange(nullptr, hy_solo(), problem.fields.data(), 1) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_halo_end(nullptr, hy_solo()) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_halo_test(nullptr, &done) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_halo_contribute(nullptr, 0, 1, nullptr) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_halo_received(nullptr, 0, &buffer) == HY_ERR_ARGUMENT);
+    REQUIRE_OK(hy_halo_destroy(nullptr));
+    REQUIRE_REFUSED(rig.messages, hy_halo_test(problem.halo, nullptr), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(rig.messages, hy_halo_stats(problem.halo, nullptr), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(rig.messages, hy_halo_route(problem.halo, 0, nullptr), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(rig.messages, hy_halo_route(problem.halo, 99, &route), HY_ERR_ARGUMENT, "99");
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), nullptr, 1), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), problem.fields.data(), -3), HY_ERR_ARGUMENT,
+                    "-3");
     REQUIRE(problem.settle() == "");
 }
 
@@ -145,7 +145,7 @@ TEST_CASE("a begin that fails is still followed by end, which gives every thread
     problem.fields.fill();
     hy_field field = problem.fields[0];
     field.points = 3;
-    REQUIRE(on_team(3, [&](hy_team team) { return lib.halo_begin(problem.halo, team, &field, 1); }) == HY_ERR_ARGUMENT);
+    REQUIRE(on_team(3, [&](hy_team team) { return hy_halo_begin(problem.halo, team, &field, 1); }) == HY_ERR_ARGUMENT);
     REQUIRE(on_team(2, [&](hy_team team) { return problem.end(team); }) == HY_ERR_ARGUMENT);
     REQUIRE(rig.messages.count(HY_ERR_ARGUMENT) == 1);
     REQUIRE(problem.fields.differences() == "");
@@ -161,7 +161,7 @@ TEST_CASE("an operation that is not defined on the type is refused") {
     for (const auto &bad : cases) {
         Fields fields(rig.place, pattern, {{HY_I32}, {bad.first}});
         fields.fill();
-        for (const auto call : {lib.halo_accumulate, lib.halo_assemble})
+        for (const auto call : {hy_halo_accumulate, hy_halo_assemble})
             REQUIRE_REFUSED(rig.messages, call(halo, hy_solo(), fields.data(), 2, bad.second), HY_ERR_ARGUMENT, "op");
         REQUIRE(fields.differences() == "");
         REQUIRE(exchange_rounds(halo, fields, 1) == "");
@@ -178,27 +178,26 @@ TEST_CASE("contributions outside the field, or of the wrong shape, are refused")
 
     const auto refused = [&](hy_halo *on, Fields &with, const char *word, const std::function<hy_status()> &call) {
         with.fill();
-        REQUIRE_OK(lib.halo_open(on, hy_solo(), with.data(), 1, 20));
+        REQUIRE_OK(hy_halo_open(on, hy_solo(), with.data(), 1, 20));
         REQUIRE_REFUSED(rig.messages, call(), HY_ERR_ARGUMENT, word);
-        REQUIRE(lib.halo_end(on, hy_solo()) == HY_ERR_ARGUMENT);
+        REQUIRE(hy_halo_end(on, hy_solo()) == HY_ERR_ARGUMENT);
         REQUIRE(with.differences() == "");
         REQUIRE(exchange_rounds(on, with, 1) == "");
     };
     const hy_box beyond{{1, 0}, {4, 5}};
     const hy_box whole{{0, 0}, {4, 5}};
-    refused(line.halo, line.fields, "-1", [&] { return lib.halo_contribute(line.halo, -1, 20, nullptr); });
-    refused(line.halo, line.fields, "-2", [&] { return lib.halo_contribute(line.halo, 0, -2, nullptr); });
-    refused(line.halo, line.fields, "contribut",
-            [&] { return lib.halo_contribute(line.halo, INT64_MAX, 20, nullptr); });
-    refused(line.halo, line.fields, "grid", [&] { return lib.halo_contribute_box(line.halo, &whole, nullptr); });
-    refused(halo, fields, "axis 0", [&] { return lib.halo_contribute_box(halo, &beyond, nullptr); });
-    refused(halo, fields, "NULL", [&] { return lib.halo_contribute_box(halo, nullptr, nullptr); });
-    refused(halo, fields, "box", [&] { return lib.halo_contribute(halo, 0, 20, nullptr); });
+    refused(line.halo, line.fields, "-1", [&] { return hy_halo_contribute(line.halo, -1, 20, nullptr); });
+    refused(line.halo, line.fields, "-2", [&] { return hy_halo_contribute(line.halo, 0, -2, nullptr); });
+    refused(line.halo, line.fields, "contribut", [&] { return hy_halo_contribute(line.halo, INT64_MAX, 20, nullptr); });
+    refused(line.halo, line.fields, "grid", [&] { return hy_halo_contribute_box(line.halo, &whole, nullptr); });
+    refused(halo, fields, "axis 0", [&] { return hy_halo_contribute_box(halo, &beyond, nullptr); });
+    refused(halo, fields, "NULL", [&] { return hy_halo_contribute_box(halo, nullptr, nullptr); });
+    refused(halo, fields, "box", [&] { return hy_halo_contribute(halo, 0, 20, nullptr); });
 
     REQUIRE_REFUSED(rig.messages, line.open(-5), HY_ERR_ARGUMENT, "total", "-5");
     REQUIRE(line.end() == HY_ERR_ARGUMENT);
     const int64_t capacities[8] = {};
-    REQUIRE_REFUSED(rig.messages, lib.halo_open_buffers(halo, hy_solo(), fields.data(), capacities, 1), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(rig.messages, hy_halo_open_buffers(halo, hy_solo(), fields.data(), capacities, 1), HY_ERR_ARGUMENT,
                     "links");
-    REQUIRE(lib.halo_end(halo, hy_solo()) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_halo_end(halo, hy_solo()) == HY_ERR_ARGUMENT);
 }

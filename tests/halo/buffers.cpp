@@ -14,7 +14,7 @@ public:
     explicit Migration(Rig &rig) : place_(rig.place), like_(hy_field_of(nullptr, HY_I64, 0)) {
         const hy_link sends[] = {hy_link_range(next_rank(), 0, 0), hy_link_range(previous_rank(), 0, 0)};
         const hy_link recvs[] = {sends[1], sends[0]};
-        REQUIRE_OK(lib.halo_from_links(rig.ctx, MPI_COMM_WORLD, sends, 2, recvs, 2, nullptr, halo.out()));
+        REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, sends, 2, recvs, 2, nullptr, halo.out()));
         like_.space = place_.space;
         like_.stream = place_.stream;
     }
@@ -24,12 +24,12 @@ public:
     }
 
     hy_status open(const Indices &capacities, int64_t total, hy_team team = hy_solo()) const {
-        return lib.halo_open_buffers(halo, team, &like_, capacities.data(), total);
+        return hy_halo_open_buffers(halo, team, &like_, capacities.data(), total);
     }
 
     hy_buffer buffer(int link) const {
         hy_buffer buffer{};
-        must(lib.halo_send_buffer(halo, link, &buffer), "hy_halo_send_buffer");
+        must(hy_halo_send_buffer(halo, link, &buffer), "hy_halo_send_buffer");
         return buffer;
     }
 
@@ -51,7 +51,7 @@ public:
 
     Indices received_in_order(int link) const {
         hy_buffer buffer{};
-        REQUIRE_OK(lib.halo_received(halo, link, &buffer));
+        REQUIRE_OK(hy_halo_received(halo, link, &buffer));
         REQUIRE(buffer.point_bytes == 8);
         Indices points(static_cast<size_t>(buffer.count));
         const std::vector<unsigned char> bytes = fetch(place_, buffer.data, points.size() * sizeof(int64_t));
@@ -85,9 +85,9 @@ TEST_CASE("counts change every round, zero included, and receivers know no capac
         for (const int link : {0, 1}) {
             REQUIRE(migration.buffer(link).capacity == counts[link] + link * 11 * round);
             migration.append(link, Migration::ids(rank(), link, round, counts[link]));
-            REQUIRE_OK(lib.halo_contribute(migration.halo, 0, 1, rig.place.stream));
+            REQUIRE_OK(hy_halo_contribute(migration.halo, 0, 1, rig.place.stream));
         }
-        REQUIRE_OK(lib.halo_end(migration.halo, hy_solo()));
+        REQUIRE_OK(hy_halo_end(migration.halo, hy_solo()));
         for (const int link : {0, 1}) {
             const int sender = link == 0 ? previous_rank() : next_rank();
             REQUIRE(migration.buffer(link).count == counts[link]);
@@ -106,8 +106,8 @@ TEST_CASE("threads reserve slots side by side, and no point is lost or doubled",
             must(migration.open({4000, 0}, 4, team));
             const Indices all = Migration::ids(rank(), 0, round, 4000);
             migration.append(0, Indices(all.begin() + 1000 * team.thread, all.begin() + 1000 * (team.thread + 1)));
-            must(lib.halo_contribute(migration.halo, 0, 1, nullptr));
-            return lib.halo_end(migration.halo, team);
+            must(hy_halo_contribute(migration.halo, 0, 1, nullptr));
+            return hy_halo_end(migration.halo, team);
         }));
         REQUIRE(migration.received_in_order(0) == Migration::ids(previous_rank(), 0, round, 4000));
         REQUIRE(migration.received_in_order(1).empty());
@@ -123,9 +123,9 @@ TEST_CASE("an overflow sends nothing and gives the count needed, while peers wai
             REQUIRE_OK(migration.open({capacity, 4}, 1));
             migration.append(0, Migration::ids(rank(), 0, round, count));
             migration.append(1, Migration::ids(rank(), 1, round, 4));
-            const hy_status status = lib.halo_contribute(migration.halo, 0, 1, rig.place.stream);
+            const hy_status status = hy_halo_contribute(migration.halo, 0, 1, rig.place.stream);
             REQUIRE((status == HY_OK || (status == HY_ERR_OVERFLOW && capacity < count)));
-            return lib.halo_end(migration.halo, hy_solo());
+            return hy_halo_end(migration.halo, hy_solo());
         };
         if (rank() == round % ranks() || round == 4) {
             REQUIRE_REFUSED(rig.messages, attempt(round % 2 == 0 ? count - 1 : 0), HY_ERR_OVERFLOW,
@@ -147,9 +147,9 @@ TEST_CASE("set_count sends the first points, whatever was reserved", "[gpu]") {
         for (const int64_t id : Migration::ids(rank(), 0, round, 7))
             migration.append(0, {id});
         migration.append(1, Migration::ids(rank(), 1, round, 2));
-        REQUIRE_OK(lib.halo_set_count(migration.halo, 0, round));
-        REQUIRE_OK(lib.halo_contribute(migration.halo, 0, 1, rig.place.stream));
-        REQUIRE_OK(lib.halo_end(migration.halo, hy_solo()));
+        REQUIRE_OK(hy_halo_set_count(migration.halo, 0, round));
+        REQUIRE_OK(hy_halo_contribute(migration.halo, 0, 1, rig.place.stream));
+        REQUIRE_OK(hy_halo_end(migration.halo, hy_solo()));
         REQUIRE(migration.received_in_order(0) == Migration::ids(previous_rank(), 0, round, round));
         REQUIRE(migration.received_in_order(1) == Migration::ids(next_rank(), 1, round, 2));
     }
@@ -161,11 +161,11 @@ TEST_CASE("what was received stays valid while the sender goes on with later rou
     const auto send = [&](int round) {
         REQUIRE_OK(migration.open({300, 0}, 1));
         migration.append(0, Migration::ids(rank(), 0, round, 300));
-        REQUIRE_OK(lib.halo_contribute(migration.halo, 0, 1, rig.place.stream));
+        REQUIRE_OK(hy_halo_contribute(migration.halo, 0, 1, rig.place.stream));
     };
     for (int round = 0; round < 2 * rounds_to_settle; round += 2) {
         send(round);
-        REQUIRE_OK(lib.halo_end(migration.halo, hy_solo()));
+        REQUIRE_OK(hy_halo_end(migration.halo, hy_solo()));
         if (rank() == 0)
             send(round + 1);
         barrier();
@@ -173,7 +173,7 @@ TEST_CASE("what was received stays valid while the sender goes on with later rou
             REQUIRE(migration.received_in_order(0) == Migration::ids(previous_rank(), 0, round, 300));
             send(round + 1);
         }
-        REQUIRE_OK(lib.halo_end(migration.halo, hy_solo()));
+        REQUIRE_OK(hy_halo_end(migration.halo, hy_solo()));
     }
 }
 
@@ -182,26 +182,26 @@ TEST_CASE("misuse of buffers is refused") {
     Migration migration(rig);
     hy_halo *halo = migration.halo;
     hy_buffer buffer{};
-    REQUIRE_REFUSED(rig.messages, lib.halo_send_buffer(halo, 0, &buffer), HY_ERR_STATE, "open");
-    REQUIRE_REFUSED(rig.messages, lib.halo_set_count(halo, 0, 0), HY_ERR_STATE, "open");
-    REQUIRE_REFUSED(rig.messages, lib.halo_received(halo, 0, &buffer), HY_ERR_STATE, "round");
+    REQUIRE_REFUSED(rig.messages, hy_halo_send_buffer(halo, 0, &buffer), HY_ERR_STATE, "open");
+    REQUIRE_REFUSED(rig.messages, hy_halo_set_count(halo, 0, 0), HY_ERR_STATE, "open");
+    REQUIRE_REFUSED(rig.messages, hy_halo_received(halo, 0, &buffer), HY_ERR_STATE, "round");
 
     for (const int64_t capacity : {int64_t{-1}, INT64_MAX}) {
         REQUIRE_REFUSED(rig.messages, migration.open({4, capacity}, 1), HY_ERR_ARGUMENT, "capacit");
-        REQUIRE(lib.halo_end(halo, hy_solo()) == HY_ERR_ARGUMENT);
+        REQUIRE(hy_halo_end(halo, hy_solo()) == HY_ERR_ARGUMENT);
     }
 
     REQUIRE_OK(migration.open({4, 4}, 1));
-    REQUIRE_REFUSED(rig.messages, lib.halo_send_buffer(halo, 2, &buffer), HY_ERR_ARGUMENT, "link", "2");
-    REQUIRE_REFUSED(rig.messages, lib.halo_send_buffer(halo, 0, nullptr), HY_ERR_ARGUMENT, "NULL");
-    REQUIRE_REFUSED(rig.messages, lib.halo_received(halo, 0, &buffer), HY_ERR_STATE, "end");
-    REQUIRE_OK(lib.halo_contribute(halo, 0, 1, nullptr));
-    REQUIRE_OK(lib.halo_end(halo, hy_solo()));
-    REQUIRE_REFUSED(rig.messages, lib.halo_received(halo, -1, &buffer), HY_ERR_ARGUMENT, "link", "-1");
+    REQUIRE_REFUSED(rig.messages, hy_halo_send_buffer(halo, 2, &buffer), HY_ERR_ARGUMENT, "link", "2");
+    REQUIRE_REFUSED(rig.messages, hy_halo_send_buffer(halo, 0, nullptr), HY_ERR_ARGUMENT, "NULL");
+    REQUIRE_REFUSED(rig.messages, hy_halo_received(halo, 0, &buffer), HY_ERR_STATE, "end");
+    REQUIRE_OK(hy_halo_contribute(halo, 0, 1, nullptr));
+    REQUIRE_OK(hy_halo_end(halo, hy_solo()));
+    REQUIRE_REFUSED(rig.messages, hy_halo_received(halo, -1, &buffer), HY_ERR_ARGUMENT, "link", "-1");
 
     REQUIRE_OK(migration.open({4, 4}, 1));
-    REQUIRE_OK(lib.halo_set_count(halo, 0, 5));
-    const hy_status status = lib.halo_contribute(halo, 0, 1, nullptr);
+    REQUIRE_OK(hy_halo_set_count(halo, 0, 5));
+    const hy_status status = hy_halo_contribute(halo, 0, 1, nullptr);
     REQUIRE((status == HY_OK || status == HY_ERR_OVERFLOW));
-    REQUIRE_REFUSED(rig.messages, lib.halo_end(halo, hy_solo()), HY_ERR_OVERFLOW, "5");
+    REQUIRE_REFUSED(rig.messages, hy_halo_end(halo, hy_solo()), HY_ERR_OVERFLOW, "5");
 }

@@ -13,7 +13,7 @@ constexpr int64_t owned = 2 * link_points;
 // Computes part of a field of doubles, which until now held the previous round's values, and declares it final.
 void compute(Problem &problem, int64_t first, int64_t count, void *stream = nullptr) {
     problem.fields.array().store(first * sizeof(double), count * sizeof(double), stream);
-    must(lib.halo_contribute(problem.halo, first, count, stream), "hy_halo_contribute");
+    must(hy_halo_contribute(problem.halo, first, count, stream), "hy_halo_contribute");
 }
 
 } // namespace
@@ -62,7 +62,7 @@ TEST_CASE("each peer gets one message, after the last contribution, while anothe
         REQUIRE_OK(on_team(9, [&](hy_team team) {
             if (team.thread == 0) {
                 int done = 0;
-                wait_until([&] { return lib.halo_test(problem.halo, &done) != HY_OK || done != 0; });
+                wait_until([&] { return hy_halo_test(problem.halo, &done) != HY_OK || done != 0; });
                 return done != 0 ? HY_OK : HY_ERR_STATE;
             }
             if (team.thread == 8 && round % 2 == 0) {
@@ -86,10 +86,10 @@ TEST_CASE("only end writes the ghosts of an opened round", "[gpu]") {
     for (int round = 0; round < rounds_to_settle; round++) {
         problem.fields.fill();
         REQUIRE_OK(problem.open(owned));
-        REQUIRE_OK(lib.halo_contribute(problem.halo, 0, owned, rig.place.stream));
+        REQUIRE_OK(hy_halo_contribute(problem.halo, 0, owned, rig.place.stream));
         barrier();
         for (int done = 0, polls = 0; done == 0 && polls < 200; polls++)
-            REQUIRE_OK(lib.halo_test(problem.halo, &done));
+            REQUIRE_OK(hy_halo_test(problem.halo, &done));
         REQUIRE(problem.fields.differences() == "");
         REQUIRE_OK(problem.end());
         REQUIRE(problem.check_exchanged() == "");
@@ -122,7 +122,7 @@ TEST_CASE("the total may cover only the points that are sent, and is zero where 
         problem.fields.fill();
         REQUIRE_OK(problem.open(rank() == 0 ? 30 : 0));
         if (rank() == 0)
-            REQUIRE_OK(lib.halo_contribute(problem.halo, 0, 30, nullptr));
+            REQUIRE_OK(hy_halo_contribute(problem.halo, 0, 30, nullptr));
         REQUIRE_OK(problem.end());
         REQUIRE(problem.check_exchanged() == "");
     }
@@ -135,8 +135,8 @@ TEST_CASE("a wrong total is an error at end, peers are told, and the halo stays 
     for (const int64_t total : {owned + 1, owned - 1}) {
         problem.fields.fill();
         REQUIRE_OK(problem.open(rank() == 0 ? total : owned));
-        REQUIRE_OK(lib.halo_contribute(problem.halo, 0, 100, rig.place.stream));
-        REQUIRE(lib.halo_contribute(problem.halo, 100, owned - 100, rig.place.stream) ==
+        REQUIRE_OK(hy_halo_contribute(problem.halo, 0, 100, rig.place.stream));
+        REQUIRE(hy_halo_contribute(problem.halo, 100, owned - 100, rig.place.stream) ==
                 (rank() == 0 && total < owned ? HY_ERR_MISMATCH : HY_OK));
         const hy_status status = on_team(2, [&](hy_team team) { return problem.end(team); });
         if (rank() == 0)
@@ -156,8 +156,8 @@ TEST_CASE("the checking mode names a point that is contributed twice, or never")
     const bool twice = GENERATE(true, false);
     problem.fields.fill();
     REQUIRE_OK(problem.open(twice ? owned : owned - 1));
-    REQUIRE_OK(lib.halo_contribute(problem.halo, 0, twice ? 138 : 137, nullptr));
-    const hy_status second = lib.halo_contribute(problem.halo, twice ? 137 : 138, owned - 138, nullptr);
+    REQUIRE_OK(hy_halo_contribute(problem.halo, 0, twice ? 138 : 137, nullptr));
+    const hy_status second = hy_halo_contribute(problem.halo, twice ? 137 : 138, owned - 138, nullptr);
     REQUIRE((second == HY_OK || second == HY_ERR_MISMATCH));
     REQUIRE_REFUSED(rig.messages, problem.end(), HY_ERR_MISMATCH, "137", twice ? "twice" : "never");
     REQUIRE(problem.fields.differences() == "");
@@ -170,7 +170,7 @@ TEST_CASE("contributions that add up but miss a sent point are an error, not a s
     REQUIRE(problem.settle() == "");
     problem.fields.fill();
     REQUIRE_OK(problem.open(owned - 10));
-    const hy_status status = lib.halo_contribute(problem.halo, 0, owned - 10, nullptr);
+    const hy_status status = hy_halo_contribute(problem.halo, 0, owned - 10, nullptr);
     REQUIRE((status == HY_OK || status == HY_ERR_MISMATCH));
     REQUIRE_REFUSED(rig.messages, problem.end(), HY_ERR_MISMATCH, "sent");
     REQUIRE(problem.fields.differences() == "");

@@ -51,8 +51,8 @@ TEST_CASE("tuning tries datatypes in blocking exchanges, and every round around 
     for (int round = 0; round < rounds_before_the_trial + 10; round++) {
         if (variant == "begin and end") {
             fields.fill();
-            REQUIRE_OK(lib.halo_begin(halo, hy_solo(), fields.data(), fields.size()));
-            REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+            REQUIRE_OK(hy_halo_begin(halo, hy_solo(), fields.data(), fields.size()));
+            REQUIRE_OK(hy_halo_end(halo, hy_solo()));
             fields.expect_exchange();
             REQUIRE(fields.differences() == "");
         } else {
@@ -96,7 +96,7 @@ TEST_CASE("a receive with a datatype writes nothing when its peer's round fails"
     hy_field field = fields[0];
     field.components = rank() == 0 ? 1 : 0;
     mpi::Log log;
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(halo, hy_team_of(0, 1), &field, 1),
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(halo, hy_team_of(0, 1), &field, 1),
                     rank() == 0 ? HY_ERR_PEER : HY_ERR_ARGUMENT, rank() == 0 ? "failed" : "components");
     REQUIRE(typed(log.take_receives()) == (rank() == 0));
     REQUIRE(fields.differences() == "");

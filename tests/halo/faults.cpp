@@ -23,7 +23,7 @@ void fail_in_turn(const Way &way, Tally &tally, const char *name,
 // A round either delivers, or fails with a message and unpacks nothing.
 bool round_delivers(Rig &rig, hy_halo *halo, Fields &fields) {
     fields.fill();
-    const hy_status status = lib.halo_exchange(halo, hy_solo(), fields.data(), fields.size());
+    const hy_status status = hy_halo_exchange(halo, hy_solo(), fields.data(), fields.size());
     if (status == HY_OK) {
         fields.expect_exchange();
     } else {
@@ -67,13 +67,13 @@ hy_status create(const std::string &source, Rig &rig, Halo &halo, Fields &fields
 
     arm();
     if (source == "grid")
-        return lib.halo_from_grid(rig.ctx, MPI_COMM_WORLD, &parts.grid, nullptr, halo.out());
+        return hy_halo_from_grid(rig.ctx, MPI_COMM_WORLD, &parts.grid, nullptr, halo.out());
     if (source == "ids")
-        return lib.halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(ids, 1), hy_ids_list(ids + 1, 1), 1, nullptr,
-                                 halo.out());
+        return hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(ids, 1), hy_ids_list(ids + 1, 1), 1, nullptr,
+                                halo.out());
     if (source == "shared ids")
-        return lib.halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(ids, 2), nullptr, halo.out());
-    return source == "clone" ? lib.halo_clone(original, nullptr, halo.out())
+        return hy_halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(ids, 2), nullptr, halo.out());
+    return source == "clone" ? hy_halo_clone(original, nullptr, halo.out())
                              : Links(pattern).create(rig.ctx, nullptr, halo.out());
 }
 

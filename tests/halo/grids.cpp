@@ -23,7 +23,7 @@ int64_t wrap(int64_t cell, int64_t size) {
 // Ten steps of a lopsided nine-point stencil on a periodic square, in a frame of one layer.
 std::vector<double> smooth(hy_context *ctx, MPI_Comm comm, const hy_grid &grid) {
     Halo halo;
-    REQUIRE_OK(lib.halo_from_grid(ctx, comm, &grid, nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_grid(ctx, comm, &grid, nullptr, halo.out()));
     const int64_t rows = grid.box.count[0];
     const int64_t columns = grid.box.count[1];
     std::vector<double> u((rows + 2) * (columns + 2), __builtin_nan(""));
@@ -34,7 +34,7 @@ std::vector<double> smooth(hy_context *ctx, MPI_Comm comm, const hy_grid &grid) 
     std::vector<double> owned(rows * columns);
     for (int step = 0; step < 10; step++) {
         const hy_field field = hy_field_of(u.data(), HY_F64, static_cast<int64_t>(u.size()));
-        REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+        REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
         std::fill(owned.begin(), owned.end(), 0);
         for (int64_t cell = 0; cell < rows * columns; cell++)
             for (int k = 0; k < 9; k++)
@@ -63,7 +63,7 @@ TEST_CASE("a periodic line wraps, however narrow the boxes are beside the halo",
             std::memset(array.image(), poison, array.size());
             number(width, points - width);
             array.store();
-            REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+            REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
             number(0, points);
             REQUIRE(array.differences() == "");
         }
@@ -74,7 +74,7 @@ TEST_CASE("a nine-point stencil on a periodic square gives the bits of one rank"
     Rig rig(EACH(host_ways()));
     hy_grid whole = cube(2, 8, 1, true, true);
     const hy_grid part = split(whole).grid;
-    REQUIRE_OK(lib.grid_split(&whole, 0, 1, nullptr));
+    REQUIRE_OK(hy_grid_split(&whole, 0, 1, nullptr));
     const std::vector<double> serial = smooth(rig.ctx, MPI_COMM_SELF, whole);
     const std::vector<double> mine = smooth(rig.ctx, MPI_COMM_WORLD, part);
     const int64_t columns = part.box.count[1];
@@ -130,7 +130,7 @@ TEST_CASE("a face field's last point is a ghost, except at the end of an axis th
     }
     hy_field field = hy_field_of(values.data(), HY_I64, static_cast<int64_t>(values.size()));
     field.staggered = 1;
-    REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
     REQUIRE(values == expected);
 }
 
@@ -174,7 +174,7 @@ TEST_CASE("the balanced split tiles the grid, with boxes that differ by a cell a
         std::vector<hy_box> boxes;
         for (int r = 0; r < count; r++) {
             hy_grid grid = hy_grid_of(3, size, 1);
-            REQUIRE_OK(lib.grid_split(&grid, r, count, nullptr));
+            REQUIRE_OK(hy_grid_split(&grid, r, count, nullptr));
             const hy_box &box = boxes.emplace_back(grid.box);
             for (int64_t k = 0; k < cells_of(box, 3); k++) {
                 const int64_t row = k / box.count[2];
@@ -194,7 +194,7 @@ TEST_CASE("the balanced split tiles the grid, with boxes that differ by a cell a
 TEST_CASE("the balanced split has the least surface, obeys given parts, and varies the last axis fastest") {
     const auto box_of = [](std::vector<int64_t> size, int r, int count, std::vector<int> parts) {
         hy_grid grid = hy_grid_of(2, size.data(), 1);
-        REQUIRE_OK(lib.grid_split(&grid, r, count, parts.empty() ? nullptr : parts.data()));
+        REQUIRE_OK(hy_grid_split(&grid, r, count, parts.empty() ? nullptr : parts.data()));
         return Indices{grid.box.first[0], grid.box.first[1], grid.box.count[0], grid.box.count[1]};
     };
     REQUIRE(box_of({64, 64}, 1, 4, {}) == Indices{0, 32, 32, 32});
@@ -205,10 +205,10 @@ TEST_CASE("the balanced split has the least surface, obeys given parts, and vari
     hy_grid grid = cube(2, 8, 1, false, false);
     const int too_many[] = {3, 2};
     const int no_divisor[] = {3, 0};
-    REQUIRE(lib.grid_split(&grid, 0, 4, too_many) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.grid_split(&grid, 0, 4, no_divisor) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.grid_split(&grid, 4, 4, nullptr) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.grid_split(&grid, 0, 0, nullptr) == HY_ERR_ARGUMENT);
-    REQUIRE(lib.grid_split(nullptr, 0, 1, nullptr) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_grid_split(&grid, 0, 4, too_many) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_grid_split(&grid, 0, 4, no_divisor) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_grid_split(&grid, 4, 4, nullptr) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_grid_split(&grid, 0, 0, nullptr) == HY_ERR_ARGUMENT);
+    REQUIRE(hy_grid_split(nullptr, 0, 1, nullptr) == HY_ERR_ARGUMENT);
     REQUIRE(cells_of(grid.box, 2) == 0);
 }

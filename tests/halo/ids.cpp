@@ -87,9 +87,9 @@ Pattern hytest::random_ghost_ids(Random &random, hy_context *ctx, Halo &halo) {
         points.push_back(length(owned[r]) + gap + count);
     }
     const Indices &mine = owned[rank()];
-    must(lib.halo_from_ids(ctx, MPI_COMM_WORLD,
-                           is_range[rank()] ? hy_ids_range(mine.empty() ? 0 : mine[0], length(mine)) : list(mine),
-                           list(ghosts[rank()]), length(mine) + gap, nullptr, halo.out()),
+    must(hy_halo_from_ids(ctx, MPI_COMM_WORLD,
+                          is_range[rank()] ? hy_ids_range(mine.empty() ? 0 : mine[0], length(mine)) : list(mine),
+                          list(ghosts[rank()]), length(mine) + gap, nullptr, halo.out()),
          "hy_halo_from_ids");
     return mirrors.pattern(points);
 }
@@ -109,7 +109,7 @@ Pattern hytest::random_shared_ids(Random &random, hy_context *ctx, Halo &halo) {
                 mine.push_back(id);
         }
     }
-    must(lib.halo_from_shared_ids(ctx, MPI_COMM_WORLD, list(mine), nullptr, halo.out()), "hy_halo_from_shared_ids");
+    must(hy_halo_from_shared_ids(ctx, MPI_COMM_WORLD, list(mine), nullptr, halo.out()), "hy_halo_from_shared_ids");
     return mirrors.pattern(points);
 }
 
@@ -123,12 +123,12 @@ TEST_CASE("ghosts named by id get their owners' values, after the owned points o
     values.resize(14, -1);
 
     Halo halo;
-    REQUIRE_OK(lib.halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_range(10 * rank(), 10), list(wanted), apart ? 0 : 10,
-                                 nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_range(10 * rank(), 10), list(wanted), apart ? 0 : 10,
+                                nullptr, halo.out()));
     hy_field field = hy_field_of(values.data(), HY_I64, apart ? 10 : 14);
     field.ghosts = apart ? &values[10] : nullptr;
     field.ghost_points = apart ? 4 : 0;
-    REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
     REQUIRE(values == expected);
 }
 
@@ -137,10 +137,10 @@ TEST_CASE("a range of ghosts may span several owners") {
     Indices values = sequence(3 * rank(), 3);
     values.resize(3 + 3 * ranks(), -1);
     Halo halo;
-    REQUIRE_OK(lib.halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_range(3 * rank(), 3), hy_ids_range(0, 3 * ranks()), 3,
-                                 nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_range(3 * rank(), 3), hy_ids_range(0, 3 * ranks()), 3,
+                                nullptr, halo.out()));
     const hy_field field = hy_field_of(values.data(), HY_I64, length(values));
-    REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
     REQUIRE(Indices(values.begin() + 3, values.end()) == sequence(0, 3 * ranks()));
 }
 
@@ -153,8 +153,8 @@ TEST_CASE("finding owners takes memory for the ids given, not for their span") {
     const int64_t before = os::heap_bytes();
     os::take_heap_peak();
     Halo halo;
-    REQUIRE_OK(lib.halo_from_ids(rig.ctx, MPI_COMM_WORLD, ranged ? hy_ids_range(rank() * span, span) : list(owned),
-                                 list(wanted), 0, nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, ranged ? hy_ids_range(rank() * span, span) : list(owned),
+                                list(wanted), 0, nullptr, halo.out()));
     REQUIRE(os::take_heap_peak() - before < 1 << 20);
 }
 
@@ -163,9 +163,9 @@ TEST_CASE("a shared id belongs to its first place on the lowest rank") {
     const Indices ids{1000 + rank(), 7, 1001 + rank(), 7};
     Indices values = sequence(10 * rank(), 4);
     Halo halo;
-    REQUIRE_OK(lib.halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, list(ids), nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, list(ids), nullptr, halo.out()));
     const hy_field field = hy_field_of(values.data(), HY_I64, 4);
-    REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
     REQUIRE(values == Indices{rank() == 0 ? 0 : 10 * rank() - 8, 1, 10 * rank() + 2, 1});
 }
 
@@ -175,7 +175,7 @@ TEST_CASE("after assembly every sharer of a point holds the same bits, near the 
     const Indices again = sequence(199, 200, -1);
     ids.insert(ids.end(), again.begin(), again.end());
     Halo halo;
-    REQUIRE_OK(lib.halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, list(ids), nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, list(ids), nullptr, halo.out()));
     const auto term = [](int holder, int64_t point) {
         double value = 0;
         write_element(&value, HY_F64, sizeof value, formula(point, holder, 0));
@@ -190,7 +190,7 @@ TEST_CASE("after assembly every sharer of a point holds the same bits, near the 
             values[k] = term(rank(), k);
         array.store();
         sleep_seconds(rank() == round ? 0.002 : 0);
-        REQUIRE_OK(on_team(2, [&](hy_team team) { return lib.halo_assemble(halo, team, &field, 1, HY_SUM); }));
+        REQUIRE_OK(on_team(2, [&](hy_team team) { return hy_halo_assemble(halo, team, &field, 1, HY_SUM); }));
         array.load();
         if (round == 0)
             first.assign(values, values + 400);

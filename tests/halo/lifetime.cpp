@@ -34,13 +34,13 @@ TEST_CASE("steady state allocates nothing, whatever the verb and the team") {
     const int64_t capacities[] = {50, 80};
     const auto cycle = [&](hy_team team) {
         must(problem.exchange(team));
-        must(lib.halo_begin(problem.halo, team, other.data(), other.size()));
+        must(hy_halo_begin(problem.halo, team, other.data(), other.size()));
         must(problem.end(team));
-        must(lib.halo_assemble(problem.halo, team, other.data(), 1, HY_SUM));
+        must(hy_halo_assemble(problem.halo, team, other.data(), 1, HY_SUM));
         for (const bool by_hand : {false, true}) {
-            must(by_hand ? lib.halo_open_buffers(problem.halo, team, other.data(), capacities, 400)
+            must(by_hand ? hy_halo_open_buffers(problem.halo, team, other.data(), capacities, 400)
                          : problem.open(400, team));
-            must(lib.halo_contribute(problem.halo, team.thread * 400 / team.size, 400 / team.size, rig.place.stream));
+            must(hy_halo_contribute(problem.halo, team.thread * 400 / team.size, 400 / team.size, rig.place.stream));
             must(problem.end(team));
         }
         return HY_OK;
@@ -129,7 +129,7 @@ TEST_CASE("destruction is local, and a peer may still be reading", "[peers][gpu]
         REQUIRE_OK(problem.begin());
         if (rank() != 0) {
             int done = 0;
-            wait_until([&] { return lib.halo_test(problem.halo, &done) != HY_OK || done != 0; });
+            wait_until([&] { return hy_halo_test(problem.halo, &done) != HY_OK || done != 0; });
             barrier();
         }
         REQUIRE_OK(problem.end());
@@ -148,7 +148,7 @@ TEST_CASE("new buffers never show old data, with many alive and the pool trimmed
     for (int64_t k = 0; k < repeats(50, 2000); k++) {
         Halo &halo = halos[k % halos.size()];
         halo.reset();
-        REQUIRE_OK(lib.space_trim(rig.place.space));
+        REQUIRE_OK(hy_space_trim(rig.place.space));
         REQUIRE_OK(Links(pattern).create(rig.ctx, nullptr, halo.out()));
         REQUIRE(exchange_rounds(halo, fields, 4) == "");
     }

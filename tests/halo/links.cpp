@@ -24,13 +24,13 @@ TEST_CASE("the k-th send to a peer meets its k-th receive, around links that are
                              hy_link_range(previous_rank(), 0, 0), hy_link_range(previous_rank(), 4, 1),
                              hy_link_range(MPI_PROC_NULL, 6, 1)};
     Halo halo;
-    REQUIRE_OK(lib.halo_from_links(rig.ctx, MPI_COMM_WORLD, sends, 5, recvs, 5, nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, sends, 5, recvs, 5, nullptr, halo.out()));
     for (int round = 0; round < rounds_to_settle; round++) {
         const int mine = 100 * round + 10 * rank();
         const int theirs = 100 * round + 10 * previous_rank();
         std::vector<int32_t> values{mine, mine + 1, mine + 2, -1, -1, -1, -1};
         const hy_field field = hy_field_of(values.data(), HY_I32, 7);
-        REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+        REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
         REQUIRE(values == std::vector<int32_t>{mine, mine + 1, mine + 2, theirs + 1, theirs + 2, theirs, -1});
     }
 }
@@ -100,20 +100,20 @@ TEST_CASE("a rank without points passes NULL, and threads without work do no har
     REQUIRE(problem.rounds(3, 8) == "");
 
     hy_collective *sum = nullptr;
-    REQUIRE_OK(lib.collective_create(rig.ctx, MPI_COMM_WORLD, nullptr, &sum));
+    REQUIRE_OK(hy_collective_create(rig.ctx, MPI_COMM_WORLD, nullptr, &sum));
     std::vector<int64_t> totals(8);
     REQUIRE_OK(on_team(8, [&](hy_team team) {
         const int64_t mine = rank() != 1 && team.thread < 4 ? 1 : 0;
-        return lib.allreduce_partials(sum, team, &mine, &totals[team.thread], 1, HY_I64, HY_SUM);
+        return hy_allreduce_partials(sum, team, &mine, &totals[team.thread], 1, HY_I64, HY_SUM);
     }));
     REQUIRE(totals == std::vector<int64_t>(8, 4 * (ranks() - 1)));
-    REQUIRE_OK(lib.collective_destroy(sum));
+    REQUIRE_OK(hy_collective_destroy(sum));
 }
 
 TEST_CASE("a halo without links needs nobody else") {
     Rig rig;
     Halo halo;
-    REQUIRE_OK(lib.halo_from_links(rig.ctx, MPI_COMM_WORLD, nullptr, 0, nullptr, 0, nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, nullptr, 0, nullptr, 0, nullptr, halo.out()));
     Fields fields(rig.place, Pattern{Indices(ranks(), 5), {}});
     REQUIRE(exchange_rounds(halo, fields, 1 + 3 * rank()) == "");
 }
@@ -146,15 +146,15 @@ TEST_CASE("creation involves only its communicator, which may be freed at once")
         const hy_link send = hy_link_range((me + 1) % size, 0, 1);
         const hy_link recv = hy_link_range((me + size - 1) % size, 1, 1);
         if (rank() % 2 == 0)
-            REQUIRE_OK(lib.halo_from_links(rig.ctx, even, &send, 1, &recv, 1, nullptr, halo.out()));
+            REQUIRE_OK(hy_halo_from_links(rig.ctx, even, &send, 1, &recv, 1, nullptr, halo.out()));
     }
     Halo clone;
     for (int round = 0; round < rounds_to_settle && rank() % 2 == 0; round++) {
         if (round == 3)
-            REQUIRE_OK(lib.halo_clone(halo, nullptr, clone.out()));
+            REQUIRE_OK(hy_halo_clone(halo, nullptr, clone.out()));
         int32_t values[] = {10 * round + rank(), -1};
         const hy_field field = hy_field_of(values, HY_I32, 2);
-        REQUIRE_OK(lib.halo_exchange(round < 4 ? halo : clone, hy_solo(), &field, 1));
+        REQUIRE_OK(hy_halo_exchange(round < 4 ? halo : clone, hy_solo(), &field, 1));
         REQUIRE(values[1] == 10 * round + (rank() + 2) % (2 * size));
     }
 }
@@ -196,15 +196,15 @@ TEST_CASE("a link of more than 2^31 bytes arrives whole, and so does the link af
     const hy_link sends[] = {hy_link_range(last, 5, count), hy_link_range(last, 0, 5)};
     const hy_link recvs[] = {hy_link_range(0, first_ghost, count), hy_link_range(0, first_ghost + count, 5)};
     Halo halo;
-    REQUIRE_OK(lib.halo_from_links(rig.ctx, MPI_COMM_WORLD, sends, rank() == 0 ? 2 : 0, recvs, rank() == last ? 2 : 0,
-                                   nullptr, halo.out()));
+    REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, sends, rank() == 0 ? 2 : 0, recvs, rank() == last ? 2 : 0,
+                                  nullptr, halo.out()));
     std::vector<uint32_t> values(rank() == 0 || rank() == last ? first_ghost + count + 5 : 0);
     const hy_field field = hy_field_of(values.data(), HY_U32, static_cast<int64_t>(values.size()));
     uint32_t *const data = values.data();
     for (uint32_t round = 1; round <= 4; round++) {
         for (int64_t k = 0; rank() == 0 && k < count + 5; k++)
             data[k] = static_cast<uint32_t>(k) + round;
-        REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+        REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
         int64_t wrong = 0;
         for (int64_t k = 0; rank() == last && k < count + 5; k++)
             wrong += data[first_ghost + k] != (k < count ? k + 5 : k - count) + round ? 1 : 0;

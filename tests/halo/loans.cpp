@@ -11,14 +11,13 @@ namespace {
 // pack for them.
 void in_turn(hy_halo *halo, Fields &fields, int first, int threads = 1) {
     fields.fill();
-    REQUIRE_OK(
-        on_team(threads, [&](hy_team team) { return lib.halo_begin(halo, team, fields.data(), fields.size()); }));
+    REQUIRE_OK(on_team(threads, [&](hy_team team) { return hy_halo_begin(halo, team, fields.data(), fields.size()); }));
     int done = 0;
-    wait_until([&] { return lib.halo_test(halo, &done) != HY_OK || done != 0; });
+    wait_until([&] { return hy_halo_test(halo, &done) != HY_OK || done != 0; });
     for (int turn = 0; turn < ranks(); turn++) {
         barrier();
         if ((first + turn) % ranks() == rank())
-            REQUIRE_OK(on_team(threads, [&](hy_team team) { return lib.halo_end(halo, team); }));
+            REQUIRE_OK(on_team(threads, [&](hy_team team) { return hy_halo_end(halo, team); }));
     }
     fields.expect_exchange();
     REQUIRE(fields.differences() == "");
@@ -108,7 +107,7 @@ TEST_CASE("a new block at an old address is read where it now lies", "[peers]") 
             addresses.push_back(fields[0].data);
             REQUIRE(transport_to_an_early_peer(halo, fields) == HY_VIA_SINGLE_COPY);
         }
-        REQUIRE_OK(lib.space_trim(rig.place.space));
+        REQUIRE_OK(hy_space_trim(rig.place.space));
     }
     std::sort(addresses.begin(), addresses.end());
     if (std::adjacent_find(addresses.begin(), addresses.end()) == addresses.end())
@@ -165,7 +164,7 @@ TEST_CASE("a rank whose round fails still packs for the peers that it has lent t
     problem.fields.fill();
     hy_field field = problem.fields[0];
     field.components = rank() == 0 ? 0 : 1;
-    const hy_status status = lib.halo_exchange(problem.halo, hy_solo(), &field, 1);
+    const hy_status status = hy_halo_exchange(problem.halo, hy_solo(), &field, 1);
     const bool neighbour = next_rank() == 0 || previous_rank() == 0;
     REQUIRE(status == (rank() == 0 ? HY_ERR_ARGUMENT : neighbour ? HY_ERR_PEER : HY_OK));
     if (status == HY_OK)
@@ -211,7 +210,7 @@ TEST_CASE("a halo that breaks takes its loans back before the caller has the fie
         const auto begin_or_watch = [&](hy_team team) {
             hy_status status = team.thread == 0 ? problem.begin() : HY_OK;
             for (int done = 0; status == HY_OK;)
-                status = lib.halo_test(problem.halo, &done);
+                status = hy_halo_test(problem.halo, &done);
             if (team.thread == team.size - 1)
                 overwrite(problem.fields[0]);
             return status;

@@ -39,7 +39,7 @@ TEST_CASE("ranks that pass different fields are told the difference, on every wa
     Rig rig(EACH(all_ways()));
     Problem problem(rig, ring(count, true), {{HY_F64, 2}});
     const auto exchange = [&](Fields &odd) {
-        return lib.halo_exchange(problem.halo, hy_solo(), odd.data(), odd.size());
+        return hy_halo_exchange(problem.halo, hy_solo(), odd.data(), odd.size());
     };
     require_mismatch(rig, problem, {"components"}, exchange, {{HY_F64, 5}});
     require_mismatch(rig, problem, {"F64", "I64"}, exchange, {{HY_I64, 2}});
@@ -61,7 +61,7 @@ TEST_CASE("a rank that accumulates while its peers exchange is told so", "[peers
     Rig rig(EACH(main_ways()));
     Problem problem(rig, ring(count, true));
     const auto accumulate = [&](Fields &odd) {
-        return lib.halo_accumulate(problem.halo, hy_solo(), odd.data(), 1, HY_SUM);
+        return hy_halo_accumulate(problem.halo, hy_solo(), odd.data(), 1, HY_SUM);
     };
     for (int attempt = 0; attempt < 2; attempt++)
         require_mismatch(rig, problem, {"accumul"}, accumulate, {Kind()});
@@ -76,7 +76,7 @@ TEST_CASE("a receiver that sends nothing back still finds a mismatch", "[peers]"
         longer.fill();
         problem.fields.fill();
         const hy_status status =
-            lib.halo_exchange(problem.halo, hy_solo(), (rank() == 0 ? longer : problem.fields).data(), 1);
+            hy_halo_exchange(problem.halo, hy_solo(), (rank() == 0 ? longer : problem.fields).data(), 1);
         if (rank() == ranks() - 1)
             REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "rank 0", "components");
         REQUIRE(problem.fields.differences() == "");

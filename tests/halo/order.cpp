@@ -15,7 +15,7 @@ TEST_CASE("halos and clones may be begun and ended in another order on each rank
     std::vector<int> order{0, 1, 2, 3};
     for (const int k : order) {
         REQUIRE_OK(k % 2 == 0 ? Links(pattern).create(rig.ctx, nullptr, halos[k].out())
-                              : lib.halo_clone(halos[k - 1], nullptr, halos[k].out()));
+                              : hy_halo_clone(halos[k - 1], nullptr, halos[k].out()));
         fields.push_back(&storage.emplace_back(rig.place, pattern, std::vector<Kind>(1), k));
     }
     Random random(first_seed() * 100 + rank());
@@ -27,11 +27,11 @@ TEST_CASE("halos and clones may be begun and ended in another order on each rank
         random.shuffle(order);
         for (const int k : order) {
             fields[k]->fill();
-            REQUIRE_OK(lib.halo_begin(halos[k], hy_solo(), fields[k]->data(), 1));
+            REQUIRE_OK(hy_halo_begin(halos[k], hy_solo(), fields[k]->data(), 1));
         }
         random.shuffle(order);
         for (const int k : order) {
-            REQUIRE_OK(lib.halo_end(halos[k], hy_solo()));
+            REQUIRE_OK(hy_halo_end(halos[k], hy_solo()));
             fields[k]->expect_exchange();
             REQUIRE(fields[k]->differences() == "");
         }
@@ -43,18 +43,18 @@ TEST_CASE("begin waits for no peer, and test tells when end would not", "[peers]
     Problem problem(rig, ring(3000, true));
     for (int round = 0; round < rounds_to_settle; round++) {
         int done = 0;
-        REQUIRE_OK(lib.halo_test(problem.halo, &done));
+        REQUIRE_OK(hy_halo_test(problem.halo, &done));
         REQUIRE(done == 1);
         problem.fields.fill();
         if (rank() == 0) {
             REQUIRE_OK(problem.begin());
-            REQUIRE_OK(lib.halo_test(problem.halo, &done));
+            REQUIRE_OK(hy_halo_test(problem.halo, &done));
             REQUIRE(done == 0);
         }
         barrier();
         if (rank() != 0)
             REQUIRE_OK(problem.begin());
-        wait_until([&] { return lib.halo_test(problem.halo, &done) != HY_OK || done == 1; });
+        wait_until([&] { return hy_halo_test(problem.halo, &done) != HY_OK || done == 1; });
         REQUIRE(done == 1);
         barrier();
         // From here on, each rank ends while the others stay out of Halyard.
@@ -77,10 +77,10 @@ TEST_CASE("once a rank has left begin, its peers need only MPI progress from it"
         Fields &fields = round < rounds_to_settle ? narrow : wide;
         const bool away = rank() == round % ranks();
         fields.fill();
-        REQUIRE_OK(lib.halo_begin(halo, hy_solo(), fields.data(), 1));
+        REQUIRE_OK(hy_halo_begin(halo, hy_solo(), fields.data(), 1));
         if (away)
             barrier();
-        REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+        REQUIRE_OK(hy_halo_end(halo, hy_solo()));
         if (!away)
             barrier();
         fields.expect_exchange();
@@ -115,7 +115,7 @@ TEST_CASE("begin copies the descriptors") {
         std::vector<hy_field> copies(problem.fields.data(), problem.fields.data() + 2);
         std::string name = "pressure";
         copies[0].name = name.c_str();
-        REQUIRE_OK(lib.halo_begin(problem.halo, hy_solo(), copies.data(), 2));
+        REQUIRE_OK(hy_halo_begin(problem.halo, hy_solo(), copies.data(), 2));
         std::memset(copies.data(), 0xff, 2 * sizeof copies[0]);
         name[0] = static_cast<char>('a' + rank());
         REQUIRE_OK(problem.end());
@@ -138,7 +138,7 @@ TEST_CASE("with the option buffered, sent points are free after begin and only e
         array.store(0, owned_bytes, rig.place.stream);
         barrier();
         for (int done = 0, polls = 0; done == 0 && polls < 200; polls++)
-            REQUIRE_OK(lib.halo_test(problem.halo, &done));
+            REQUIRE_OK(hy_halo_test(problem.halo, &done));
         REQUIRE(array.differences() == "");
         REQUIRE_OK(problem.end());
         problem.fields.expect_exchange();
@@ -186,7 +186,7 @@ TEST_CASE("one thread may end a round before its teammate has come to open it", 
             must(problem.open(8, team));
             if (team.thread == 1)
                 return HY_OK;
-            must(lib.halo_contribute(problem.halo, 0, 8, nullptr));
+            must(hy_halo_contribute(problem.halo, 0, 8, nullptr));
             return problem.end();
         }));
         REQUIRE(problem.check_exchanged() == "");
@@ -204,7 +204,7 @@ TEST_CASE("a rank whose begin failed does not hold up its peers while it waits i
     if (rank() == 1) {
         hy_field bad = failing.fields[0];
         bad.data = nullptr;
-        REQUIRE(lib.halo_begin(failing.halo, hy_solo(), &bad, 1) == HY_ERR_ARGUMENT);
+        REQUIRE(hy_halo_begin(failing.halo, hy_solo(), &bad, 1) == HY_ERR_ARGUMENT);
     } else {
         REQUIRE(failing.exchange() == (next_rank() == 1 || previous_rank() == 1 ? HY_ERR_PEER : HY_OK));
     }

@@ -59,7 +59,7 @@ private:
     void create_halo() {
         if (source_ == Source::grid) {
             parts_ = random_decomposition(shared_);
-            REQUIRE_OK(lib.halo_from_grid(rig_.ctx, MPI_COMM_WORLD, &parts_.grid, nullptr, halo_.out()));
+            REQUIRE_OK(hy_halo_from_grid(rig_.ctx, MPI_COMM_WORLD, &parts_.grid, nullptr, halo_.out()));
         } else if (from_links()) {
             pattern_ = random_pattern(shared_, source_ == Source::tangled_links);
             REQUIRE_OK(Links(pattern_).create(rig_.ctx, nullptr, halo_.out()));
@@ -108,15 +108,15 @@ private:
     hy_status end() {
         int done = 0;
         for (int polls = own_.between(0, 2); polls > 0; polls--)
-            REQUIRE_OK(lib.halo_test(halo_, &done));
-        return on_some_team([&](hy_team team) { return lib.halo_end(halo_, team); });
+            REQUIRE_OK(hy_halo_test(halo_, &done));
+        return on_some_team([&](hy_team team) { return hy_halo_end(halo_, team); });
     }
 
     hy_status forward(Verb verb, Fields &fields) {
         fields.expect_exchange();
         if (verb == Verb::contribute)
             return contribute(fields);
-        const auto call = verb == Verb::begin_and_end ? lib.halo_begin : lib.halo_exchange;
+        const auto call = verb == Verb::begin_and_end ? hy_halo_begin : hy_halo_exchange;
         REQUIRE_OK(on_some_team([&](hy_team team) { return call(halo_, team, fields.data(), fields.size()); }));
         return verb == Verb::begin_and_end ? end() : HY_OK;
     }
@@ -125,9 +125,9 @@ private:
         fields.expect_accumulation(op);
         if (verb == Verb::assemble)
             fields.expect_exchange();
-        const auto call = verb == Verb::assemble     ? lib.halo_assemble
-                          : verb == Verb::accumulate ? lib.halo_accumulate
-                                                     : lib.halo_accumulate_begin;
+        const auto call = verb == Verb::assemble     ? hy_halo_assemble
+                          : verb == Verb::accumulate ? hy_halo_accumulate
+                                                     : hy_halo_accumulate_begin;
         REQUIRE_OK(on_some_team([&](hy_team team) { return call(halo_, team, fields.data(), fields.size(), op); }));
         return verb == Verb::accumulate_in_phases ? end() : HY_OK;
     }
@@ -140,12 +140,12 @@ private:
             whole.count[axis] = grid ? parts_.grid.box.count[axis] : pattern_.points[rank()];
         const std::vector<hy_box> pieces = random_pieces(own_, whole, dims, own_.between(1, 9));
         return on_some_team([&](hy_team team) {
-            must(lib.halo_open(halo_, team, fields.data(), fields.size(), cells_of(whole, dims)), "hy_halo_open");
+            must(hy_halo_open(halo_, team, fields.data(), fields.size(), cells_of(whole, dims)), "hy_halo_open");
             for (size_t k = team.thread; k < pieces.size(); k += team.size)
-                must(grid ? lib.halo_contribute_box(halo_, &pieces[k], rig_.place.stream)
-                          : lib.halo_contribute(halo_, pieces[k].first[0], pieces[k].count[0], rig_.place.stream),
+                must(grid ? hy_halo_contribute_box(halo_, &pieces[k], rig_.place.stream)
+                          : hy_halo_contribute(halo_, pieces[k].first[0], pieces[k].count[0], rig_.place.stream),
                      "a contribution");
-            return lib.halo_end(halo_, team);
+            return hy_halo_end(halo_, team);
         });
     }
 

@@ -23,11 +23,11 @@ public:
     explicit Soak(Rig &rig) : ctx_(rig.ctx) {
         for (size_t k = 0; k < halos_.size(); k++)
             renew(k);
-        must(lib.collective_create(ctx_, MPI_COMM_WORLD, nullptr, &sum_));
+        must(hy_collective_create(ctx_, MPI_COMM_WORLD, nullptr, &sum_));
     }
     Soak(const Soak &) = delete;
     Soak &operator=(const Soak &) = delete;
-    ~Soak() { must(lib.collective_destroy(sum_)); }
+    ~Soak() { must(hy_collective_destroy(sum_)); }
 
     void renew(size_t k) {
         hy_options options{};
@@ -46,15 +46,15 @@ public:
         const uint64_t verb = (draw >> 8) % 5;
         if (verb == 0) {
             int64_t total = step;
-            must(lib.allreduce_partials(sum_, team, &total, &total, 1, HY_I64, HY_SUM));
+            must(hy_allreduce_partials(sum_, team, &total, &total, 1, HY_I64, HY_SUM));
             return total != step * team.size * ranks() ? 1 : 0;
         }
-        must(lib.halo_open(halo, team, &field, 1, 2));
+        must(hy_halo_open(halo, team, &field, 1, 2));
         for (int point = team.thread; point < 2; point += team.size) {
             values[point] = value_of(rank());
-            must(lib.halo_contribute(halo, point, 1, nullptr));
+            must(hy_halo_contribute(halo, point, 1, nullptr));
         }
-        must(lib.halo_end(halo, team));
+        must(hy_halo_end(halo, team));
         return values[2] != value_of(previous_rank()) || values[3] != value_of(next_rank()) ? 1 : 0;
     }
 
@@ -68,12 +68,12 @@ public:
         hy_field field = hy_field_of(values, HY_I64, 4);
         field.components = components;
         if ((draw >> 8) % 3 == 0) {
-            must(lib.halo_accumulate(halo, hy_solo(), &field, 1, HY_SUM));
+            must(hy_halo_accumulate(halo, hy_solo(), &field, 1, HY_SUM));
             return values[0] != 2 * step + rank() + previous_rank() ? 1 : 0;
         }
-        must(((draw >> 8) % 3 == 1 ? lib.halo_exchange : lib.halo_begin)(halo, hy_solo(), &field, 1));
+        must(((draw >> 8) % 3 == 1 ? hy_halo_exchange : hy_halo_begin)(halo, hy_solo(), &field, 1));
         if ((draw >> 8) % 3 == 2)
-            must(lib.halo_end(halo, hy_solo()));
+            must(hy_halo_end(halo, hy_solo()));
         return values[4 * components - 1] != step + next_rank() ? 1 : 0;
     }
 

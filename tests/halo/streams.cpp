@@ -41,9 +41,9 @@ TEST_CASE("rounds on different streams share a halo's buffers safely", "[gpu]") 
             const bool slow = round++ % 4 == rank();
             fields.fill();
             device().delay(fields[0].stream, slow && pass % 2 == 0 ? 0.005 : 0);
-            REQUIRE_OK(lib.halo_begin(halo, hy_solo(), fields.data(), 1));
+            REQUIRE_OK(hy_halo_begin(halo, hy_solo(), fields.data(), 1));
             device().delay(fields[0].stream, slow && pass % 2 == 1 ? 0.005 : 0);
-            REQUIRE_OK(lib.halo_end(halo, hy_solo()));
+            REQUIRE_OK(hy_halo_end(halo, hy_solo()));
             fields.expect_exchange();
             fields.snapshot();
         }
@@ -110,16 +110,16 @@ TEST_CASE("a device pointer in a host field is caught before it faults, and so i
     Problem problem(rig, pattern);
     hy_field field = problem.fields[0];
     field.space = nullptr;
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device",
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device",
                     "space");
     REQUIRE(problem.settle() == "");
 
     Fields host(Place(), pattern);
     REQUIRE(exchange_rounds(problem.halo, host, 3) == "");
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device");
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device");
     field = problem.fields[0];
     field.data = host[0].data;
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "host");
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "host");
     REQUIRE(problem.rounds(3) == "");
 }
 
@@ -129,7 +129,7 @@ TEST_CASE("the fields of one call must share a space and a stream") {
     Problem problem(rig, pattern);
     Fields other(rig.ctx.place(GENERATE(HY_MEMORY_HOST, HY_MEMORY_DEVICE)), pattern);
     const hy_field both[] = {problem.fields[0], other[0]};
-    REQUIRE_REFUSED(rig.messages, lib.halo_exchange(problem.halo, hy_solo(), both, 2), HY_ERR_ARGUMENT, "field 1",
+    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), both, 2), HY_ERR_ARGUMENT, "field 1",
                     "space", "stream");
     REQUIRE(problem.rounds(3) == "");
 }

@@ -153,7 +153,7 @@ TEST_CASE("an MPI that is not GPU-aware is found out, and gets only host memory"
     plain.options.gpu_aware = HY_DEFAULT;
     Rig rig(plain);
     hy_survey survey{};
-    REQUIRE_OK(lib.context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
+    REQUIRE_OK(hy_context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
     const bool aware = survey.on_node == HY_YES; // a real MPI may well be
     REQUIRE((!aware || real_device()));
     for (const int64_t count : {1, 1 << 17}) {

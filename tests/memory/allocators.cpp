@@ -58,14 +58,14 @@ private:
 TEST_CASE("a user's allocator gives every block, and gets each back once", "[gpu]") {
     Allocator allocator;
     Pool pool(ANY_MEMORY());
-    REQUIRE_OK(lib.space_set_allocator(pool.space, allocator.table(pool.place)));
+    REQUIRE_OK(hy_space_set_allocator(pool.space, allocator.table(pool.place)));
     for (int turn = 1; turn <= 3; turn++) {
         void *block = pool.take(1000);
         REQUIRE(allocator.gave(block));
         REQUIRE(pool.stats().system_allocations == turn);
         pool.give(block);
         REQUIRE(allocator.blocks() == 0);
-        REQUIRE(lib.space_free(pool.space, block, HY_NO_STREAM) == HY_ERR_ARGUMENT);
+        REQUIRE(hy_space_free(pool.space, block, HY_NO_STREAM) == HY_ERR_ARGUMENT);
     }
     pool.take(1);
     REQUIRE_OK(pool.ctx.destroy());
@@ -75,25 +75,25 @@ TEST_CASE("a user's allocator gives every block, and gets each back once", "[gpu
 TEST_CASE("a user's allocator gets a block back only when its stream has passed it") {
     Allocator allocator;
     Pool pool(DEVICE_MEMORY());
-    REQUIRE_OK(lib.space_set_allocator(pool.space, allocator.table(pool.ctx.place(pool.place.memory))));
+    REQUIRE_OK(hy_space_set_allocator(pool.space, allocator.table(pool.ctx.place(pool.place.memory))));
     void *block = pool.take(1000, pool.place.stream);
     {
         const Hold hold(pool.place);
         pool.give(block, pool.place.stream);
-        REQUIRE_OK(lib.space_trim(pool.space));
+        REQUIRE_OK(hy_space_trim(pool.space));
         REQUIRE(pool.take(1000, pool.place.stream) != block);
         REQUIRE(allocator.gave(block));
     }
-    REQUIRE_OK(lib.space_trim(pool.space));
+    REQUIRE_OK(hy_space_trim(pool.space));
     REQUIRE(allocator.blocks() == 1);
 }
 
 TEST_CASE("Halyard's own buffers come from the user's allocator, whose alignment is enough", "[gpu]") {
     Allocator allocator;
     Pool pool(GENERATE(HY_MEMORY_HOST, HY_MEMORY_DEVICE));
-    REQUIRE_OK(lib.space_set_allocator(pool.space, allocator.table(pool.place)));
+    REQUIRE_OK(hy_space_set_allocator(pool.space, allocator.table(pool.place)));
     hy_collective *coll = nullptr;
-    REQUIRE_OK(lib.collective_create(pool.ctx, MPI_COMM_SELF, nullptr, &coll));
+    REQUIRE_OK(hy_collective_create(pool.ctx, MPI_COMM_SELF, nullptr, &coll));
     Array from(pool.place, 64 * 16);
     Array to(pool.place, 32 * 16);
     for (size_t at = 0; at < from.size(); at++)
@@ -103,16 +103,16 @@ TEST_CASE("Halyard's own buffers come from the user's allocator, whose alignment
     input.points = 32;
     input.strides[0] = 2;
     const hy_field result = to.field(HY_C64);
-    REQUIRE_OK(lib.collective_exchange(coll, hy_solo(), hy_broadcast(0), &input, &result, 1));
+    REQUIRE_OK(hy_collective_exchange(coll, hy_solo(), hy_broadcast(0), &input, &result, 1));
     REQUIRE(to.differences() == "");
     REQUIRE(allocator.blocks() > 0);
-    REQUIRE_OK(lib.collective_destroy(coll));
+    REQUIRE_OK(hy_collective_destroy(coll));
 }
 
 TEST_CASE("many threads may use a user's allocator at once", "[threads]") {
     Allocator allocator;
     const Pool pool(HY_MEMORY_HOST);
-    REQUIRE_OK(lib.space_set_allocator(pool.space, allocator.table(pool.place)));
+    REQUIRE_OK(hy_space_set_allocator(pool.space, allocator.table(pool.place)));
     REQUIRE_OK(on_team(4, [&](hy_team) {
         for (size_t bytes = 1; bytes <= 1000; bytes++)
             pool.give(pool.take(bytes));
@@ -127,14 +127,14 @@ TEST_CASE("an allocator that is incomplete, late or exhausted is an error") {
     Pool pool(HY_MEMORY_HOST);
     Messages &messages = pool.ctx.messages;
     const hy_allocator table = allocator.table(pool.place);
-    REQUIRE_REFUSED(messages, lib.space_set_allocator(pool.space, {nullptr, table.release, nullptr}), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(messages, hy_space_set_allocator(pool.space, {nullptr, table.release, nullptr}), HY_ERR_ARGUMENT,
                     "allocate");
-    REQUIRE_REFUSED(messages, lib.space_set_allocator(pool.space, {table.allocate, nullptr, nullptr}), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(messages, hy_space_set_allocator(pool.space, {table.allocate, nullptr, nullptr}), HY_ERR_ARGUMENT,
                     "release");
-    REQUIRE_OK(lib.space_set_allocator(pool.space, table));
+    REQUIRE_OK(hy_space_set_allocator(pool.space, table));
     pool.give(pool.take(8));
-    REQUIRE_REFUSED(messages, lib.space_set_allocator(pool.space, table), HY_ERR_STATE, "already");
+    REQUIRE_REFUSED(messages, hy_space_set_allocator(pool.space, table), HY_ERR_STATE, "already");
     allocator.exhausted = true;
     void *block = nullptr;
-    REQUIRE_REFUSED(messages, lib.space_alloc(pool.space, 512, nullptr, &block), HY_ERR_MEMORY, "host", "512");
+    REQUIRE_REFUSED(messages, hy_space_alloc(pool.space, 512, nullptr, &block), HY_ERR_MEMORY, "host", "512");
 }

@@ -1,4 +1,5 @@
 // The host's copy loops, which differ by the length and alignment of rows, against one that takes a byte at a time.
+#undef HALYARD_LINKED // it needs the private functions
 #include "catch.hpp"
 #include "oracle.hpp"
 

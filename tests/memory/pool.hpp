@@ -11,23 +11,23 @@ namespace hytest {
 struct Pool {
     explicit Pool(hy_memory memory) : place(ctx.place(memory)), space(place.space) {
         if (memory == HY_MEMORY_HOST)
-            space = lib.space_host(ctx);
+            space = hy_space_host(ctx);
         set_variant(hy_space_name(space));
     }
 
     void *take(size_t bytes, void *stream = HY_NO_STREAM) const {
         void *block = nullptr;
-        must(lib.space_alloc(space, bytes, stream, &block), "hy_space_alloc");
+        must(hy_space_alloc(space, bytes, stream, &block), "hy_space_alloc");
         return block;
     }
 
     void give(void *block, void *stream = HY_NO_STREAM) const {
-        must(lib.space_free(space, block, stream), "hy_space_free");
+        must(hy_space_free(space, block, stream), "hy_space_free");
     }
 
     hy_pool_stats stats() const {
         hy_pool_stats found{};
-        must(lib.space_stats(space, &found), "hy_space_stats");
+        must(hy_space_stats(space, &found), "hy_space_stats");
         return found;
     }
 

@@ -54,7 +54,7 @@ TEST_CASE("blocks are aligned, and at most a quarter or 256 bytes larger than as
             REQUIRE(reinterpret_cast<uintptr_t>(block) % 256 == 0);
             REQUIRE(pool.stats().live_bytes >= bytes);
             REQUIRE(pool.stats().live_bytes <= bytes + std::max<int64_t>(bytes / 4, 256));
-            REQUIRE_OK(lib.space_copy(pool.space, static_cast<char *>(block) + bytes - 1, "x", 1, HY_NO_STREAM));
+            REQUIRE_OK(hy_space_copy(pool.space, static_cast<char *>(block) + bytes - 1, "x", 1, HY_NO_STREAM));
             pool.give(block);
         }
     }
@@ -63,7 +63,7 @@ TEST_CASE("blocks are aligned, and at most a quarter or 256 bytes larger than as
 TEST_CASE("zero bytes give NULL, and freeing NULL does nothing", "[gpu]") {
     const Pool pool(ANY_MEMORY());
     void *block = &block;
-    REQUIRE_OK(lib.space_alloc(pool.space, 0, pool.place.stream, &block));
+    REQUIRE_OK(hy_space_alloc(pool.space, 0, pool.place.stream, &block));
     REQUIRE(block == nullptr);
     pool.give(nullptr);
     REQUIRE(pool.stats().system_allocations == 0);
@@ -88,7 +88,7 @@ TEST_CASE("statistics follow allocation, reuse and trimming", "[gpu]") {
     REQUIRE(changes_since(warm) == "");
 
     pool.give(first);
-    REQUIRE_OK(lib.space_trim(pool.space));
+    REQUIRE_OK(hy_space_trim(pool.space));
     REQUIRE(counts() == std::vector<int64_t>{1024, 0, 3, 2});
     REQUIRE(changes_since(warm) != "");
     pool.give(second);
@@ -99,7 +99,7 @@ TEST_CASE("a block that one thread frees serves another", "[gpu][threads]") {
     void *block = pool.take(5000);
     for (int turn = 0; turn < 5; turn++) {
         pool.give(block);
-        const auto take = [&](hy_team) { return lib.space_alloc(pool.space, 5000, HY_NO_STREAM, &block); };
+        const auto take = [&](hy_team) { return hy_space_alloc(pool.space, 5000, HY_NO_STREAM, &block); };
         REQUIRE_OK(on_team(1, take, -1));
     }
     REQUIRE(pool.stats().system_allocations == 1);
@@ -119,20 +119,20 @@ TEST_CASE("a pool that is asked for ever other sizes keeps a bounded amount", "[
 TEST_CASE("a double free, a stray pointer and a block of another space are refused, and change nothing", "[gpu]") {
     Pool pool(ANY_MEMORY());
     Messages &messages = pool.ctx.messages;
-    hy_space *other = pool.place.device != nullptr ? lib.space_host(pool.ctx) : pool.ctx.place(HY_MEMORY_DEVICE).space;
+    hy_space *other = pool.place.device != nullptr ? hy_space_host(pool.ctx) : pool.ctx.place(HY_MEMORY_DEVICE).space;
     char *block = static_cast<char *>(pool.take(1024));
-    REQUIRE_REFUSED(messages, lib.space_free(other, block, HY_NO_STREAM), HY_ERR_ARGUMENT, hy_space_name(other),
+    REQUIRE_REFUSED(messages, hy_space_free(other, block, HY_NO_STREAM), HY_ERR_ARGUMENT, hy_space_name(other),
                     hy_space_name(pool.space));
-    REQUIRE_REFUSED(messages, lib.space_free(pool.space, block + 256, HY_NO_STREAM), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(messages, hy_space_free(pool.space, block + 256, HY_NO_STREAM), HY_ERR_ARGUMENT,
                     "not a live block");
-    REQUIRE_REFUSED(messages, lib.space_free(pool.space, &other, HY_NO_STREAM), HY_ERR_ARGUMENT, "not a live block");
+    REQUIRE_REFUSED(messages, hy_space_free(pool.space, &other, HY_NO_STREAM), HY_ERR_ARGUMENT, "not a live block");
     REQUIRE(pool.stats().live_bytes == 1024);
 
     pool.give(block);
-    REQUIRE_REFUSED(messages, lib.space_free(pool.space, block, HY_NO_STREAM), HY_ERR_ARGUMENT, "twice");
+    REQUIRE_REFUSED(messages, hy_space_free(pool.space, block, HY_NO_STREAM), HY_ERR_ARGUMENT, "twice");
     REQUIRE(pool.stats().idle_bytes == 1024);
-    REQUIRE_OK(lib.space_trim(pool.space));
-    REQUIRE_REFUSED(messages, lib.space_free(pool.space, block, HY_NO_STREAM), HY_ERR_ARGUMENT, "once");
+    REQUIRE_OK(hy_space_trim(pool.space));
+    REQUIRE_REFUSED(messages, hy_space_free(pool.space, block, HY_NO_STREAM), HY_ERR_ARGUMENT, "once");
     REQUIRE(pool.take(1024) != pool.take(1024));
 }
 
@@ -141,7 +141,7 @@ TEST_CASE("of threads that free one block at once, exactly one succeeds", "[thre
     const Jitter jitter;
     for (int turn = 0; turn < 50; turn++) {
         void *block = pool.take(64);
-        const auto statuses = statuses_on_team(4, [&](hy_team) { return lib.space_free(pool.space, block, nullptr); });
+        const auto statuses = statuses_on_team(4, [&](hy_team) { return hy_space_free(pool.space, block, nullptr); });
         REQUIRE(std::count(statuses.begin(), statuses.end(), HY_OK) == 1);
     }
     REQUIRE(pool.stats().live_bytes == 0);
@@ -150,13 +150,13 @@ TEST_CASE("of threads that free one block at once, exactly one succeeds", "[thre
 TEST_CASE("a request that cannot be met is refused with its size, and the pool goes on", "[gpu]") {
     Pool pool(GENERATE(HY_MEMORY_HOST, HY_MEMORY_DEVICE));
     void *block = &block;
-    REQUIRE_REFUSED(pool.ctx.messages, lib.space_alloc(pool.space, SIZE_MAX, HY_NO_STREAM, &block), HY_ERR_MEMORY,
+    REQUIRE_REFUSED(pool.ctx.messages, hy_space_alloc(pool.space, SIZE_MAX, HY_NO_STREAM, &block), HY_ERR_MEMORY,
                     hy_space_name(pool.space));
     if (pool.place.device != nullptr)
-        REQUIRE_REFUSED(pool.ctx.messages, lib.space_alloc(pool.space, size_t{1} << 44, HY_NO_STREAM, &block),
+        REQUIRE_REFUSED(pool.ctx.messages, hy_space_alloc(pool.space, size_t{1} << 44, HY_NO_STREAM, &block),
                         HY_ERR_MEMORY, "17592186044416");
     REQUIRE(block == nullptr);
-    REQUIRE_OK(lib.space_copy(pool.space, pool.take(1), "x", 1, HY_NO_STREAM));
+    REQUIRE_OK(hy_space_copy(pool.space, pool.take(1), "x", 1, HY_NO_STREAM));
     REQUIRE(pool.stats().allocations == 1);
 }
 
@@ -166,10 +166,10 @@ TEST_CASE("when memory runs out, idle blocks are given up before the request is"
     const char *name = pool.place.device != nullptr ? "allocate" : "aligned_alloc";
     void *block = nullptr;
     calls.fail_once(name);
-    REQUIRE(lib.space_alloc(pool.space, 8192, HY_NO_STREAM, &block) == HY_ERR_MEMORY);
+    REQUIRE(hy_space_alloc(pool.space, 8192, HY_NO_STREAM, &block) == HY_ERR_MEMORY);
     pool.give(pool.take(1024));
     calls.fail_once(name);
-    REQUIRE_OK(lib.space_alloc(pool.space, 8192, HY_NO_STREAM, &block));
+    REQUIRE_OK(hy_space_alloc(pool.space, 8192, HY_NO_STREAM, &block));
     REQUIRE(calls.restore());
     REQUIRE(pool.stats().idle_bytes == 0);
 }
@@ -196,7 +196,7 @@ TEST_CASE("eight threads free each other's blocks, with no overlap and nothing l
             if (host)
                 std::memset(block, team.thread, bytes);
             if (team.thread == 0 && turn % 500 == 0)
-                must(lib.space_trim(pool.space), "hy_space_trim");
+                must(hy_space_trim(pool.space), "hy_space_trim");
             block = handed[random.below(32)].exchange(block);
             if (listed)
                 holders.remove(block);
@@ -222,11 +222,11 @@ TEST_CASE("destroying the context frees live blocks too") {
 
 TEST_CASE("large host blocks start at different places in their pages") {
     Context ctx;
-    hy_space *host = lib.space_host(ctx);
+    hy_space *host = hy_space_host(ctx);
     std::set<uintptr_t> places;
     for (int k = 0; k < 8; k++) {
         void *block = nullptr;
-        REQUIRE_OK(lib.space_alloc(host, 2 << 20, HY_NO_STREAM, &block));
+        REQUIRE_OK(hy_space_alloc(host, 2 << 20, HY_NO_STREAM, &block));
         static_cast<char *>(block)[(2 << 20) - 1] = 1;
         REQUIRE(reinterpret_cast<uintptr_t>(block) % 256 == 0);
         places.insert(reinterpret_cast<uintptr_t>(block) % 4096);

@@ -12,14 +12,14 @@ namespace {
 
 char *block_of(hy_space *space, size_t bytes) {
     void *block = nullptr;
-    REQUIRE_OK(lib.space_alloc(space, bytes, HY_NO_STREAM, &block));
+    REQUIRE_OK(hy_space_alloc(space, bytes, HY_NO_STREAM, &block));
     std::memset(block, 1, bytes);
     return static_cast<char *>(block);
 }
 
 std::string space_at(hy_context *ctx, const void *pointer) {
     hy_space *space = nullptr;
-    REQUIRE_OK(lib.space_of(ctx, pointer, &space));
+    REQUIRE_OK(hy_space_of(ctx, pointer, &space));
     return hy_space_name(space);
 }
 
@@ -27,9 +27,9 @@ std::string space_at(hy_context *ctx, const void *pointer) {
 
 TEST_CASE("shared blocks are host memory, found by any pointer into them, and take one descriptor") {
     Context ctx;
-    hy_space *shared = lib.space_shared(ctx);
+    hy_space *shared = hy_space_shared(ctx);
     hy_space *named = nullptr;
-    REQUIRE_OK(lib.space_by_name(ctx, "shared", &named));
+    REQUIRE_OK(hy_space_by_name(ctx, "shared", &named));
     REQUIRE(named == shared);
     REQUIRE(hy_space_memory(shared) == HY_MEMORY_HOST);
     const int64_t descriptors = os::descriptors();
@@ -39,21 +39,21 @@ TEST_CASE("shared blocks are host memory, found by any pointer into them, and ta
         REQUIRE(space_at(ctx, block + bytes - 1) == "shared");
     }
     REQUIRE(os::descriptors() == descriptors + 1);
-    char *ordinary = block_of(lib.space_host(ctx), 8);
+    char *ordinary = block_of(hy_space_host(ctx), 8);
     REQUIRE(space_at(ctx, ordinary) == "host");
-    REQUIRE_REFUSED(ctx.messages, lib.space_free(shared, ordinary, HY_NO_STREAM), HY_ERR_ARGUMENT, "host", "shared");
+    REQUIRE_REFUSED(ctx.messages, hy_space_free(shared, ordinary, HY_NO_STREAM), HY_ERR_ARGUMENT, "host", "shared");
 }
 
 TEST_CASE("trimming the shared space unmaps idle blocks, and leaves their neighbours as they were") {
     Context ctx;
-    hy_space *shared = lib.space_shared(ctx);
+    hy_space *shared = hy_space_shared(ctx);
     const std::string ones(5000, 1);
     const char *before = block_of(shared, ones.size());
     char *middle = block_of(shared, 1 << 20);
     const char *after = block_of(shared, ones.size());
     const int64_t mapped = os::mapped_bytes();
-    REQUIRE_OK(lib.space_free(shared, middle, HY_NO_STREAM));
-    REQUIRE_OK(lib.space_trim(shared));
+    REQUIRE_OK(hy_space_free(shared, middle, HY_NO_STREAM));
+    REQUIRE_OK(hy_space_trim(shared));
     REQUIRE(os::mapped_bytes() == mapped - (1 << 20));
     REQUIRE(space_at(ctx, middle) == "host");
     REQUIRE(std::string(before, ones.size()) == ones);
@@ -63,10 +63,10 @@ TEST_CASE("trimming the shared space unmaps idle blocks, and leaves their neighb
 TEST_CASE("without shared memory to be had, a shared block is an ordinary one") {
     Context ctx;
     os::calls().fail_always(GENERATE("memfd_create", "mmap"));
-    const char *block = block_of(lib.space_shared(ctx), 5000);
+    const char *block = block_of(hy_space_shared(ctx), 5000);
     REQUIRE(os::calls().restore());
     REQUIRE(space_at(ctx, block) == "host");
-    REQUIRE(space_at(ctx, block_of(lib.space_shared(ctx), 5000)) == "shared");
+    REQUIRE(space_at(ctx, block_of(hy_space_shared(ctx), 5000)) == "shared");
 }
 
 TEST_CASE("a limit on the size of files gives ordinary blocks, not a signal") {
@@ -76,7 +76,7 @@ TEST_CASE("a limit on the size of files gives ordinary blocks, not a signal") {
     const rlimit low{1 << 20, usual.rlim_max};
     void *block = nullptr;
     REQUIRE(setrlimit(RLIMIT_FSIZE, &low) == 0);
-    const hy_status status = lib.space_alloc(lib.space_shared(ctx), 2 << 20, HY_NO_STREAM, &block);
+    const hy_status status = hy_space_alloc(hy_space_shared(ctx), 2 << 20, HY_NO_STREAM, &block);
     REQUIRE(setrlimit(RLIMIT_FSIZE, &usual) == 0);
     REQUIRE_OK(status);
     REQUIRE(space_at(ctx, block) == "host");

@@ -11,13 +11,13 @@ namespace {
 
 hy_space *space_of(hy_context *ctx, const void *pointer) {
     hy_space *space = nullptr;
-    REQUIRE_OK(lib.space_of(ctx, pointer, &space));
+    REQUIRE_OK(hy_space_of(ctx, pointer, &space));
     return space;
 }
 
 hy_space *space_named(hy_context *ctx, const std::string &name) {
     hy_space *space = nullptr;
-    REQUIRE_OK(lib.space_by_name(ctx, name.c_str(), &space));
+    REQUIRE_OK(hy_space_by_name(ctx, name.c_str(), &space));
     return space;
 }
 
@@ -26,7 +26,7 @@ hy_space *space_named(hy_context *ctx, const std::string &name) {
 TEST_CASE("a context starts with no device, and NULL means its host space") {
     const int64_t device_calls = fake::device().calls.count();
     Context ctx;
-    hy_space *host = lib.space_host(ctx);
+    hy_space *host = hy_space_host(ctx);
     REQUIRE(space_named(ctx, "host") == host);
     REQUIRE(space_of(ctx, &host) == host);
     for (const hy_space *space : {host, static_cast<hy_space *>(nullptr)}) {
@@ -34,7 +34,7 @@ TEST_CASE("a context starts with no device, and NULL means its host space") {
         REQUIRE(hy_space_memory(space) == HY_MEMORY_HOST);
     }
     hy_space *missing = host;
-    REQUIRE_REFUSED(ctx.messages, lib.space_by_name(ctx, "cuda", &missing), HY_ERR_ARGUMENT, "\"cuda\"", "host");
+    REQUIRE_REFUSED(ctx.messages, hy_space_by_name(ctx, "cuda", &missing), HY_ERR_ARGUMENT, "\"cuda\"", "host");
     REQUIRE(missing == nullptr);
     REQUIRE(fake::device().calls.count() == device_calls);
 }
@@ -51,11 +51,11 @@ TEST_CASE("a device adds three spaces, each found by name and from any pointer i
 
         const Array foreign(place, 1000);
         void *pooled = nullptr;
-        REQUIRE_OK(lib.space_alloc(place.space, 1000, HY_NO_STREAM, &pooled));
+        REQUIRE_OK(hy_space_alloc(place.space, 1000, HY_NO_STREAM, &pooled));
         REQUIRE(space_of(ctx, foreign.data()) == place.space);
         REQUIRE(space_of(ctx, static_cast<char *>(pooled) + 999) == place.space);
     }
-    REQUIRE(space_of(ctx, vendor.data()) == lib.space_host(ctx));
+    REQUIRE(space_of(ctx, vendor.data()) == hy_space_host(ctx));
 }
 
 TEST_CASE("of two devices the first has the name, and a pointer finds its own") {
@@ -69,7 +69,7 @@ TEST_CASE("of two devices the first has the name, and a pointer finds its own") 
     REQUIRE(other != first_place.space);
 
     void *block = nullptr;
-    REQUIRE_OK(lib.space_alloc(other, 8, HY_NO_STREAM, &block));
+    REQUIRE_OK(hy_space_alloc(other, 8, HY_NO_STREAM, &block));
     REQUIRE(second.held.blocks.get() == 1);
     REQUIRE(fake::current_device() == 0);
     REQUIRE_OK(ctx.destroy());
@@ -97,7 +97,7 @@ TEST_CASE("a device that cannot be added leaves the context as it was") {
             if (status != HY_OK) {
                 REQUIRE(status == (calls == &os::calls() ? HY_ERR_MEMORY : HY_ERR_DEVICE));
                 REQUIRE(ctx.messages.count(status) == 1);
-                REQUIRE(lib.space_by_name(ctx, "fake", &space) == HY_ERR_ARGUMENT);
+                REQUIRE(hy_space_by_name(ctx, "fake", &space) == HY_ERR_ARGUMENT);
             }
             REQUIRE_OK(device().attach(ctx, HY_MEMORY_DEVICE, &space));
         }
@@ -114,14 +114,14 @@ TEST_CASE("a copy goes in, within and out of a space, and is complete when it re
             std::vector<unsigned char> found(bytes + 1, poison);
             void *first = pool.take(bytes);
             void *second = pool.take(bytes);
-            REQUIRE_OK(lib.space_copy(pool.space, first, given.data(), bytes, stream));
-            REQUIRE_OK(lib.space_copy(pool.space, second, first, bytes, stream));
-            REQUIRE_OK(lib.space_copy(pool.space, found.data(), second, bytes, stream));
+            REQUIRE_OK(hy_space_copy(pool.space, first, given.data(), bytes, stream));
+            REQUIRE_OK(hy_space_copy(pool.space, second, first, bytes, stream));
+            REQUIRE_OK(hy_space_copy(pool.space, found.data(), second, bytes, stream));
             given.push_back(poison);
             REQUIRE((found == given));
         }
     }
-    REQUIRE_OK(lib.space_copy(pool.space, nullptr, nullptr, 0, pool.place.stream));
+    REQUIRE_OK(hy_space_copy(pool.space, nullptr, nullptr, 0, pool.place.stream));
 }
 
 TEST_CASE("a copy follows the work that is queued on its stream", "[gpu]") {
@@ -131,7 +131,7 @@ TEST_CASE("a copy follows the work that is queued on its stream", "[gpu]") {
     pool.place.device->delay(pool.place.stream, 0.02);
     array.store();
     unsigned char found = 0;
-    REQUIRE_OK(lib.space_copy(pool.space, &found, array.data(), 1, pool.place.stream));
+    REQUIRE_OK(hy_space_copy(pool.space, &found, array.data(), 1, pool.place.stream));
     REQUIRE(found == 42);
 }
 
@@ -141,18 +141,17 @@ TEST_CASE("calls on spaces refuse NULL by name") {
     hy_space *space = nullptr;
     void *block = nullptr;
     hy_pool_stats stats{};
-    REQUIRE_REFUSED(messages, lib.space_by_name(pool.ctx, nullptr, &space), HY_ERR_ARGUMENT, "`name`");
-    REQUIRE_REFUSED(messages, lib.space_by_name(pool.ctx, "host", nullptr), HY_ERR_ARGUMENT, "`out`");
-    REQUIRE_REFUSED(messages, lib.space_of(pool.ctx, nullptr, &space), HY_ERR_ARGUMENT, "`pointer`");
-    REQUIRE_REFUSED(messages, lib.space_of(pool.ctx, &space, nullptr), HY_ERR_ARGUMENT, "`out`");
-    REQUIRE_REFUSED(messages, lib.space_alloc(pool.space, 8, nullptr, nullptr), HY_ERR_ARGUMENT, "`out`");
-    REQUIRE_REFUSED(messages, lib.space_copy(pool.space, nullptr, &stats, 1, nullptr), HY_ERR_ARGUMENT, "`to`");
-    REQUIRE_REFUSED(messages, lib.space_copy(pool.space, &stats, nullptr, 1, nullptr), HY_ERR_ARGUMENT, "`from`");
-    REQUIRE_REFUSED(messages, lib.space_stats(pool.space, nullptr), HY_ERR_ARGUMENT, "`out`");
-    for (const hy_status status :
-         {lib.space_by_name(nullptr, "host", &space), lib.space_of(nullptr, &space, &space),
-          lib.space_alloc(nullptr, 8, nullptr, &block), lib.space_free(nullptr, &stats, nullptr),
-          lib.space_copy(nullptr, &block, &space, 1, nullptr), lib.space_trim(nullptr),
-          lib.space_stats(nullptr, &stats), lib.space_set_allocator(nullptr, hy_allocator())})
+    REQUIRE_REFUSED(messages, hy_space_by_name(pool.ctx, nullptr, &space), HY_ERR_ARGUMENT, "`name`");
+    REQUIRE_REFUSED(messages, hy_space_by_name(pool.ctx, "host", nullptr), HY_ERR_ARGUMENT, "`out`");
+    REQUIRE_REFUSED(messages, hy_space_of(pool.ctx, nullptr, &space), HY_ERR_ARGUMENT, "`pointer`");
+    REQUIRE_REFUSED(messages, hy_space_of(pool.ctx, &space, nullptr), HY_ERR_ARGUMENT, "`out`");
+    REQUIRE_REFUSED(messages, hy_space_alloc(pool.space, 8, nullptr, nullptr), HY_ERR_ARGUMENT, "`out`");
+    REQUIRE_REFUSED(messages, hy_space_copy(pool.space, nullptr, &stats, 1, nullptr), HY_ERR_ARGUMENT, "`to`");
+    REQUIRE_REFUSED(messages, hy_space_copy(pool.space, &stats, nullptr, 1, nullptr), HY_ERR_ARGUMENT, "`from`");
+    REQUIRE_REFUSED(messages, hy_space_stats(pool.space, nullptr), HY_ERR_ARGUMENT, "`out`");
+    for (const hy_status status : {hy_space_by_name(nullptr, "host", &space), hy_space_of(nullptr, &space, &space),
+                                   hy_space_alloc(nullptr, 8, nullptr, &block), hy_space_free(nullptr, &stats, nullptr),
+                                   hy_space_copy(nullptr, &block, &space, 1, nullptr), hy_space_trim(nullptr),
+                                   hy_space_stats(nullptr, &stats), hy_space_set_allocator(nullptr, hy_allocator())})
         REQUIRE(status == HY_ERR_ARGUMENT);
 }

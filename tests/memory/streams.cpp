@@ -16,7 +16,7 @@ hy_halo *halo_to_self(hy_context *ctx) {
     const hy_link send = hy_link_range(0, 0, 1);
     const hy_link recv = hy_link_range(0, 1, 1);
     hy_halo *halo = nullptr;
-    REQUIRE_OK(lib.halo_from_links(ctx, MPI_COMM_SELF, &send, 1, &recv, 1, nullptr, &halo));
+    REQUIRE_OK(hy_halo_from_links(ctx, MPI_COMM_SELF, &send, 1, &recv, 1, nullptr, &halo));
     return halo;
 }
 
@@ -31,12 +31,12 @@ TEST_CASE("a block that a slow stream still reads goes to no other stream, nor t
     const std::vector<char> ones(bytes, 1);
     const std::vector<char> twos(bytes, 2);
     void *block = pool.take(bytes, slow);
-    REQUIRE_OK(lib.space_copy(pool.space, block, ones.data(), bytes, slow));
+    REQUIRE_OK(hy_space_copy(pool.space, block, ones.data(), bytes, slow));
 
     gpu.delay(slow, 0.05);
     gpu.copy(slow, copy.data(), block, bytes);
     pool.give(block, slow);
-    REQUIRE_OK(lib.space_copy(pool.space, pool.take(bytes, quick), twos.data(), bytes, quick));
+    REQUIRE_OK(hy_space_copy(pool.space, pool.take(bytes, quick), twos.data(), bytes, quick));
 
     std::memset(copy.image(), 1, bytes);
     REQUIRE(copy.differences() == "");
@@ -52,7 +52,7 @@ TEST_CASE("a free does not wait, and only device memory is reused at once, on th
         pool.give(block, stream);
         REQUIRE(pool.take(bytes, other) != block);
         REQUIRE(pool.take(bytes) != block);
-        REQUIRE_OK(lib.space_trim(pool.space));
+        REQUIRE_OK(hy_space_trim(pool.space));
         REQUIRE(pool.stats().idle_bytes == bytes);
         const bool reused = pool.take(bytes, stream) == block;
         REQUIRE(reused == (pool.place.memory == HY_MEMORY_DEVICE));
@@ -78,15 +78,15 @@ TEST_CASE("a trim is put off while a round runs on the device, until a later tri
     hy_halo *halo = halo_to_self(pool.ctx);
     Array array(pool.place, 2 * sizeof(double));
     const hy_field field = array.field(HY_F64);
-    REQUIRE_OK(lib.halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
     pool.give(pool.take(bytes));
     const int64_t releases = fake::device().calls.count("release");
     {
         const Hold hold(pool.place);
-        REQUIRE_OK(lib.halo_begin(halo, hy_solo(), &field, 1));
-        REQUIRE_OK(lib.space_trim(pool.space));
-        REQUIRE_OK(lib.halo_end(halo, hy_solo()));
-        REQUIRE_OK(lib.space_trim(pool.space));
+        REQUIRE_OK(hy_halo_begin(halo, hy_solo(), &field, 1));
+        REQUIRE_OK(hy_space_trim(pool.space));
+        REQUIRE_OK(hy_halo_end(halo, hy_solo()));
+        REQUIRE_OK(hy_space_trim(pool.space));
         REQUIRE(fake::device().calls.count("release") == releases);
     }
     fake::device().streams.drain();
@@ -94,21 +94,21 @@ TEST_CASE("a trim is put off while a round runs on the device, until a later tri
 
     hy_halo *another = nullptr;
     if (occasion == 0)
-        REQUIRE_OK(lib.space_trim(pool.space));
+        REQUIRE_OK(hy_space_trim(pool.space));
     else if (occasion == 1)
         another = halo_to_self(pool.ctx);
     else
-        REQUIRE_OK(lib.halo_destroy(std::exchange(halo, nullptr)));
+        REQUIRE_OK(hy_halo_destroy(std::exchange(halo, nullptr)));
     REQUIRE(pool.stats().idle_bytes == 0);
-    REQUIRE_OK(lib.halo_destroy(another));
-    REQUIRE_OK(lib.halo_destroy(halo));
+    REQUIRE_OK(hy_halo_destroy(another));
+    REQUIRE_OK(hy_halo_destroy(halo));
 }
 
 TEST_CASE("a free that the device fails leaves the block with its owner") {
     Pool pool(HY_MEMORY_DEVICE);
     void *block = pool.take(bytes);
     fake::device().calls.fail_once(GENERATE("select", "event_create", "event_record"));
-    REQUIRE_REFUSED(pool.ctx.messages, lib.space_free(pool.space, block, pool.place.stream), HY_ERR_DEVICE,
+    REQUIRE_REFUSED(pool.ctx.messages, hy_space_free(pool.space, block, pool.place.stream), HY_ERR_DEVICE,
                     "injected failure");
     REQUIRE(fake::device().calls.restore());
     REQUIRE(pool.stats().live_bytes == bytes);

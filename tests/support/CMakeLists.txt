@@ -5,6 +5,7 @@ endif()
 halyard_add_library(hytest_support ${gpu}
     SOURCES array.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp system.cpp
             tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
+target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
 set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
 target_compile_options(hytest_support PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 

@@ -12,7 +12,7 @@ Array::Array(const Place &place, size_t bytes, bool stream_allocated)
     : place_(place), image_(bytes + 2 * guard_bytes, poison) {
     if (place.device == nullptr && place.space != nullptr) {
         void *block = nullptr;
-        must(lib.space_alloc(place.space, image_.size(), HY_NO_STREAM, &block), "hy_space_alloc");
+        must(hy_space_alloc(place.space, image_.size(), HY_NO_STREAM, &block), "hy_space_alloc");
         block_ = static_cast<unsigned char *>(std::memcpy(block, image_.data(), image_.size()));
         return;
     }
@@ -32,7 +32,7 @@ Array::Array(const Place &place, size_t bytes, bool stream_allocated)
 
 Array::~Array() {
     if (place_.device == nullptr && place_.space != nullptr)
-        must(lib.space_free(place_.space, block_, HY_NO_STREAM), "hy_space_free");
+        must(hy_space_free(place_.space, block_, HY_NO_STREAM), "hy_space_free");
     if (place_.device == nullptr)
         return;
     place_.device->release(place_.memory, block_);

@@ -41,7 +41,7 @@ Context::Context(hy_options options) : before_(ledger()) {
         options.warn_seconds = warn_seconds;
     if (options.on_message == nullptr)
         options = messages.listen(options);
-    must(lib.context_create(&options, &ctx_), "hy_context_create");
+    must(hy_context_create(&options, &ctx_), "hy_context_create");
     live_contexts++;
 }
 
@@ -66,7 +66,7 @@ Place Context::place(hy_memory memory) {
 }
 
 hy_status Context::destroy() {
-    const hy_status status = lib.context_destroy(ctx_);
+    const hy_status status = hy_context_destroy(ctx_);
     if (status == HY_OK)
         ctx_ = nullptr;
     return status;

@@ -3,7 +3,6 @@
 #define HYTEST_CONTEXT_HPP
 
 #include "device.hpp"
-#include "library.h"
 #include "messages.hpp"
 
 #include <map>

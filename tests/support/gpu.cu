@@ -1,4 +1,5 @@
 // The device under test on CUDA or HIP. It uses the device that is current, which is device 0 on every rank.
+#undef HALYARD_LINKED // the device's calls are compiled here
 #include "device.hpp"
 #include "run.hpp"
 

@@ -1,3 +1,4 @@
+/* The library that the tests link, with delays injected around its atomics. */
 void hytest_jitter(void);
 #define HY_IMPL_JITTER() hytest_jitter()
 #define HY_IMPL_CROWDED_COURTESY 12
@@ -21,7 +22,4 @@ static void *watched_memcpy(void *to, const void *from, size_t bytes) {
 #endif
 #endif
 
-#include "library.h"
-
-#define HYTEST_ADDRESS(name) hy_##name,
-const struct hytest_library lib = {HYTEST_CALLS(HYTEST_ADDRESS)};
+#include <halyard/halyard.c> /* NOLINT(bugprone-suspicious-include) */

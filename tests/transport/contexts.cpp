@@ -17,13 +17,13 @@ namespace {
 
 hy_collective *collective_on(hy_context *ctx, MPI_Comm comm) {
     hy_collective *coll = nullptr;
-    REQUIRE_OK(lib.collective_create(ctx, comm, nullptr, &coll));
+    REQUIRE_OK(hy_collective_create(ctx, comm, nullptr, &coll));
     return coll;
 }
 
 int32_t count_ranks(hy_collective *coll) {
     int32_t count = 1;
-    REQUIRE_OK(lib.allreduce_partials(coll, hy_solo(), &count, &count, 1, HY_I32, HY_SUM));
+    REQUIRE_OK(hy_allreduce_partials(coll, hy_solo(), &count, &count, 1, HY_I32, HY_SUM));
     return count;
 }
 
@@ -40,7 +40,7 @@ TEST_CASE("the survey places each rank on its node, real or rehearsed") {
         options.ranks_per_node = per_node;
         Context ctx(options);
         hy_survey found{};
-        REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
+        REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
         const int size = per_node == 0 ? ranks() : per_node;
         REQUIRE(found.node == rank() / size);
         REQUIRE(found.nodes == (ranks() + size - 1) / size);
@@ -59,7 +59,7 @@ TEST_CASE("the survey counts a rank's CPUs, and the ranks that may run on them")
         first++;
     Context ctx;
     hy_survey found{};
-    REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
+    REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
     REQUIRE(found.cpus == CPU_COUNT(&allowed));
     const bool all_share = same_on_all_ranks(first);
     REQUIRE(found.cpu_sharers >= (all_share ? ranks() : 1));
@@ -73,7 +73,7 @@ TEST_CASE("ranks that share a GPU see the same identity, whatever they number it
         Context ctx;
         ctx.place(HY_MEMORY_DEVICE, numbered);
         hy_survey found{};
-        REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
+        REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
         REQUIRE(found.device == 1 + rank());
         REQUIRE(same_on_all_ranks(hash_of_uuid(found)) == shared);
     }
@@ -82,11 +82,11 @@ TEST_CASE("ranks that share a GPU see the same identity, whatever they number it
 TEST_CASE("a survey that is bad on one rank fails on all") {
     Context ctx;
     hy_survey found{};
-    REQUIRE_REFUSED(ctx.messages, lib.context_survey(ctx, MPI_COMM_WORLD, rank() == 0 ? nullptr : &found),
+    REQUIRE_REFUSED(ctx.messages, hy_context_survey(ctx, MPI_COMM_WORLD, rank() == 0 ? nullptr : &found),
                     HY_ERR_ARGUMENT, "`out`", "rank 0");
-    REQUIRE_REFUSED(ctx.messages, lib.context_survey(ctx, MPI_COMM_NULL, &found), HY_ERR_ARGUMENT, "MPI_COMM_NULL");
-    REQUIRE(lib.context_survey(nullptr, MPI_COMM_WORLD, &found) == HY_ERR_ARGUMENT);
-    REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
+    REQUIRE_REFUSED(ctx.messages, hy_context_survey(ctx, MPI_COMM_NULL, &found), HY_ERR_ARGUMENT, "MPI_COMM_NULL");
+    REQUIRE(hy_context_survey(nullptr, MPI_COMM_WORLD, &found) == HY_ERR_ARGUMENT);
+    REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
 }
 
 TEST_CASE("an intercommunicator is refused", "[peers]") {
@@ -95,7 +95,7 @@ TEST_CASE("an intercommunicator is refused", "[peers]") {
     MPI_Comm across = MPI_COMM_NULL;
     REQUIRE(PMPI_Intercomm_create(side, 0, MPI_COMM_WORLD, rank() == 0 ? 1 : 0, 0, &across) == MPI_SUCCESS);
     hy_collective *coll = nullptr;
-    REQUIRE_REFUSED(ctx.messages, lib.collective_create(ctx, across, nullptr, &coll), HY_ERR_ARGUMENT,
+    REQUIRE_REFUSED(ctx.messages, hy_collective_create(ctx, across, nullptr, &coll), HY_ERR_ARGUMENT,
                     "intercommunicator");
     REQUIRE(PMPI_Comm_free(&across) == MPI_SUCCESS);
 }
@@ -112,36 +112,36 @@ TEST_CASE("a context that cannot be made gives NULL, says why, and keeps nothing
     Messages messages;
     const hy_options options = messages.listen();
     const Ledger before = ledger();
-    REQUIRE_REFUSED(messages, lib.context_create(&options, nullptr), HY_ERR_ARGUMENT, "`out`");
+    REQUIRE_REFUSED(messages, hy_context_create(&options, nullptr), HY_ERR_ARGUMENT, "`out`");
     hy_context *ctx = nullptr;
     int64_t skip = 0;
     for (; ctx == nullptr; skip++) {
         REQUIRE(changes_since(before) == "");
         os::calls().fail_once("", skip);
-        const hy_status status = lib.context_create(&options, &ctx);
+        const hy_status status = hy_context_create(&options, &ctx);
         REQUIRE(os::calls().restore() == (ctx == nullptr));
         if (ctx == nullptr)
             REQUIRE_REFUSED(messages, status, HY_ERR_MEMORY, "memory");
     }
     REQUIRE(skip > 1);
-    REQUIRE_OK(lib.context_destroy(ctx));
-    REQUIRE_OK(lib.context_destroy(nullptr));
+    REQUIRE_OK(hy_context_destroy(ctx));
+    REQUIRE_OK(hy_context_destroy(nullptr));
     REQUIRE(changes_since(before) == "");
 }
 
 TEST_CASE("a communicator is surveyed once, and only a collective adds a duplicate of its own") {
     Context ctx;
-    REQUIRE_OK(lib.collective_destroy(collective_on(ctx, MPI_COMM_WORLD)));
+    REQUIRE_OK(hy_collective_destroy(collective_on(ctx, MPI_COMM_WORLD)));
     const int64_t made = mpi::communicators_made();
     hy_halo *halo = nullptr;
     hy_survey found{};
-    REQUIRE_OK(lib.halo_from_links(ctx, MPI_COMM_WORLD, nullptr, 0, nullptr, 0, nullptr, &halo));
-    REQUIRE_OK(lib.context_survey(ctx, MPI_COMM_WORLD, &found));
+    REQUIRE_OK(hy_halo_from_links(ctx, MPI_COMM_WORLD, nullptr, 0, nullptr, 0, nullptr, &halo));
+    REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
     REQUIRE(mpi::communicators_made() == made);
     hy_collective *coll = collective_on(ctx, MPI_COMM_WORLD);
     REQUIRE(mpi::communicators_made() == made + 1);
-    REQUIRE_OK(lib.halo_destroy(halo));
-    REQUIRE_OK(lib.collective_destroy(coll));
+    REQUIRE_OK(hy_halo_destroy(halo));
+    REQUIRE_OK(hy_collective_destroy(coll));
 }
 
 TEST_CASE("the caller may free a communicator before its objects, or after the context") {
@@ -155,12 +155,12 @@ TEST_CASE("the caller may free a communicator before its objects, or after the c
     hy_collective *alone = collective_on(ctx, mpi::Split(rank()));
     REQUIRE(count_ranks(whole) == ranks());
     REQUIRE(count_ranks(alone) == 1);
-    REQUIRE_OK(lib.collective_destroy(rank() == 0 ? whole : alone));
-    REQUIRE_OK(lib.collective_destroy(rank() == 0 ? alone : whole));
+    REQUIRE_OK(hy_collective_destroy(rank() == 0 ? whole : alone));
+    REQUIRE_OK(hy_collective_destroy(rank() == 0 ? alone : whole));
     REQUIRE(mpi::live_communicators() == live);
 
     REQUIRE(count_ranks(kept) == ranks());
-    REQUIRE_OK(lib.collective_destroy(kept));
+    REQUIRE_OK(hy_collective_destroy(kept));
 }
 
 TEST_CASE("the caller's duplicate of a communicator in use is one of its own") {
@@ -171,9 +171,9 @@ TEST_CASE("the caller's duplicate of a communicator in use is one of its own") {
     hy_collective *second = collective_on(ctx, duplicate);
     REQUIRE(PMPI_Comm_free(&duplicate) == MPI_SUCCESS);
     REQUIRE(count_ranks(second) == ranks());
-    REQUIRE_OK(lib.collective_destroy(second));
+    REQUIRE_OK(hy_collective_destroy(second));
     REQUIRE(count_ranks(first) == ranks());
-    REQUIRE_OK(lib.collective_destroy(first));
+    REQUIRE_OK(hy_collective_destroy(first));
 }
 
 TEST_CASE("at MPI_THREAD_MULTIPLE two contexts share a communicator, and either may go first") {
@@ -184,8 +184,8 @@ TEST_CASE("at MPI_THREAD_MULTIPLE two contexts share a communicator, and either 
     hy_collective *early = collective_on(first, MPI_COMM_WORLD);
     hy_collective *late = collective_on(second, MPI_COMM_WORLD);
     REQUIRE(count_ranks(early) == ranks());
-    REQUIRE_OK(lib.collective_destroy(early));
+    REQUIRE_OK(hy_collective_destroy(early));
     REQUIRE_OK(first.destroy());
     REQUIRE(count_ranks(late) == ranks());
-    REQUIRE_OK(lib.collective_destroy(late));
+    REQUIRE_OK(hy_collective_destroy(late));
 }

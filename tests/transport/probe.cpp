@@ -18,7 +18,7 @@ int claim = 0;
 
 hy_survey survey(hy_context *ctx, MPI_Comm comm = MPI_COMM_WORLD) {
     hy_survey found{};
-    REQUIRE_OK(lib.context_survey(ctx, comm, &found));
+    REQUIRE_OK(hy_context_survey(ctx, comm, &found));
     return found;
 }
 
@@ -154,8 +154,8 @@ TEST_CASE("the answers are found once for a context, and not before every rank h
     const int64_t probed = mpi::device_buffers();
     REQUIRE(probed > unprobed);
     hy_collective *coll = nullptr;
-    REQUIRE_OK(lib.collective_create(ctx, mpi::Split(0, -rank()), nullptr, &coll));
-    REQUIRE_OK(lib.collective_destroy(coll));
+    REQUIRE_OK(hy_collective_create(ctx, mpi::Split(0, -rank()), nullptr, &coll));
+    REQUIRE_OK(hy_collective_destroy(coll));
     REQUIRE(answers(survey(ctx, mpi::Split(0))) == "y?yyyy");
     REQUIRE(mpi::device_buffers() == probed);
 }
@@ -193,7 +193,7 @@ TEST_CASE("the probe installs no signal handler, not even while it runs", "[peer
     };
     const std::vector<void *> before = fault_handlers();
     Context ctx;
-    REQUIRE_OK(lib.impl_device_add(ctx, &watched, fake::device().number));
+    REQUIRE_OK(hy_impl_device_add(ctx, &watched, fake::device().number));
     REQUIRE(answers(survey(ctx)) == "n?nnnn");
     seen.push_back(fault_handlers());
     REQUIRE(seen.size() > 1);
@@ -206,7 +206,7 @@ TEST_CASE("a rank that runs out of memory during a survey ends it alike on all",
         ctx.place(HY_MEMORY_DEVICE);
         hy_survey found{};
         os::calls().fail_once("", rank() == 1 ? skip : INT64_MAX);
-        const hy_status status = lib.context_survey(ctx, MPI_COMM_WORLD, &found);
+        const hy_status status = hy_context_survey(ctx, MPI_COMM_WORLD, &found);
         failed = on_any_rank(os::calls().restore()) ? 1 : 0;
         REQUIRE(status == (failed != 0 ? HY_ERR_MEMORY : HY_OK));
         REQUIRE((failed != 0 || skip > 0));
@@ -220,7 +220,7 @@ TEST_CASE("a device that fails during the probe, on one rank, ends it alike on a
         ctx.place(HY_MEMORY_DEVICE);
         hy_survey found{};
         fake::device().calls.fail_once(name, rank() == 1 ? 0 : INT64_MAX);
-        const hy_status status = lib.context_survey(ctx, MPI_COMM_WORLD, &found);
+        const hy_status status = hy_context_survey(ctx, MPI_COMM_WORLD, &found);
         REQUIRE(fake::device().calls.restore() == (rank() == 1));
         REQUIRE(same_on_all_ranks(status));
         REQUIRE(answers(survey(ctx)) == "n?nnnn");

@@ -39,14 +39,14 @@ void finalise() {
 struct Solver {
     Solver() {
         const hy_options options = messages.listen();
-        must(lib.context_create(&options, &ctx));
-        spaces[HY_MEMORY_HOST] = lib.space_host(ctx);
+        must(hy_context_create(&options, &ctx));
+        spaces[HY_MEMORY_HOST] = hy_space_host(ctx);
         for (const hy_memory memory : {HY_MEMORY_DEVICE, HY_MEMORY_PINNED, HY_MEMORY_MANAGED})
             must(device().attach(ctx, memory, &spaces[memory]));
         const hy_link send = hy_link_range(next_rank(), 0, 1);
         const hy_link recv = hy_link_range(previous_rank(), 1, 1);
-        must(lib.halo_from_links(ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, nullptr, &halo));
-        must(lib.collective_create(ctx, MPI_COMM_WORLD, nullptr, &coll));
+        must(hy_halo_from_links(ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, nullptr, &halo));
+        must(hy_collective_create(ctx, MPI_COMM_WORLD, nullptr, &coll));
         for (size_t memory = 0; memory < spaces.size(); memory++)
             use(spaces[memory], blocks[memory]);
     }
@@ -54,25 +54,23 @@ struct Solver {
     void use(hy_space *space, void *&block) const {
         std::array<int64_t, 2> values = {rank() + 1, 0};
         void *idle = nullptr;
-        must(lib.space_alloc(space, 1 << 16, nullptr, &idle));
-        must(lib.space_free(space, idle, nullptr));
-        must(lib.space_alloc(space, sizeof values, nullptr, &block));
-        must(lib.space_copy(space, block, values.data(), sizeof values, nullptr));
+        must(hy_space_alloc(space, 1 << 16, nullptr, &idle));
+        must(hy_space_free(space, idle, nullptr));
+        must(hy_space_alloc(space, sizeof values, nullptr, &block));
+        must(hy_space_copy(space, block, values.data(), sizeof values, nullptr));
         hy_field field = hy_field_of(block, HY_I64, 2);
         field.space = space;
         for (int round = 0; round < 4; round++)
-            must(lib.halo_exchange(halo, hy_solo(), &field, 1));
-        must(lib.collective_exchange(coll, hy_solo(), hy_allreduce(HY_MAX), &field, nullptr, 1));
-        must(lib.space_copy(space, values.data(), block, sizeof values, nullptr));
+            must(hy_halo_exchange(halo, hy_solo(), &field, 1));
+        must(hy_collective_exchange(coll, hy_solo(), hy_allreduce(HY_MAX), &field, nullptr, 1));
+        must(hy_space_copy(space, values.data(), block, sizeof values, nullptr));
         EXPECT(values[0] == ranks() && values[1] == ranks());
     }
 
     // 0 is the halo, 1 the collective and 2 the context.
     void destroy(const std::array<int, 3> &order = {0, 1, 2}) const {
         for (const int part : order)
-            must(part == 0   ? lib.halo_destroy(halo)
-                 : part == 1 ? lib.collective_destroy(coll)
-                             : lib.context_destroy(ctx));
+            must(part == 0 ? hy_halo_destroy(halo) : part == 1 ? hy_collective_destroy(coll) : hy_context_destroy(ctx));
     }
 
     hy_context *ctx = nullptr;
@@ -136,10 +134,10 @@ void after_finalize() {
     hy_collective *coll = nullptr;
     void *block = nullptr;
     for (const hy_status status :
-         {lib.halo_exchange(first.halo, hy_solo(), &field, 1),
-          lib.collective_exchange(first.coll, hy_solo(), hy_allreduce(HY_SUM), &field, nullptr, 1),
-          lib.collective_create(first.ctx, MPI_COMM_WORLD, nullptr, &coll), lib.context_create(&options, &late),
-          lib.space_alloc(first.spaces[HY_MEMORY_DEVICE], 8, nullptr, &block)})
+         {hy_halo_exchange(first.halo, hy_solo(), &field, 1),
+          hy_collective_exchange(first.coll, hy_solo(), hy_allreduce(HY_SUM), &field, nullptr, 1),
+          hy_collective_create(first.ctx, MPI_COMM_WORLD, nullptr, &coll), hy_context_create(&options, &late),
+          hy_space_alloc(first.spaces[HY_MEMORY_DEVICE], 8, nullptr, &block)})
         EXPECT(status == HY_ERR_STATE);
     EXPECT(messages.count(HY_ERR_STATE) == 5 && mentions(messages.take(HY_ERR_STATE), "finalised"));
 
@@ -147,7 +145,7 @@ void after_finalize() {
     for (const hy_memory memory : {HY_MEMORY_HOST, HY_MEMORY_PINNED})
         EXPECT(*static_cast<int64_t *>(first.blocks[memory]) == ranks());
     for (size_t memory = 0; memory < first.spaces.size(); memory++)
-        must(lib.space_free(first.spaces[memory], first.blocks[memory], nullptr));
+        must(hy_space_free(first.spaces[memory], first.blocks[memory], nullptr));
 
     std::array<int, 3> order = {0, 1, 2};
     for (const Solver &solver : solvers) {
@@ -162,12 +160,12 @@ void round_in_flight() {
     start_mpi();
     const Solver solver;
     const hy_field field = hy_field_of(solver.blocks[HY_MEMORY_HOST], HY_I64, 2);
-    must(lib.halo_begin(solver.halo, hy_solo(), &field, 1));
-    must(lib.collective_begin(solver.coll, hy_solo(), hy_broadcast(0), nullptr, nullptr, 0));
+    must(hy_halo_begin(solver.halo, hy_solo(), &field, 1));
+    must(hy_collective_begin(solver.coll, hy_solo(), hy_broadcast(0), nullptr, nullptr, 0));
     barrier();
     finalise();
     EXPECT(unmentioned(messages.take(HY_OK), {"in flight", "halo", "collective"}).empty());
-    EXPECT(lib.halo_end(solver.halo, hy_solo()) == HY_ERR_STATE);
+    EXPECT(hy_halo_end(solver.halo, hy_solo()) == HY_ERR_STATE);
     solver.destroy();
 }
 

@@ -8,6 +8,7 @@
 
 #include "tally.hpp"
 
+#include <halyard/detail/transport/ccl_table.h>
 #include <halyard/halyard.h>
 
 namespace hytest::fake {

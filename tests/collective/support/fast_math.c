@@ -1,3 +1,4 @@
+#undef HALYARD_LINKED /* the library is to be compiled with this file's flags */
 #include "fast_math.h"
 
 #ifdef __SSE2__

@@ -121,7 +121,7 @@ Rig::Rig(const Way &chosen, const hy_options &options)
         attach_nccl(ctx);
     coll = add();
     if (way.aware != mpi::aware_none)
-        must(lib.context_survey(ctx, MPI_COMM_WORLD, &survey_), "hy_context_survey");
+        must(hy_context_survey(ctx, MPI_COMM_WORLD, &survey_), "hy_context_survey");
 }
 
 Rig::~Rig() {
@@ -131,13 +131,13 @@ Rig::~Rig() {
 
 hy_collective *Rig::add(MPI_Comm comm, const hy_options &options) {
     collectives_.push_back(nullptr);
-    must(lib.collective_create(ctx, comm, &options, &collectives_.back()), "hy_collective_create");
+    must(hy_collective_create(ctx, comm, &options, &collectives_.back()), "hy_collective_create");
     return collectives_.back();
 }
 
 void Rig::drop(hy_collective *which) {
     collectives_.erase(std::find(collectives_.begin(), collectives_.end(), which));
-    must(lib.collective_destroy(which), "hy_collective_destroy");
+    must(hy_collective_destroy(which), "hy_collective_destroy");
 }
 
 std::string Rig::run(const Case &shape, const Place &from, const Place &to) {
@@ -150,7 +150,7 @@ std::string Rig::run(const Case &shape, const Place &from, const Place &to) {
         must(next.begin(coll, team), "hy_collective_begin");
         if (team.thread == 0 && (step + rank()) % 3 == 0)
             test_until_done(coll);
-        return lib.collective_end(coll, team);
+        return hy_collective_end(coll, team);
     });
     return status == HY_OK ? next.differences() : hy_status_name(status);
 }
@@ -162,7 +162,7 @@ std::string Rig::run(const Case &shape) {
 
 hy_transport Rig::route(hy_collective *which) const {
     hy_route found{};
-    must(lib.collective_route(which != nullptr ? which : coll, &found), "hy_collective_route");
+    must(hy_collective_route(which != nullptr ? which : coll, &found), "hy_collective_route");
     if (found.reason == nullptr || *found.reason == '\0')
         die("a route has no reason");
     return found.transport;
@@ -217,7 +217,7 @@ int64_t collectives_started() {
 void test_until_done(hy_collective *coll) {
     wait_until([&] {
         int done = 0;
-        must(lib.collective_test(coll, &done), "hy_collective_test");
+        must(hy_collective_test(coll, &done), "hy_collective_test");
         return done != 0;
     });
 }

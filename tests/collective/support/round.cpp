@@ -196,13 +196,13 @@ Array &Round::expected() {
 }
 
 hy_status Round::exchange(hy_collective *coll, hy_team team) const {
-    return lib.collective_exchange(coll, team, operation, inputs.data(), case_.in_place ? nullptr : results.data(),
-                                   case_.fields);
+    return hy_collective_exchange(coll, team, operation, inputs.data(), case_.in_place ? nullptr : results.data(),
+                                  case_.fields);
 }
 
 hy_status Round::begin(hy_collective *coll, hy_team team) const {
-    return lib.collective_begin(coll, team, operation, inputs.data(), case_.in_place ? nullptr : results.data(),
-                                case_.fields);
+    return hy_collective_begin(coll, team, operation, inputs.data(), case_.in_place ? nullptr : results.data(),
+                               case_.fields);
 }
 
 std::string Round::differences() {

@@ -1,7 +1,6 @@
 // The fake device as the tests drive it.
 #include "device.hpp"
 
-#include "../library.h"
 #include "../run.hpp"
 #include "memory.hpp"
 
@@ -21,9 +20,9 @@ FakeDevice::FakeDevice(const char *vendor_name, int device_number)
 
 hy_status FakeDevice::attach(hy_context *ctx, hy_memory memory, hy_space **out) {
     const hy_impl_backend table = backend_of(*this);
-    const hy_status status = lib.impl_device_add(ctx, &table, number);
+    const hy_status status = hy_impl_device_add(ctx, &table, number);
     const char *suffix = memory == HY_MEMORY_PINNED ? "-pinned" : memory == HY_MEMORY_MANAGED ? "-managed" : "";
-    return status != HY_OK ? status : lib.space_by_name(ctx, (std::string(vendor) + suffix).c_str(), out);
+    return status != HY_OK ? status : hy_space_by_name(ctx, (std::string(vendor) + suffix).c_str(), out);
 }
 
 void *FakeDevice::allocate(hy_memory memory, size_t bytes) {

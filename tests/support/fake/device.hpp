@@ -10,6 +10,8 @@
 #include "../tally.hpp"
 #include "streams.hpp"
 
+#include <halyard/detail/memory/backend.h>
+
 namespace hytest::fake {
 
 // The calling thread's current device.

@@ -92,7 +92,7 @@ Pattern pattern_of(const Decomposition &decomposition, int staggered) {
 Decomposition split(hy_grid grid, const int *parts) {
     Decomposition decomposition{grid, {}};
     for (int r = 0; r < ranks(); r++) {
-        must(lib.grid_split(&grid, r, ranks(), parts), "hy_grid_split");
+        must(hy_grid_split(&grid, r, ranks(), parts), "hy_grid_split");
         decomposition.boxes.push_back(grid.box);
     }
     decomposition.grid.box = decomposition.boxes[rank()];

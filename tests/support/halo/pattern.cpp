@@ -99,8 +99,8 @@ hy_link Links::link(int peer, const Indices &indices) {
 }
 
 hy_status Links::create(hy_context *ctx, const hy_options *options, hy_halo **out, MPI_Comm comm) const {
-    return lib.halo_from_links(ctx, comm, sends.data(), static_cast<int>(sends.size()), recvs.data(),
-                               static_cast<int>(recvs.size()), options, out);
+    return hy_halo_from_links(ctx, comm, sends.data(), static_cast<int>(sends.size()), recvs.data(),
+                              static_cast<int>(recvs.size()), options, out);
 }
 
 Halo::Halo(hy_context *ctx, const Pattern &pattern, const hy_options &options) {
@@ -108,11 +108,11 @@ Halo::Halo(hy_context *ctx, const Pattern &pattern, const hy_options &options) {
 }
 
 Halo::Halo(hy_context *ctx, const hy_grid &grid, const hy_options &options) {
-    must(lib.halo_from_grid(ctx, MPI_COMM_WORLD, &grid, &options, &halo_), "hy_halo_from_grid");
+    must(hy_halo_from_grid(ctx, MPI_COMM_WORLD, &grid, &options, &halo_), "hy_halo_from_grid");
 }
 
 void Halo::reset() {
-    must(lib.halo_destroy(halo_), "hy_halo_destroy");
+    must(hy_halo_destroy(halo_), "hy_halo_destroy");
     halo_ = nullptr;
 }
 
@@ -123,13 +123,13 @@ hy_halo **Halo::out() {
 
 hy_route Halo::route(int peer) const {
     hy_route route{};
-    must(lib.halo_route(halo_, peer, &route), "hy_halo_route");
+    must(hy_halo_route(halo_, peer, &route), "hy_halo_route");
     return route;
 }
 
 hy_stats Halo::stats() const {
     hy_stats stats{};
-    must(lib.halo_stats(halo_, &stats), "hy_halo_stats");
+    must(hy_halo_stats(halo_, &stats), "hy_halo_stats");
     return stats;
 }
 

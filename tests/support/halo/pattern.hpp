@@ -2,8 +2,8 @@
 #ifndef HYTEST_HALO_PATTERN_HPP
 #define HYTEST_HALO_PATTERN_HPP
 
-#include "../library.h"
 #include "../oracle.hpp"
+#include <halyard/halyard.h>
 
 #include <list>
 

@@ -75,7 +75,7 @@ Place place_for(Context &ctx, const Way &way) {
     const Place odd = way.odd_memory == way.memory ? even : ctx.place(way.odd_memory);
     Place own = rank() % 2 == 0 ? even : odd;
     if (way.shared && own.device == nullptr)
-        own.space = lib.space_shared(ctx);
+        own.space = hy_space_shared(ctx);
     return own;
 }
 
@@ -114,19 +114,19 @@ Problem::Problem(Rig &rig, const Pattern &pattern, const std::vector<Kind> &kind
     : halo(rig.ctx, pattern, options), fields(rig.place, pattern, kinds, salt) {}
 
 hy_status Problem::exchange(hy_team team) {
-    return lib.halo_exchange(halo, team, fields.data(), fields.size());
+    return hy_halo_exchange(halo, team, fields.data(), fields.size());
 }
 
 hy_status Problem::begin(hy_team team) {
-    return lib.halo_begin(halo, team, fields.data(), fields.size());
+    return hy_halo_begin(halo, team, fields.data(), fields.size());
 }
 
 hy_status Problem::open(int64_t total, hy_team team) {
-    return lib.halo_open(halo, team, fields.data(), fields.size(), total);
+    return hy_halo_open(halo, team, fields.data(), fields.size(), total);
 }
 
 hy_status Problem::end(hy_team team) const {
-    return lib.halo_end(halo, team);
+    return hy_halo_end(halo, team);
 }
 
 std::string Problem::check_exchanged() {
@@ -142,7 +142,7 @@ std::string exchange_rounds(hy_halo *halo, Fields &fields, int count, int thread
     for (int round = 1; round <= count; round++) {
         fields.fill();
         const hy_status status =
-            on_team(threads, [&](hy_team team) { return lib.halo_exchange(halo, team, fields.data(), fields.size()); });
+            on_team(threads, [&](hy_team team) { return hy_halo_exchange(halo, team, fields.data(), fields.size()); });
         fields.expect_exchange();
         const std::string wrong = status == HY_OK ? fields.differences() : hy_status_name(status);
         if (!wrong.empty())

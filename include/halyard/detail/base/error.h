@@ -37,8 +37,8 @@ static inline void hy_impl_copy_text(char *to, size_t size, const char *from) {
 }
 
 /* Reports an error, or with HY_OK a warning. `voice` is NULL where a call was given no object. */
-__attribute__((cold))
-HY_IMPL_PRINTF(3) static inline void hy_impl_say(hy_impl_voice *voice, hy_status status, const char *format, ...) {
+HY_IMPL_COLD HY_IMPL_PRINTF(3) static inline void hy_impl_say(hy_impl_voice *voice, hy_status status,
+                                                              const char *format, ...) {
     hy_impl_text text;
     hy_impl_text_clear(&text);
     hy_impl_text_add(&text, "halyard: ");

@@ -5,7 +5,7 @@
 #include "../../options.h"
 #include "platform.h"
 
-static inline hy_options hy_options_default(void) {
+HY_API hy_options hy_options_default(void) {
     hy_options options;
     memset(&options, 0, sizeof options);
     return options;

@@ -2,24 +2,12 @@
 #ifndef HALYARD_DETAIL_BASE_PLATFORM_H
 #define HALYARD_DETAIL_BASE_PLATFORM_H
 
-#if !defined(__linux__) || !defined(__LP64__)
-#error "Halyard needs 64-bit Linux"
-#endif
+#include "linkage.h"
 
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-#if defined(__CUDACC__)
-#define HY_IMPL_ANYWHERE __host__ __device__
-#elif defined(__HIP__)
-#define HY_IMPL_ANYWHERE __attribute__((host, device))
-#else
-#define HY_IMPL_ANYWHERE
-#endif
 
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define HY_IMPL_DEVICE_PASS 1
@@ -36,20 +24,8 @@
 #else
 #define HY_IMPL_OPAQUE __attribute__((noipa, unused))
 #endif
-/* Less optimisation keeps the user's build short, and these functions out of the hot loops. COLD is for creation,
- * teardown and failures; TEPID for set-up that visits every point, for planning, and for calls such as open and fgets,
- * whose _FORTIFY_SOURCE wrappers do not compile unoptimised. Neither is the attribute `cold`, which would make
- * compilers take all of the user's code after a set-up call for cold too. */
-#if defined(__clang__)
-#define HY_IMPL_COLD __attribute__((noinline))
-#define HY_IMPL_TEPID __attribute__((noinline))
-#elif defined(__OPTIMIZE__)
-#define HY_IMPL_COLD __attribute__((optimize("O0")))
-#define HY_IMPL_TEPID __attribute__((optimize("O1")))
-#else
-#define HY_IMPL_COLD
-#define HY_IMPL_TEPID
-#endif
+/* For creation, teardown and failures: compiled for size, and kept out of the rounds' own code. */
+#define HY_IMPL_COLD __attribute__((cold))
 /* A small round runs on a cold branch predictor, so its time follows the jumps that it takes. This keeps failures,
  * diagnostics and the dearer cases out of its way. */
 #define HY_IMPL_RARELY(condition) __builtin_expect(!!(condition), 0)

@@ -4,7 +4,7 @@
 
 #include "../../report.h"
 
-static inline const char *hy_transport_name(hy_transport transport) {
+HY_API const char *hy_transport_name(hy_transport transport) {
     switch (transport) {
     case HY_VIA_NONE: return "none";
     case HY_VIA_SELF: return "direct copy";

@@ -34,8 +34,8 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_sort_swap(char *a, char *b, int6
 }
 
 /* Puts the items in the order of one key's digits, which are (key - least) >> shift, and sets where each digit ends. */
-HY_IMPL_TEPID static inline void hy_impl_sort_deal(char *items, int64_t count, int64_t size, int key, uint64_t least,
-                                                   int shift, int64_t *ends) {
+static inline void hy_impl_sort_deal(char *items, int64_t count, int64_t size, int key, uint64_t least, int shift,
+                                     int64_t *ends) {
     int64_t next[HY_IMPL_SORT_BUCKETS];
     memset(ends, 0, sizeof next);
     for (int64_t k = 0; k < count; ++k)
@@ -57,7 +57,7 @@ HY_IMPL_TEPID static inline void hy_impl_sort_deal(char *items, int64_t count, i
 
 /* With 1 for `keys`, the second need not be in order. Each level takes a byte off the keys, so it recurses 16 deep at
  * most. */
-HY_IMPL_TEPID static inline void hy_impl_sort_by(void *array, int64_t count, int64_t size, int keys) {
+static inline void hy_impl_sort_by(void *array, int64_t count, int64_t size, int keys) {
     char *items = (char *)array;
     int64_t sorted = 1;
     while (sorted < count && !hy_impl_sort_after(items + (sorted - 1) * size, items + sorted * size))

@@ -5,8 +5,6 @@
 #include "../../status.h"
 #include "platform.h"
 
-#include <mpi.h>
-
 #define HY_IMPL_TRY(call)                                                                                              \
     do {                                                                                                               \
         const hy_status hy_impl_tried = (call);                                                                        \
@@ -20,7 +18,7 @@ static inline void hy_impl_keep_first(hy_status *first, hy_status status) {
         *first = status;
 }
 
-static inline const char *hy_status_name(hy_status status) {
+HY_API const char *hy_status_name(hy_status status) {
     switch (status) {
     case HY_OK: return "HY_OK";
     case HY_ERR_ARGUMENT: return "HY_ERR_ARGUMENT";
@@ -42,9 +40,7 @@ static inline int hy_impl_mpi_running(void) {
     return MPI_Initialized(&started) == MPI_SUCCESS && started && MPI_Finalized(&finished) == MPI_SUCCESS && !finished;
 }
 
-static inline void hy_impl_check(hy_status status, const char *call, const char *file, int line) {
-    if (status == HY_OK)
-        return;
+HY_API void hy_impl_abort(hy_status status, const char *call, const char *file, int line) {
     (void)fprintf(stderr, "halyard: %s:%d: %s returned %s; aborting the job\n", file, line, call,
                   hy_status_name(status));
     (void)fflush(NULL);

@@ -1,29 +1,17 @@
-/* Teams, and the only OpenMP in the library. */
+/* Teams, and forking for a caller that has none. */
 #ifndef HALYARD_DETAIL_BASE_TEAM_H
 #define HALYARD_DETAIL_BASE_TEAM_H
 
 #include "../../team.h"
 
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
-static inline hy_team hy_team_of(int thread, int size) {
+HY_API hy_team hy_team_of(int thread, int size) {
     const hy_team team = {thread, size, 0};
     return team;
 }
 
-static inline hy_team hy_solo(void) {
+HY_API hy_team hy_solo(void) {
     const hy_team team = {0, 1, 1};
     return team;
-}
-
-static inline hy_team hy_omp_team(void) {
-#ifdef _OPENMP
-    return hy_team_of(omp_get_thread_num(), omp_get_num_threads());
-#else
-    return hy_team_of(0, 1);
-#endif
 }
 
 /* Does share `part` of `parts` of some work. */

@@ -85,7 +85,7 @@ HY_IMPL_COLD static inline void hy_impl_say_waiting(const hy_impl_waiter *waiter
                 status == HY_OK ? "still waiting after" : "gave up at the deadline after waiting", seconds, text.line);
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
+static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
     const hy_options *options = &waiter->voice->options;
     const double now = hy_impl_now();
     if (waiter->start <= 0)

@@ -10,29 +10,29 @@ static inline hy_operation hy_impl_operation(hy_kind kind, hy_op op, int root, c
     return operation;
 }
 
-static inline hy_operation hy_allreduce(hy_op op) {
+HY_API hy_operation hy_allreduce(hy_op op) {
     return hy_impl_operation(HY_ALLREDUCE, op, 0, NULL, NULL);
 }
-static inline hy_operation hy_reduce(hy_op op, int root) {
+HY_API hy_operation hy_reduce(hy_op op, int root) {
     return hy_impl_operation(HY_REDUCE, op, root, NULL, NULL);
 }
-static inline hy_operation hy_reduce_scatter(hy_op op, const int64_t *counts) {
+HY_API hy_operation hy_reduce_scatter(hy_op op, const int64_t *counts) {
     return hy_impl_operation(HY_REDUCE_SCATTER, op, 0, counts, NULL);
 }
-static inline hy_operation hy_allgather(const int64_t *counts) {
+HY_API hy_operation hy_allgather(const int64_t *counts) {
     return hy_impl_operation(HY_ALLGATHER, HY_REPLACE, 0, counts, NULL);
 }
-static inline hy_operation hy_broadcast(int root) {
+HY_API hy_operation hy_broadcast(int root) {
     return hy_impl_operation(HY_BROADCAST, HY_REPLACE, root, NULL, NULL);
 }
 
-static inline hy_operation hy_allgather_discover(int64_t *found) {
+HY_API hy_operation hy_allgather_discover(int64_t *found) {
     hy_operation operation = hy_impl_operation(HY_ALLGATHER, HY_REPLACE, HY_IMPL_DISCOVERS, NULL, NULL);
     operation.found_counts = found;
     return operation;
 }
 
-static inline hy_operation hy_alltoall(const int64_t *send_counts, const int64_t *recv_counts) {
+HY_API hy_operation hy_alltoall(const int64_t *send_counts, const int64_t *recv_counts) {
     return hy_impl_operation(HY_ALLTOALL, HY_REPLACE, 0, send_counts, recv_counts);
 }
 
@@ -56,30 +56,30 @@ static inline hy_status hy_impl_collective_enter(hy_collective *coll, hy_team te
     return hy_impl_gate_enter(&coll->object, &call.call);
 }
 
-static inline hy_status hy_collective_exchange(hy_collective *coll, hy_team team, hy_operation operation,
-                                               const hy_field *inputs, const hy_field *results, int nfields) {
+HY_API hy_status hy_collective_exchange(hy_collective *coll, hy_team team, hy_operation operation,
+                                        const hy_field *inputs, const hy_field *results, int nfields) {
     return hy_impl_collective_enter(coll, team, HY_IMPL_WHOLE, operation, inputs, results, nfields, 0);
 }
 
-static inline hy_status hy_collective_begin(hy_collective *coll, hy_team team, hy_operation operation,
-                                            const hy_field *inputs, const hy_field *results, int nfields) {
+HY_API hy_status hy_collective_begin(hy_collective *coll, hy_team team, hy_operation operation, const hy_field *inputs,
+                                     const hy_field *results, int nfields) {
     return hy_impl_collective_enter(coll, team, HY_IMPL_SPLIT, operation, inputs, results, nfields, 0);
 }
 
-static inline hy_status hy_collective_open(hy_collective *coll, hy_team team, hy_operation operation,
-                                           const hy_field *like, const hy_field *result, int64_t total) {
+HY_API hy_status hy_collective_open(hy_collective *coll, hy_team team, hy_operation operation, const hy_field *like,
+                                    const hy_field *result, int64_t total) {
     return hy_impl_collective_enter(coll, team, HY_IMPL_OPENED, operation, like, result, 1, total);
 }
 
-static inline hy_status hy_collective_test(hy_collective *coll, int *done) {
+HY_API hy_status hy_collective_test(hy_collective *coll, int *done) {
     return coll ? hy_impl_round_test(&coll->object, done) : hy_impl_null(NULL, "coll");
 }
 
-static inline hy_status hy_collective_end(hy_collective *coll, hy_team team) {
+HY_API hy_status hy_collective_end(hy_collective *coll, hy_team team) {
     return coll ? hy_impl_gate_end(&coll->object, team) : hy_impl_null(NULL, "coll");
 }
 
-static inline hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream) {
+HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream) {
     HY_IMPL_TRY(coll ? hy_impl_gate_expect_open(&coll->object) : hy_impl_null(NULL, "coll"));
     return hy_impl_contribute_work(&coll->object, &coll->tracks[0].lane, count, stream);
 }
@@ -93,7 +93,7 @@ static inline hy_status hy_impl_collective_lend(hy_collective *coll, int face, i
     return HY_OK;
 }
 
-static inline hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out) {
+HY_API hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out) {
     if (!coll || !out)
         return hy_impl_null(coll ? &coll->object.voice : NULL, coll ? "out" : "coll");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
@@ -101,7 +101,7 @@ static inline hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer
     return hy_impl_collective_lend(coll, HY_IMPL_INPUT, coll->faces[HY_IMPL_INPUT].fields.at->points, out);
 }
 
-static inline hy_status hy_collective_received(hy_collective *coll, hy_buffer *out) {
+HY_API hy_status hy_collective_received(hy_collective *coll, hy_buffer *out) {
     HY_IMPL_TRY(coll ? hy_impl_object_expect_idle(&coll->object, out) : hy_impl_null(NULL, "coll"));
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_object_usable(&coll->object));
@@ -113,8 +113,8 @@ static inline hy_status hy_collective_received(hy_collective *coll, hy_buffer *o
         hy_impl_face_used(coll, HY_IMPL_RESULT) ? hy_impl_face_points(coll, HY_IMPL_RESULT, 0) : 0, out);
 }
 
-static inline hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result,
-                                              int64_t count, hy_type type, hy_op op) {
+HY_API hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result, int64_t count,
+                                       hy_type type, hy_op op) {
     if (!coll)
         return hy_impl_null(NULL, "coll");
     if (hy_impl_shortcut_try(coll, team, mine, result, count, type, op))
@@ -141,22 +141,21 @@ static inline hy_status hy_impl_exact(hy_collective *coll, hy_team team, const h
     return hy_impl_gate_enter(&coll->object, &call.call);
 }
 
-static inline hy_status hy_exact_sum(hy_collective *coll, hy_team team, const hy_field *x, double *result) {
+HY_API hy_status hy_exact_sum(hy_collective *coll, hy_team team, const hy_field *x, double *result) {
     return hy_impl_exact(coll, team, x, NULL, 1, result);
 }
 
-static inline hy_status hy_exact_dot(hy_collective *coll, hy_team team, const hy_field *x, const hy_field *y,
-                                     double *result) {
+HY_API hy_status hy_exact_dot(hy_collective *coll, hy_team team, const hy_field *x, const hy_field *y, double *result) {
     return hy_impl_exact(coll, team, x, y, 2, result);
 }
 
-static inline hy_status hy_collective_route(hy_collective *coll, hy_route *out) {
+HY_API hy_status hy_collective_route(hy_collective *coll, hy_route *out) {
     HY_IMPL_TRY(coll ? hy_impl_object_expect_idle(&coll->object, out) : hy_impl_null(NULL, "coll"));
     *out = coll->route;
     return HY_OK;
 }
 
-static inline hy_status hy_collective_stats(hy_collective *coll, hy_stats *out) {
+HY_API hy_status hy_collective_stats(hy_collective *coll, hy_stats *out) {
     HY_IMPL_TRY(coll ? hy_impl_object_expect_idle(&coll->object, out) : hy_impl_null(NULL, "coll"));
     *out = coll->object.stats;
     out->spaces = (int)coll->tracks[0].lane.spaces.count;

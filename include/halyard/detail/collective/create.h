@@ -92,8 +92,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     return hy_impl_ccl_acquire(voice, group, coll->device, &coll->ccl, &coll->why_no_ccl);
 }
 
-HY_IMPL_COLD static inline hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options,
-                                                          hy_collective **out) {
+HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out) {
     const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,
                                  hy_impl_collective_digest,  hy_impl_collective_share,
                                  hy_impl_collective_issue,   hy_impl_collective_poll,
@@ -125,7 +124,7 @@ HY_IMPL_COLD static inline hy_status hy_collective_create(hy_context *ctx, MPI_C
     return status;
 }
 
-static inline hy_status hy_collective_destroy(hy_collective *coll) {
+HY_API hy_status hy_collective_destroy(hy_collective *coll) {
     return coll ? hy_impl_object_destroy(&coll->object) : HY_OK;
 }
 

@@ -3,7 +3,9 @@
 #ifndef HALYARD_DETAIL_GPU_CCL_CALLS_H
 #define HALYARD_DETAIL_GPU_CCL_CALLS_H
 
-#include "../transport/ccl.h"
+#include "../transport/ccl_table.h"
+
+#include <string.h>
 
 static inline const char *hy_impl_nccl_describe(void *self, int code) {
     (void)self;

@@ -72,11 +72,11 @@ static inline void hy_impl_rt_prepare(hy_impl_backend *backend) {
 
 #include "runtime.h"
 
-static inline hy_status hy_hip_space(hy_context *ctx, int device, hy_memory memory, hy_space **out) {
+HY_API hy_status hy_hip_space(hy_context *ctx, int device, hy_memory memory, hy_space **out) {
     return hy_impl_rt_space(ctx, device, memory, out);
 }
 
-static inline hy_status hy_hip_pick_device(hy_context *ctx, MPI_Comm comm, int *device) {
+HY_API hy_status hy_hip_pick_device(hy_context *ctx, MPI_Comm comm, int *device) {
     return hy_impl_rt_pick_device(ctx, comm, device);
 }
 

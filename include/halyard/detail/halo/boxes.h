@@ -164,8 +164,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_voice *voice, 
 }
 
 /* A fully staggered field reaches every rank that any other does. */
-HY_IMPL_TEPID static inline hy_status hy_impl_grid_find_peers(hy_impl_voice *voice, hy_impl_pattern *pattern,
-                                                              const hy_box *boxes, int ranks) {
+static inline hy_status hy_impl_grid_find_peers(hy_impl_voice *voice, hy_impl_pattern *pattern, const hy_box *boxes,
+                                                int ranks) {
     const hy_grid *grid = &pattern->grid;
     for (int rank = 0; rank < ranks && hy_impl_box_cells(grid->dims, &grid->box) > 0; ++rank) {
         const int64_t common = hy_impl_box_meet(grid->dims, &grid->box, &boxes[rank], NULL);

@@ -5,9 +5,8 @@
 #include "create.h"
 #include "ids.h"
 
-HY_IMPL_COLD static inline hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends,
-                                                        int nsends, const hy_link *recvs, int nrecvs,
-                                                        const hy_options *options, hy_halo **out) {
+HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
+                                    const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out) {
     const hy_impl_links links = {{sends, recvs}, {nsends, nrecvs}};
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
@@ -16,8 +15,8 @@ HY_IMPL_COLD static inline hy_status hy_halo_from_links(hy_context *ctx, MPI_Com
     return hy_impl_halo_complete(halo, status, out);
 }
 
-HY_IMPL_COLD static inline hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts,
-                                                      int64_t first_ghost, const hy_options *options, hy_halo **out) {
+HY_API hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts, int64_t first_ghost,
+                                  const hy_options *options, hy_halo **out) {
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
@@ -26,8 +25,8 @@ HY_IMPL_COLD static inline hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm 
     return hy_impl_halo_complete(halo, status, out);
 }
 
-HY_IMPL_COLD static inline hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids,
-                                                             const hy_options *options, hy_halo **out) {
+HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids, const hy_options *options,
+                                         hy_halo **out) {
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
@@ -35,8 +34,8 @@ HY_IMPL_COLD static inline hy_status hy_halo_from_shared_ids(hy_context *ctx, MP
     return hy_impl_halo_complete(halo, status, out);
 }
 
-HY_IMPL_COLD static inline hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid,
-                                                       const hy_options *options, hy_halo **out) {
+HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_options *options,
+                                   hy_halo **out) {
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
@@ -44,7 +43,7 @@ HY_IMPL_COLD static inline hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm
     return hy_impl_halo_complete(halo, status, out);
 }
 
-HY_IMPL_COLD static inline hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out) {
+HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out) {
     hy_halo *clone = NULL;
     if (!halo)
         return hy_impl_null(NULL, "halo");
@@ -52,7 +51,7 @@ HY_IMPL_COLD static inline hy_status hy_halo_clone(hy_halo *halo, const hy_optio
     return hy_impl_halo_complete(clone, status, out);
 }
 
-static inline hy_status hy_halo_destroy(hy_halo *halo) {
+HY_API hy_status hy_halo_destroy(hy_halo *halo) {
     return halo ? hy_impl_object_destroy(&halo->object) : HY_OK;
 }
 
@@ -71,33 +70,32 @@ static inline hy_status hy_impl_halo_enter(hy_halo *halo, hy_team team, hy_impl_
     return hy_impl_gate_enter(&halo->object, &call.call);
 }
 
-static inline hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
+HY_API hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
     return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, HY_OK);
 }
 
-static inline hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
+HY_API hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
     return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, HY_OK);
 }
 
-static inline hy_status hy_halo_test(hy_halo *halo, int *done) {
+HY_API hy_status hy_halo_test(hy_halo *halo, int *done) {
     return halo ? hy_impl_round_test(&halo->object, done) : hy_impl_null(NULL, "halo");
 }
 
-static inline hy_status hy_halo_end(hy_halo *halo, hy_team team) {
+HY_API hy_status hy_halo_end(hy_halo *halo, hy_team team) {
     return halo ? hy_impl_gate_end(&halo->object, team) : hy_impl_null(NULL, "halo");
 }
 
-static inline hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
+HY_API hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
     return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_kind_of(op), fields, nfields, 0, NULL, HY_OK);
 }
 
-static inline hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
-                                                 hy_op op) {
+HY_API hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
     return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_kind_of(op), fields, nfields, 0, NULL, HY_OK);
 }
 
 /* After a first round that was used up the second must be too, since some peers may not have seen the failure. */
-static inline hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
+HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
     HY_IMPL_TRY(halo ? hy_impl_gate_admit(&halo->object, team) : hy_impl_null(NULL, "halo"));
     const hy_status first = hy_halo_accumulate(halo, team, fields, nfields, op);
     if (first == HY_ERR_STATE || first == HY_ERR_THREAD || HY_IMPL_PEEK(&halo->object.broken))
@@ -105,16 +103,16 @@ static inline hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_f
     return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, first);
 }
 
-static inline hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total) {
+HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total) {
     return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_EXCHANGE, fields, nfields, total, NULL, HY_OK);
 }
 
-static inline hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like,
-                                             const int64_t *capacities, int64_t total) {
+HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like, const int64_t *capacities,
+                                      int64_t total) {
     return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_BY_HAND, like, 1, total, capacities, HY_OK);
 }
 
-static inline hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
+HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
     const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
     HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
     if (halo->plan == &halo->hand)
@@ -125,7 +123,7 @@ static inline hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t
     return HY_ERR_ARGUMENT;
 }
 
-static inline hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
+HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
     HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
     if (box && halo->pattern->is_grid)
         return hy_impl_contribute_points(halo, box, stream);
@@ -135,7 +133,7 @@ static inline hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box,
     return HY_ERR_ARGUMENT;
 }
 
-static inline hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
+HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
     HY_IMPL_TRY(halo ? hy_impl_object_expect_idle(&halo->object, out) : hy_impl_null(NULL, "halo"));
     HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
     if (peer != MPI_PROC_NULL && (peer < 0 || peer >= halo->object.group->size))
@@ -149,7 +147,7 @@ static inline hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
     return HY_OK;
 }
 
-static inline hy_status hy_halo_stats(hy_halo *halo, hy_stats *out) {
+HY_API hy_status hy_halo_stats(hy_halo *halo, hy_stats *out) {
     HY_IMPL_TRY(halo ? hy_impl_object_expect_idle(&halo->object, out) : hy_impl_null(NULL, "halo"));
     *out = halo->object.stats;
     out->spaces = (int)halo->port.lane.spaces.count;

@@ -15,7 +15,7 @@ static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
     return domain;
 }
 
-HY_IMPL_TEPID static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
+static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
     hy_impl_voice *voice = &halo->object.voice;
     hy_impl_end *end = &halo->pattern->views[0]->ends[HY_IMPL_OWNERS];
     hy_status status = HY_OK;
@@ -42,7 +42,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_contributions_open(hy_halo *halo) 
 }
 
 /* The k-th point of a box, as a place in `seen`. A staggered point past the last cell belongs to that cell. */
-HY_IMPL_TEPID static inline int64_t hy_impl_seen_place(int dims, const hy_box *domain, const hy_box *box, int64_t k) {
+static inline int64_t hy_impl_seen_place(int dims, const hy_box *domain, const hy_box *box, int64_t k) {
     int64_t place = 0, step = 1;
     for (int axis = dims - 1; axis >= 0; k /= box->count[axis], step *= domain->count[axis--])
         place += step * hy_impl_min(box->first[axis] + k % box->count[axis], domain->count[axis] - 1);
@@ -63,8 +63,8 @@ HY_IMPL_COLD static inline void hy_impl_say_point(hy_halo *halo, const hy_box *d
                 dims > 1 ? "(" : "", text.line, dims > 1 ? ")" : "", fault);
 }
 
-HY_IMPL_TEPID static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, const hy_box *box,
-                                                                int64_t points) {
+static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, const hy_box *box,
+                                                  int64_t points) {
     for (int64_t k = 0; k < points; ++k) {
         const int64_t place = hy_impl_seen_place(halo->pattern->dims, domain, box, k);
         /* Relaxed: the count of work carries the marks to the thread that issues. */
@@ -99,7 +99,7 @@ HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
 }
 
 /* When the round is issued: a total that adds up may still have missed points that are sent. */
-HY_IMPL_TEPID static inline void hy_impl_contributions_close(hy_halo *halo) {
+static inline void hy_impl_contributions_close(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     const hy_status verdict = hy_impl_verdict(object);
     int64_t sent = 0;

@@ -20,8 +20,7 @@ static inline int hy_impl_hand_peer(const hy_halo *halo, int64_t link) {
 }
 
 /* The lane is open. Sets *own_bytes to what the halo's own buffer needs. */
-HY_IMPL_TEPID static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call *call,
-                                                        int64_t *own_bytes) {
+static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call *call, int64_t *own_bytes) {
     hy_impl_voice *voice = &halo->object.voice;
     hy_impl_plan *plan = &halo->hand;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
@@ -58,7 +57,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_
 }
 
 /* After the buffers are there. Where the host may write them, the last round's copies must be over. */
-HY_IMPL_TEPID static inline hy_status hy_impl_hand_open(hy_halo *halo) {
+static inline hy_status hy_impl_hand_open(hy_halo *halo) {
     hy_impl_lane *lane = &halo->port.lane;
     const int64_t bytes = (hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links + 1) * HY_IMPL_COUNTER_BYTES;
     HY_IMPL_TRY(hy_impl_stores_get(lane, &halo->counters, lane->space, bytes, &halo->counter_base));
@@ -71,7 +70,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_hand_open(hy_halo *halo) {
 }
 
 /* When the round is issued: reads the counters, which on a device means waiting for the contributions. */
-HY_IMPL_TEPID static inline hy_status hy_impl_hand_close(hy_halo *halo) {
+static inline hy_status hy_impl_hand_close(hy_halo *halo) {
     hy_impl_lane *lane = &halo->port.lane;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     const int64_t point_bytes = hy_impl_point_bytes(halo->hand.fields.at), bytes = sends->links * HY_IMPL_COUNTER_BYTES;
@@ -125,7 +124,7 @@ static inline hy_status hy_impl_hand_check(hy_halo *halo, int side, int link) {
     return HY_OK;
 }
 
-static inline hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out) {
+HY_API hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out) {
     if (!halo || !out)
         return hy_impl_null(halo ? &halo->object.voice : NULL, halo ? "out" : "halo");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
@@ -143,7 +142,7 @@ static inline hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *
     return HY_OK;
 }
 
-static inline hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count) {
+HY_API hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count) {
     if (!halo)
         return hy_impl_null(NULL, "halo");
     HY_IMPL_TRY(hy_impl_gate_expect_open(&halo->object));
@@ -157,7 +156,7 @@ static inline hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count
     return HY_OK;
 }
 
-static inline hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out) {
+HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out) {
     if (!halo || !out)
         return hy_impl_null(halo ? &halo->object.voice : NULL, halo ? "out" : "halo");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);

@@ -8,12 +8,12 @@
 
 #include "links.h"
 
-static inline hy_ids hy_ids_list(const int64_t *list, int64_t count) {
+HY_API hy_ids hy_ids_list(const int64_t *list, int64_t count) {
     const hy_ids ids = {list, list ? 0 : -1, count}; /* the -1 keeps a NULL list from passing for a range */
     return ids;
 }
 
-static inline hy_ids hy_ids_range(int64_t first, int64_t count) {
+HY_API hy_ids hy_ids_range(int64_t first, int64_t count) {
     const hy_ids ids = {NULL, first, count};
     return ids;
 }
@@ -40,7 +40,7 @@ typedef struct hy_impl_search {
     HY_IMPL_VECTOR(hy_link) links;
 } hy_impl_search;
 
-HY_IMPL_TEPID static inline hy_status hy_impl_ids_check(hy_impl_voice *voice, hy_ids ids, const char *kind) {
+static inline hy_status hy_impl_ids_check(hy_impl_voice *voice, hy_ids ids, const char *kind) {
     if (ids.count < 0 || ids.count > HY_IMPL_LIMIT)
         return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the count of %s ids is %s (%lld); give one from 0 to 2^56", kind,
                             ids.count < 0 ? "negative" : "overflowing", (long long)ids.count);
@@ -63,7 +63,7 @@ static inline int64_t hy_impl_id_home(const hy_impl_search *search, int64_t id) 
 }
 
 /* Mails `width` numbers of each entry, from its second. The entries are in the order of their keys, which are ranks. */
-HY_IMPL_TEPID static inline hy_status hy_impl_search_mail(hy_impl_search *search, int width) {
+static inline hy_status hy_impl_search_mail(hy_impl_search *search, int width) {
     HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->out.words, search->entries.count * width));
     for (int64_t k = 0; k < search->entries.count; ++k) {
         const hy_impl_entry *entry = &search->entries.at[k];
@@ -88,7 +88,7 @@ static inline int64_t hy_impl_search_stretch(const hy_impl_search *search, int64
 
 /* Entries: home, first id, point, count. There may be one for every id, so they are counted rather than grown, and
  * freed once they are mailed. */
-HY_IMPL_TEPID static inline hy_status hy_impl_search_register(hy_impl_search *search) {
+static inline hy_status hy_impl_search_register(hy_impl_search *search) {
     int64_t runs = 0;
     for (int64_t k = 0; k < search->owned.count; k += hy_impl_search_stretch(search, k))
         ++runs;
@@ -108,7 +108,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_register(hy_impl_search *se
 }
 
 /* The directory: first id, owner, point, count. Then entries: home, id, ghost. */
-HY_IMPL_TEPID static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
+static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
     HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->directory, search->in.words.count / 3));
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
@@ -146,7 +146,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_ask(hy_impl_search *search)
 }
 
 /* Replies with the owner and its point for each id. */
-HY_IMPL_TEPID static inline hy_status hy_impl_search_answer(hy_impl_search *search) {
+static inline hy_status hy_impl_search_answer(hy_impl_search *search) {
     const hy_impl_entry *directory = search->directory.at;
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
@@ -173,7 +173,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_search_answer(hy_impl_search *sear
 }
 
 /* Replies come in the order of the questions. Entries: owner, ghost, the owner's point. */
-HY_IMPL_TEPID static inline hy_status hy_impl_search_request(hy_impl_search *search) {
+static inline hy_status hy_impl_search_request(hy_impl_search *search) {
     int64_t kept = 0;
     for (int64_t k = 0; k < search->entries.count && 2 * k < search->in.words.count; ++k) {
         const hy_impl_entry entry = {search->in.words.at[2 * k], search->entries.at[k].third,

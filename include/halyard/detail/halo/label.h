@@ -24,8 +24,7 @@ typedef union hy_impl_label {
 } hy_impl_label;
 
 /* Returns the signature. */
-HY_IMPL_TEPID static inline uint64_t hy_impl_label_make(hy_impl_label *label, int kind, const hy_field *fields,
-                                                        int count) {
+static inline uint64_t hy_impl_label_make(hy_impl_label *label, int kind, const hy_field *fields, int count) {
     uint64_t signature = hy_impl_hash((uint64_t)kind, (uint64_t)count << 32);
     memset(label, 0, sizeof *label);
     label->says.kind = kind;

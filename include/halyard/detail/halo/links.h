@@ -5,17 +5,17 @@
 #include "../../halo.h"
 #include "schedule.h"
 
-static inline hy_link hy_link_32(int peer, const int32_t *indices, int64_t count) {
+HY_API hy_link hy_link_32(int peer, const int32_t *indices, int64_t count) {
     const hy_link link = {peer, 4, indices, 0, count};
     return link;
 }
 
-static inline hy_link hy_link_64(int peer, const int64_t *indices, int64_t count) {
+HY_API hy_link hy_link_64(int peer, const int64_t *indices, int64_t count) {
     const hy_link link = {peer, 8, indices, 0, count};
     return link;
 }
 
-static inline hy_link hy_link_range(int peer, int64_t first, int64_t count) {
+HY_API hy_link hy_link_range(int peer, int64_t first, int64_t count) {
     const hy_link link = {peer, 0, NULL, first, count};
     return link;
 }
@@ -45,8 +45,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_link_check(hy_impl_voice *voice, in
 }
 
 /* A list that is a single run becomes a range. */
-HY_IMPL_TEPID static inline hy_status hy_impl_piece_from_link(hy_impl_voice *voice, hy_impl_piece *piece,
-                                                              const hy_link *link, int side) {
+static inline hy_status hy_impl_piece_from_link(hy_impl_voice *voice, hy_impl_piece *piece, const hy_link *link,
+                                                int side) {
     const int listed = link->index_bytes != 0 && link->count > 0, wide = link->index_bytes == 8;
     int64_t least = listed ? hy_impl_index_at(link->indices, wide, 0) : link->count > 0 ? link->first : 0;
     int64_t most = least, runs = 1;

@@ -54,7 +54,7 @@ static inline int64_t hy_impl_list_find(const hy_impl_list *list, int64_t index)
 }
 
 /* `runs` is how many the list has. */
-HY_IMPL_TEPID static inline hy_status hy_impl_list_note_runs(hy_impl_voice *voice, hy_impl_list *list, int64_t runs) {
+static inline hy_status hy_impl_list_note_runs(hy_impl_voice *voice, hy_impl_list *list, int64_t runs) {
     if (list->count / runs < HY_IMPL_RUN_POINTS)
         return HY_OK;
     list->runs = HY_IMPL_NEW(voice, int64_t, runs + 1);

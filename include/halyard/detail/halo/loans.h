@@ -110,7 +110,7 @@ static inline hy_status hy_impl_halo_borrow(hy_halo *halo, int peer) {
 
 /* Afterwards no peer reads this rank's fields. The recalled messages are packed before any wait, since a peer that
  * waits for one may hold other loans. */
-HY_IMPL_TEPID static inline hy_status hy_impl_halo_settle_loans(hy_halo *halo, const hy_impl_crew *crew, int threads) {
+static inline hy_status hy_impl_halo_settle_loans(hy_halo *halo, const hy_impl_crew *crew, int threads) {
     char **buffers = halo->buffers[HY_IMPL_OUT];
     hy_status status = HY_OK;
     HY_IMPL_JITTER();

@@ -93,8 +93,8 @@ static inline char *hy_impl_place_of(const hy_halo *halo, const hy_impl_plan *pl
 }
 
 /* The piece's place in a round's list of addresses, once the messages are laid out. */
-HY_IMPL_TEPID static inline int hy_impl_buffer_for(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
-                                                   int direction, const hy_impl_piece *piece) {
+static inline int hy_impl_buffer_for(const hy_halo *halo, const hy_impl_plan *plan, int64_t f, int direction,
+                                     const hy_impl_piece *piece) {
     const hy_impl_message *message = &plan->legs.at[piece->peer].messages[direction];
     const int64_t offset = hy_impl_piece_offset(halo, plan, f, direction, piece);
     int in_place = 0;
@@ -161,7 +161,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_admit(hy_halo *halo, hy_impl_p
 }
 
 /* Lays one message out, and appends its parts to the plan's. */
-HY_IMPL_TEPID static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, int peer, int direction) {
+static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, int peer, int direction) {
     hy_impl_voice *voice = &halo->object.voice;
     hy_impl_leg *leg = &plan->legs.at[peer];
     const int64_t first_part = plan->parts.count;
@@ -210,7 +210,7 @@ static inline void hy_impl_job_use_runs(const hy_halo *halo, hy_impl_job *job, c
     }
 }
 
-HY_IMPL_TEPID static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_plan *plan) {
+static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_plan *plan) {
     const int side = hy_impl_side_for(plan->kind, HY_IMPL_OUT);
     hy_impl_work_clear(&plan->pack);
     for (int64_t f = 0; f < plan->fields.count; ++f) {
@@ -245,8 +245,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_piece_number(const hy_halo *halo, con
     return number;
 }
 
-HY_IMPL_TEPID static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, int64_t f,
-                                                         const hy_impl_layer *layer) {
+static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, int64_t f, const hy_impl_layer *layer) {
     const hy_impl_piece *piece = layer->piece;
     const hy_impl_list *runs = layer->list.at ? &layer->list : &piece->list;
     const int side = hy_impl_side_for(plan->kind, HY_IMPL_IN),
@@ -280,7 +279,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_
 }
 
 /* Also when a sender turns out to use another order, or other sources, than the plan has for it. */
-HY_IMPL_TEPID static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_plan *plan) {
+static inline hy_status hy_impl_plan_unpack(hy_halo *halo, hy_impl_plan *plan) {
     hy_impl_work_clear(&plan->unpack);
     for (int stage = 0, stages = 1; stage < stages; ++stage) {
         for (int64_t f = 0; f < plan->fields.count; ++f) {
@@ -303,8 +302,7 @@ static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_h
 }
 
 /* What every kind of plan starts with. Returns with legs that have their signature, and nothing else. */
-HY_IMPL_TEPID static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan,
-                                                         const hy_impl_halo_call *call) {
+static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan, const hy_impl_halo_call *call) {
     hy_impl_voice *voice = &halo->object.voice;
     plan->valid = plan->typable = 0;
     plan->typing = HY_IMPL_UNTYPED;

@@ -40,8 +40,7 @@ static inline int32_t *hy_impl_mark(const hy_impl_marks *marks, int64_t index) {
 /* How a piece's bounds meet those of an end's other pieces. */
 typedef enum hy_impl_contact { HY_IMPL_APART, HY_IMPL_BOXES_MEET, HY_IMPL_LISTS_MEET } hy_impl_contact;
 
-HY_IMPL_TEPID static inline hy_impl_contact hy_impl_contact_of(int dims, const hy_impl_piece *piece,
-                                                               const hy_impl_end *end) {
+static inline hy_impl_contact hy_impl_contact_of(int dims, const hy_impl_piece *piece, const hy_impl_end *end) {
     hy_impl_contact contact = HY_IMPL_APART;
     for (int64_t k = 0; k < end->pieces.count; ++k) {
         const hy_impl_piece *other = &end->pieces.at[k];
@@ -66,9 +65,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_layer_add(hy_impl_voice *voice, hy_
 }
 
 /* `depths` says for each entry of the piece how many times its target came before. */
-HY_IMPL_TEPID static inline hy_status hy_impl_layers_cut(hy_impl_voice *voice, hy_impl_end *end, hy_impl_piece *piece,
-                                                         int stage, const unsigned char *depths,
-                                                         const int64_t *counts) {
+static inline hy_status hy_impl_layers_cut(hy_impl_voice *voice, hy_impl_end *end, hy_impl_piece *piece, int stage,
+                                           const unsigned char *depths, const int64_t *counts) {
     if (counts[0] == piece->count)
         return hy_impl_layer_add(voice, end, piece, stage);
     for (int depth = 0; depth <= HY_IMPL_PARALLEL_LAYERS && counts[depth] > 0; ++depth) {
@@ -88,8 +86,8 @@ HY_IMPL_TEPID static inline hy_status hy_impl_layers_cut(hy_impl_voice *voice, h
 }
 
 /* A mark is the first stage in which its target is free again. */
-HY_IMPL_TEPID static inline hy_status hy_impl_schedule_entries(hy_impl_voice *voice, hy_impl_end *end,
-                                                               hy_impl_piece *piece, const hy_impl_marks *marks) {
+static inline hy_status hy_impl_schedule_entries(hy_impl_voice *voice, hy_impl_end *end, hy_impl_piece *piece,
+                                                 const hy_impl_marks *marks) {
     int64_t counts[HY_IMPL_PARALLEL_LAYERS + 1] = {0};
     int32_t stage = 0;
     unsigned char *depths = HY_IMPL_NEW(voice, unsigned char, piece->count);
@@ -108,8 +106,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_schedule_entries(hy_impl_voice *vo
     return status;
 }
 
-HY_IMPL_TEPID static inline hy_status hy_impl_schedule_box(hy_impl_voice *voice, int dims, hy_impl_end *end,
-                                                           hy_impl_piece *piece) {
+static inline hy_status hy_impl_schedule_box(hy_impl_voice *voice, int dims, hy_impl_end *end, hy_impl_piece *piece) {
     int stage = 0;
     for (int64_t k = 0; k < end->layers.count; ++k)
         if (end->layers.at[k].stage >= stage &&
@@ -148,7 +145,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_schedule(hy_impl_voice *voice, 
 }
 
 /* For links: whether a point is both sent and received. */
-HY_IMPL_TEPID static inline hy_status hy_impl_view_find_overlap(hy_impl_voice *voice, hy_impl_view *view) {
+static inline hy_status hy_impl_view_find_overlap(hy_impl_voice *voice, hy_impl_view *view) {
     const int64_t least = hy_impl_max(view->ends[0].least, view->ends[1].least);
     const int64_t most = hy_impl_min(view->ends[0].most, view->ends[1].most);
     hy_impl_marks marks = {NULL, NULL, 0, 0};
@@ -181,7 +178,7 @@ HY_IMPL_TEPID static inline hy_status hy_impl_view_find_overlap(hy_impl_voice *v
 }
 
 /* For contributions, which look points up by index. */
-HY_IMPL_TEPID static inline hy_status hy_impl_piece_sort(hy_impl_voice *voice, hy_impl_piece *piece) {
+static inline hy_status hy_impl_piece_sort(hy_impl_voice *voice, hy_impl_piece *piece) {
     if (piece->ascends || piece->positions.at)
         return HY_OK;
     int64_t *pairs = HY_IMPL_NEW(voice, int64_t, 2 * piece->count);

@@ -5,7 +5,7 @@
 #include "../../grid.h"
 #include "../base/error.h"
 
-static inline hy_grid hy_grid_of(int dims, const int64_t *size, int width) {
+HY_API hy_grid hy_grid_of(int dims, const int64_t *size, int width) {
     hy_grid grid;
     memset(&grid, 0, sizeof grid);
     grid.dims = dims;
@@ -49,8 +49,8 @@ typedef struct hy_impl_cuts {
 
 /* Tries every way to deal `ranks` out to the axes from `axis` on. Ties go to cutting the first axes, whose faces are
  * contiguous in C arrays. */
-HY_IMPL_TEPID static inline void hy_impl_cuts_search(const hy_grid *grid, const int *fixed, int axis, int ranks,
-                                                     hy_impl_cuts trial, hy_impl_cuts *best) {
+static inline void hy_impl_cuts_search(const hy_grid *grid, const int *fixed, int axis, int ranks, hy_impl_cuts trial,
+                                       hy_impl_cuts *best) {
     if (axis < grid->dims) {
         for (int parts = ranks; parts >= 1; parts = axis + 1 == grid->dims ? 0 : parts - 1) {
             trial.parts[axis] = parts;
@@ -69,7 +69,7 @@ HY_IMPL_TEPID static inline void hy_impl_cuts_search(const hy_grid *grid, const 
         *best = trial;
 }
 
-HY_IMPL_COLD static inline hy_status hy_grid_split(hy_grid *grid, int rank, int ranks, const int *parts) {
+HY_API hy_status hy_grid_split(hy_grid *grid, int rank, int ranks, const int *parts) {
     const hy_impl_cuts none = {{1, 1, 1, 1}, 0, 0};
     hy_impl_cuts best = none;
     HY_IMPL_TRY(hy_impl_grid_check_shape(NULL, grid));

@@ -6,6 +6,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_BACKEND_H
 #define HALYARD_DETAIL_MEMORY_BACKEND_H
 
+#include "../../space.h"
 #include "copy.h"
 #include "exact_host.h"
 
@@ -63,5 +64,8 @@ typedef struct hy_impl_backend {
     int (*ipc_open)(void *self, const unsigned char handle[HY_IMPL_HANDLE_BYTES], void **out);
     int (*ipc_close)(void *self, void *block);
 } hy_impl_backend;
+
+/* Adds device `number` to the context, with a copy of `backend`, unless it is there. */
+HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number);
 
 #endif

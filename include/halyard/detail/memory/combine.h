@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_COMBINE_H
 #define HALYARD_DETAIL_MEMORY_COMBINE_H
 
-#include "../../field.h"
+#include "types.h"
 
 /* Reals are compared by their bits. Then -0 is below +0, and neither -ffast-math nor a mode that flushes subnormals to
  * zero can change a minimum. `sign` and `infinity` are the bits of -0 and of infinity in the real's format. */

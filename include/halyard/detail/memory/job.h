@@ -3,7 +3,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_JOB_H
 #define HALYARD_DETAIL_MEMORY_JOB_H
 
-#include "../../field.h"
+#include "types.h"
 
 /* A grid's axes, and the components. */
 #define HY_IMPL_JOB_DIMS (HY_MAX_DIMS + 1)

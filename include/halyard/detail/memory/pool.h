@@ -134,7 +134,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice,
 }
 
 /* Releases the idle blocks that no stream still uses; with `only_users`, those of the user's allocator. */
-HY_IMPL_TEPID static inline hy_status hy_impl_pool_shed(hy_impl_voice *voice, hy_space *space, int only_users) {
+static inline hy_status hy_impl_pool_shed(hy_impl_voice *voice, hy_space *space, int only_users) {
     hy_status status = HY_OK;
     hy_impl_block *shed = NULL;
     for (hy_impl_shelf *shelf = space->shelves; shelf < space->shelves + HY_IMPL_SHELVES; ++shelf) {
@@ -171,7 +171,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_trim(hy_impl_voice *voice, hy_
     return busy ? HY_OK : hy_impl_pool_shed(voice, space, 0);
 }
 
-HY_IMPL_TEPID static inline hy_pool_stats hy_impl_pool_stats(hy_space *space) {
+static inline hy_pool_stats hy_impl_pool_stats(hy_space *space) {
     hy_pool_stats sum = {0, 0, 0, 0};
     for (hy_impl_shelf *shelf = space->shelves; shelf < space->shelves + HY_IMPL_SHELVES; ++shelf) {
         hy_impl_take_lock(&shelf->lock);
@@ -325,7 +325,7 @@ static inline hy_status hy_impl_pool_free(hy_impl_voice *voice, hy_space *space,
 }
 
 /* Releases every block, live or not, once its stream has passed it. The space is unusable afterwards. */
-HY_IMPL_TEPID static inline hy_status hy_impl_pool_empty(hy_impl_voice *voice, hy_space *space) {
+static inline hy_status hy_impl_pool_empty(hy_impl_voice *voice, hy_space *space) {
     hy_status status = HY_OK;
     for (hy_impl_bucket *bucket = space->buckets; bucket < space->buckets + HY_IMPL_BUCKETS; ++bucket) {
         for (hy_impl_block *block = bucket->blocks, *next = NULL; block; block = next) {

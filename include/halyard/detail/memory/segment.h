@@ -97,8 +97,7 @@ static inline int hy_impl_key_matches(const hy_impl_segment_key *key, const stru
 
 /* The path may lead elsewhere: in another PID namespace, or if the owner has closed the file. So what it leads to is
  * checked before it is opened, and again after. */
-HY_IMPL_TEPID static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key,
-                                                     int writable) {
+static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key, int writable) {
     char path[64];
     struct stat facts;
     memset(segment, 0, sizeof *segment);

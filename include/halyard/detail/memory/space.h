@@ -77,7 +77,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const 
     return status == HY_OK && !*out ? HY_ERR_MEMORY : status;
 }
 
-static inline hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number) {
+HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number) {
     hy_impl_device *device = NULL;
     return hy_impl_device_find(ctx, backend, number, &device);
 }
@@ -105,20 +105,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_spaces_tidy(hy_context *ctx) {
     return HY_OK;
 }
 
-static inline hy_space *hy_space_host(hy_context *ctx) {
+HY_API hy_space *hy_space_host(hy_context *ctx) {
     return ctx ? ctx->host : NULL;
 }
-static inline hy_space *hy_space_shared(hy_context *ctx) {
+HY_API hy_space *hy_space_shared(hy_context *ctx) {
     return ctx ? ctx->shared : NULL;
 }
-static inline const char *hy_space_name(const hy_space *space) {
+HY_API const char *hy_space_name(const hy_space *space) {
     return space ? space->name : "host";
 }
-static inline hy_memory hy_space_memory(const hy_space *space) {
+HY_API hy_memory hy_space_memory(const hy_space *space) {
     return space ? space->memory : HY_MEMORY_HOST;
 }
 
-static inline hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **out) {
+HY_API hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **out) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     if (!name || !out)
         return hy_impl_null(&ctx->voice, name ? "out" : "name");
@@ -134,7 +134,7 @@ static inline hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_s
                         known.line);
 }
 
-static inline hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **out) {
+HY_API hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **out) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     if (!pointer || !out)
         return hy_impl_null(&ctx->voice, pointer ? "out" : "pointer");
@@ -146,7 +146,7 @@ static inline hy_status hy_impl_space_usable(hy_space *space) {
     return space ? hy_impl_context_usable(space->ctx) : hy_impl_null(NULL, "space");
 }
 
-static inline hy_status hy_space_alloc(hy_space *space, size_t bytes, void *stream, void **out) {
+HY_API hy_status hy_space_alloc(hy_space *space, size_t bytes, void *stream, void **out) {
     if (out)
         *out = NULL;
     HY_IMPL_TRY(hy_impl_space_usable(space));
@@ -171,14 +171,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_refuse_free(hy_space *space, void *
                         space->name);
 }
 
-static inline hy_status hy_space_free(hy_space *space, void *block, void *stream) {
+HY_API hy_status hy_space_free(hy_space *space, void *block, void *stream) {
     if (!space)
         return hy_impl_null(NULL, "space");
     const hy_status status = hy_impl_pool_free(&space->ctx->voice, space, block, stream);
     return status == HY_ERR_ARGUMENT ? hy_impl_refuse_free(space, block) : status;
 }
 
-static inline hy_status hy_space_copy(hy_space *space, void *to, const void *from, size_t bytes, void *stream) {
+HY_API hy_status hy_space_copy(hy_space *space, void *to, const void *from, size_t bytes, void *stream) {
     HY_IMPL_TRY(hy_impl_space_usable(space));
     if (bytes == 0)
         return HY_OK;
@@ -191,19 +191,19 @@ static inline hy_status hy_space_copy(hy_space *space, void *to, const void *fro
     return HY_OK;
 }
 
-static inline hy_status hy_space_trim(hy_space *space) {
+HY_API hy_status hy_space_trim(hy_space *space) {
     HY_IMPL_TRY(hy_impl_space_usable(space));
     return hy_impl_pool_trim(&space->ctx->voice, space);
 }
 
-static inline hy_status hy_space_stats(hy_space *space, hy_pool_stats *out) {
+HY_API hy_status hy_space_stats(hy_space *space, hy_pool_stats *out) {
     if (!space || !out)
         return hy_impl_null(space ? &space->ctx->voice : NULL, space ? "out" : "space");
     *out = hy_impl_pool_stats(space);
     return HY_OK;
 }
 
-static inline hy_status hy_space_set_allocator(hy_space *space, hy_allocator allocator) {
+HY_API hy_status hy_space_set_allocator(hy_space *space, hy_allocator allocator) {
     HY_IMPL_TRY(hy_impl_space_usable(space));
     if (!allocator.allocate || !allocator.release)
         return hy_impl_null(&space->ctx->voice, allocator.allocate ? "allocator.release" : "allocator.allocate");

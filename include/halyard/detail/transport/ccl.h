@@ -20,7 +20,7 @@ typedef struct hy_impl_ccl {
     HY_IMPL_VECTOR(hy_impl_ccl_comm) comms;
 } hy_impl_ccl;
 
-HY_IMPL_COLD static inline hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *table) {
+HY_API hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *table) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     hy_impl_take_lock(&ctx->devices_lock);
     hy_impl_ccl *ccl = ctx->ccl ? NULL : HY_IMPL_NEW(&ctx->voice, hy_impl_ccl, 1);

@@ -3,7 +3,7 @@
 #ifndef HALYARD_DETAIL_TRANSPORT_CCL_TABLE_H
 #define HALYARD_DETAIL_TRANSPORT_CCL_TABLE_H
 
-#include "../../field.h"
+#include "../../space.h"
 
 #define HY_IMPL_CCL_ID_BYTES 128
 
@@ -42,5 +42,8 @@ typedef struct hy_impl_ccl_table {
     /* The error of work that was queued earlier. */
     int (*health)(void *self, void *comm);
 } hy_impl_ccl_table;
+
+/* Gives the context a copy of the table, unless it has one. */
+HY_API hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *table);
 
 #endif

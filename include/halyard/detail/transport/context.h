@@ -32,7 +32,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_read_environment(hy_context *ctx) {
 
 /* Under MPI_THREAD_SERIALIZED, Open MPI before 4.1.7 and 5.0.4 sets UCX up for a single thread. Its component stays
  * loaded only if it was chosen. */
-HY_IMPL_TEPID static inline int hy_impl_ucx_single_threaded(void) {
+static inline int hy_impl_ucx_single_threaded(void) {
     int loaded = 0;
 #if defined(OMPI_MAJOR_VERSION)
     const int version = OMPI_MAJOR_VERSION * 10000 + OMPI_MINOR_VERSION * 100 + OMPI_RELEASE_VERSION;
@@ -103,7 +103,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
     return HY_IMPL_MPI(voice, MPI_Comm_set_attr(MPI_COMM_SELF, ctx->finalize_key, ctx));
 }
 
-HY_IMPL_COLD static inline hy_status hy_context_create(const hy_options *options, hy_context **out) {
+HY_API hy_status hy_context_create(const hy_options *options, hy_context **out) {
     hy_impl_voice voice;
     memset(&voice, 0, sizeof voice);
     if (options)
@@ -134,7 +134,7 @@ HY_IMPL_COLD static inline hy_status hy_context_create(const hy_options *options
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_context_destroy(hy_context *ctx) {
+HY_API hy_status hy_context_destroy(hy_context *ctx) {
     hy_status status = HY_OK;
     if (!ctx)
         return HY_OK;
@@ -158,7 +158,7 @@ HY_IMPL_COLD static inline hy_status hy_context_destroy(hy_context *ctx) {
     return status;
 }
 
-static inline hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size) {
+HY_API hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size) {
     if (!ctx || !text)
         return hy_impl_null(ctx ? &ctx->voice : NULL, ctx ? "text" : "ctx");
     hy_impl_take_lock(&ctx->message_lock);
@@ -179,7 +179,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_join(hy_context *ctx, MPI_C
     return hy_impl_agree(voice, (*group)->comm, out ? HY_OK : hy_impl_null(voice, "out"));
 }
 
-HY_IMPL_COLD static inline hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *out) {
+HY_API hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *out) {
     hy_impl_voice voice;
     hy_impl_group *group = NULL;
     hy_impl_device *agreed = NULL;

@@ -197,8 +197,8 @@ static inline void hy_impl_inbox_judge(hy_impl_inbox *box, const hy_impl_message
 }
 
 /* The header is judged, and says that the data comes by MPI with this tag. */
-HY_IMPL_COLD static inline hy_status hy_impl_inbox_follow_mpi(hy_impl_port *port, hy_impl_inbox *box,
-                                                              const hy_impl_message *message, uint32_t which) {
+static inline hy_status hy_impl_inbox_follow_mpi(hy_impl_port *port, hy_impl_inbox *box, const hy_impl_message *message,
+                                                 uint32_t which) {
     hy_impl_message shape = hy_impl_inbox_shape(box, message);
     shape.in_place = 0; /* a round that is not like the last is the likeliest to fail, and then writes no ghost */
     if (box->usable && port->lane.device)
