@@ -114,6 +114,36 @@ TEST_CASE("bad fields are refused by number and name", "[misuse][gpu]") {
     }
 }
 
+TEST_CASE("a member that only a halo reads is refused by name, except in the template of a lent buffer", "[misuse]") {
+    Rig rig(way::shared);
+    double value = 1;
+    const auto refuse = [&](const char *member, auto set) {
+        const Words words = {member, "field 1", "only a halo"};
+        require_refusal(rig, HY_ALLREDUCE, Counts::even, words, [&](Round &round) { set(round.inputs[1]); });
+        require_refusal(rig, HY_ALLGATHER, Counts::even, words, [&](Round &round) { set(round.results[1]); });
+        const hy_field plain = hy_field_of(&value, HY_F64, 1);
+        hy_field odd = plain;
+        set(odd);
+        REQUIRE_REFUSED(rig.ctx.messages, hy_exact_sum(rig.coll, hy_solo(), &odd, nullptr), HY_ERR_ARGUMENT, member);
+        REQUIRE_REFUSED(rig.ctx.messages, hy_exact_dot(rig.coll, hy_solo(), &plain, &odd, nullptr), HY_ERR_ARGUMENT,
+                        member);
+        REQUIRE_OK(hy_collective_open(rig.coll, hy_solo(), hy_broadcast(0), &odd, nullptr, 0));
+        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+    };
+    refuse("staggered", [](hy_field &field) { field.staggered = 1; });
+    refuse("column_major", [](hy_field &field) { field.column_major = 1; });
+    for (int axis = 0; axis < HY_MAX_DIMS; axis++) {
+        refuse("extents", [&](hy_field &field) { field.extents[axis] = 1; });
+        refuse("origin", [&](hy_field &field) { field.origin[axis] = 1; });
+        if (axis > 0)
+            refuse("strides", [&](hy_field &field) { field.strides[axis] = 1; });
+    }
+    refuse("ghosts", [&](hy_field &field) { field.ghosts = &value; });
+    refuse("ghost_points", [](hy_field &field) { field.ghost_points = 1; });
+    refuse("ghost_stride", [](hy_field &field) { field.ghost_stride = 1; });
+    refuse("ghost_component_stride", [](hy_field &field) { field.ghost_component_stride = 1; });
+}
+
 TEST_CASE("a stream that is being captured is refused, and nothing is queued on it", "[misuse][gpu]") {
     for (const Way &way : ways({way::staged_shared, way::nccl})) {
         hy_options options{};

@@ -25,10 +25,10 @@ static inline hy_status hy_impl_exact_admit(hy_collective *coll, const hy_impl_c
         if (!field)
             return hy_impl_null(voice, f ? "y" : "x");
         HY_IMPL_TRY(hy_impl_field_check(voice, field, f, x));
-        if (field->type != HY_F64 || field->origin[0] != 0)
-            return HY_IMPL_BAD_FIELD(voice, field, f,
-                                     " has type %s and origin %lld; an exact sum takes HY_F64, and no origin",
-                                     hy_impl_type_name((int)field->type), (long long)field->origin[0]);
+        HY_IMPL_TRY(hy_impl_field_check_linear(voice, field, f));
+        if (field->type != HY_F64)
+            return HY_IMPL_BAD_FIELD(voice, field, f, " has type %s; an exact sum takes HY_F64",
+                                     hy_impl_type_name((int)field->type));
         if (field->points != x->points || field->components != x->components)
             return HY_IMPL_BAD_FIELD(
                 voice, field, f,
