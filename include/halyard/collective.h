@@ -53,7 +53,7 @@ typedef struct hy_operation {
     int64_t *found_counts;
 } hy_operation;
 
-/* Every rank gets the reduction of the inputs. */
+/* Every rank gets the reduction of the inputs, with the same bits. */
 HY_API hy_operation hy_allreduce(hy_op op);
 /* The root gets it. Results are not read on other ranks. */
 HY_API hy_operation hy_reduce(hy_op op, int root);
@@ -72,8 +72,9 @@ HY_API hy_operation hy_alltoall(const int64_t *send_counts, const int64_t *recv_
 
 /* Team; blocks. Runs the operation on all `nfields` arrays as one, from inputs[f] to results[f]; NULL results mean in
  * place. An input's `points` is exactly what it gives; a result may be longer than needed. Inputs share a space and a
- * stream, and so do results; none has an origin. The fields of a reduction share a type. Inputs must be complete when
- * the first thread enters; no result is written before the last one has. */
+ * stream, and so do results. A field is one row of points: an origin, and the members for grids and ghosts, are
+ * refused. The fields of a reduction share a type. Inputs must be complete when the first thread enters; no result is
+ * written before the last one has. */
 HY_API hy_status hy_collective_exchange(hy_collective *coll, hy_team team, hy_operation operation,
                                         const hy_field *inputs, const hy_field *results, int nfields);
 

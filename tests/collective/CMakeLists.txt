@@ -6,7 +6,7 @@ target_compile_options(hytest_collective PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 set_source_files_properties(support/fast_math.c PROPERTIES COMPILE_OPTIONS "-O2;-ffast-math")
 
 halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
-    SOURCES backends.cpp deadlines.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp lifetime.cpp mismatch.cpp
+    SOURCES backends.cpp bits.cpp deadlines.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp lifetime.cpp mismatch.cpp
             misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
 
 # Each number of ranks takes another thread level and other seeds. Two ranks run every case.

@@ -2,6 +2,7 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 
+#include "../memory/lane.h"
 #include "transfer.h"
 
 /* Located values go under types that cannot be meant where there is a minimum or a maximum. */
@@ -24,10 +25,13 @@ static inline MPI_Datatype hy_impl_mpi_type(MPI_Datatype pair, int type) {
     }
 }
 
-/* MPIs drop NaNs from minima, compare unsigned values as signed, and saturate sums of short integers. */
+/* MPIs drop NaNs from minima, compare unsigned values as signed, and saturate sums of short integers. Their complex
+ * products may round differently when the operands are swapped. */
 static inline int hy_impl_mpi_has_op(hy_op op, hy_type type) {
     if (op == HY_MIN || op == HY_MAX)
         return type == HY_I32 || type == HY_I64;
+    if (op == HY_PROD && (type == HY_C32 || type == HY_C64))
+        return 0;
     return op == HY_LAND || op == HY_LOR || hy_impl_type_bytes((int)type) >= 4;
 }
 
@@ -42,7 +46,16 @@ static inline void hy_impl_mpi_sum(void *in, void *inout, int *count, MPI_Dataty
     hy_impl_mpi_combine(HY_SUM, in, inout, *count, *type);
 }
 static inline void hy_impl_mpi_prod(void *in, void *inout, int *count, MPI_Datatype *type) {
-    hy_impl_mpi_combine(HY_PROD, in, inout, *count, *type);
+    const int complex_type = *type == MPI_C_FLOAT_COMPLEX ? HY_C32 : *type == MPI_C_DOUBLE_COMPLEX ? HY_C64 : 0;
+    const size_t size = (size_t)hy_impl_type_bytes(complex_type);
+    if (!complex_type)
+        hy_impl_mpi_combine(HY_PROD, in, inout, *count, *type);
+    /* MPI may give two ranks the same operands in opposite orders, and with fused multiply-adds the order matters. */
+    for (size_t at = 0; at < size * (size_t)*count; at += size) {
+        char *x = (char *)in + at, *y = (char *)inout + at;
+        const int swap = memcmp(x, y, size) > 0;
+        hy_impl_combine(HY_PROD, complex_type, y, swap ? y : x, swap ? x : y, 1);
+    }
 }
 static inline void hy_impl_mpi_min(void *in, void *inout, int *count, MPI_Datatype *type) {
     hy_impl_mpi_combine(HY_MIN, in, inout, *count, *type);
@@ -162,6 +175,42 @@ static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_tr
         MPI_Request *request = &run->requests.at[run->requests.count];
         HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
                           : hy_impl_mpi_call(run, &calls->list.at[run->requests.count], transfer->rank, request));
+    }
+    return HY_OK;
+}
+
+/* Whether 64 bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only then. */
+static inline int hy_impl_line_has_nan(const char *line, int doubles) {
+    const uint64_t signs = doubles ? UINT64_C(0x8000000000000000) : UINT64_C(0x8000000080000000);
+    const uint64_t mantissas = doubles ? UINT64_C(0x000fffffffffffff) : UINT64_C(0x007fffff007fffff);
+    uint64_t carries = 0;
+    for (size_t at = 0; at < 64; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, line + at, sizeof word);
+        carries |= (word & ~signs) + mantissas;
+    }
+    return (carries & signs) != 0;
+}
+
+/* After MPI's allreduce. The sum or product of two NaNs has the payload of one of them, and MPI may give two ranks the
+ * operands in opposite orders; so every NaN of the result is replaced by the same one. `lane` is NULL on the host. */
+static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer, hy_impl_lane *lane) {
+    if (transfer->kind != HY_ALLREDUCE || transfer->op > HY_PROD || transfer->type < HY_F32 || transfer->bytes == 0)
+        return HY_OK;
+    const int doubles = transfer->type == HY_F64 || transfer->type == HY_C64;
+    const hy_field reals = hy_field_of(transfer->to, doubles ? HY_F64 : HY_F32, transfer->bytes / (doubles ? 8 : 4));
+    if (lane) {
+        const hy_impl_array array = hy_impl_linear_array(&reals, 0, 0);
+        hy_impl_job job;
+        hy_impl_job_make(&job, &reals, HY_IMPL_UNIFY_NANS, &array, &array, 1, &reals.points);
+        hy_impl_jobs_number(&job, 1);
+        return hy_impl_gpu_launch(lane->voice, lane->device, &job, NULL, 1, lane->stream);
+    }
+    for (int64_t at = 0; at < transfer->bytes; at += 64) {
+        char *line = transfer->to + at;
+        const int64_t bytes = hy_impl_min(transfer->bytes - at, 64);
+        if (HY_IMPL_RARELY(bytes < 64 || hy_impl_line_has_nan(line, doubles)))
+            hy_impl_combine(HY_IMPL_UNIFY_NANS, (int)reals.type, line, line, line, bytes / (doubles ? 8 : 4));
     }
     return HY_OK;
 }

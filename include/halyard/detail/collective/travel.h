@@ -151,7 +151,7 @@ static inline hy_status hy_impl_phase_poll_node(hy_collective *coll, const hy_im
 static inline hy_status hy_impl_phase_poll(hy_collective *coll, const hy_impl_phase *phase, const hy_impl_crew *crew,
                                            int *done) {
     hy_impl_object *object = &coll->object;
-    const hy_impl_lane *lane = &coll->tracks[0].lane;
+    hy_impl_lane *lane = &coll->tracks[0].lane;
     uint64_t balance = 0;
     if (phase->type == HY_IMPL_MEET || phase->type == HY_IMPL_VIA_NODE)
         return hy_impl_phase_poll_node(coll, crew, done);
@@ -161,6 +161,8 @@ static inline hy_status hy_impl_phase_poll(hy_collective *coll, const hy_impl_ph
         return HY_ERR_THREAD;
     HY_IMPL_TRY(hy_impl_requests_test(&object->voice, &coll->mpi.requests));
     *done = coll->mpi.requests.count == 0;
+    if (*done && phase->type == HY_IMPL_VIA_MPI)
+        return hy_impl_mpi_unify_nans(&phase->transfer, coll->on_device ? lane : NULL);
     if (*done && phase->type == HY_IMPL_DISCOVER)
         return hy_impl_collective_discovered(coll);
     if (!*done || phase->type != HY_IMPL_CHECK)

@@ -22,6 +22,13 @@ HY_IMPL_ANYWHERE static inline int hy_impl_real_wins(uint64_t x, uint64_t y, uin
 #define HY_IMPL_F32_FORMAT UINT64_C(1) << 31, UINT64_C(0xff) << 23
 #define HY_IMPL_F64_FORMAT UINT64_C(1) << 63, UINT64_C(0x7ff) << 52
 
+/* An operation of Halyard's own, on HY_F32 and HY_F64: b, but with every NaN replaced by the positive quiet one. */
+#define HY_IMPL_UNIFY_NANS (HY_REPLACE + 1)
+
+HY_IMPL_ANYWHERE static inline uint64_t hy_impl_unify_nan(uint64_t bits, uint64_t sign, uint64_t infinity) {
+    return hy_impl_is_nan(bits, sign, infinity) ? (infinity | infinity >> 1) : bits;
+}
+
 /* hy_i64_loc and hy_f64_loc. */
 typedef struct hy_impl_located {
     uint64_t bits;
@@ -87,6 +94,9 @@ HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_im
     }                                                                                                                  \
     if (op == HY_PROD) {                                                                                               \
         HY_IMPL_EACH(T, 0, count, x *y);                                                                               \
+    }                                                                                                                  \
+    if (op == HY_IMPL_UNIFY_NANS) {                                                                                    \
+        HY_IMPL_EACH(Bits, 0, count, (Bits)hy_impl_unify_nan(y, format));                                              \
     }                                                                                                                  \
     HY_IMPL_EACH(Bits, 0, count, hy_impl_real_wins(x, y, format, least) ? x : y)
 
