@@ -1,8 +1,8 @@
 /* Collectives: reductions and gathers over a communicator, with the verbs, fields and teams of halos.
  *
  * A collective has one round in flight. All ranks begin the rounds of a communicator in the same order, and in the
- * same form: blocking on all ranks or on none, with inputs on a device on all ranks or on none. Rounds are issued in
- * that order whichever is filled first, and may be ended in any order. Results do not depend on the order of arrival.
+ * same form: blocking on all ranks or on none, with inputs on a device on all ranks or on none. Rounds may be filled
+ * and ended in any order. Results do not depend on the order of arrival.
  *
  * A begin or open that fails is still followed by end. Ranks on a single node always learn of each other's failures
  * and disagreements, except over NCCL. Elsewhere they do so with the option `check`; without it, a rank that fails
@@ -89,7 +89,7 @@ HY_API hy_status hy_collective_end(hy_collective *coll, hy_team team);
 
 /* Team. Like begin for one array, but the collective lends the input: `like` gives its points, type, components, space
  * and stream. With a NULL `result` it lends that too, in the same space. The round is issued when the counts passed to
- * hy_collective_contribute add up to `total`, in any unit. Later rounds on the communicator may wait for that. */
+ * hy_collective_contribute add up to `total`, in any unit. Over NCCL, later rounds wait for that. */
 HY_API hy_status hy_collective_open(hy_collective *coll, hy_team team, hy_operation operation, const hy_field *like,
                                     const hy_field *result, int64_t total);
 

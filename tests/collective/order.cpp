@@ -65,7 +65,7 @@ TEST_CASE("collectives in flight together may be ended in another order on each 
     }
 }
 
-TEST_CASE("collectives are issued in the order of opening, whichever is filled first on each rank",
+TEST_CASE("collectives that are open together may be filled in another order on each rank",
           "[order][core][threads][gpu]") {
     for (const Way &way : all_ways()) {
         Rig rig(way);
@@ -120,6 +120,46 @@ TEST_CASE("a blocking collective may run while another is in flight", "[order][g
             REQUIRE_OK(hy_collective_end(other, hy_solo()));
             REQUIRE(outer.differences() + inner.differences() == "");
         }
+    }
+}
+
+TEST_CASE("a blocking collective may run while another is open and not yet filled", "[order][peers]") {
+    for (const Way &way : host_ways()) {
+        Rig rig(way);
+        hy_collective *other = rig.add();
+        Round outer = rig.round(Case());
+        REQUIRE_OK(open_filled(rig, other, outer));
+        for (const Case &shape : every_operation())
+            REQUIRE(rig.run(shape) == "");
+        REQUIRE_OK(hy_collective_contribute(other, 1, nullptr));
+        REQUIRE_OK(hy_collective_end(other, hy_solo()));
+        REQUIRE(outer.differences() == "");
+    }
+}
+
+TEST_CASE("a round in phases needs only MPI progress, though an earlier one still discovers its counts",
+          "[order][peers]") {
+    for (const Way &way : host_ways()) {
+        Rig rig(way);
+        hy_collective *gather = rig.add();
+        Case shape;
+        shape.kind = HY_ALLGATHER;
+        shape.counts = Counts::discovered;
+        Round earlier = rig.round(shape);
+        Round later = rig.round(Case());
+        if (rank() == 0)
+            barrier();
+        REQUIRE_OK(earlier.begin(gather));
+        REQUIRE_OK(later.begin(rig.coll));
+        if (rank() != 0) {
+            barrier();
+            barrier();
+        }
+        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+        if (rank() == 0)
+            barrier();
+        REQUIRE_OK(hy_collective_end(gather, hy_solo()));
+        REQUIRE(earlier.differences() + later.differences() == "");
     }
 }
 

@@ -157,11 +157,9 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     hy_impl_phases_list(coll, status);
 
     const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_FLAT_CCL;
-    coll->queues[0] = coll->last_ordered >= 0 ? &object->group->queue : NULL;
-    coll->queues[1] = by_ccl ? &object->voice.ctx->ccl->queue : NULL;
-    /* Relaxed: the user orders the begins that share a queue. */
-    for (int k = 0; k < 2; ++k)
-        coll->tickets[k] = coll->queues[k] ? HY_IMPL_TALLY(&coll->queues[k]->drawn, 1) : 0;
+    coll->queue = by_ccl ? &object->voice.ctx->ccl->queue : NULL;
+    /* Relaxed: the user orders the begins that share the queue. */
+    coll->ticket = by_ccl ? HY_IMPL_TALLY(&coll->queue->drawn, 1) : 0;
     const int needs_mpi = coll->last_ordered > 0 || (coll->last_ordered == 0 && (!by_ccl || hy_impl_ccl_novelty(coll)));
     const int restless = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
     const int packers = status == HY_OK ? hy_impl_collective_packers(coll, &generic->crew) : 0;

@@ -132,11 +132,11 @@ struct hy_collective {
     int phase_count, phase, started;
     int sent_ahead; /* the next phase has been started too */
     int judged;
-    int expects_ccl;          /* or would have, had the round not failed */
-    hy_impl_claim posted;     /* the claim, with this round's verdict */
-    hy_impl_queue *queues[2]; /* those in which the round still holds a ticket */
-    uint32_t tickets[2];
-    int last_ordered; /* the phase after whose start the tickets are given up */
+    int expects_ccl;      /* or would have, had the round not failed */
+    hy_impl_claim posted; /* the claim, with this round's verdict */
+    hy_impl_queue *queue; /* NCCL's, while the round holds a ticket in it */
+    uint32_t ticket;
+    int last_ordered; /* the last phase that calls MPI or NCCL */
     int short_field;  /* a result that is too short for the counts discovered, or -1 */
     int received;
     double started_at;

@@ -4,18 +4,16 @@
 
 #include "prepare.h"
 
-/* Acquire and release pass on the order of the calls to MPI and NCCL. */
+/* Collectives share NCCL's communicators, so their calls go in the order in which the rounds began. Acquire and release
+ * pass that order on. MPI needs no such queue, since each collective has a communicator of its own. */
 static inline int hy_impl_has_turn(const hy_collective *coll) {
-    return (!coll->queues[0] || HY_IMPL_ACQUIRE(&coll->queues[0]->serving) == coll->tickets[0]) &&
-           (!coll->queues[1] || HY_IMPL_ACQUIRE(&coll->queues[1]->serving) == coll->tickets[1]);
+    return !coll->queue || HY_IMPL_ACQUIRE(&coll->queue->serving) == coll->ticket;
 }
 
 static inline void hy_impl_pass_turn(hy_collective *coll) {
-    for (int k = 0; k < 2; ++k) {
-        if (coll->queues[k])
-            HY_IMPL_RELEASE(&coll->queues[k]->serving, coll->tickets[k] + 1);
-        coll->queues[k] = NULL;
-    }
+    if (coll->queue)
+        HY_IMPL_RELEASE(&coll->queue->serving, coll->ticket + 1);
+    coll->queue = NULL;
 }
 
 /* Later work on `lane` follows what `other`, on the same device, has queued. */

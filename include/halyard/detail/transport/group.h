@@ -30,7 +30,6 @@ typedef struct hy_impl_group {
     int cpu_sharers;
     int64_t created;
     uint64_t ids[HY_IMPL_ID_WORDS]; /* a bit for each object */
-    hy_impl_queue queue;
     HY_IMPL_VECTOR(hy_impl_record) records;
 } hy_impl_group;
 
