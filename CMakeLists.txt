@@ -2,8 +2,15 @@ cmake_minimum_required(VERSION 3.22...3.31)
 
 file(STRINGS include/halyard/version.h halyard_version REGEX "^#define HALYARD_VERSION_STRING")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" halyard_version "${halyard_version}")
-project(halyard VERSION ${halyard_version} LANGUAGES C
+project(halyard VERSION ${halyard_version} LANGUAGES NONE
         DESCRIPTION "Halo and collective buffers for solvers that mix MPI, threads and GPUs")
+
+# A parent that has only C++ keeps its own compiler and its own MPI.
+set(language CXX)
+if(CMAKE_C_COMPILER_LOADED OR NOT CMAKE_CXX_COMPILER_LOADED OR HALYARD_BUILD_EXAMPLES OR HALYARD_BUILD_TESTS)
+    set(language C)
+    enable_language(C)
+endif()
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
@@ -23,14 +30,17 @@ option(HALYARD_BUILD_EXAMPLES "Build the programs under examples/" ${can_build_e
 option(HALYARD_BUILD_TESTS "Build the tests under tests/" ${can_build_tests})
 option(HALYARD_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 
-find_package(MPI REQUIRED COMPONENTS C)
+find_package(MPI REQUIRED COMPONENTS ${language})
 find_package(Threads REQUIRED)
 
 add_library(halyard INTERFACE)
 add_library(halyard::halyard ALIAS halyard)
 target_include_directories(halyard INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_definitions(halyard INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-target_link_libraries(halyard INTERFACE $<BUILD_INTERFACE:MPI::MPI_C> Threads::Threads)
+target_link_libraries(halyard INTERFACE Threads::Threads)
+
+include(HalyardLibraries)
+halyard_link_mpi(halyard ${language})
+halyard_add_host_library(${language})
 
 # A parent project lists in HALYARD_COMPONENTS what it would pass to find_package.
 include(HalyardComponents)

@@ -1,3 +1,2 @@
 include(${CMAKE_CURRENT_LIST_DIR}/HalyardFindLibrary.cmake)
-halyard_find_library(HalyardHIP HEADERS hip/hip_runtime_api.h LIBRARY amdhip64
-    HINTS $ENV{ROCM_PATH} /opt/rocm DEFINITIONS __HIP_PLATFORM_AMD__)
+halyard_find_library(HalyardHIP HEADERS hip/hip_runtime_api.h LIBRARY amdhip64 HINTS $ENV{ROCM_PATH} /opt/rocm)

@@ -1,5 +1,6 @@
 # halyard_find_component(NAME [QUIET|REQUIRED]) looks for what an opt-in header needs. Where that is found it defines
-# the target halyard::name, which also brings halyard::halyard. It sets halyard_NAME_FOUND.
+# the target halyard::name, which also brings halyard::halyard. CUDA and HIP define halyard::name_library too.
+# It sets halyard_NAME_FOUND.
 #
 # A macro, because the packages that it loads set variables for the caller.
 set(HALYARD_MODULE_DIR ${CMAKE_CURRENT_LIST_DIR})
@@ -30,5 +31,8 @@ macro(halyard_find_component component)
     if(halyard_${component}_FOUND AND NOT TARGET halyard::${halyard_name})
         add_library(halyard::${halyard_name} INTERFACE IMPORTED ${HALYARD_COMPONENT_SCOPE})
         target_link_libraries(halyard::${halyard_name} INTERFACE ${halyard_libraries})
+        if(halyard_name MATCHES "^(cuda|hip)$")
+            halyard_add_device_library(${halyard_name})
+        endif()
     endif()
 endmacro()

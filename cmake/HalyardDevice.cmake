@@ -54,6 +54,7 @@ elseif(HALYARD_BACKEND STREQUAL "hip")
     endif()
     halyard_find_component(HIP REQUIRED)
     halyard_find_component(RCCL)
+    target_compile_definitions(halyard_settings INTERFACE __HIP_PLATFORM_AMD__)
 endif()
 
 foreach(feature CUDA HIP NCCL RCCL)
@@ -65,27 +66,16 @@ foreach(feature CUDA HIP NCCL RCCL)
     endif()
 endforeach()
 
-# CMake's HIP language rejects hipcc and misses Debian's ROCm layout, so a rule calls hipcc. It leaves OpenMP off:
-# hipcc's runtime and the host compiler's must not meet in one process.
-function(halyard_compile_hip target source)
-    cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source FILENAME name)
-    set(object ${CMAKE_CURRENT_BINARY_DIR}/${target}-${name}.o)
-    set(includes "$<FILTER:$<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>")
-    add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d COMMAND_EXPAND_LISTS VERBATIM
-        COMMAND ${HALYARD_HIPCC} -x hip -std=c++17 -O2 -fPIC ${HALYARD_BASIC_WARNINGS} -Wno-unknown-pragmas
-                -Wno-unused-command-line-argument
-                $<$<BOOL:${HALYARD_HIP_ARCHITECTURE}>:--offload-arch=${HALYARD_HIP_ARCHITECTURE}>
-                "-I$<JOIN:${includes},;-I>" "-D$<JOIN:$<TARGET_PROPERTY:${target},COMPILE_DEFINITIONS>,;-D>"
-                -MD -MF ${object}.d -c ${source} -o ${object})
-    target_sources(${target} PRIVATE ${object})
-    set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
-endfunction()
+# Builds the targets that differ from one device to another.
+add_custom_target(device-code)
 
 function(halyard_device_sources target)
     foreach(source IN LISTS ARGN)
+        add_dependencies(device-code ${target})
         if(HALYARD_HAVE_HIP)
-            halyard_compile_hip(${target} ${source})
+            halyard_compile_hip(${target} ${source} -O2 ${HALYARD_BASIC_WARNINGS} -Wno-unknown-pragmas
+                                -Wno-unused-command-line-argument)
+            set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
         else()
             target_sources(${target} PRIVATE ${source})
             if(HALYARD_HAVE_CUDA)

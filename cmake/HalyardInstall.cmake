@@ -10,7 +10,7 @@ install(EXPORT halyardTargets NAMESPACE halyard:: DESTINATION ${config_dir})
 
 # Before 1.0, a new minor version may break the interface.
 write_basic_package_version_file(halyardConfigVersion.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
-set(modules halyardConfig HalyardComponents HalyardFindLibrary
+set(modules halyardConfig HalyardComponents HalyardFindLibrary HalyardLibraries
     FindHalyardCUDA FindHalyardHIP FindHalyardNCCL FindHalyardRCCL FindHalyardKokkos)
 list(TRANSFORM modules REPLACE "(.+)" "cmake/\\1.cmake")
 install(FILES ${modules} ${PROJECT_BINARY_DIR}/halyardConfigVersion.cmake DESTINATION ${config_dir})

@@ -3,10 +3,20 @@
 #     SOURCES         C11 or C++17 files
 #     DEVICE_SOURCES  files for nvcc or hipcc; the C++ compiler takes them when there is no device.
 #                     OpenMP is on for all but hipcc, so guard <omp.h> with _OPENMP in them.
-#     LIBRARIES       further targets, such as halyard_metis and halyard_petsc
+#     LIBRARIES       further targets, such as halyard_linked, halyard_metis and halyard_petsc
 #
 # and brings Halyard, MPI, OpenMP, the warnings and the macros of HalyardDevice.cmake.
 set(HALYARD_FOLDERS "" CACHE STRING "Configure only these, such as examples/common;examples/cg; empty for all")
+option(HALYARD_LINK_EXAMPLES "Build the examples in linked mode, which compiles faster" OFF)
+
+# Linked mode, with the build's device if it has one.
+add_library(halyard_linked INTERFACE)
+target_link_libraries(halyard_linked INTERFACE halyard::library $<TARGET_NAME_IF_EXISTS:halyard::${HALYARD_BACKEND}_library>)
+
+# Most files that include these spend longer on them than on their own code.
+set(HALYARD_COMMON_HEADERS algorithm array atomic chrono cmath cstring functional map memory mutex sstream string thread
+                           vector)
+list(TRANSFORM HALYARD_COMMON_HEADERS REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
 
 function(halyard_fill_target target)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEVICE_SOURCES;LIBRARIES")
@@ -22,6 +32,9 @@ endfunction()
 function(halyard_add_program name)
     add_executable(halyard-${name})
     halyard_fill_target(halyard-${name} ${ARGN})
+    if(HALYARD_LINK_EXAMPLES)
+        target_link_libraries(halyard-${name} PRIVATE halyard_linked)
+    endif()
     set_target_properties(halyard-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()
 

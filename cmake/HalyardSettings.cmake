@@ -30,11 +30,13 @@ set(HALYARD_WARNINGS ${HALYARD_BASIC_WARNINGS} -Wpedantic -Wshadow -Wvla -Wconve
 
 add_library(halyard_settings INTERFACE)
 target_link_libraries(halyard_settings INTERFACE halyard::halyard OpenMP::OpenMP_C OpenMP::OpenMP_CXX m)
+target_compile_definitions(halyard_settings INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_compile_options(halyard_settings INTERFACE
     "$<$<COMPILE_LANGUAGE:C,CXX>:${HALYARD_WARNINGS}>" $<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes>)
 
 if(HALYARD_SANITIZE)
     set(sanitize -fsanitize=${HALYARD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_compile_options(halyard_settings INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize}>")
+    target_compile_options(halyard_library PRIVATE ${sanitize})
     target_link_options(halyard_settings INTERFACE ${sanitize})
 endif()

@@ -16,6 +16,14 @@ function(halyard_add_test_program target)
     add_executable(${target})
     halyard_fill_target(${target} ${ARGN})
     target_link_libraries(${target} PUBLIC Catch2::Catch2)
+    # Precompiled headers serve only files with the same flags.
+    get_target_property(libraries ${target} LINK_LIBRARIES)
+    if(hytest_main IN_LIST libraries)
+        target_precompile_headers(${target} REUSE_FROM hytest_headers)
+        get_target_property(sources ${target} SOURCES)
+        list(FILTER sources EXCLUDE REGEX "[.]cpp$")
+        set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+    endif()
 endfunction()
 
 # halyard_add_mpi_test(NAME COMMAND program [args...] [RANKS n...] [ENVIRONMENT VAR=value...] [LABELS l...]

@@ -1,4 +1,5 @@
-# find_package(halyard [COMPONENTS CUDA HIP NCCL RCCL Kokkos]) defines halyard::halyard, and halyard::cuda and so on.
+# find_package(halyard [COMPONENTS CUDA HIP NCCL RCCL Kokkos]) defines halyard::halyard and halyard::library, and
+# halyard::cuda and so on.
 include(CMakeFindDependencyMacro)
 
 # Halyard calls only MPI's C interface, which either language's target provides.
@@ -14,10 +15,12 @@ endif()
 find_dependency(MPI COMPONENTS ${halyard_language})
 find_dependency(Threads)
 
+include(${CMAKE_CURRENT_LIST_DIR}/HalyardLibraries.cmake)
 if(NOT TARGET halyard::halyard)
     include(${CMAKE_CURRENT_LIST_DIR}/halyardTargets.cmake)
-    target_link_libraries(halyard::halyard INTERFACE MPI::MPI_${halyard_language})
+    halyard_link_mpi(halyard::halyard ${halyard_language})
 endif()
+halyard_add_host_library(${halyard_language})
 
 include(${CMAKE_CURRENT_LIST_DIR}/HalyardComponents.cmake)
 foreach(halyard_component IN LISTS halyard_FIND_COMPONENTS)
