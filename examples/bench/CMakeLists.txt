@@ -5,7 +5,8 @@ halyard_add_program(bench
             halo/cases.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp halo/host.cpp
             halo/matrix.cpp halo/messages.cpp halo/mpi.cpp halo/pattern.cpp halo/petsc.cpp halo/subarray.cpp
     DEVICE_SOURCES device/device.cpp
-    LIBRARIES halyard_metis halyard_petsc)
+    LIBRARIES halyard_linked halyard_metis halyard_petsc)
+target_precompile_headers(halyard-bench PRIVATE ${HALYARD_COMMON_HEADERS})
 target_include_directories(halyard-bench PRIVATE . ../common)
 
 if(NOT HALYARD_BUILD_TESTS)

@@ -3,7 +3,10 @@ halyard_add_library(hytest_collective LIBRARIES hytest_support
             support/round.cpp)
 target_include_directories(hytest_collective PUBLIC support)
 target_compile_options(hytest_collective PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
-set_source_files_properties(support/fast_math.c PROPERTIES COMPILE_OPTIONS "-O2;-ffast-math")
+set_source_files_properties(support/fast_math.c PROPERTIES
+    COMPILE_OPTIONS "-O2;-ffast-math" SKIP_PRECOMPILE_HEADERS ON)
+target_precompile_headers(hytest_collective REUSE_FROM hytest_support)
+add_dependencies(device-code hytest_collective) # it attaches NCCL or RCCL
 
 halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
     SOURCES backends.cpp bits.cpp deadlines.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp lifetime.cpp mismatch.cpp

@@ -7,6 +7,7 @@ halyard_add_library(hytest_support ${gpu}
             tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
 target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
 set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
+target_precompile_headers(hytest_support PRIVATE ${HALYARD_COMMON_HEADERS})
 target_compile_options(hytest_support PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
 foreach(function malloc calloc realloc aligned_alloc free memfd_create posix_fallocate mmap munmap open close)
@@ -16,10 +17,24 @@ endforeach()
 target_link_options(hytest_support INTERFACE LINKER:--undefined=__wrap_malloc LINKER:--undefined=MPI_Isend)
 
 # Test cases only steer; optimising them would cost more than it saves.
-halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support Catch2::Catch2)
-target_compile_definitions(hytest_main PUBLIC HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
-target_compile_options(hytest_main PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+add_library(hytest_catch INTERFACE)
+target_link_libraries(hytest_catch INTERFACE Catch2::Catch2)
+target_compile_definitions(hytest_catch INTERFACE HALYARD_LINKED HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
+target_compile_options(hytest_catch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support hytest_catch)
+
+# Catch2 and the standard headers, precompiled for every test program. Halyard's own stay out, so that a file can
+# choose its mode.
+set(catch catch2/catch.hpp)
+if(Catch2_VERSION_MAJOR GREATER_EQUAL 3)
+    set(catch catch2/catch_test_macros.hpp)
+endif()
+halyard_write_source(empty empty.cpp "")
+add_library(hytest_headers OBJECT ${empty})
+target_link_libraries(hytest_headers PRIVATE halyard_settings hytest_catch)
+target_precompile_headers(hytest_headers PRIVATE ${HALYARD_COMMON_HEADERS} <${catch}>)
 
 halyard_add_library(hytest_halo SOURCES halo/fields.cpp halo/grids.cpp halo/pattern.cpp halo/rig.cpp
                     LIBRARIES hytest_support)
 target_compile_options(hytest_halo PRIVATE -O1)
+target_precompile_headers(hytest_halo REUSE_FROM hytest_support)
