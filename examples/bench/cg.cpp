@@ -115,7 +115,7 @@ public:
 
     void run(Thread me) override {
         for (int k = 0; k < iterations; ++k)
-            if (!solvers_[me.index]->of_thread.iterate())
+            if (solvers_[me.index]->of_thread.iterate() != example::cg::Breakdown::none)
                 return;
     }
 

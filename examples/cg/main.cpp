@@ -1,4 +1,5 @@
 // halyard-cg: a sparse solver whose whole solve is one parallel region. Its iteration is in solver.hpp.
+#include "../common/norm.hpp"
 #include "progress.hpp"
 #include "solver.hpp"
 
@@ -9,8 +10,8 @@ namespace {
 struct Outcome {
     int64_t iterations = 0;
     double residual = 1; // of the final x, relative to b
-    bool definite = true;
-    double solution_norm = 0, exchange_seconds = 0;
+    cg::Breakdown breakdown = cg::Breakdown::none;
+    double exchange_seconds = 0;
 };
 
 // The residual that CG carries along drifts from b - A x. So the true one decides, and the iteration goes on from it
@@ -19,16 +20,16 @@ Outcome solve(cg::Solver &solver, double tolerance, int64_t max_iterations, cg::
     Outcome outcome;
     solver.restart();
     const double norm_b = solver.residual_norm();
-    for (bool improving = true; improving && outcome.definite && outcome.residual > tolerance;) {
+    for (bool improving = true; improving && outcome.residual > tolerance;) {
         while (solver.residual_norm() / norm_b > tolerance && outcome.iterations < max_iterations) {
-            outcome.definite = solver.iterate();
-            if (!outcome.definite)
+            outcome.breakdown = solver.iterate();
+            if (outcome.breakdown != cg::Breakdown::none)
                 break;
             progress.update(++outcome.iterations, solver.residual_norm() / norm_b);
         }
         solver.restart();
         const double residual = solver.residual_norm() / norm_b;
-        improving = residual < outcome.residual / 2;
+        improving = outcome.breakdown == cg::Breakdown::none && residual < outcome.residual / 2;
         outcome.residual = residual;
     }
     outcome.exchange_seconds = solver.exchange_seconds();
@@ -70,12 +71,13 @@ void program(hy_context *ctx, CommandLine &line) {
     {
         const hy_team team = hy_omp_team();
         cg::Solver solver(system, halo, sums, team, exact);
-        Outcome mine = solve(solver, tolerance, max_iterations, cg::Progress(show_progress && team.thread == 0));
-        mine.solution_norm = std::sqrt(solver.exact_dot(system.x, system.x));
+        const Outcome mine = solve(solver, tolerance, max_iterations, cg::Progress(show_progress && team.thread == 0));
         if (team.thread == 0)
             outcome = mine;
     }
     const double seconds = seconds_now() - start;
+    const std::vector<double> x = system.x.to_host();
+    const double solution_norm = norm(sums, x);
 
     HY_CHECK(hy_collective_destroy(sums));
     HY_CHECK(hy_halo_destroy(halo));
@@ -85,17 +87,19 @@ void program(hy_context *ctx, CommandLine &line) {
     report("rows", matrix.global_rows);
     report("iterations", outcome.iterations);
     report("residual", outcome.residual, 4);
-    report("solution_norm", outcome.solution_norm);
+    report("solution_norm", solution_norm);
     if (exact)
-        report("checksum", checksum(matrix, system.x.to_host()));
+        report("checksum", checksum(matrix, x));
     report("solve_seconds", over_ranks(MPI_MAX, seconds), 4);
     report("exchange_seconds", over_ranks(MPI_MAX, outcome.exchange_seconds), 4);
 
     if (outcome.residual <= tolerance)
         return;
     const std::string failed = (source.path.empty() ? "the mesh" : source.path) + ": not converged: ";
-    if (!outcome.definite)
+    if (outcome.breakdown == cg::Breakdown::indefinite)
         throw Error(failed + "the matrix is not positive definite");
+    if (outcome.breakdown == cg::Breakdown::out_of_range)
+        throw Error(failed + "the numbers have left the range of doubles; scale the matrix towards 1");
     if (outcome.iterations == max_iterations)
         throw Error(failed + "the iterations ran out; raise --max-iterations");
     throw Error(failed + "rounding errors keep the residual from falling further; raise --tolerance");

@@ -7,6 +7,9 @@
 namespace example::cg {
 inline namespace EXAMPLE_FLAVOUR {
 
+// Why an iteration could not be made.
+enum class Breakdown { none, indefinite, out_of_range };
+
 // Each thread of a team has its own Solver and makes the same calls. All get the same sums, so all branch alike.
 class Solver {
 public:
@@ -22,20 +25,23 @@ public:
         system_.turn(0);
     }
 
-    // One iteration. False if it finds that the matrix is not positive definite.
-    bool iterate() {
+    // One iteration, for a residual that is not zero. The diagonal is positive, and so is r.z unless it underflows.
+    Breakdown iterate() {
         const double pq = total(multiply());
-        if (!(pq > 0))
-            return false;
+        if (!std::isnormal(dots_.rz) || !std::isfinite(pq))
+            return Breakdown::out_of_range;
+        if (pq <= 0)
+            return Breakdown::indefinite;
         const Dots next = total(system_.advance(dots_.rz / pq));
         system_.turn(next.rz / dots_.rz);
         dots_ = next;
-        return true;
+        return Breakdown::none;
     }
 
     double residual_norm() const { return std::sqrt(dots_.rr); }
     double exchange_seconds() const { return exchange_seconds_; }
 
+private:
     // Correctly rounded, over the owned rows of all ranks.
     double exact_dot(const Array<double> &x, const Array<double> &y) const {
         const hy_field left = system_.on.field(x.data(), HY_F64, system_.boundary.last);
@@ -46,7 +52,6 @@ public:
         return dot;
     }
 
-private:
     // q = A p, computing the interior while the ghosts of p travel. Gives this thread's part of p.q.
     double multiply() {
 #pragma omp barrier

@@ -154,7 +154,7 @@ struct MatrixSource {
 inline MatrixSource matrix_options(CommandLine &line) {
     return {partition_option(line),
             static_cast<Index>(line.integer("--size", 300, 1, 5000, "vertices along a side of the generated mesh")),
-            line.positional("FILE.mtx", "a Matrix Market coordinate file (default: a generated mesh)")};
+            line.positional("FILE.mtx", "a Matrix Market file (default: a generated mesh)")};
 }
 
 // Collective. A bad file is the same Error on every rank.

@@ -1,4 +1,4 @@
-// Reads square matrices from Matrix Market coordinate files.
+// Reads square matrices from Matrix Market files, in coordinate or array format.
 #ifndef HALYARD_EXAMPLES_MATRIX_MARKET_HPP
 #define HALYARD_EXAMPLES_MATRIX_MARKET_HPP
 
@@ -15,6 +15,7 @@ enum class Need { square, symmetric_positive };
 namespace matrix_market {
 
 struct Header {
+    bool array = false; // values without indices, column by column
     std::string field, symmetry;
     Index rows = 0;
     int64_t entries = 0, line = 0;
@@ -41,40 +42,54 @@ inline std::string keyword(const TextFile &file, size_t position, const std::vec
     file.fail("the banner says " + quote(word) + " where it must say " + list, file.line());
 }
 
+// Network Repository's files start with a single %.
 inline Header read_banner(TextFile &file) {
     if (!file.next_line())
         file.fail("the file is empty");
-    if (file.words().size() != 5 || lower_case(file.words()[0]) != "%%matrixmarket")
+    const std::string mark = lower_case(file.words()[0]);
+    if (file.words().size() != 5 || (mark != "%%matrixmarket" && mark != "%matrixmarket"))
         file.fail("expected a banner such as '%%MatrixMarket matrix coordinate real symmetric', found " +
                       quote(file.whole_line()),
                   file.line());
     keyword(file, 1, {"matrix"});
-    keyword(file, 2, {"coordinate"});
     Header header;
+    header.array = keyword(file, 2, {"coordinate", "array"}) == "array";
     header.field = keyword(file, 3, {"real", "double", "integer", "complex", "pattern"});
     header.symmetry = keyword(file, 4, {"general", "symmetric", "skew-symmetric", "hermitian"});
+    if (header.array && header.field == "pattern")
+        file.fail("an array has values, so it cannot be a pattern; should the banner say coordinate?", file.line());
     return header;
+}
+
+// An array that has a symmetry holds the lower triangle, without the diagonal if it is skew.
+inline Index first_row_in_array(const Header &header, Index column) {
+    return header.symmetry == "general" ? 0 : header.symmetry == "skew-symmetric" ? column + 1 : column;
+}
+
+inline int64_t entries_in_array(const Header &header) {
+    const int64_t first_column = header.rows - first_row_in_array(header, 0);
+    return header.symmetry == "general" ? first_column * header.rows : first_column * (first_column + 1) / 2;
 }
 
 inline void read_size(TextFile &file, Header &header) {
     if (!next_data(file))
         file.fail("truncated: the file ends before the line with the matrix's size", file.line());
     header.line = file.line();
-    if (file.words().size() != 3)
-        file.fail("expected three numbers (rows, columns, entries) separated by spaces, found " +
-                      quote(file.whole_line()),
-                  header.line);
+    const std::string expected =
+        header.array ? "two numbers (an array's rows and columns)" : "three numbers (rows, columns, entries)";
+    if (file.words().size() != (header.array ? 2U : 3U))
+        file.fail("expected " + expected + " separated by spaces, found " + quote(file.whole_line()), header.line);
     const int64_t rows = file.integer(0);
     const int64_t columns = file.integer(1);
-    header.entries = file.integer(2);
     const std::string shape = std::to_string(rows) + " x " + std::to_string(columns);
     if (rows != columns)
         file.fail("the matrix is not square: " + shape, header.line);
     if (rows < 1 || rows >= std::numeric_limits<Index>::max())
         file.fail("the size " + shape + " is out of range: 1 to 2147483646 rows", header.line);
+    header.rows = static_cast<Index>(rows);
+    header.entries = header.array ? entries_in_array(header) : file.integer(2);
     if (header.entries < 0)
         file.fail("the number of entries is negative", header.line);
-    header.rows = static_cast<Index>(rows);
 }
 
 inline Index read_index(const TextFile &file, size_t position, Index rows) {
@@ -86,20 +101,38 @@ inline Index read_index(const TextFile &file, size_t position, Index rows) {
     return static_cast<Index>(index - 1);
 }
 
-// Memory follows what the file holds, never what its header claims.
+// The present line. In an array, which has no indices, it is the entry at `row` and `column`.
+inline Entry read_entry(const TextFile &file, const Header &header, Index row, Index column) {
+    const size_t indices = header.array ? 0 : 2;
+    const size_t values = header.field == "pattern" ? 0 : header.field == "complex" ? 2 : 1;
+    const size_t words = indices + values;
+    if (const size_t found = file.words().size(); found != words)
+        file.fail(
+            std::string(found < words ? "truncated" : "overlong") + " entry: expected " +
+                (words == 1 ? "one number on each line" : std::to_string(words) + " numbers separated by spaces") +
+                ", found " + quote(file.whole_line()),
+            file.line());
+    return {header.array ? row : read_index(file, 0, header.rows),
+            header.array ? column : read_index(file, 1, header.rows), values > 0 ? file.real(indices) : 1.0,
+            values > 1 ? file.real(indices + 1) : 0.0, file.line()};
+}
+
+// Memory follows what the file holds, never what its header claims. An array's zeros off the diagonal are dropped, so
+// that they make no ghosts.
 inline std::vector<Entry> read_entries(TextFile &file, const Header &header) {
-    const size_t words = size_t{2} + (header.field == "pattern" ? 0U : 1U) + (header.field == "complex" ? 1U : 0U);
-    const std::string claim = "the header claims " + std::to_string(header.entries) + " entries";
+    const std::string claim =
+        (header.array ? "a " + header.symmetry + " array of this size has " : "the header claims ") +
+        std::to_string(header.entries) + " entries";
     std::vector<Entry> entries;
+    Index row = first_row_in_array(header, 0), column = 0;
     for (int64_t read = 0; read < header.entries; read++) {
         if (!next_data(file))
             file.fail("truncated: " + claim + ", but the file ends after " + std::to_string(read), file.line());
-        if (const size_t found = file.words().size(); found != words)
-            file.fail(std::string(found < words ? "truncated" : "overlong") + " entry: expected " +
-                          std::to_string(words) + " numbers separated by spaces, found " + quote(file.whole_line()),
-                      file.line());
-        entries.push_back({read_index(file, 0, header.rows), read_index(file, 1, header.rows),
-                           words > 2 ? file.real(2) : 1.0, words > 3 ? file.real(3) : 0.0, file.line()});
+        const Entry entry = read_entry(file, header, row, column);
+        if (!header.array || row == column || entry.real != 0 || entry.imaginary != 0)
+            entries.push_back(entry);
+        if (header.array && ++row == header.rows)
+            row = first_row_in_array(header, ++column);
     }
     if (next_data(file))
         file.fail(claim + ", but the file holds more", file.line());
@@ -108,7 +141,7 @@ inline std::vector<Entry> read_entries(TextFile &file, const Header &header) {
         file.fail("the header claims " + std::to_string(header.rows) + " rows, far more than " +
                       std::to_string(header.entries) + " entries can fill",
                   header.line);
-    if (2 * header.entries + header.rows > std::numeric_limits<Index>::max())
+    if (2 * length(entries) + header.rows > std::numeric_limits<Index>::max())
         file.fail("too many entries for 32-bit indices", header.line);
     return entries;
 }

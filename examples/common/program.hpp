@@ -7,9 +7,11 @@
 #include <halyard/halyard.h>
 
 #include <chrono>
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <new>
+#include <type_traits>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -17,9 +19,14 @@
 
 namespace example {
 
-// Prints one line of results on rank 0.
+// Prints one line of results on rank 0. All ranks give the same real, and throw if it is infinite, NaN, or so small
+// that it has lost digits.
 template <class Value>
 void report(const std::string &key, const Value &value, int digits = 13) {
+    if constexpr (std::is_floating_point_v<Value>)
+        if (value != 0 && !std::isnormal(value))
+            throw Error(key + (std::isfinite(value) ? " underflows" : " is not finite") +
+                        ": the numbers have left the range of doubles");
     if (rank_in() == 0)
         std::cout << key << ": " << std::setprecision(digits) << value << '\n' << std::flush;
 }

@@ -97,11 +97,14 @@ public:
         std::string word = lower_case(words_[position]);
         std::replace(word.begin(), word.end(), 'd', 'e');
         char *end = nullptr;
+        errno = 0;
         const double value = std::strtod(word.c_str(), &end);
         if (end != word.c_str() + word.size() || word.find('x') != std::string::npos)
             fail(quote(words_[position]) + " is not a number such as -1.5e3", line_);
         if (!std::isfinite(value))
             fail(quote(words_[position]) + " is not a finite number", line_);
+        if (value == 0 && errno == ERANGE)
+            fail(quote(words_[position]) + " is too small for a double", line_);
         return value;
     }
 

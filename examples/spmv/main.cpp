@@ -2,6 +2,7 @@
 // other ranks' rows, which are added to their owners.
 #include "../common/distributed.hpp"
 #include "../common/loops.hpp"
+#include "../common/norm.hpp"
 #include "../common/rows.hpp"
 
 using namespace example;
@@ -39,12 +40,18 @@ ANYWHERE void multiply_row(int64_t i, RowsView<Scalar> a, const Scalar *x, Scala
     y[i] = a.times(i, x);
 }
 
+// The real and imaginary parts of the first `count` scalars.
 template <class Scalar>
-double norm(const Executor &on, hy_collective *sums, const Array<Scalar> &y, int64_t owned) {
-    const hy_field parts = on.field(y.data(), HY_F64, owned * (std::is_same_v<Scalar, Complex> ? 2 : 1));
-    double squares = 0;
-    HY_CHECK(hy_exact_dot(sums, hy_solo(), &parts, &parts, &squares));
-    return std::sqrt(squares);
+std::vector<double> parts(const Array<Scalar> &array, int64_t count) {
+    const std::vector<Scalar> values = array.to_host();
+    std::vector<double> reals;
+    for (int64_t i = 0; i < count; i++) {
+        if constexpr (std::is_same_v<Scalar, Complex>)
+            reals.insert(reals.end(), {values[i].re, values[i].im});
+        else
+            reals.push_back(values[i]);
+    }
+    return reals;
 }
 
 template <class Scalar>
@@ -81,10 +88,11 @@ void products(hy_context *ctx, const Executor &on, const DistributedMatrix &matr
         HY_CHECK(hy_halo_end(halo, team));
     }
 
-    report("norm_Ab", norm(on, sums, ab, owned.count));
-    report("norm_ATb", norm(on, sums, atb, owned.count));
+    const double norm_ab = norm(sums, parts(ab, owned.count)), norm_atb = norm(sums, parts(atb, owned.count));
     HY_CHECK(hy_collective_destroy(sums));
     HY_CHECK(hy_halo_destroy(halo));
+    report("norm_Ab", norm_ab);
+    report("norm_ATb", norm_atb);
 }
 
 void program(hy_context *ctx, CommandLine &line) {

@@ -61,5 +61,5 @@ expect() {
 expect_near() {
     expect "$1" '[0-9.]+(e[-+][0-9]+)?'
     LC_ALL=C awk -v got="$(value "$1")" -v want="$2" -v tolerance="$3" \
-        'BEGIN { exit !((got - want) ^ 2 <= (tolerance * want) ^ 2) }' || fail "$1 is not within $3 of $2"
+        'BEGIN { exit !(want == 0 ? got == 0 : (got / want - 1) ^ 2 <= tolerance ^ 2) }' || fail "$1 is not within $3 of $2"
 }
