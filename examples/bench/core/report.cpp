@@ -12,10 +12,13 @@ std::string microseconds(double seconds) {
     return number(value, value < 1 ? "%.3f" : value < 100 ? "%.2f" : "%.0f");
 }
 
+const char *stores_name(hy_stores stores) {
+    return stores == HY_STORES_PLAIN ? "plain" : stores == HY_STORES_STREAMING ? "streaming" : "";
+}
+
 Csv::Cells cells_for_plots(const Row &row, const Result &result) {
     static constexpr std::array<const char *, 3> roles{"halyard", "peer", "reference"}, verdicts{"", "yes", "no"};
-    static constexpr std::array<const char *, 4> stores{"", "plain", "tiled", "streaming"};
-    const Result *best = row.best_peer(result);
+    const Result *best = row.best_peer(result), *best_without = row.best_peer(result, Peers::without_planes);
     const hy_stats &stats = result.choice.stats;
     const bool told = stats.rounds > 0;
     return {{"threads", std::to_string(row.threads)},
@@ -31,11 +34,11 @@ Csv::Cells cells_for_plots(const Row &row, const Result &result) {
             {"verified", verdicts.at(static_cast<size_t>(result.verdict))},
             {"best_peer", best ? best->label.name : ""},
             {"speedup", best ? number(best->median() / result.median()) : ""},
+            {"best_peer_without_planes", best_without ? best_without->label.name : ""},
+            {"speedup_without_planes", best_without ? number(best_without->median() / result.median()) : ""},
             {"transport", told ? hy_transport_name(result.choice.route.transport) : ""},
             {"pack_threads", told ? std::to_string(stats.threads) : ""},
-            {"stores", stores.at(stats.stores)},
-            {"splits", told ? std::to_string(stats.splits) : ""},
-            {"datatypes", told ? std::to_string(stats.datatypes) : ""},
+            {"stores", stores_name(stats.stores)},
             {"tuned", told ? std::to_string(stats.tuned) : ""}};
 }
 
@@ -48,6 +51,8 @@ Csv::Cells cells_for_people(const Row &row) {
     for (const Result &result : row.results) {
         if (const Result *best = row.best_peer(result))
             cells.emplace_back("best/" + result.label.name, number(best->median() / result.median(), "%.2f"));
+        if (const Result *best = row.best_peer(result, Peers::without_planes); best && row.has_planes())
+            cells.emplace_back("without planes", number(best->median() / result.median(), "%.2f"));
         if (result.label.name == "copy" && first.label.role == Role::halyard)
             cells.emplace_back("copy share", number(100 * result.median() / first.median(), "%.0f%%"));
     }
@@ -129,13 +134,24 @@ void Report::add(const Csv::Cells &cells, bool right) {
     write(cells);
 }
 
+void Report::compare_with_best(Peers peers, const std::string &suffix) {
+    std::map<std::string, Ratios> variants;
+    for (const Row &row : rows_)
+        for (const Result &result : row.results)
+            if (const Result *best = row.best_peer(result, peers))
+                variants[result.label.name + suffix].add(best->median() / result.median(), row.name);
+    for (const auto &[name, ratios] : variants) {
+        add_key(name + "_geomean", ratios.mean());
+        add_key(name + "_worst", number(ratios.least, "%.3f"));
+        add_key(name + "_worst_case", ratios.least_case);
+    }
+}
+
 void Report::summarise() {
-    std::map<std::string, Ratios> single, variants;
+    std::map<std::string, Ratios> single;
     for (const Row &row : rows_) {
         const Result &first = row.results.front();
         for (const Result &result : row.results) {
-            if (const Result *best = row.best_peer(result))
-                variants[result.label.name].add(best->median() / result.median(), row.name);
             if (first.label.name != "halyard")
                 continue;
             if (result.label.role == Role::peer)
@@ -146,11 +162,9 @@ void Report::summarise() {
     }
     for (const auto &[key, ratios] : single)
         add_key(key, ratios.mean());
-    for (const auto &[name, ratios] : variants) {
-        add_key(name + "_geomean", ratios.mean());
-        add_key(name + "_worst", number(ratios.least, "%.3f"));
-        add_key(name + "_worst_case", ratios.least_case);
-    }
+    compare_with_best(Peers::all, "");
+    if (std::any_of(rows_.begin(), rows_.end(), [](const Row &row) { return row.has_planes(); }))
+        compare_with_best(Peers::without_planes, "_without_planes");
 }
 
 void Report::close() {

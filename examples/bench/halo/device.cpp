@@ -166,7 +166,7 @@ private:
     std::unique_ptr<Method> exchange_;
 };
 
-std::unique_ptr<Method> make_floor(DeviceFields &fields) {
+std::unique_ptr<Method> make_local_copy(DeviceFields &fields) {
     Device &device = fields.device;
     const Messages out(fields.pattern.sends, fields, Cut::per_rank, false);
     const Messages in(fields.pattern.recvs, fields, Cut::per_rank, false);
@@ -210,7 +210,7 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
 
     const auto peer = [&](const char *name, Path path, Form form) {
         const Pattern &of = planes && form != Form::fused ? *planes : pattern;
-        enter({name, Role::peer, path == Path::staged || path == Path::mapped},
+        enter({name, Role::peer, path == Path::staged || path == Path::mapped, &of == planes},
               [&] { return std::make_unique<HandWritten>(fields, of, session.comm, path, form); });
     };
     peer("staged-each", Path::staged, Form::each);
@@ -224,7 +224,7 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
         peer("nccl-fused", Path::ccl, Form::fused);
         peer("nccl-split", Path::ccl, Form::split);
     }
-    enter({"floor", Role::reference}, [&] { return make_floor(fields); });
+    enter({"local-copy", Role::reference}, [&] { return make_local_copy(fields); });
     constexpr int64_t large_bytes = 1 << 20;
     if (what.bytes >= large_bytes)
         enter({"copy", Role::reference}, [&] { return make_copy(fields, what.bytes); });

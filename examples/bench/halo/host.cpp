@@ -8,7 +8,7 @@ namespace bench {
 namespace {
 
 // Gathers into a private buffer and scatters out of it. Each thread reads what it wrote, so one barrier will do.
-std::unique_ptr<Method> make_floor(const Fields &fields) {
+std::unique_ptr<Method> make_local_copy(const Fields &fields) {
     Messages out(fields.pattern.sends, fields, Cut::per_rank, false);
     Messages in(fields.pattern.recvs, fields, Cut::per_rank, false);
     const size_t size = std::max(out.buffered, in.buffered);
@@ -56,7 +56,7 @@ void race_on_host(Session &session, const Case &what, const Pattern &pattern, in
     enter_mpi_peers(race, exchange);
     enter_subarray_peer(race, exchange);
     enter_petsc_peers(race, exchange);
-    race.enter({"floor", Role::reference}, [&] { return make_floor(fields); });
+    race.enter({"local-copy", Role::reference}, [&] { return make_local_copy(fields); });
     race.run();
 }
 
