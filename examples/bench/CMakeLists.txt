@@ -2,8 +2,9 @@ halyard_add_program(bench
     SOURCES main.cpp cg.cpp pool.cpp setup.cpp
             core/csv.cpp core/race.cpp core/report.cpp core/session.cpp core/timer.cpp
             collective/arrays.cpp collective/cases.cpp collective/peers.cpp collective/sums.cpp
-            halo/cases.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp halo/host.cpp
-            halo/matrix.cpp halo/messages.cpp halo/mpi.cpp halo/pattern.cpp halo/petsc.cpp halo/subarray.cpp
+            halo/cases.cpp halo/cluster.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp
+            halo/host.cpp halo/matrix.cpp halo/messages.cpp halo/mpi.cpp halo/pattern.cpp halo/petsc.cpp
+            halo/subarray.cpp
     DEVICE_SOURCES device/device.cpp
     LIBRARIES halyard_linked halyard_metis halyard_petsc)
 target_precompile_headers(halyard-bench PRIVATE ${HALYARD_COMMON_HEADERS})
@@ -26,6 +27,10 @@ endfunction()
 
 halyard_bench_smoke(halo DEVICE --case ring-16x1,ring-512x5)
 halyard_bench_smoke(grid DEVICE --case cube-16-w3-* --fields 2)
+halyard_bench_smoke(cluster --case cube-8x*,cube-32x5 --width 2)
+halyard_add_mpi_test(bench.cluster.nodes RANKS 6 ENVIRONMENT OMP_NUM_THREADS=1 HALYARD_RANKS_PER_NODE=2
+    COMMAND halyard-bench cluster --time 0 --case cube-8x2,wheelx2 --fields 2
+            ${PROJECT_SOURCE_DIR}/tests/examples/data/wheel.mtx)
 halyard_bench_smoke(collective DEVICE --case one-sum,*-512B,fused,exact-dot --terms 1001)
 halyard_bench_smoke(pool DEVICE --case 256B-* --threads 2)
 halyard_bench_smoke(contribute --case ring-64x1,ring-4096x5)

@@ -1,4 +1,4 @@
-// halyard-bench halo and grid.
+// halyard-bench halo, grid and cluster.
 #include "benchmarks.hpp"
 #include "core/timer.hpp"
 #include "halo/matrix.hpp"
@@ -17,16 +17,23 @@ int steps_option(example::CommandLine &line, const Settings &settings) {
     return steps;
 }
 
-void race(Session &session, const std::string &name, double seconds, int steps, const Pattern &pattern, int fields,
-          const Pattern *planes = nullptr) {
+// Collective. There is no case if no rank sends anything.
+std::optional<Case> case_of(Session &session, const std::string &name, double seconds, const Pattern &pattern,
+                            int fields) {
     const double points = largest(session.comm, static_cast<double>(pattern.sent_points()));
     if (points == 0) {
         session.report.note(name + " has no ghosts on " + std::to_string(session.ranks) + " rank(s), and is left out.");
-        return;
+        return {};
     }
-    Case what{name, static_cast<int64_t>(points) * fields * int64_t{sizeof(double)}, session.threads, seconds};
-    what.calls = steps;
-    (session.device ? race_on_device : race_on_host)(session, what, pattern, fields, planes);
+    return Case{name, static_cast<int64_t>(points) * fields * int64_t{sizeof(double)}, session.threads, seconds};
+}
+
+void race(Session &session, const std::string &name, double seconds, int steps, const Pattern &pattern, int fields,
+          const Pattern *planes = nullptr) {
+    if (std::optional<Case> what = case_of(session, name, seconds, pattern, fields)) {
+        what->calls = steps;
+        (session.device ? race_on_device : race_on_host)(session, *what, pattern, fields, planes);
+    }
 }
 
 void note_one_rank(Session &session) {
@@ -86,6 +93,43 @@ void run_grid(hy_context *ctx, example::CommandLine &line) {
                 const Pattern planes = axis == 0 ? whole_planes(cubes) : Pattern{};
                 race(session, name, seconds, steps, cubes, fields, axis == 0 ? &planes : nullptr);
             }
+    session.close();
+}
+
+void run_cluster(hy_context *ctx, example::CommandLine &line) {
+    const Settings settings(line, Spaces::host_only);
+    const auto only = static_cast<int>(line.integer("--fields", 0, 0, max_fields, "fields at once; 0 for 1 and 5"));
+    const auto width = static_cast<int>(line.integer("--width", 1, 1, 8, "layers of ghosts"));
+    const std::string partition = example::partition_option(line);
+    const example::MatrixSource source{partition, 0, line.positional("FILE.mtx", "also time this matrix's halo")};
+    line.finish("Times the exchange of a whole periodic 3D decomposition, with edges and corners. In case cube-16x5\n"
+                "each rank has 16^3 cells of 5 fields; a matrix adds the cases NAMEx1 and NAMEx5.");
+
+    std::optional<Pattern> of_matrix;
+    if (!source.path.empty())
+        of_matrix = matrix_pattern(example::load_matrix(source, example::Need::square), MPI_COMM_WORLD);
+    Session session(ctx, settings);
+    std::array<int, 3> parts{};
+    check(MPI_Dims_create(session.ranks, 3, parts.data()));
+    session.report.add_key("nodes", std::to_string(session.survey.nodes));
+    session.report.add_key("decomposition", std::to_string(parts[0]) + " x " + std::to_string(parts[1]) + " x " +
+                                                std::to_string(parts[2]));
+
+    const auto measure = [&](const std::string &name, const Pattern &pattern, int fields) {
+        constexpr double seconds = 0.4, warm_seconds = 0.05;
+        if (std::optional<Case> what = case_of(session, name, seconds, pattern, fields)) {
+            what->warm_seconds = warm_seconds;
+            race_on_cluster(session, *what, pattern, fields);
+        }
+    };
+    for (const int fields : only ? std::vector<int>{only} : std::vector<int>{1, 5}) {
+        const std::string suffix = "x" + std::to_string(fields);
+        for (const int64_t cells : {8, 16, 32, 64})
+            if (const std::string name = "cube-" + std::to_string(cells) + suffix; session.wants_case(name))
+                measure(name, decomposition_pattern(session.rank, parts, cells, width), fields);
+        if (const std::string name = matrix_name(source) + suffix; of_matrix && session.wants_case(name))
+            measure(name, *of_matrix, fields);
+    }
     session.close();
 }
 

@@ -22,7 +22,8 @@ double *one_stretch(const std::vector<Part> &parts) {
 Messages::Messages(const std::vector<Link> &links, const Fields &fields, Cut cut, bool allow_in_place) {
     for (const Link &link : links)
         for (int f = 0; f < fields.count; ++f) {
-            if (list.empty() || list.back().peer != link.peer || cut == Cut::per_link_and_field)
+            if (list.empty() || list.back().peer != link.peer || cut == Cut::per_link_and_field ||
+                (cut == Cut::per_link && f == 0))
                 list.emplace_back().peer = link.peer;
             Message &message = list.back();
             if (link.region.count > INT_MAX - message.count)

@@ -8,6 +8,7 @@ namespace bench {
 
 enum class Cut {
     per_rank,          // all fields and links to one rank in one message
+    per_link,          // all fields of a link in one message
     per_link_and_field // more messages, but every range can travel in place
 };
 

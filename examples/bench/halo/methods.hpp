@@ -34,6 +34,10 @@ struct Exchange {
     int threads;
 };
 
+// Hand-written MPI for the links of `pattern`, which must outlive the method.
+std::unique_ptr<Method> make_point_to_point(const Exchange &exchange, const Pattern &pattern, Cut cut, bool persistent);
+std::unique_ptr<Method> make_neighbourhood(const Exchange &exchange, const Pattern &pattern);
+
 void enter_mpi_peers(Race &race, const Exchange &exchange);
 void enter_subarray_peer(Race &race, const Exchange &exchange);
 void enter_petsc_peers(Race &race, const Exchange &exchange);
@@ -41,6 +45,7 @@ void enter_petsc_peers(Race &race, const Exchange &exchange);
 // Each runs one case with `count` fields.
 void race_on_host(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
 void race_on_device(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
+void race_on_cluster(Session &session, const Case &what, const Pattern &pattern, int count);
 
 } // namespace bench
 

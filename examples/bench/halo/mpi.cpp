@@ -139,8 +139,8 @@ private:
 // One edge for each neighbouring rank. A single field whose ghosts are ranges is received in place.
 class Neighbourhood final : public Packed {
 public:
-    explicit Neighbourhood(const Exchange &exchange) : Packed(exchange, exchange.fields.pattern, Cut::per_rank, false) {
-        Side direct(exchange.fields.pattern.recvs, exchange.fields, Cut::per_rank, true);
+    Neighbourhood(const Exchange &exchange, const Pattern &pattern) : Packed(exchange, pattern, Cut::per_rank, false) {
+        Side direct(pattern.recvs, exchange.fields, Cut::per_rank, true);
         if (direct.buffered == 0)
             in_ = std::move(direct);
         target_ = in_.buffered == 0 ? exchange.fields.field(0) : in_.buffer.data();
@@ -267,6 +267,15 @@ private:
 
 } // namespace
 
+std::unique_ptr<Method> make_point_to_point(const Exchange &exchange, const Pattern &pattern, Cut cut,
+                                            bool persistent) {
+    return std::make_unique<PointToPoint>(exchange, pattern, cut, Packers::by_size, persistent);
+}
+
+std::unique_ptr<Method> make_neighbourhood(const Exchange &exchange, const Pattern &pattern) {
+    return std::make_unique<Neighbourhood>(exchange, pattern);
+}
+
 void enter_mpi_peers(Race &race, const Exchange &exchange) {
     const Pattern &pattern = exchange.fields.pattern;
     const auto point_to_point = [&](const char *name, const Pattern &of, Cut cut, Packers packers, bool persistent) {
@@ -281,7 +290,7 @@ void enter_mpi_peers(Race &race, const Exchange &exchange) {
         point_to_point("split", pattern, Cut::per_link_and_field, Packers::by_size, false);
     if (exchange.planes)
         point_to_point("planes", *exchange.planes, Cut::per_link_and_field, Packers::master, false);
-    race.enter({"neighbor"}, [&] { return std::make_unique<Neighbourhood>(exchange); });
+    race.enter({"neighbor"}, [&] { return make_neighbourhood(exchange, pattern); });
 #ifdef BENCH_PARTITIONED
 #ifdef OPEN_MPI
     if (exchange.session.ranks > 2) // its partitioned sends can hang with more than one neighbour

@@ -99,6 +99,49 @@ Pattern cube_pattern(int rank, int ranks, int64_t cells, int width, int axis) {
     return pattern;
 }
 
+Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t cells, int width) {
+    const std::array<int, 3> place{rank / (parts[1] * parts[2]), rank / parts[2] % parts[1], rank % parts[2]};
+    const int64_t edge = cells + 2 * width;
+    Pattern pattern;
+    pattern.points = edge * edge * edge;
+    for (int direction = 0; direction < 27; ++direction) {
+        const std::array<int, 3> steps{direction / 9 - 1, direction / 3 % 3 - 1, direction % 3 - 1};
+        if (steps == std::array<int, 3>{})
+            continue;
+        std::array<int64_t, 3> shape{}, sent{}, ghosts{};
+        int to = 0, from = 0;
+        for (int axis = 0; axis < 3; ++axis) {
+            const int step = steps[axis], ranks = parts[axis];
+            shape[axis] = step == 0 ? cells : width;
+            sent[axis] = step > 0 ? cells : width;
+            ghosts[axis] = sent[axis] - step * cells;
+            to = to * ranks + (place[axis] + step + ranks) % ranks;
+            from = from * ranks + (place[axis] - step + ranks) % ranks;
+        }
+        const Region boundary = Region::of_box(edge, sent, shape);
+        pattern.sends.push_back({to, boundary, {}});
+        pattern.recvs.push_back({from, Region::of_box(edge, ghosts, shape), boundary});
+    }
+
+    // Each rank starts with the peers after it, so that all do not send to rank 0 at once.
+    const auto earlier = [&](const Link &a, const Link &b) {
+        return std::pair(a.peer < rank, a.peer) < std::pair(b.peer < rank, b.peer);
+    };
+    std::stable_sort(pattern.sends.begin(), pattern.sends.end(), earlier);
+    std::stable_sort(pattern.recvs.begin(), pattern.recvs.end(), earlier);
+
+    const std::array<int64_t, 3> size{parts[0] * cells, parts[1] * cells, parts[2] * cells};
+    hy_grid grid = hy_grid_of(3, size.data(), width);
+    grid.corners = 1;
+    for (int axis = 0; axis < 3; ++axis) {
+        grid.periodic[axis] = 1;
+        grid.box.first[axis] = place[axis] * cells;
+        grid.box.count[axis] = cells;
+    }
+    pattern.grid = grid;
+    return pattern;
+}
+
 Pattern whole_planes(const Pattern &cubes) {
     Pattern planes{cubes.points, cubes.sends, cubes.recvs, {}};
     for (std::vector<Link> *links : {&planes.sends, &planes.recvs})

@@ -57,7 +57,11 @@ inline std::string ring_name(int64_t count, int fields) {
 // Cubes of `cells` cubed in a periodic row along `axis`, each framed by `width` layers on all sides.
 Pattern cube_pattern(int rank, int ranks, int64_t cells, int width, int axis);
 
-// The same exchange along axis 0 as whole planes, frame included, which are contiguous and need no packing.
+// The same cubes, `parts` of them along each axis, periodic along all. A rank has a link for each of its 6 faces,
+// 12 edges and 8 corners. The last axis varies fastest with the rank.
+Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t cells, int width);
+
+// The exchange of cube_pattern along axis 0 as whole planes, frame included, which are contiguous and need no packing.
 Pattern whole_planes(const Pattern &cubes);
 
 } // namespace bench

@@ -75,9 +75,10 @@ public:
         };
         const auto cells = [&](int axis) { return static_cast<PetscInt>(grid.size[axis]); };
         const auto parts = [&](int axis) { return static_cast<PetscInt>(grid.size[axis] / grid.box.count[axis]); };
-        PETSC_CHECK(DMDACreate3d(exchange.session.comm, boundary(2), boundary(1), boundary(0), DMDA_STENCIL_STAR,
-                                 cells(2), cells(1), cells(0), parts(2), parts(1), parts(0), 1, grid.low[0], nullptr,
-                                 nullptr, nullptr, &array_));
+        const DMDAStencilType stencil = grid.corners ? DMDA_STENCIL_BOX : DMDA_STENCIL_STAR;
+        PETSC_CHECK(DMDACreate3d(exchange.session.comm, boundary(2), boundary(1), boundary(0), stencil, cells(2),
+                                 cells(1), cells(0), parts(2), parts(1), parts(0), 1, grid.low[0], nullptr, nullptr,
+                                 nullptr, &array_));
         PETSC_CHECK(DMSetUp(array_));
         const auto points = static_cast<PetscInt>(exchange.fields.pattern.points);
         for (int f = 0; f < exchange.fields.count; ++f)

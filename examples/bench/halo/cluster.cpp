@@ -1,0 +1,73 @@
+// The line-up of a case of `halyard-bench cluster`.
+#include "halo/methods.hpp"
+
+#include <algorithm>
+
+namespace bench {
+namespace {
+
+std::vector<Link> links_where(const std::vector<Link> &links, int rank, bool to_self) {
+    std::vector<Link> chosen;
+    std::copy_if(links.begin(), links.end(), std::back_inserter(chosen),
+                 [&](const Link &link) { return (link.peer == rank) == to_self; });
+    return chosen;
+}
+
+// This thread's share of the planes of a box, copied to a box of the same shape.
+void copy_box(double *field, const Region &to, const Region &from, Thread me) {
+    const Range planes = me.share(to.shape[0]);
+    for (int64_t plane = planes.begin; plane < planes.end; ++plane)
+        for (int64_t row = 0; row < to.shape[1]; ++row) {
+            double *start = field + (plane * to.edge + row) * to.edge;
+            for (int64_t k = 0; k < to.shape[2]; ++k)
+                start[to.first + k] = start[from.first + k];
+        }
+}
+
+// A rank is its own neighbour along an axis that is not split. A careful code copies those ghosts, and sends the rest.
+class CopyThenSend final : public Method {
+public:
+    CopyThenSend(const Fields &fields, int rank, std::unique_ptr<Method> sending)
+        : fields_(fields), own_(links_where(fields.pattern.recvs, rank, true)), sending_(std::move(sending)) {}
+
+    void run(Thread me) override {
+        for (const Link &link : own_)
+            for (int f = 0; f < fields_.count; ++f)
+                copy_box(fields_.field(f), link.region, link.source, me);
+        sending_->run(me); // ends with a barrier
+    }
+
+private:
+    const Fields &fields_;
+    std::vector<Link> own_;
+    std::unique_ptr<Method> sending_;
+};
+
+} // namespace
+
+void race_on_cluster(Session &session, const Case &what, const Pattern &pattern, int count) {
+    HostFields fields(pattern, count, session.rank);
+    const Exchange exchange{session, fields, nullptr, what.threads};
+    const Pattern remote{pattern.points,
+                         links_where(pattern.sends, session.rank, false),
+                         links_where(pattern.recvs, session.rank, false),
+                         {}};
+    Race race(session, what, fields);
+    const auto by_hand = [&](const char *name, const auto &make) {
+        race.enter({name}, [&] { return std::make_unique<CopyThenSend>(fields, session.rank, make()); });
+    };
+
+    race.enter({"halyard", Role::halyard},
+               [&] { return std::make_unique<HalyardHalo>(session, fields, hy_options_default()); });
+    if (pattern.grid)
+        by_hand("per-direction", [&] { return make_point_to_point(exchange, remote, Cut::per_link, false); });
+    else if (count > 1)
+        by_hand("split", [&] { return make_point_to_point(exchange, remote, Cut::per_link_and_field, false); });
+    by_hand("per-peer", [&] { return make_point_to_point(exchange, remote, Cut::per_rank, false); });
+    by_hand("persistent", [&] { return make_point_to_point(exchange, remote, Cut::per_rank, true); });
+    by_hand("neighbor", [&] { return make_neighbourhood(exchange, remote); });
+    enter_petsc_peers(race, exchange);
+    race.run();
+}
+
+} // namespace bench
