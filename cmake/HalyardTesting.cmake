@@ -6,6 +6,12 @@ execute_process(COMMAND ${MPIEXEC_EXECUTABLE} --version OUTPUT_VARIABLE mpiexec_
 string(REGEX MATCH "(OpenRTE|Open MPI). 4" open_mpi_4 "${mpiexec_version}")
 configure_file(${CMAKE_CURRENT_LIST_DIR}/launch.in ${HALYARD_LAUNCH} @ONLY)
 
+# Ranks that outnumber the cores spend half their time waiting for one that is not running. On a single core each
+# yield reaches a rank with work to do, so the test takes no longer and leaves the other cores to other tests.
+set(HALYARD_ONE_CORE_RANKS 4 CACHE STRING "Tests with this many ranks or more, and more than the cores, get one core")
+include(ProcessorCount)
+ProcessorCount(HALYARD_CORES)
+
 if(HALYARD_BUILD_TESTS)
     find_package(Catch2 REQUIRED)
 endif()
@@ -33,7 +39,8 @@ endfunction()
 # MPI: a script, say, which finds the launcher in the variable HALYARD_LAUNCH. `program` is a target or a path.
 # The timeout is 120 s by default, and five times longer under a sanitizer. Exit status 77 means skipped.
 #
-# Labels: "device" needs a real GPU and is skipped without one; "long" runs only on demand.
+# Labels: "device" needs a real GPU and is skipped without one; "long" runs only on demand; "once" runs in the
+# default stage, and not again under MPICH or a sanitizer.
 function(halyard_add_mpi_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "COMMAND;RANKS;ENVIRONMENT;LABELS")
     if(arg_UNPARSED_ARGUMENTS OR NOT arg_COMMAND)
@@ -58,7 +65,12 @@ function(halyard_add_mpi_test name)
     set(entries "")
     foreach(ranks IN LISTS arg_RANKS)
         add_test(NAME ${name}.np${ranks} COMMAND ${guard} ${HALYARD_LAUNCH} ${ranks} ${program} ${arg_COMMAND})
-        set_tests_properties(${name}.np${ranks} PROPERTIES PROCESSORS ${ranks})
+        if(ranks GREATER HALYARD_CORES AND ranks GREATER_EQUAL HALYARD_ONE_CORE_RANKS
+           AND NOT arg_LABELS MATCHES "long|device")
+            set_tests_properties(${name}.np${ranks} PROPERTIES PROCESSOR_AFFINITY ON COST ${arg_TIMEOUT})
+        else()
+            set_tests_properties(${name}.np${ranks} PROPERTIES PROCESSORS ${ranks})
+        endif()
         list(APPEND entries ${name}.np${ranks})
     endforeach()
     if(NOT entries)

@@ -39,8 +39,17 @@ missing() {
     done | xargs
 }
 
-# try_install SPEC... fails, quietly, if something is missing and cannot be installed.
+# try_install SPEC... fails, quietly, if something is missing and cannot be installed. Stages that run side by
+# side take turns, so that none finds a package half installed.
 try_install() {
+    if has_command flock; then
+        { flock 9 && install_missing "$@"; } 9<"$root/cmake"
+    else
+        install_missing "$@"
+    fi
+}
+
+install_missing() {
     local packages
     read -r -a packages <<<"$(missing "$@")"
     ((${#packages[@]} > 0)) || return 0

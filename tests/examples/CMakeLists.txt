@@ -10,7 +10,6 @@ function(add_script_test name script)
     endif()
     halyard_add_mpi_test(examples.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${arg_UNPARSED_ARGUMENTS}
         ENVIRONMENT HALYARD_BUILD=${PROJECT_BINARY_DIR} ${arg_ENVIRONMENT} LABELS ${arg_LABELS} TIMEOUT ${arg_TIMEOUT})
-    set_tests_properties(examples.${name} PROPERTIES PROCESSORS 2)
 endfunction()
 
 set(fixtures ${CMAKE_CURRENT_SOURCE_DIR}/data)

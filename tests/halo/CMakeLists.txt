@@ -6,12 +6,12 @@ halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
 # Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
 function(add_halo_test name ranks level filter)
     halyard_add_mpi_test(halo.${name} COMMAND test-halo "${filter}" RANKS ${ranks} TIMEOUT 600
-                         ENVIRONMENT HYTEST_THREADS=${level} HYTEST_SEED=${ranks}000)
+                         ENVIRONMENT HYTEST_THREADS=${level} HYTEST_SEED=${ranks}000 ${ARGN})
 endfunction()
-add_halo_test(single 1 single "~[long]~[peers]")
+add_halo_test(single 1 single "~[long]~[peers]" LABELS once)
 add_halo_test(multiple 2 multiple "~[long]")
 add_halo_test(funneled 3 funneled "~[long]")
-add_halo_test(serialized 4 serialized "~[long]~[faults]")
+add_halo_test(serialized 4 serialized "~[long]~[faults]" LABELS once)
 add_halo_test(threads.funneled 2 funneled "[threads]")
 add_halo_test(threads.serialized 2 serialized "[threads]")
 

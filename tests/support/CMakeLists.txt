@@ -22,6 +22,9 @@ target_link_libraries(hytest_catch INTERFACE Catch2::Catch2)
 target_compile_definitions(hytest_catch INTERFACE HALYARD_LINKED HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
 target_compile_options(hytest_catch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support hytest_catch)
+if(HALYARD_SANITIZE MATCHES "address") # this file is Catch2's implementation
+    set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 
 # Catch2 and the standard headers, precompiled for every test program. Halyard's own stay out, so that a file can
 # choose its mode.
