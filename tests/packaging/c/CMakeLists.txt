@@ -1,16 +1,12 @@
-# A C-only user of Halyard, which comes from the folder SOURCE, from the repository GIT, or from find_package.
+# A C-only user of Halyard. With LINKED it uses both modes. OPENMP says where it looks for OpenMP: before or after
+# Halyard, or idly, without using it.
 cmake_minimum_required(VERSION 3.22...3.31)
 project(consumer C)
 
-if(SOURCE)
-    add_subdirectory(${SOURCE} halyard)
-elseif(GIT)
-    include(FetchContent)
-    FetchContent_Declare(halyard GIT_REPOSITORY ${GIT} GIT_TAG main)
-    FetchContent_MakeAvailable(halyard)
-else()
-    find_package(halyard ${VERSION} REQUIRED ${COMPONENTS})
+if(OPENMP MATCHES "before|idly")
+    find_package(OpenMP REQUIRED)
 endif()
+include(../take.cmake)
 
 get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
 get_target_property(options halyard::halyard INTERFACE_COMPILE_OPTIONS)
@@ -18,5 +14,9 @@ if("CXX" IN_LIST languages OR options OR CMAKE_BUILD_TYPE OR TARGET halyard_sett
     message(FATAL_ERROR "Halyard brought along a language, flags or programs of its own")
 endif()
 
-add_executable(consumer main.c)
-target_link_libraries(consumer PRIVATE halyard::halyard)
+if(LINKED)
+    add_subdirectory(mixed)
+else()
+    add_executable(consumer main.c)
+    target_link_libraries(consumer PRIVATE halyard::halyard)
+endif()

@@ -1,8 +1,16 @@
-# A user of Halyard who has not enabled C.
+# A user of Halyard in C++11, who has enabled C only if LANGUAGES says so.
 cmake_minimum_required(VERSION 3.22...3.31)
-project(consumer CXX)
+project(consumer CXX ${LANGUAGES})
 
-find_package(halyard REQUIRED)
-add_executable(consumer main.c)
+set(CMAKE_CXX_STANDARD 11)
+add_compile_options(-Wall -Werror -Wno-narrowing) # main.c is written as C
+include(../take.cmake)
+
+add_executable(consumer main.c mpi_first.cpp own_macros.cpp)
 set_source_files_properties(main.c PROPERTIES LANGUAGE CXX)
-target_link_libraries(consumer PRIVATE halyard::halyard)
+if(LINKED)
+    find_package(OpenMP REQUIRED)
+    target_link_libraries(consumer PRIVATE halyard::library OpenMP::OpenMP_CXX)
+else()
+    target_link_libraries(consumer PRIVATE halyard::halyard)
+endif()

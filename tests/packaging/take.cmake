@@ -1,0 +1,11 @@
+# Takes Halyard with its COMPONENTS from the folder SOURCE, from the repository GIT, or from find_package.
+set(HALYARD_COMPONENTS ${COMPONENTS})
+if(SOURCE)
+    add_subdirectory(${SOURCE} halyard)
+elseif(GIT)
+    include(FetchContent)
+    FetchContent_Declare(halyard GIT_REPOSITORY ${GIT} GIT_TAG main)
+    FetchContent_MakeAvailable(halyard)
+else()
+    find_package(halyard ${VERSION} REQUIRED ${COMPONENTS})
+endif()
