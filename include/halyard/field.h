@@ -47,7 +47,8 @@ typedef enum hy_op {
 } hy_op;
 
 /* Component c of point i lies at data[(origin[0] + i) * strides[0] + c * component_stride], counted in elements. On a
- * grid each axis adds its own (origin + i) * stride, with i = 0 at the rank's first owned point. */
+ * grid each axis adds its own (origin + i) * stride, with i = 0 at the rank's first owned point. A member that is set
+ * but would be ignored, such as `extents` on a halo that is no grid, is an error. */
 typedef struct hy_field {
     void *data;     /* may be NULL if no point of it is used */
     int64_t points; /* the array's length in points, ghosts included */
@@ -55,7 +56,7 @@ typedef struct hy_field {
     int components;    /* elements a point, at least 1 */
     int element_bytes; /* HY_BYTES only; 0 means 1 */
 
-    /* Grids: the first axis varies fastest, rather than the last. Ignored when strides are given. */
+    /* Grids: the first axis varies fastest, rather than the last. Strides, if given, decide instead. */
     int column_major;
     /* Grids: bit a is set if the points lie between cells along axis a. See grid.h. */
     int staggered;
@@ -66,8 +67,8 @@ typedef struct hy_field {
     int64_t component_stride;
     /* All 0: dense. Neighbouring points are then `components` apart, or 1 apart if component_stride is above 1. */
     int64_t strides[HY_MAX_DIMS];
-    /* Grids: the array's points along each axis. All 0: the box framed by exactly the halo's widths, and `origin` is
-     * not read. */
+    /* Grids: the array's points along each axis. All 0: the box framed by exactly the halo's widths, which `points`
+     * must match. */
     int64_t extents[HY_MAX_DIMS];
     /* Where in the array point 0, or the first owned point, lies. */
     int64_t origin[HY_MAX_DIMS];

@@ -2,8 +2,10 @@
  *
  * Coordinates count cells. A field that is staggered along an axis has its point i on the low face of cell i, so a
  * box of n cells spans the n + 1 points 0 to n, and the halo's widths are counted outward from those. Point n belongs
- * to the next box, and is filled like a ghost; at the high end of an axis that is not periodic, the last box owns
- * it. A face field sets one bit of hy_field.staggered, a vertex field all. */
+ * to the next box, and is filled like a ghost. Where there is no next box, at the end of an axis that is not periodic
+ * or beside a hole, the point belongs to the cell below it: along axis 0 if that is in a box, else along axis 1, else
+ * along both, and so on. So every point that a box spans has one owner. A face field sets one bit of
+ * hy_field.staggered, a vertex field all. */
 #ifndef HALYARD_GRID_H
 #define HALYARD_GRID_H
 

@@ -82,7 +82,7 @@ HY_API hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *f
 HY_API hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
 
 /* Local, any thread, any time; does not block. Advances the round, and sets *done if end would wait for no call by
- * a peer, or if no round is in flight. It does not replace end. */
+ * a peer, or if no round is in flight. It does not replace end. A loop around it warns and times out as end does. */
 HY_API hy_status hy_halo_test(hy_halo *halo, int *done);
 
 /* Team, not necessarily the one that began. Waits for all its threads and for the peers; then every ghost is in

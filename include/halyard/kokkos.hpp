@@ -10,10 +10,11 @@
  *
  * A View's first dimension counts points (on a grid, its first dimensions are the axes) and the others are a point's
  * components. Any layout will do, and it may differ between ranks. A View in Kokkos::AnonymousSpace lies in the memory
- * space of `exec`. Views must stay allocated until their round ends.
+ * space of `exec`. A round holds on to its Views; the memory of unmanaged ones must last until it ends.
  *
  * One thread calls an object at a time, from outside any kernel. Objects move, and may be destroyed in any order,
- * before or after MPI_Finalize and Kokkos::finalize, once their round has ended. get() lends the C handle. */
+ * before or after MPI_Finalize and Kokkos::finalize. One that is destroyed with a round in flight ends the round first,
+ * which waits for its peers. get() lends the C handle. */
 #ifndef HALYARD_KOKKOS_HPP
 #define HALYARD_KOKKOS_HPP
 
@@ -120,7 +121,7 @@ public:
                          int64_t first_ghost, const hy_options *options = nullptr);
     static Halo from_shared_ids(const Context &context, MPI_Comm comm, const Indices &ids,
                                 const hy_options *options = nullptr);
-    /* Along each axis a View starts with the grid's low ghost layers. */
+    /* Along each axis a View holds exactly the box and the grid's ghost layers. */
     static Halo from_grid(const Context &context, MPI_Comm comm, const hy_grid &grid,
                           const hy_options *options = nullptr);
     Halo clone(const hy_options *options = nullptr) const;
@@ -214,7 +215,8 @@ private:
     detail::Handle<hy_collective> handle_;
     size_t ranks_ = 0;
     std::vector<hy_field> inputs_, results_;
-    std::vector<int64_t> counts_, recv_counts_, found_;
+    std::vector<int64_t> counts_, recv_counts_;
+    std::shared_ptr<std::vector<int64_t>> found_;
     int64_t *found_out_ = nullptr;
 };
 

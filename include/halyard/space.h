@@ -29,7 +29,8 @@ HY_API hy_space *hy_space_host(hy_context *ctx);
 
 /* Host memory that the ranks of a node can read, so that a halo may move boxes and ranges of fields allocated here in
  * one copy rather than two. Such fields are host fields in every other way, and need not name the space. A child made
- * by fork shares the blocks. If the system has no shared memory to give, they are ordinary ones. */
+ * by fork shares the blocks, but cannot release or reuse them: its own are ordinary ones. If the system has no shared
+ * memory to give, they are ordinary ones. */
 HY_API hy_space *hy_space_shared(hy_context *ctx);
 
 /* Finds a space by name; of several devices, the first one added. */

@@ -155,3 +155,55 @@ TEST_CASE("teams that work on different halos at once never overlap in MPI") {
     }));
     REQUIRE(wrong == std::vector<std::string>(3));
 }
+
+TEST_CASE("threads create halos at once, each on a communicator of its own") {
+    Rig rig;
+    const int threads = survey_of(rig.ctx).main_thread != 0 ? 1 : 3;
+    const Pattern pattern = ring(1);
+    for (int64_t cycle = 0; cycle < repeats(10, 300); cycle++) {
+        const mpi::Split comms[3] = {mpi::Split(0), mpi::Split(0), mpi::Split(0)};
+        REQUIRE_OK(on_team(threads, [&](hy_team team) {
+            Halo halo;
+            const int own = (team.thread + (threads > 1 ? rank() : 0)) % 3; // the ranks start on different ones
+            return Links(pattern).create(rig.ctx, nullptr, halo.out(), comms[own]);
+        }));
+    }
+}
+
+TEST_CASE("a thread may call MPI as soon as it has left a round, since no teammate is still in there") {
+    Rig rig;
+    Problem problem(rig, Pattern{Indices(ranks(), 1), {}});
+    const Jitter jitter;
+    REQUIRE_OK(on_team(3, [&](hy_team team) {
+        for (int round = 0; round < 300; round++) {
+            must(problem.exchange(team));
+            int size = 0;
+            for (int call = 0; call < 200 && team.thread == 0; call++) // the watcher ends the job on an overlap
+                must(MPI_Comm_size(MPI_COMM_WORLD, &size) == MPI_SUCCESS ? HY_OK : HY_ERR_MPI);
+            static Barrier outside(3); // no thread may be inside the next round meanwhile
+            outside.wait();
+        }
+        return HY_OK;
+    }));
+}
+
+TEST_CASE("a halo may be ended and destroyed while a thread that has joined its open has yet to return") {
+    Rig rig;
+    const Jitter jitter;
+    for (int round = 0; round < 30; round++) {
+        Problem problem(rig, Pattern{Indices(ranks(), 1), {}});
+        hy_halo *halo = problem.halo;
+        std::atomic<bool> opened{false};
+        REQUIRE_OK(on_team(2, [&](hy_team team) {
+            while (team.thread == 1 && !opened)
+                std::this_thread::yield();
+            must(hy_halo_open(halo, team, problem.fields.data(), 1, 0));
+            opened = true;
+            if (team.thread == 0) {
+                must(hy_halo_end(halo, hy_solo()));
+                problem.halo.reset(); // the sanitizers see any later read
+            }
+            return HY_OK;
+        }));
+    }
+}

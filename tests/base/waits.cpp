@@ -151,3 +151,24 @@ TEST_CASE("a stream that never gets on ends at the deadline, and the wait says s
     }
     REQUIRE(problem.fields.differences() == "");
 }
+
+TEST_CASE("a loop around test warns, and ends at the deadline", "[peers]") {
+    Rig rig(way(GENERATE("shared memory", "MPI")));
+    rig.ctx.may_leak = true; // MPI keeps the sends that nobody received, and their buffers
+    const bool collective = GENERATE(false, true);
+    const hy_options options = impatient(0.01, 0.05);
+    Problem problem(rig, ring(50), {Kind()}, options);
+    hy_collective *coll = nullptr;
+    REQUIRE_OK(hy_collective_create(rig.ctx, MPI_COMM_WORLD, &options, &coll));
+    if (rank() == 0) {
+        hy_status status =
+            collective ? hy_collective_begin(coll, hy_solo(), hy_allreduce(HY_SUM), problem.fields.data(), nullptr, 1)
+                       : problem.begin();
+        for (int done = 0; status == HY_OK && done == 0;)
+            status = collective ? hy_collective_test(coll, &done) : hy_halo_test(problem.halo, &done);
+        REQUIRE_REFUSED(rig.messages, status, HY_ERR_TIMEOUT, "velocity", "deadline", "round 1");
+        REQUIRE_MENTIONS(rig.messages.take(HY_OK), "velocity", "still waiting", "rank", "round 1");
+    }
+    barrier();
+    REQUIRE_OK(hy_collective_destroy(coll));
+}

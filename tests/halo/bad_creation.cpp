@@ -162,3 +162,41 @@ TEST_CASE("boxes that overlap, and ranks that describe different grids, are refu
     require_grid_refused(rig, HY_ERR_MISMATCH, {"grid"}, [](hy_grid &g) { g.size[0]++; });
     require_grid_refused(rig, HY_ERR_MISMATCH, {"grid"}, [](hy_grid &g) { g.corners = 1; });
 }
+
+TEST_CASE("ranks that make different calls are all told which", "[peers]") {
+    Rig rig;
+    const Pattern pattern = ring(1);
+    const int64_t size = 8;
+    const hy_grid grid = split(hy_grid_of(1, &size, 1)).grid;
+    const Halo first(rig.ctx, pattern), second(rig.ctx, pattern);
+    const hy_ids own = hy_ids_range(rank(), 1), none = hy_ids_range(0, 0);
+    Halo halo;
+    hy_collective *coll = nullptr;
+    hy_survey survey{};
+    const std::vector<std::pair<std::string, std::function<hy_status()>>> calls{
+        {"hy_halo_from_links", [&] { return Links(pattern).create(rig.ctx, nullptr, halo.out()); }},
+        {"hy_halo_from_ids",
+         [&] { return hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, own, none, 1, nullptr, halo.out()); }},
+        {"hy_halo_from_shared_ids",
+         [&] { return hy_halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, own, nullptr, halo.out()); }},
+        {"hy_halo_from_grid", [&] { return hy_halo_from_grid(rig.ctx, MPI_COMM_WORLD, &grid, nullptr, halo.out()); }},
+        {"hy_halo_clone", [&] { return hy_halo_clone(first, nullptr, halo.out()); }},
+        {"hy_halo_clone", [&] { return hy_halo_clone(second, nullptr, halo.out()); }},
+        {"hy_collective_create", [&] { return hy_collective_create(rig.ctx, MPI_COMM_WORLD, nullptr, &coll); }},
+        {"hy_context_survey", [&] { return hy_context_survey(rig.ctx, MPI_COMM_WORLD, &survey); }}};
+    for (const auto &usual : calls)
+        for (const auto &odd : calls)
+            if (&usual != &odd)
+                REQUIRE_REFUSED(rig.messages, (rank() == 1 ? odd : usual).second(), HY_ERR_MISMATCH, usual.first,
+                                odd.first, "rank 1");
+    REQUIRE(Problem(rig, pattern).settle() == "");
+}
+
+TEST_CASE("an option that only a context takes is refused by a halo") {
+    Rig rig;
+    hy_options options{};
+    options.ranks_per_node = 7;
+    Halo halo;
+    REQUIRE_REFUSED(rig.messages, Links(ring(1)).create(rig.ctx, &options, halo.out()), HY_ERR_ARGUMENT,
+                    "ranks_per_node", "hy_context_create");
+}

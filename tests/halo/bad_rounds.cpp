@@ -120,6 +120,15 @@ TEST_CASE("bad fields are refused with the cause named") {
         f.ghosts = f.data;
         f.ghost_points = 39;
     });
+    refused({"element_bytes", "ignored"}, [](hy_field &f) { f.element_bytes = 24; });
+    refused({"column_major", "ignored"}, [](hy_field &f) { f.column_major = 1; });
+    refused({"extents", "ignored"}, [](hy_field &f) { f.extents[0] = 40; });
+    refused({"strides", "ignored"}, [](hy_field &f) { f.strides[1] = 8; });
+    refused({"origin", "ignored"}, [](hy_field &f) { f.origin[2] = 1; });
+    refused({"ghost_points", "ignored"}, [](hy_field &f) { f.ghost_points = 20; });
+    refused({"stream", "set its space"}, [](hy_field &f) { f.stream = &f; });
+    refused({"overlap", "39"}, [](hy_field &f) { f.components = 2, f.component_stride = 39; });
+    refused({"overlap"}, [](hy_field &f) { f.components = 2, f.strides[0] = 1; });
 }
 
 TEST_CASE("a field that does not hold its box and halo is refused") {
@@ -137,6 +146,12 @@ TEST_CASE("a field that does not hold its box and halo is refused") {
     refused({"axis 1"}, [](hy_field &f) { f.extents[1] = 3; });
     refused({"field"}, [](hy_field &f) { f.extents[1] = INT64_MAX; });
     refused({"stagger"}, [](hy_field &f) { f.staggered = 4; });
+    refused({"73", "72"}, [](hy_field &f) { f.points++; });
+    refused({"extents", "fewer axes"}, [](hy_field &f) { f.extents[2] = 1; });
+    refused({"origin", "ignored"}, [](hy_field &f) { f.extents[0] = f.extents[1] = 0; });
+    const auto unexplained = [](hy_field &f) { f.extents[0] = f.extents[1] = f.origin[0] = f.origin[1] = 0; };
+    refused({"72 points", "frame has 42", "extents"}, unexplained);
+    refused({"72 points", "frame has 42"}, [&](hy_field &f) { unexplained(f), f.strides[0] = 9, f.strides[1] = 1; });
 }
 
 TEST_CASE("a begin that fails is still followed by end, which gives every thread the verdict", "[threads]") {

@@ -190,5 +190,5 @@ TEST_CASE("an MPI call that fails is an error that names it, and the halo can be
     mpi::calls().fail_always(name);
     const hy_status status = problem.exchange();
     REQUIRE(mpi::calls().restore());
-    REQUIRE_REFUSED(rig.messages, status, HY_ERR_MPI, "MPI_" + name);
+    REQUIRE_REFUSED(rig.messages, status, HY_ERR_MPI, "MPI_" + name, "the second line");
 }

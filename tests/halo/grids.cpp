@@ -134,6 +134,34 @@ TEST_CASE("a face field's last point is a ghost, except at the end of an axis th
     REQUIRE(values == expected);
 }
 
+TEST_CASE("a vertex is summed over all the boxes that hold it, wherever the holes are") {
+    Rig rig;
+    const int periodic = GENERATE(0, 1);
+    for (unsigned present = 1; present < 16; present++) { // a bit for each of 2 x 2 boxes
+        if (__builtin_popcount(present) > ranks())
+            continue;
+        CAPTURE(present, periodic);
+        hy_grid grid = cube(2, 4, 0, periodic != 0, false);
+        for (int box = 0, taken = 0; box < 4; box++)
+            if ((present >> box & 1U) != 0 && taken++ == rank())
+                grid.box = {{box / 2 * 2, box % 2 * 2}, {2, 2}};
+        const Halo halo(rig.ctx, grid);
+        std::vector<int32_t> sums(grid.box.count[0] > 0 ? 9 : 0, 1);
+        hy_field field = hy_field_of(sums.data(), HY_I32, static_cast<int64_t>(sums.size()));
+        field.staggered = 3;
+        REQUIRE_OK(hy_halo_assemble(halo, hy_solo(), &field, 1, HY_SUM));
+        for (int point = 0; point < static_cast<int>(sums.size()); point++) {
+            const int64_t i = grid.box.first[0] + point / 3, j = grid.box.first[1] + point % 3;
+            const int64_t period = periodic != 0 ? 4 : 5;
+            int holders = 0;
+            for (int k = 0; k < 4 * 9; k++) // every point of every box
+                holders += (present >> k / 9 & 1U) != 0 && (k / 18 * 2 + k % 9 / 3) % period == i % period &&
+                           (k / 9 % 2 * 2 + k % 3) % period == j % period;
+            REQUIRE(sums[point] == holders);
+        }
+    }
+}
+
 TEST_CASE("cell, face and vertex fields travel in one message a peer", "[peers]") {
     Rig rig(way("MPI"));
     hy_grid grid = cube(3, 6, 1, true, GENERATE(false, true));

@@ -106,8 +106,10 @@ TEST_CASE("very many live halos work, or are refused alike on all ranks") {
         REQUIRE(exchange_rounds(*halo, fields, 4) == "");
 }
 
-TEST_CASE("communicators that come and go leave nothing behind") {
-    Rig rig;
+TEST_CASE("communicators that come and go leave nothing behind, also with the report") {
+    Way chosen = way("shared memory");
+    chosen.options.report = GENERATE(HY_OFF, HY_ON);
+    Rig rig(chosen);
     const Pattern pattern = ring(1);
     Fields fields(rig.place, pattern);
     const int64_t before = mpi::live_communicators();
@@ -117,6 +119,12 @@ TEST_CASE("communicators that come and go leave nothing behind") {
         REQUIRE(exchange_rounds(halo, fields, 4) == "");
         REQUIRE(mpi::live_communicators() - before <= 12);
     }
+    REQUIRE_OK(rig.ctx.destroy());
+    const std::string report = rig.messages.take(HY_OK);
+    int64_t lines = 0;
+    for (size_t at = 0; (at = report.find("report: 4 calls", at + 1)) != std::string::npos;)
+        lines++;
+    REQUIRE(lines == (chosen.options.report == HY_ON && rank() == 0 ? repeats(20, 5000) : 0));
 }
 
 TEST_CASE("destruction is local, and a peer may still be reading", "[peers][gpu]") {

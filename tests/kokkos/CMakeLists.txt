@@ -21,7 +21,7 @@ foreach(suite halos collectives)
     halyard_add_mpi_test(kokkos.${suite} COMMAND test-kokkos ${suite} RANKS 1 2 4 LABELS ${labels}
                          ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
 endforeach()
-foreach(ending mpi-first kokkos-first context-first at-exit)
+foreach(ending mpi-first kokkos-first context-first at-exit free-at-exit unwinding)
     halyard_add_mpi_test(kokkos.${ending} COMMAND test-kokkos ${ending} RANKS 2 LABELS ${labels}
                          ENVIRONMENT OMP_PROC_BIND=false)
 endforeach()

@@ -140,6 +140,8 @@ void grid(const halyard::Context &context, const Exec &exec, int extra) {
         exec, u, KOKKOS_LAMBDA(int i, int j, int k) {
             return i >= 2 && i < nx + 2 && j >= 1 && j <= ny ? value(0, x + i, y + j, k) : -1;
         });
+    const ViewOn<Exec, double ***, Layout> wide("wide", nx + 3, ny + 4, 3);
+    EXPECT(throws(HY_ERR_ARGUMENT, "frame has " + std::to_string(ny + 2), [&] { halo.exchange(exec, wide); }));
     halo.exchange(exec, halyard::staggered(u, extra));
     EXPECT(holds(
         exec, u, KOKKOS_LAMBDA(int i, int j, int k) { return value(0, (x + i + 10) % 10, (y + j + 7) % 7, k); }));

@@ -3,6 +3,8 @@
 #include "system.hpp"
 
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstring>
 
@@ -80,4 +82,30 @@ TEST_CASE("a limit on the size of files gives ordinary blocks, not a signal") {
     REQUIRE(setrlimit(RLIMIT_FSIZE, &usual) == 0);
     REQUIRE_OK(status);
     REQUIRE(space_at(ctx, block) == "host");
+}
+
+TEST_CASE("a child made by fork can neither release nor reuse its parent's blocks") {
+    Context ctx;
+    hy_space *shared = hy_space_shared(ctx);
+    const std::string ones(1 << 20, 1);
+    char *trimmed = block_of(shared, ones.size()), *freed = block_of(shared, ones.size());
+    const char *kept = block_of(shared, ones.size());
+    const pid_t child = fork();
+    if (child == 0) {
+        void *own[2] = {};
+        bool good = hy_space_free(shared, trimmed, HY_NO_STREAM) == HY_OK && hy_space_trim(shared) == HY_OK &&
+                    hy_space_free(shared, freed, HY_NO_STREAM) == HY_OK;
+        for (void *&block : own)
+            if ((good = good && hy_space_alloc(shared, ones.size(), HY_NO_STREAM, &block) == HY_OK))
+                std::memset(block, 2, ones.size());
+        _exit(good && hy_context_destroy(ctx) == HY_OK ? 0 : 1);
+    }
+    int status = -1;
+    REQUIRE(waitpid(child, &status, 0) == child);
+    REQUIRE(status == 0);
+    for (const char *block : {static_cast<const char *>(trimmed), static_cast<const char *>(freed), kept})
+        REQUIRE(ones.compare(0, ones.size(), block, ones.size()) == 0);
+    void *fresh = nullptr;
+    REQUIRE_OK(hy_space_alloc(shared, ones.size(), HY_NO_STREAM, &fresh));
+    REQUIRE(*static_cast<char *>(fresh) != 2);
 }

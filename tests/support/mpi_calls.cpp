@@ -2,6 +2,7 @@
 #include "mpi_call.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
 using namespace hytest::mpi;
 
@@ -111,6 +112,14 @@ int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *out, MPI_Request *request) {
     const int code = Call("Comm_idup").start([&] { return PMPI_Comm_idup(comm, out, request); });
     count_communicators(code == MPI_SUCCESS ? 1 : 0);
     return code;
+}
+
+// Two lines, as MPICH gives.
+int MPI_Error_string(int code, char *text, int *length) {
+    char first[MPI_MAX_ERROR_STRING];
+    const int result = PMPI_Error_string(code, first, length);
+    *length = std::snprintf(text, MPI_MAX_ERROR_STRING, "%.200s\nthe second line", result == MPI_SUCCESS ? first : "");
+    return result;
 }
 
 int MPI_Comm_free(MPI_Comm *comm) {

@@ -36,14 +36,15 @@ struct Frame {
         return at;
     }
 
-    // The number of a point of the grid if this box owns it, else -1.
-    int64_t find(const Position &global) const {
+    // The number of the point that lies `above` a cell along the axes of those bits; -1 if the box lacks the cell.
+    int64_t find(const Position &global, int above) const {
         int64_t point = 0;
         for (int axis = 0; axis < grid.dims; axis++) {
-            const int64_t cell = std::min(global[axis], grid.size[axis] - 1) - box.first[axis];
+            const int64_t step = above >> axis & 1, size = grid.size[axis], below = global[axis] - step;
+            const int64_t cell = (grid.periodic[axis] != 0 ? (below + size) % size : below) - box.first[axis];
             if (cell < 0 || cell >= box.count[axis])
                 return -1;
-            point = point * extent(axis) + global[axis] - box.first[axis] + grid.low[axis];
+            point = point * extent(axis) + cell + step + grid.low[axis];
         }
         return point;
     }
@@ -65,23 +66,32 @@ struct Frame {
     }
 };
 
+// The rank that owns a point of the grid, and its number there; or -1.
+std::pair<int, int64_t> owner_of(const Decomposition &decomposition, int staggered, const Position &global) {
+    for (int above = 0; above <= staggered; above++)
+        for (int r = 0; r < ranks() && (above & ~staggered) == 0; r++)
+            if (const int64_t point = Frame{decomposition.grid, decomposition.boxes[r], staggered}.find(global, above);
+                point >= 0)
+                return {r, point};
+    return {-1, -1};
+}
+
 Pattern pattern_of(const Decomposition &decomposition, int staggered) {
     Pattern pattern;
     for (int to = 0; to < ranks(); to++) {
         const Frame frame{decomposition.grid, decomposition.boxes[to], staggered};
         pattern.points.push_back(frame.points());
-        for (int from = 0; from < ranks(); from++) {
-            const Frame owner{decomposition.grid, decomposition.boxes[from], staggered};
-            Edge edge{from, to, {}, {}};
-            Position global{};
-            for (int64_t point = 0; point < pattern.points.back(); point++) {
-                const int64_t source = frame.source_of(point, global) ? owner.find(global) : -1;
-                if (source >= 0 && (from != to || source != point)) {
-                    edge.sent.push_back(source);
-                    edge.received.push_back(point);
-                }
+        for (int from = 0; from < ranks(); from++)
+            pattern.edges.push_back({from, to, {}, {}});
+        Position global{};
+        for (int64_t point = 0; point < pattern.points.back(); point++) {
+            if (!frame.source_of(point, global))
+                continue;
+            const auto [from, source] = owner_of(decomposition, staggered, global);
+            if (from >= 0 && (from != to || source != point)) {
+                pattern.edges[to * ranks() + from].sent.push_back(source);
+                pattern.edges[to * ranks() + from].received.push_back(point);
             }
-            pattern.edges.push_back(edge);
         }
     }
     return pattern;

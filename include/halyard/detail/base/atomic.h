@@ -4,8 +4,6 @@
 
 #include "platform.h"
 
-#include <sched.h>
-
 /* Tests define this to shake the order of threads and ranks. */
 #ifndef HY_IMPL_JITTER
 #define HY_IMPL_JITTER() ((void)0)
@@ -57,19 +55,6 @@ typedef struct hy_impl_lock {
 /* Acquire, to see what the last holder did; the peek keeps a waiting thread from taking the line away from it. */
 static inline int hy_impl_try_lock(hy_impl_lock *lock) {
     return !HY_IMPL_PEEK(&lock->held) && !__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE);
-}
-
-/* One step of waiting for a thread that is itself waiting for nothing. */
-static inline void hy_impl_back_off(unsigned spins) {
-    if (spins < 64)
-        hy_impl_relax();
-    else
-        (void)sched_yield();
-}
-
-static inline void hy_impl_take_lock(hy_impl_lock *lock) {
-    for (unsigned spins = 0; HY_IMPL_RARELY(!hy_impl_try_lock(lock)); ++spins)
-        hy_impl_back_off(spins);
 }
 
 static inline void hy_impl_unlock(hy_impl_lock *lock) {

@@ -63,10 +63,10 @@ static inline void hy_impl_crew_run(hy_impl_object *object, const hy_impl_crew *
     HY_IMPL_RELEASE(&object->tasks, HY_IMPL_PEEK(&object->tasks) + 1);
     if (crew->team.thread < parts)
         task(work, crew->team.thread, parts);
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "its team to finish their shares");
     /* Acquire: what the others wrote, before the leader acknowledges the data or lets anyone leave. */
     while (HY_IMPL_ACQUIRE(&object->tasks_left) != 0)
-        (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+        hy_impl_pause(&waiter);
 }
 
 /* For the others. Threads without a part answer too, so that none can still be reading this task's description when

@@ -6,7 +6,7 @@
 #ifndef HALYARD_DETAIL_BASE_DESKS_H
 #define HALYARD_DETAIL_BASE_DESKS_H
 
-#include "atomic.h"
+#include "waiter.h"
 
 /* The largest team that uses them. */
 #define HY_IMPL_DESKS 16
@@ -44,7 +44,7 @@ static inline int hy_impl_desk_leave(hy_impl_desk *desk) {
 
 /* Whether threads 1 and up have all signed for this call, within so many polls. Acquire: what they released. */
 static inline int hy_impl_desks_signed(const hy_impl_desk *desks, int size, uint64_t digest, int polls, int crowded) {
-    for (;; hy_impl_back_off(crowded ? UINT32_MAX : 0)) {
+    for (;; crowded ? (void)sched_yield() : hy_impl_relax()) {
         int missing = 0, other = 0;
         for (const hy_impl_desk *desk = desks + 1; desk < desks + size; ++desk) {
             const int waits = HY_IMPL_ACQUIRE(&desk->asked) != HY_IMPL_PEEK(&desk->answered);
@@ -67,9 +67,10 @@ static inline void hy_impl_desks_answer(hy_impl_desk *desks, int size, int outco
 
 /* Waits for the threads that have their answer to leave, and tells whether any has signed for another round. Acquire:
  * their last reads of the object. */
-static inline int hy_impl_desks_in_use(const hy_impl_desk *desks) {
+static inline int hy_impl_desks_in_use(hy_impl_voice *voice, const hy_impl_desk *desks) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "a thread to leave the last round");
     for (const hy_impl_desk *desk = desks + 1; desk < desks + HY_IMPL_DESKS; ++desk)
-        for (unsigned spins = 0; HY_IMPL_ACQUIRE(&desk->taken.held); hy_impl_back_off(spins++))
+        for (; HY_IMPL_ACQUIRE(&desk->taken.held); hy_impl_pause(&waiter))
             if (!hy_impl_desk_answered(desk))
                 return 1;
     return 0;

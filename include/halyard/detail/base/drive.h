@@ -22,6 +22,7 @@ static inline hy_status hy_impl_round_issue(hy_impl_object *object) {
         return HY_OK;
     if (object->needs_mpi && !hy_impl_may_call_mpi(object->voice.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
         return HY_ERR_THREAD;
+    object->tester.voice = NULL; /* the wait for the peers starts here */
     hy_impl_range_push(&object->voice, "halyard:send");
     hy_impl_round_break(object, object->steps.issue(object));
     hy_impl_range_pop(&object->voice);
@@ -61,17 +62,54 @@ static inline hy_status hy_impl_round_status(const hy_impl_object *object) {
 /* By the thread that completed the count. If it may not call MPI, the round waits on the agenda for the main thread. */
 static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
     hy_context *ctx = object->voice.ctx;
-    hy_impl_take_lock(&object->driver);
+    hy_impl_take_lock(&object->voice, &object->driver);
     const int in_line = object->restless;
     hy_impl_round_filled(object);
     (void)hy_impl_round_issue(object);
     const hy_status status = hy_impl_round_status(object);
+    if (in_line)
+        (void)HY_IMPL_TALLY(&ctx->users, 1); /* another team may end the round, and destroy all */
     hy_impl_unlock(&object->driver);
     /* Rounds that were begun later and filled sooner have been waiting for this one. */
-    if (in_line)
+    if (in_line) {
         hy_impl_agenda_run(ctx, 1);
+        hy_impl_context_drop(ctx);
+    }
     /* Programs plan for an overflow, and look for it at end, where every thread sees it. */
     return status == HY_ERR_OVERFLOW ? HY_OK : status;
+}
+
+HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_text *text) {
+    const hy_impl_object *object = (const hy_impl_object *)subject;
+    const uint64_t entered = HY_IMPL_PEEK(&object->entry.count);
+    if (!hy_impl_count_full(entered))
+        hy_impl_meeting_explain(&object->entry, text);
+    else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLING)
+        hy_impl_text_add(text, "this rank's own threads to fill the buffer");
+    else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLED)
+        hy_impl_text_add(text, "MPI's main thread");
+    else
+        object->steps.explain(object, text);
+    hy_impl_text_add(text, " in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
+}
+
+/* A pause between two calls of test counts as waiting up to this long. Beyond it, the caller was computing. */
+#define HY_IMPL_TEST_GAP_SECONDS 1.0
+
+/* A loop around test is a wait like any other: it warns, and ends at the deadline. With the driver lock. */
+static inline void hy_impl_round_time_test(hy_impl_object *object) {
+    hy_impl_waiter *waiter = &object->tester;
+    if (!waiter->voice) {
+        *waiter = hy_impl_waiter_for(&object->voice, NULL);
+        waiter->explain = hy_impl_round_explain;
+        waiter->subject = object;
+        object->tested = hy_impl_waiter_clock(waiter);
+    }
+    const double now = hy_impl_now(), computed = now - object->tested - HY_IMPL_TEST_GAP_SECONDS;
+    waiter->start += computed > 0 ? computed : 0;
+    object->tested = now;
+    hy_impl_waiter_warn(waiter, now);
+    hy_impl_round_break(object, hy_impl_wait_deadline(waiter, now));
 }
 
 static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
@@ -86,23 +124,13 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
     if (hy_impl_try_lock(&object->driver)) {
         (void)hy_impl_round_advance(object, NULL);
         *done = HY_IMPL_PEEK(&object->stage) == HY_IMPL_ARRIVED;
+        if (!*done && HY_IMPL_ACQUIRE(&object->state) == HY_IMPL_IN_FLIGHT && !HY_IMPL_PEEK(&object->broken))
+            hy_impl_round_time_test(object);
         hy_impl_unlock(&object->driver);
     }
     if (!*done)
         HY_IMPL_TRY(hy_impl_progress(&object->voice));
     return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : HY_OK;
-}
-
-HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_text *text) {
-    const hy_impl_object *object = (const hy_impl_object *)subject;
-    const uint64_t entered = HY_IMPL_PEEK(&object->entry.count);
-    if (!hy_impl_count_full(entered))
-        hy_impl_meeting_explain(&object->entry, text);
-    else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLED)
-        hy_impl_text_add(text, "MPI's main thread");
-    else
-        object->steps.explain(object, text);
-    hy_impl_text_add(text, " in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
 HY_IMPL_COLD static inline void hy_impl_say_no_main(hy_impl_object *object, const char *remedy) {
@@ -144,7 +172,7 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
     while (!hy_impl_round_entered(object) && !HY_IMPL_PEEK(&object->broken))
         hy_impl_object_break(object, hy_impl_wait(&waiter));
 
-    hy_impl_take_lock(&object->driver);
+    hy_impl_take_lock(&object->voice, &object->driver);
     if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLING) {
         if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED))
             HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
@@ -168,6 +196,7 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
         status = hy_impl_round_status(object);
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
         HY_IMPL_POKE(&object->stage, HY_IMPL_FILLING);
+        object->tester.voice = NULL;
     } else {
         hy_impl_say_no_main(object, "call end again from a team that does");
     }

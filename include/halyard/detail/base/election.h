@@ -24,11 +24,23 @@ static inline hy_impl_waiter hy_impl_gate_waiter(hy_impl_object *object, const h
     waiter.subject = object;
     waiter.quiet = hy_impl_count_arrived(count) > 1 && (meeting == &object->exit || object->form == HY_IMPL_WHOLE);
     waiter.patient = waiter.quiet;
+    waiter.aloof = 1; /* hy_impl_gate_watch makes the progress */
     return waiter;
 }
 
-/* One step of that wait. It sets *full once the count is complete, and fails if it never will be. Acquire: the shares
- * of all who joined it, or the reason why it was abandoned. */
+/* Keeps MPI moving for a thread that waits for the count. The leader reads `watchers` with an atomic addition, so
+ * either it finds this thread there, or this thread finds the count complete. */
+static inline hy_status hy_impl_gate_progress(hy_impl_object *object, hy_impl_meeting *meeting) {
+    (void)HY_IMPL_COUNT(&meeting->watchers, 1);
+    const int full = hy_impl_count_full(HY_IMPL_ACQUIRE(&meeting->count));
+    HY_IMPL_JITTER();
+    const hy_status status = full ? HY_OK : hy_impl_progress(&object->voice);
+    (void)HY_IMPL_COUNT(&meeting->watchers, -1);
+    return status;
+}
+
+/* One step of waiting for the count. It sets *full once the count is complete, and fails if it never will be. Acquire:
+ * the shares of all who joined it, or the reason why it was abandoned. */
 static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_meeting *meeting, hy_impl_waiter *waiter,
                                            int *full) {
     const uint64_t count = HY_IMPL_ACQUIRE(&meeting->count);
@@ -36,8 +48,10 @@ static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_meeti
     if (count & HY_IMPL_ABANDONED)
         return hy_impl_object_give_up(object);
     *full = hy_impl_count_full(count);
-    if (!*full)
-        hy_impl_object_break(object, broken != HY_OK ? broken : hy_impl_wait(waiter));
+    if (!*full && broken == HY_OK && !hy_impl_waiter_spin(waiter)) {
+        hy_impl_object_break(object, hy_impl_gate_progress(object, meeting));
+        hy_impl_object_break(object, hy_impl_wait_long(waiter));
+    }
     if (!*full && HY_IMPL_PEEK(&object->broken))
         (void)hy_impl_meeting_abandon(meeting);
     return HY_OK;
@@ -49,13 +63,16 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeti
                                            uint64_t *count, int *elected) {
     *count = hy_impl_meeting_arrive(meeting, insists);
     *elected = 0;
+    HY_IMPL_JITTER();
     if (*count & HY_IMPL_ABANDONED)
         return hy_impl_object_give_up(object); /* it broke before the count was abandoned */
     if (hy_impl_count_arrived(*count) > hy_impl_count_size(*count))
         return HY_ERR_MISMATCH; /* the team disagreed on its size, and has been told */
     int full = hy_impl_count_full(*count);
     *elected = insists || (full && !(*count & HY_IMPL_INSISTED));
-    for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, meeting, *count); insists && !full;)
+    if (!insists)
+        return HY_OK; /* unless this thread is elected, the object may be destroyed by now */
+    for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, meeting, *count); !full;)
         HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &waiter, &full));
     return HY_OK;
 }
@@ -83,20 +100,25 @@ static inline void hy_impl_gate_require_main(hy_impl_object *object) {
     HY_IMPL_POKE(&object->verdict, HY_ERR_THREAD);
 }
 
-static inline hy_status hy_impl_gate_lead(hy_impl_object *object, const hy_impl_meeting *meeting,
-                                          const hy_impl_call *call) {
+static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_meeting *meeting, const hy_impl_call *call) {
     const uint32_t followers = (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&meeting->count)) - 1;
     int over = 0;
     const hy_status status = hy_impl_round_lead(object, &call->crew, &over);
     if (status == HY_OK && call->result)
         object->steps.take(object, call->result);
+    /* Any thread of the team may call MPI itself once it has returned, so none may still be in there. */
+    if (HY_IMPL_RARELY(object->voice.ctx->serialized) && followers > 0) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "a teammate to return from MPI");
+        while (HY_IMPL_COUNT(&meeting->watchers, 0) != 0)
+            hy_impl_pause(&waiter);
+    }
     if (HY_IMPL_RARELY(!over)) {
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "its team to leave");
         /* The round is ended again, so its count starts afresh: let the followers get past this one first. */
         object->outcome = status;
         HY_IMPL_RELEASE(&object->state, HY_IMPL_PREPARING + followers);
         while (HY_IMPL_ACQUIRE(&object->state) != HY_IMPL_PREPARING)
-            (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+            hy_impl_pause(&waiter);
         if (object->form == HY_IMPL_WHOLE)
             object->form = HY_IMPL_SPLIT;
         hy_impl_meeting_reset(&object->exit, 0);
@@ -119,8 +141,9 @@ static inline hy_status hy_impl_gate_stay_alone(hy_impl_object *object, const hy
 
 static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count,
                                             const hy_impl_call *call, uint32_t served) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL),
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "the leader of its team"),
                    watcher = hy_impl_gate_waiter(object, meeting, count);
+    waiter.quiet = 1; /* the leader says what it waits for */
     int full = hy_impl_count_full(count), spins = hy_impl_gate_courteous(object, call->crew.team);
     /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
     while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
@@ -129,7 +152,7 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meet
             waiter.spins = 0;
         } else if (full || (spins > 0 && spins--)) {
             /* Reading the count early would slow those who have yet to join it. */
-            (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+            hy_impl_pause(&waiter);
         } else {
             HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &watcher, &full));
         }

@@ -2,48 +2,13 @@
 #ifndef HALYARD_DETAIL_BASE_ERROR_H
 #define HALYARD_DETAIL_BASE_ERROR_H
 
-#include "state.h"
-
-#include <stdarg.h>
-
-/* A line under construction. What does not fit is dropped. */
-typedef struct hy_impl_text {
-    size_t used;
-    char line[HY_IMPL_MESSAGE_BYTES];
-} hy_impl_text;
-
-static inline void hy_impl_text_clear(hy_impl_text *text) {
-    text->used = 0;
-    text->line[0] = 0;
-}
-
-HY_IMPL_COLD __attribute__((format(printf, 2, 0))) static inline void
-hy_impl_text_vadd(hy_impl_text *text, const char *format, va_list arguments) {
-    const int added = vsnprintf(text->line + text->used, sizeof text->line - text->used, format, arguments);
-    text->used = (size_t)hy_impl_min((int64_t)text->used + hy_impl_max(added, 0), HY_IMPL_MESSAGE_BYTES - 1);
-}
-
-HY_IMPL_COLD HY_IMPL_PRINTF(2) static inline void hy_impl_text_add(hy_impl_text *text, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    hy_impl_text_vadd(text, format, arguments);
-    va_end(arguments);
-}
-
-static inline void hy_impl_copy_text(char *to, size_t size, const char *from) {
-    const size_t length = (size_t)hy_impl_min((int64_t)strlen(from), (int64_t)size - 1);
-    memcpy(to, from, length);
-    to[length] = 0;
-}
+#include "waiter.h"
 
 /* Reports an error, or with HY_OK a warning. `voice` is NULL where a call was given no object. */
 HY_IMPL_COLD HY_IMPL_PRINTF(3) static inline void hy_impl_say(hy_impl_voice *voice, hy_status status,
                                                               const char *format, ...) {
     hy_impl_text text;
-    hy_impl_text_clear(&text);
-    hy_impl_text_add(&text, "halyard: ");
-    if (voice)
-        hy_impl_text_add(&text, "rank %d: %s: ", voice->rank, voice->name);
+    hy_impl_text_start(&text, voice);
     const char *cause = text.line + text.used;
     va_list arguments;
     va_start(arguments, format);
@@ -51,15 +16,12 @@ HY_IMPL_COLD HY_IMPL_PRINTF(3) static inline void hy_impl_say(hy_impl_voice *voi
     va_end(arguments);
 
     if (voice && voice->ctx && status != HY_OK) {
-        hy_impl_take_lock(&voice->ctx->message_lock);
+        hy_impl_take_lock(voice, &voice->ctx->message_lock);
         hy_impl_copy_text(voice->last, sizeof voice->last, cause);
         hy_impl_copy_text(voice->ctx->last_error, sizeof voice->ctx->last_error, text.line);
         hy_impl_unlock(&voice->ctx->message_lock);
     }
-    if (voice && voice->options.on_message)
-        voice->options.on_message(status, text.line, voice->options.on_message_user);
-    else if (status != HY_ERR_OVERFLOW)
-        (void)fprintf(stderr, "%s\n", text.line);
+    hy_impl_text_print(&text, voice, status);
 }
 
 /* A macro, so that compilers and analysers see which status comes back. */
@@ -69,27 +31,46 @@ static inline hy_status hy_impl_null(hy_impl_voice *voice, const char *argument)
     return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "`%s` is NULL; pass a valid pointer", argument);
 }
 
+/* Threads take turns in MPI only where it takes calls from any of them, but one at a time. */
+static inline void hy_impl_mpi_lock(hy_impl_voice *voice) {
+    if (HY_IMPL_RARELY(voice->ctx->serialized))
+        hy_impl_take_lock(voice, &voice->ctx->mpi_lock);
+}
+
+static inline void hy_impl_mpi_unlock(hy_impl_voice *voice) {
+    if (HY_IMPL_RARELY(voice->ctx->serialized))
+        hy_impl_unlock(&voice->ctx->mpi_lock);
+}
+
+/* MPICH gives the cause in the last of several lines, so all are kept. */
 HY_IMPL_COLD static inline void hy_impl_say_mpi(hy_impl_voice *voice, int code, const char *call) {
     char cause[MPI_MAX_ERROR_STRING + 1] = "";
     int length = 0;
-    hy_impl_take_lock(&voice->ctx->mpi_lock);
+    hy_impl_mpi_lock(voice);
     if (MPI_Error_string(code, cause, &length) != MPI_SUCCESS)
         cause[0] = 0;
-    hy_impl_unlock(&voice->ctx->mpi_lock);
-    hy_impl_say(voice, HY_ERR_MPI, "%.*s failed with code %d (%.*s); see the MPI library's own output",
-                (int)strcspn(call, "("), call, code, (int)strcspn(cause, "\n"), cause);
+    hy_impl_mpi_unlock(voice);
+    for (char *at = cause; (at = strchr(at, '\n')) != NULL;)
+        *at = ' ';
+    hy_impl_say(voice, HY_ERR_MPI, "%.*s failed with code %d (%s); see also the MPI library's own output",
+                (int)strcspn(call, "("), call, code, cause);
 }
 
-static inline hy_status hy_impl_mpi_leave(hy_impl_voice *voice, int code, const char *call) {
-    hy_impl_unlock(&voice->ctx->mpi_lock);
+static inline hy_status hy_impl_mpi_status(hy_impl_voice *voice, int code, const char *call) {
     if (HY_IMPL_USUALLY(code == MPI_SUCCESS))
         return HY_OK;
     hy_impl_say_mpi(voice, code, call);
     return HY_ERR_MPI;
 }
 
-/* Every MPI call goes through this: one at a time in the process, and checked. None may wait for a peer. */
-#define HY_IMPL_MPI(voice, call) (hy_impl_take_lock(&(voice)->ctx->mpi_lock), hy_impl_mpi_leave(voice, call, #call))
+static inline hy_status hy_impl_mpi_leave(hy_impl_voice *voice, int code, const char *call) {
+    hy_impl_mpi_unlock(voice);
+    return hy_impl_mpi_status(voice, code, call);
+}
+
+/* Every MPI call goes through this, to be checked. It may hold a lock, so the call must not wait for a peer that could
+ * be waiting for another thread of this rank. */
+#define HY_IMPL_MPI(voice, call) (hy_impl_mpi_lock(voice), hy_impl_mpi_leave(voice, call, #call))
 
 HY_IMPL_COLD static inline void hy_impl_say_no_memory(hy_impl_voice *voice, int64_t bytes) {
     hy_impl_say(voice, HY_ERR_MEMORY, "out of host memory for %lld bytes; free some, or use more nodes",

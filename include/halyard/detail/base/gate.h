@@ -33,12 +33,12 @@ static inline void hy_impl_gate_note_crowding(hy_impl_object *object, int thread
 /* Waits out a preparation or a departure, both of which are short. Acquire: the prepared round, or the leavers' last
  * reads of the old one. */
 static inline uint32_t hy_impl_gate_settle(hy_impl_object *object) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "another thread to start or to leave a round");
     for (;;) {
         const uint32_t state = HY_IMPL_ACQUIRE(&object->state);
         if (state == HY_IMPL_IDLE || state == HY_IMPL_IN_FLIGHT)
             return state;
-        (void)hy_impl_wait(&waiter); /* a waiter that awaits nothing cannot fail */
+        hy_impl_pause(&waiter);
     }
 }
 
@@ -102,8 +102,9 @@ typedef enum hy_impl_entrance { HY_IMPL_FIRST, HY_IMPL_LATER, HY_IMPL_ANSWERED }
  * looks there after each look at the state, which may by then belong to a later round. Acquire: as in
  * hy_impl_gate_settle. */
 static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team team, const hy_impl_desk *desk) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
-    for (int spins = team.thread > 0 ? hy_impl_gate_courteous(object, team) : 0;; (void)hy_impl_wait(&waiter)) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "another thread to start or to leave a round");
+    waiter.quiet = desk != NULL; /* thread 0 may be running the whole round */
+    for (int spins = team.thread > 0 ? hy_impl_gate_courteous(object, team) : 0;; hy_impl_pause(&waiter)) {
         uint32_t state = HY_IMPL_ACQUIRE(&object->state);
         HY_IMPL_JITTER();
         if (desk && hy_impl_desk_answered(desk))

@@ -14,7 +14,8 @@
 typedef struct hy_impl_meeting {
     /* Arrivals in the low half, the team's size above them; 0 until the size is known. */
     HY_IMPL_OWN_LINE uint64_t count;
-    int wide; /* seats beyond the first word are in use */
+    int watchers; /* threads that may be in MPI as they wait for the count */
+    int wide;     /* seats beyond the first word are in use */
     uint64_t seats[HY_IMPL_SEAT_WORDS];
 } hy_impl_meeting;
 

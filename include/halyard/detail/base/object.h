@@ -73,6 +73,7 @@ struct hy_impl_object {
     hy_impl_object *next, **link; /* in the context's live or parked list */
     struct hy_impl_group *group;
     int id;          /* its tags in the group, or -1 */
+    int64_t origin;  /* its number among those made in the group; a clone has its parent's */
     int64_t record;  /* its line in the group's report, or -1 */
     int cpu_sharers; /* ranks that compete for this one's CPUs */
     int released;
@@ -102,6 +103,8 @@ struct hy_impl_object {
 
     HY_IMPL_OWN_LINE hy_impl_lock driver; /* held to issue, poll or finish */
     int stage;                            /* a hy_impl_stage */
+    hy_impl_waiter tester;                /* times the calls of test that find the round unfinished */
+    double tested;                        /* the latest of them */
     int on_agenda;
     hy_impl_chore chore;
     hy_stats stats;
@@ -145,7 +148,7 @@ static inline void hy_impl_object_break(hy_impl_object *object, hy_status status
  * back, so a round in flight is abandoned first, here or by the thread that has the lock. */
 HY_IMPL_COLD static inline hy_status hy_impl_object_give_up(hy_impl_object *object) {
     if (object->steps.abandon && !object->released) {
-        hy_impl_take_lock(&object->driver);
+        hy_impl_take_lock(&object->voice, &object->driver);
         if (HY_IMPL_PEEK(&object->stage) >= HY_IMPL_ISSUED)
             object->steps.abandon(object);
         hy_impl_unlock(&object->driver);

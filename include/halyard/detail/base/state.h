@@ -7,8 +7,9 @@
 #include "atomic.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
-#define HY_IMPL_MESSAGE_BYTES 512
+#define HY_IMPL_MESSAGE_BYTES (512 + MPI_MAX_ERROR_STRING)
 #define HY_IMPL_NAME_BYTES 64
 
 typedef struct hy_context hy_context;
@@ -37,14 +38,17 @@ typedef struct hy_impl_queue {
     uint32_t drawn, serving;
 } hy_impl_queue;
 
-/* Locks nest in this order: objects_lock, agenda_lock, a round's driver, a pool's, mpi_lock, message_lock. */
+/* Locks nest in this order: split_lock, objects_lock, agenda_lock, a round's driver, a pool's, mpi_lock, message_lock.
+ */
 struct hy_context {
     hy_impl_voice voice;
     hy_options environment; /* what HALYARD_* variables override */
+    int process;            /* tells a child made by fork that none of this is its own */
     uint64_t identity;      /* tells this context from every other in the job */
 
     int thread_level;
-    int main_only; /* only `main_thread` calls MPI */
+    int serialized; /* any thread calls MPI, with `mpi_lock` */
+    int main_only;  /* only `main_thread` calls MPI */
     pthread_t main_thread;
     const char *election_reason;
     int cpus, warned_of_binding;
@@ -69,14 +73,26 @@ struct hy_context {
     HY_IMPL_OWN_LINE hy_impl_lock mpi_lock;
     HY_IMPL_OWN_LINE hy_impl_lock agenda_lock;
     hy_impl_lock objects_lock; /* also guards `groups` */
+    hy_impl_lock split_lock;   /* held by the one thread that may make blocking calls to split a communicator */
     hy_impl_lock devices_lock;
     hy_impl_lock message_lock;
     struct hy_impl_object *objects, *parked;
+    struct hy_impl_report_line *report; /* the newest first */
     char last_error[HY_IMPL_MESSAGE_BYTES];
 };
 
 static inline int hy_impl_may_call_mpi(const hy_context *ctx) {
     return !ctx->main_only || pthread_equal(pthread_self(), ctx->main_thread);
+}
+
+static inline int hy_impl_in_child(const hy_context *ctx) {
+    return getpid() != ctx->process;
+}
+
+/* The last of the handle and the objects to go frees the context's struct. */
+static inline void hy_impl_context_drop(hy_context *ctx) {
+    if (HY_IMPL_COUNT(&ctx->users, -1) == 1)
+        free(ctx);
 }
 
 static inline void hy_impl_range_push(const hy_impl_voice *voice, const char *range) {

@@ -1,4 +1,4 @@
-/* The one way to wait: spin briefly, then advance the context's other work and yield, and say so if it lasts. */
+/* Waiting for others while keeping MPI and the context's other rounds moving, up to the deadline. */
 #ifndef HALYARD_DETAIL_BASE_WAIT_H
 #define HALYARD_DETAIL_BASE_WAIT_H
 
@@ -6,7 +6,7 @@
 
 /* At the end, so that one pass issues a line of collectives in their order. */
 static inline void hy_impl_agenda_add(hy_context *ctx, hy_impl_chore *chore) {
-    hy_impl_take_lock(&ctx->agenda_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->agenda_lock);
     hy_impl_chore **link = &ctx->agenda;
     while (*link)
         link = &(*link)->next;
@@ -17,7 +17,7 @@ static inline void hy_impl_agenda_add(hy_context *ctx, hy_impl_chore *chore) {
 
 /* Afterwards no other thread is advancing the chore. */
 static inline void hy_impl_agenda_remove(hy_context *ctx, const hy_impl_chore *chore) {
-    hy_impl_take_lock(&ctx->agenda_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->agenda_lock);
     hy_impl_chore **link = &ctx->agenda;
     while (*link && *link != chore)
         link = &(*link)->next;
@@ -31,7 +31,7 @@ static inline void hy_impl_agenda_run(hy_context *ctx, int insist) {
     if (HY_IMPL_USUALLY(!HY_IMPL_PEEK(&ctx->agenda)))
         return;
     if (insist)
-        hy_impl_take_lock(&ctx->agenda_lock);
+        hy_impl_take_lock(&ctx->voice, &ctx->agenda_lock);
     else if (!hy_impl_try_lock(&ctx->agenda_lock))
         return;
     for (hy_impl_chore *chore = ctx->agenda; chore; chore = chore->next)
@@ -44,86 +44,39 @@ static inline hy_status hy_impl_progress(hy_impl_voice *voice) {
     hy_context *ctx = voice->ctx;
     int found = 0;
     hy_impl_agenda_run(ctx, 0);
+    /* The lock is taken at every thread level, since two threads may not test one request at once. */
     if (!hy_impl_may_call_mpi(ctx) || ctx->pulse == MPI_COMM_NULL || !hy_impl_try_lock(&ctx->mpi_lock))
         return HY_OK;
-    return hy_impl_mpi_leave(voice, MPI_Test(&ctx->beat, &found, MPI_STATUS_IGNORE), "MPI_Test");
+    const int code = MPI_Test(&ctx->beat, &found, MPI_STATUS_IGNORE);
+    hy_impl_unlock(&ctx->mpi_lock);
+    return hy_impl_mpi_status(voice, code, "MPI_Test");
 }
 
-/* With a CPU for every thread, a wait yields only this often: a system call between polls slows MPI's transfers. */
-#define HY_IMPL_YIELD_SECONDS 50e-6
-
-typedef struct hy_impl_waiter {
-    hy_impl_voice *voice;
-    /* What is awaited: a constant, or else what `explain` says of `subject`. With neither, another thread of the team
-     * is in charge, and this one only yields. */
-    const char *awaited;
-    void (*explain)(void *subject, hy_impl_text *text);
-    void *subject;
-    int patient; /* the deadline does not apply, because what is awaited cannot be called off */
-    int quiet;   /* a teammate prints the messages */
-    int aloof;   /* it advances nothing, since that could block while others wait for this thread */
-    int spins, warned;
-    double start, yielded;
-} hy_impl_waiter;
-
-static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_voice *voice, const char *awaited) {
-    const hy_impl_waiter waiter = {voice, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0};
-    return waiter;
-}
-
-HY_IMPL_COLD static inline void hy_impl_say_waiting(const hy_impl_waiter *waiter, hy_status status, double seconds) {
+/* Returns HY_ERR_TIMEOUT once the deadline has passed. */
+static inline hy_status hy_impl_wait_deadline(const hy_impl_waiter *waiter, double now) {
+    const double deadline = waiter->voice->options.deadline_seconds;
+    if (waiter->patient || deadline <= 0 || now - waiter->start <= deadline)
+        return HY_OK;
     hy_impl_text text;
     hy_impl_text_clear(&text);
-    if (waiter->explain)
-        waiter->explain(waiter->subject, &text);
-    else
-        hy_impl_text_add(&text, "%s", waiter->awaited);
-    const int64_t round = !waiter->explain && waiter->voice->round ? waiter->voice->round(waiter->voice) : 0;
-    if (round > 0)
-        hy_impl_text_add(&text, " in round %lld", (long long)round);
-    hy_impl_say(waiter->voice, status, "%s %.3g s for %s; check that every rank and thread makes the same calls",
-                status == HY_OK ? "still waiting after" : "gave up at the deadline after waiting", seconds, text.line);
+    hy_impl_waiter_explain(waiter, now, &text);
+    if (!waiter->quiet)
+        hy_impl_say(waiter->voice, HY_ERR_TIMEOUT, "gave up at the deadline after waiting %s", text.line);
+    return HY_ERR_TIMEOUT;
 }
 
 static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
-    const hy_options *options = &waiter->voice->options;
-    const double now = hy_impl_now();
-    if (waiter->start <= 0)
-        waiter->start = waiter->yielded = now;
-    const double seconds = now - waiter->start;
-    if (waiter->awaited || waiter->explain) {
-        if (!waiter->aloof)
-            HY_IMPL_TRY(hy_impl_progress(waiter->voice));
-        if (!waiter->patient && options->deadline_seconds > 0 && seconds > options->deadline_seconds) {
-            if (!waiter->quiet)
-                hy_impl_say_waiting(waiter, HY_ERR_TIMEOUT, seconds);
-            return HY_ERR_TIMEOUT;
-        }
-        if (!waiter->warned && !waiter->quiet && options->warn_seconds > 0 && seconds > options->warn_seconds) {
-            waiter->warned = 1;
-            hy_impl_say_waiting(waiter, HY_OK, seconds);
-        }
-    }
-    /* Sleeping slows a transfer that needs polling, so it starts only when few could still be running. */
-    const struct timespec nap = {0, 20000};
-    if (seconds > 0.1) {
-        (void)hy_impl_nanosleep(&nap, NULL);
-    } else if (HY_IMPL_PEEK(&waiter->voice->crowded) || now - waiter->yielded > HY_IMPL_YIELD_SECONDS) {
-        (void)sched_yield();
-        waiter->yielded = now;
-    } else {
-        waiter->spins = 0;
-    }
+    if (!waiter->aloof)
+        HY_IMPL_TRY(hy_impl_progress(waiter->voice));
+    const double now = hy_impl_waiter_clock(waiter);
+    HY_IMPL_TRY(hy_impl_wait_deadline(waiter, now));
+    hy_impl_waiter_rest(waiter, now);
     return HY_OK;
 }
 
-/* One step of a loop that polls for something. */
+/* One step of a loop that polls for another rank, a device or a teammate. */
 static inline hy_status hy_impl_wait(hy_impl_waiter *waiter) {
-    if (waiter->spins >= (HY_IMPL_PEEK(&waiter->voice->crowded) ? 4 : 128))
-        return hy_impl_wait_long(waiter);
-    ++waiter->spins;
-    hy_impl_relax();
-    return HY_OK;
+    return hy_impl_waiter_spin(waiter) ? HY_OK : hy_impl_wait_long(waiter);
 }
 
 /* Empties the list once all its requests are complete. */

@@ -67,27 +67,18 @@ HY_IMPL_COLD static inline hy_status hy_impl_operation_check(hy_collective *coll
 
 /* Refuses the members that only a halo reads: a collective or an exact sum would ignore them. */
 static inline hy_status hy_impl_field_check_linear(hy_impl_voice *voice, const hy_field *field, int number) {
-    const char *member = field->staggered ? "staggered" : field->column_major ? "column_major" : NULL;
-    for (int axis = 0; axis < HY_MAX_DIMS && !member; ++axis)
-        member = field->extents[axis]               ? "extents"
-                 : axis > 0 && field->strides[axis] ? "strides beyond the first axis"
-                 : axis > 0 && field->origin[axis]  ? "origin beyond the first axis"
-                                                    : NULL;
+    HY_IMPL_TRY(hy_impl_field_check_axes(voice, field, number, 0));
+    const char *member = field->staggered                ? "staggered"
+                         : field->ghosts                 ? "ghosts"
+                         : field->ghost_points           ? "ghost_points"
+                         : field->ghost_stride           ? "ghost_stride"
+                         : field->ghost_component_stride ? "ghost_component_stride"
+                                                         : NULL;
     if (member)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
-                                 " sets %s, which only a halo on a grid reads; describe the points as one row, with "
-                                 "hy_field_of and strides[0]",
-                                 member);
-    member = field->ghosts                   ? "ghosts"
-             : field->ghost_points           ? "ghost_points"
-             : field->ghost_stride           ? "ghost_stride"
-             : field->ghost_component_stride ? "ghost_component_stride"
-                                             : NULL;
-    if (member)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
-                                 " sets %s, which only a halo reads; clear it, and give the ghosts as a field of their "
-                                 "own if they are to take part",
-                                 member);
+        return HY_IMPL_BAD_FIELD(
+            voice, field, number,
+            " sets %s, which only a halo reads; clear it, and describe all the points that take part as one row",
+            member);
     if (field->origin[0] != 0)
         return HY_IMPL_BAD_FIELD(voice, field, number,
                                  " has an origin, which only a halo reads; move its data pointer instead");

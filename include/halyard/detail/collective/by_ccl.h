@@ -36,7 +36,7 @@ static inline hy_status hy_impl_ccl_start(hy_impl_lane *lane, void *comm, hy_imp
     HY_IMPL_TRY(hy_impl_lane_copy(lane, copy.to, copy.from, copy.bytes));
     if (calls->list.count == 0)
         return HY_OK;
-    hy_impl_take_lock(&ccl->lock);
+    hy_impl_take_lock(lane->voice, &ccl->lock);
     const int earlier = ccl->table.health(ccl->table.self, comm);
     const int code =
         earlier ? earlier : ccl->table.run(ccl->table.self, comm, calls->list.at, (int)calls->list.count, lane->stream);

@@ -69,7 +69,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mpi_make_ops(hy_impl_voice *voice) 
     MPI_User_function *const functions[4] = {hy_impl_mpi_sum, hy_impl_mpi_prod, hy_impl_mpi_min, hy_impl_mpi_max};
     hy_context *ctx = voice->ctx;
     hy_status status = HY_OK;
-    hy_impl_take_lock(&ctx->devices_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
     for (int k = 0; k < 4 && status == HY_OK; ++k)
         if (ctx->ops[k] == MPI_OP_NULL)
             status = HY_IMPL_MPI(voice, MPI_Op_create(functions[k], 1, &ctx->ops[k]));

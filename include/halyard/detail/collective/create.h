@@ -100,7 +100,8 @@ HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_o
                                  hy_impl_collective_explain, hy_impl_collective_close,
                                  hy_impl_collective_settled, hy_impl_collective_release,
                                  hy_impl_shortcut_in_flight, NULL};
-    const hy_impl_birth birth = {ctx, comm, NULL, options, "collective", sizeof(hy_collective), out != NULL};
+    const hy_impl_birth birth = {ctx,        comm, NULL, options, HY_IMPL_COLLECTIVE_CREATE, sizeof(hy_collective),
+                                 out != NULL};
     hy_impl_object *object = NULL;
     if (out)
         *out = NULL;

@@ -146,8 +146,11 @@ static inline int hy_impl_attempt_run(hy_impl_attempt *attempt, const void *mine
     if (attempt->restless)
         (void)__atomic_fetch_add(restless, -1, __ATOMIC_SEQ_CST);
     /* The caller may go on to call MPI, so no teammate may still be in it. */
-    for (unsigned spins = 0; over && __atomic_load_n(restless, __ATOMIC_SEQ_CST) != 0; ++spins)
-        hy_impl_back_off(spins);
+    if (over && __atomic_load_n(restless, __ATOMIC_SEQ_CST) != 0) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "a teammate to return from MPI");
+        while (__atomic_load_n(restless, __ATOMIC_SEQ_CST) != 0)
+            hy_impl_pause(&waiter);
+    }
     return over;
 }
 
@@ -205,7 +208,8 @@ static inline int hy_impl_shortcut_in_flight(hy_impl_object *object) {
     const hy_impl_shortcut *shortcut = &theirs.coll->shortcut;
     for (int thread = 0; thread < HY_IMPL_PEEK(&shortcut->threads); ++thread) {
         const hy_impl_taker *taker = &shortcut->takers[thread];
-        for (unsigned spins = 0; HY_IMPL_ACQUIRE(&taker->inside.held); hy_impl_back_off(spins++)) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "a thread to leave the last round");
+        for (; HY_IMPL_ACQUIRE(&taker->inside.held); hy_impl_pause(&waiter)) {
             theirs.mark = HY_IMPL_PEEK(&taker->mark);
             for (int rank = 0; rank < object->group->node_size && hy_impl_gate_unused(object); ++rank)
                 if (hy_impl_attempt_misses(&theirs, rank))

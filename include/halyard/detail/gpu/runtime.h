@@ -252,7 +252,7 @@ static inline hy_status hy_impl_rt_pick_device(hy_context *ctx, MPI_Comm comm, i
     hy_impl_voice voice;
     hy_impl_group *group = nullptr;
     int count = 0;
-    HY_IMPL_TRY(hy_impl_context_join(ctx, comm, device, &voice, &group));
+    HY_IMPL_TRY(hy_impl_context_join(HY_IMPL_PICK_DEVICE, ctx, comm, device, &voice, &group));
     HY_IMPL_TRY(hy_impl_agree(&voice, group->comm, hy_impl_rt_count_devices(&voice, &count)));
     *device = group->node_rank % count;
     return HY_OK;

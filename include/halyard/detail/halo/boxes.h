@@ -3,95 +3,132 @@
 #ifndef HALYARD_DETAIL_HALO_BOXES_H
 #define HALYARD_DETAIL_HALO_BOXES_H
 
-#include "../memory/array.h"
 #include "schedule.h"
 
 static inline int64_t hy_impl_box_cells(int dims, const hy_box *box) {
     return hy_impl_box_meet(dims, box, box, NULL);
 }
 
-/* The points that a box owns along an axis. */
-static inline int64_t hy_impl_owned_points(const hy_grid *grid, const hy_box *box, int mask, int axis) {
-    const int last = !grid->periodic[axis] && box->first[axis] + box->count[axis] == grid->size[axis];
-    return box->count[axis] + (mask >> axis & last);
-}
-
-/* The ghosts of one box that another owns. */
+/* Cuts out the points of one box's frame that another box owns. */
 typedef struct hy_impl_cutter {
     hy_impl_voice *voice;
-    const hy_grid *grid;
+    const hy_impl_pattern *pattern;
     const hy_box *boxes[2]; /* by end */
     int mask, side, rank;
-    hy_impl_end *end; /* where the pieces of `side` go; NULL only counts them */
+    hy_impl_end *end; /* where the pieces of `side` go; NULL only counts those that the owner may have */
     int64_t found;
-    hy_box piece;
+    hy_box piece;               /* where the owner has it, in the grid's coordinates */
+    int64_t shift[HY_MAX_DIMS]; /* from there to the periodic image that the receiver sees */
 } hy_impl_cutter;
 
-HY_IMPL_COLD static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter) {
+HY_IMPL_COLD static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_box *points) {
+    const int dims = cutter->pattern->dims;
     hy_impl_piece piece;
-    ++cutter->found;
-    if (!cutter->end)
-        return HY_OK;
     memset(&piece, 0, sizeof piece);
     piece.rank = cutter->rank;
     piece.link = cutter->end->links++;
     piece.ascends = 1;
-    piece.separable = cutter->grid->dims == 1;
-    piece.box = cutter->piece;
-    piece.count = hy_impl_box_cells(cutter->grid->dims, &piece.box);
+    piece.separable = dims == 1;
+    piece.box = *points;
+    for (int axis = 0; axis < dims; ++axis)
+        piece.box.first[axis] +=
+            (cutter->side == HY_IMPL_GHOSTS ? cutter->shift[axis] : 0) - cutter->boxes[cutter->side]->first[axis];
+    piece.count = hy_impl_box_cells(dims, &piece.box);
     HY_IMPL_PUSH(cutter->voice, cutter->end->pieces, piece);
     return HY_OK;
+}
+
+/* A staggered point touches the cell with its own coordinates, and those one lower along any set of staggered axes. It
+ * belongs to the first of these cells that lies in a box, with the sets taken in the order of their bits. The owner has
+ * `points` for the set `top`; this emits what no box has for an earlier set. A rival is a set, a box and a periodic
+ * image. Every box that touches these points is a peer at both ends, so both cut them alike. */
+HY_IMPL_COLD static inline hy_status hy_impl_cutter_yield(hy_impl_cutter *cutter, hy_box points, int top,
+                                                          int64_t rival) {
+    static const int images_of[HY_MAX_DIMS + 1] = {1, 3, 9, 27, 81};
+    const hy_grid *grid = &cutter->pattern->grid;
+    const int64_t images = images_of[grid->dims], boxes = cutter->pattern->boxes.count;
+    for (; rival < top * boxes * images; ++rival) {
+        const int64_t set = rival / images / boxes;
+        hy_box theirs = cutter->pattern->boxes.at[rival / images % boxes], common = points;
+        int exists = (set & ~cutter->mask) == 0;
+        for (int64_t axis = 0, image = rival % images; axis < grid->dims; ++axis, image /= 3) {
+            exists &= grid->periodic[axis] || image % 3 == 1;
+            theirs.first[axis] += (set >> axis & 1) + (image % 3 - 1) * grid->size[axis];
+        }
+        if (!exists || hy_impl_box_meet(grid->dims, &points, &theirs, &common) == 0)
+            continue;
+        for (int axis = 0; axis < grid->dims; ++axis) {
+            hy_box below = points, above = points;
+            below.count[axis] = common.first[axis] - points.first[axis];
+            above.first[axis] = common.first[axis] + common.count[axis];
+            above.count[axis] -= below.count[axis] + common.count[axis];
+            if (below.count[axis] > 0)
+                HY_IMPL_TRY(hy_impl_cutter_yield(cutter, below, top, rival + 1));
+            if (above.count[axis] > 0)
+                HY_IMPL_TRY(hy_impl_cutter_yield(cutter, above, top, rival + 1));
+            points.first[axis] = common.first[axis];
+            points.count[axis] = common.count[axis];
+        }
+        return HY_OK;
+    }
+    return hy_impl_cutter_emit(cutter, &points);
 }
 
 static inline int64_t hy_impl_floor_div(int64_t a, int64_t b) {
     return a >= 0 ? a / b : -hy_impl_ceil_div(-a, b);
 }
 
-/* Along each axis the receiver has four zones: low ghosts, owned points, the staggered point that it shares with the
- * next box, and high ghosts. Each is held against every periodic image of the owner. `foreign` counts the axes so far
- * whose zone is not owned, `ghostly` those whose zone is of ghosts. */
-HY_IMPL_COLD static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter, int axis, int foreign, int ghostly) {
-    const hy_grid *grid = cutter->grid;
+/* Along each axis the receiver has three zones: low ghosts, the points that its box spans, and high ghosts. Each is
+ * held against every periodic image of the owner's cells, and of the staggered points at their top. Of the axes so far,
+ * `top` has a bit for each at the top, and `ghostly` counts those in a zone of ghosts. `foreign` is 0 while the piece
+ * is the receiver's own. */
+HY_IMPL_COLD static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter, int axis, int foreign, int ghostly,
+                                                        int top) {
+    const hy_grid *grid = &cutter->pattern->grid;
     if (ghostly > 1 && !grid->corners)
         return HY_OK;
-    if (axis == grid->dims)
-        return foreign ? hy_impl_cutter_emit(cutter) : HY_OK;
+    if (axis == grid->dims) {
+        cutter->found += foreign;
+        return foreign && cutter->end ? hy_impl_cutter_yield(cutter, cutter->piece, top, 0) : HY_OK;
+    }
     const hy_box *owner = cutter->boxes[HY_IMPL_OWNERS], *receiver = cutter->boxes[HY_IMPL_GHOSTS];
+    const int staggered = cutter->mask >> axis & 1, periodic = grid->periodic[axis];
     const int64_t size = grid->size[axis], first = receiver->first[axis];
-    const int64_t spanned = first + receiver->count[axis] + (cutter->mask >> axis & 1);
-    const int64_t zones[5] = {first - grid->low[axis], first,
-                              first + hy_impl_owned_points(grid, receiver, cutter->mask, axis), spanned,
-                              spanned + grid->high[axis]};
-    for (int zone = 0; zone < 4; ++zone) {
-        const int64_t last_image = grid->periodic[axis] ? hy_impl_floor_div(zones[zone + 1] - 1, size) : 0;
-        for (int64_t image = grid->periodic[axis] ? hy_impl_floor_div(zones[zone], size) : 0; image <= last_image;
-             ++image) {
-            const int64_t origin = owner->first[axis] + image * size, start = hy_impl_max(zones[zone], origin);
-            const int64_t stop =
-                hy_impl_min(zones[zone + 1], origin + hy_impl_owned_points(grid, owner, cutter->mask, axis));
-            cutter->piece.first[axis] = start - (cutter->side == HY_IMPL_OWNERS ? origin : first);
-            cutter->piece.count[axis] = stop - start;
-            if (start < stop)
-                HY_IMPL_TRY(hy_impl_cutter_run(cutter, axis + 1, foreign + (zone != 1), ghostly + (zone % 3 == 0)));
+    const int64_t spanned = first + receiver->count[axis] + staggered, end = owner->first[axis] + owner->count[axis];
+    const int64_t zones[4] = {first - grid->low[axis], first, spanned, spanned + grid->high[axis]};
+    const int64_t parts[3] = {owner->first[axis], end, end + staggered};
+    for (int zone = 0; zone < 3; ++zone) {
+        const int64_t last = periodic ? hy_impl_floor_div(zones[zone + 1] - 1, size) : 0;
+        for (int64_t image = periodic ? hy_impl_floor_div(zones[zone] - 1, size) : 0; image <= last; ++image) {
+            for (int at_top = 0; at_top < 2; ++at_top) {
+                const int64_t start = hy_impl_max(zones[zone] - image * size, parts[at_top]);
+                cutter->shift[axis] = image * size;
+                cutter->piece.first[axis] = start;
+                cutter->piece.count[axis] = hy_impl_min(zones[zone + 1] - image * size, parts[at_top + 1]) - start;
+                if (cutter->piece.count[axis] > 0)
+                    HY_IMPL_TRY(hy_impl_cutter_run(cutter, axis + 1, foreign || image != 0, ghostly + (zone != 1),
+                                                   top | at_top << axis));
+            }
         }
     }
     return HY_OK;
 }
 
 /* The pieces that this rank has at end `side` with the rank that owns `other`. Adds their number to *found. */
-HY_IMPL_COLD static inline hy_status hy_impl_grid_cut(hy_impl_voice *voice, const hy_grid *grid, int mask, int side,
-                                                      int rank, const hy_box *other, hy_impl_end *end, int64_t *found) {
+HY_IMPL_COLD static inline hy_status hy_impl_grid_cut(hy_impl_voice *voice, const hy_impl_pattern *pattern, int mask,
+                                                      int side, int rank, const hy_box *other, hy_impl_end *end,
+                                                      int64_t *found) {
     hy_impl_cutter cutter;
     memset(&cutter, 0, sizeof cutter);
     cutter.voice = voice;
-    cutter.grid = grid;
-    cutter.boxes[side] = &grid->box;
+    cutter.pattern = pattern;
+    cutter.boxes[side] = &pattern->grid.box;
     cutter.boxes[!side] = other;
     cutter.mask = mask;
     cutter.side = side;
     cutter.rank = rank;
     cutter.end = end;
-    HY_IMPL_TRY(hy_impl_cutter_run(&cutter, 0, 0, 0));
+    HY_IMPL_TRY(hy_impl_cutter_run(&cutter, 0, rank != voice->rank, 0, 0));
     *found += cutter.found;
     return HY_OK;
 }
@@ -101,8 +138,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_fill_view(hy_impl_voice *voice
     int64_t found = 0;
     for (int side = 0; side < 2; ++side) {
         for (int64_t peer = 0; peer < pattern->peers.count; ++peer)
-            HY_IMPL_TRY(hy_impl_grid_cut(voice, &pattern->grid, mask, side, pattern->peers.at[peer],
-                                         &pattern->boxes.at[peer], &view->ends[side], &found));
+            HY_IMPL_TRY(hy_impl_grid_cut(voice, pattern, mask, side, pattern->peers.at[peer], &pattern->boxes.at[peer],
+                                         &view->ends[side], &found));
         HY_IMPL_TRY(hy_impl_end_index(voice, pattern, &view->ends[side]));
     }
     return hy_impl_end_schedule(voice, pattern->dims, &view->ends[HY_IMPL_GHOSTS]);
@@ -163,7 +200,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_voice *voice, 
     return HY_OK;
 }
 
-/* A fully staggered field reaches every rank that any other does. */
+/* The peers are this rank, and those whose boxes touch its frame, or whose frames touch its box. */
 static inline hy_status hy_impl_grid_find_peers(hy_impl_voice *voice, hy_impl_pattern *pattern, const hy_box *boxes,
                                                 int ranks) {
     const hy_grid *grid = &pattern->grid;
@@ -175,8 +212,9 @@ static inline hy_status hy_impl_grid_find_peers(hy_impl_voice *voice, hy_impl_pa
                                 "the boxes of rank %d and rank %d overlap in %lld cells; give each cell one owner",
                                 voice->rank, rank, (long long)common);
         for (int side = 0; side < 2 && hy_impl_box_cells(grid->dims, &boxes[rank]) > 0; ++side)
-            HY_IMPL_TRY(hy_impl_grid_cut(voice, grid, (1 << grid->dims) - 1, side, rank, &boxes[rank], NULL, &found));
-        if (found > 0) {
+            HY_IMPL_TRY(
+                hy_impl_grid_cut(voice, pattern, (1 << grid->dims) - 1, side, rank, &boxes[rank], NULL, &found));
+        if (found > 0 || rank == voice->rank) {
             HY_IMPL_PUSH(voice, pattern->boxes, boxes[rank]);
             HY_IMPL_PUSH(voice, pattern->peers, rank);
         }
@@ -201,48 +239,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_grid(hy_impl_voice *vo
                                hy_impl_grid_find_peers(voice, pattern, (const hy_box *)boxes, group->size));
     free(boxes);
     return status;
-}
-
-/* Resolves a field on a box that is not empty, with the base at its first owned point and strides by axis. */
-HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_voice *voice, const hy_grid *grid,
-                                                        const hy_field *field, int number, hy_impl_array *array) {
-    const int64_t element = hy_impl_element_bytes(field);
-    int framed = 1, dense = 1;
-    for (int axis = 0; axis < grid->dims; ++axis) {
-        framed &= field->extents[axis] == 0;
-        dense &= field->strides[axis] == 0;
-    }
-    memset(array, 0, sizeof *array);
-    array->side.base = (char *)field->data;
-    array->component_stride = hy_impl_interleaved(field) ? element : field->component_stride * element;
-    int64_t points = 1;
-    for (int k = 0; k < grid->dims; ++k) {
-        const int axis = field->column_major ? k : grid->dims - 1 - k;
-        const int64_t above = grid->box.count[axis] + (field->staggered >> axis & 1) + grid->high[axis];
-        const int64_t origin = framed ? grid->low[axis] : field->origin[axis];
-        const int64_t extent = framed ? origin + above : field->extents[axis];
-        const int64_t stride =
-            dense ? hy_impl_times(points, hy_impl_interleaved(field) ? field->components : 1) : field->strides[axis];
-        if (origin < grid->low[axis] || extent < above || origin > extent - above)
-            return HY_IMPL_BAD_FIELD(
-                voice, field, number,
-                " is too small for its halo along axis %d: it has extent %lld and origin %lld, and "
-                "needs %d points below the origin and %lld from it on; enlarge it, or narrow the halo",
-                axis, (long long)extent, (long long)origin, grid->low[axis], (long long)above);
-        if (!hy_impl_span_fits(field, extent, stride) || (stride == 0 && extent > 1))
-            return HY_IMPL_BAD_FIELD(voice, field, number,
-                                     "'s stride along axis %d is 0, or its size overflows; give all strides or none",
-                                     axis);
-        points = hy_impl_times(points, extent);
-        array->side.stride[axis] = stride * element;
-        array->side.base = hy_impl_offset(array->side.base, origin * stride * element);
-    }
-    if ((dense || framed) && field->points < points)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
-                                 " is too small for its halo: it has %lld points, and needs %lld with its ghosts; "
-                                 "count the ghosts in `points`, enlarge it, or narrow the halo",
-                                 (long long)field->points, (long long)points);
-    return HY_OK;
 }
 
 #endif

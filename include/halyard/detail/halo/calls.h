@@ -9,7 +9,7 @@ HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_lin
                                     const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out) {
     const hy_impl_links links = {{sends, recvs}, {nsends, nrecvs}};
     hy_halo *halo = NULL;
-    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_LINKS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
         status = hy_impl_pattern_from_links(&halo->object.voice, halo->object.group, halo->pattern, HY_OK, &links);
     return hy_impl_halo_complete(halo, status, out);
@@ -18,7 +18,7 @@ HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_lin
 HY_API hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, hy_ids ghosts, int64_t first_ghost,
                                   const hy_options *options, hy_halo **out) {
     hy_halo *halo = NULL;
-    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_IDS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
         status = hy_impl_pattern_from_ids(&halo->object.voice, halo->object.group, halo->pattern, owned, ghosts,
                                           first_ghost, 0);
@@ -28,7 +28,7 @@ HY_API hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, 
 HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids ids, const hy_options *options,
                                          hy_halo **out) {
     hy_halo *halo = NULL;
-    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_SHARED_IDS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
         status = hy_impl_pattern_from_ids(&halo->object.voice, halo->object.group, halo->pattern, ids, ids, 0, 1);
     return hy_impl_halo_complete(halo, status, out);
@@ -37,7 +37,7 @@ HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids 
 HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_options *options,
                                    hy_halo **out) {
     hy_halo *halo = NULL;
-    hy_status status = hy_impl_halo_start(ctx, comm, NULL, options, out, &halo);
+    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_GRID, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
         status = hy_impl_pattern_from_grid(&halo->object.voice, halo->object.group, halo->pattern, grid);
     return hy_impl_halo_complete(halo, status, out);
@@ -47,7 +47,8 @@ HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo
     hy_halo *clone = NULL;
     if (!halo)
         return hy_impl_null(NULL, "halo");
-    const hy_status status = hy_impl_halo_start(halo->object.voice.ctx, MPI_COMM_NULL, halo, options, out, &clone);
+    const hy_status status =
+        hy_impl_halo_start(HY_IMPL_CLONE, halo->object.voice.ctx, MPI_COMM_NULL, halo, options, out, &clone);
     return hy_impl_halo_complete(clone, status, out);
 }
 

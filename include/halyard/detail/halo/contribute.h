@@ -20,7 +20,7 @@ static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
     hy_impl_end *end = &halo->pattern->views[0]->ends[HY_IMPL_OWNERS];
     hy_status status = HY_OK;
     HY_IMPL_POKE(&halo->covered, 0);
-    hy_impl_take_lock(&halo->pattern->lock);
+    hy_impl_take_lock(&halo->object.voice, &halo->pattern->lock);
     for (int64_t k = 0; k < end->pieces.count && status == HY_OK; ++k) {
         hy_impl_piece *piece = &end->pieces.at[k];
         if (piece->ascends)

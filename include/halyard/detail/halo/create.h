@@ -139,8 +139,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_connect(hy_halo *halo) {
 
 /* Collective. Makes a halo with an empty pattern, or with its parent's. If *made is set, hy_impl_halo_complete follows.
  */
-HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_context *ctx, MPI_Comm comm, hy_halo *parent,
-                                                        const hy_options *options, hy_halo **out, hy_halo **made) {
+HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, hy_context *ctx, MPI_Comm comm,
+                                                        hy_halo *parent, const hy_options *options, hy_halo **out,
+                                                        hy_halo **made) {
     const hy_impl_steps steps = {hy_impl_halo_prepare,
                                  hy_impl_halo_agrees,
                                  hy_impl_halo_digest,
@@ -155,7 +156,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_context *ctx, MPI_Com
                                  hy_impl_halo_release,
                                  NULL,
                                  hy_impl_halo_abandon};
-    const hy_impl_birth birth = {ctx,        comm, parent ? &parent->object : NULL, options, "halo", sizeof(hy_halo),
+    const hy_impl_birth birth = {ctx,        comm, parent ? &parent->object : NULL, options, call, sizeof(hy_halo),
                                  out != NULL};
     hy_impl_object *object = NULL;
     void *pattern = NULL;

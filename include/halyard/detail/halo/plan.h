@@ -7,6 +7,7 @@
 
 #include "boxes.h"
 #include "datatypes.h"
+#include "frame.h"
 #include "links.h"
 
 static inline const hy_impl_end *hy_impl_plan_end(const hy_halo *halo, const hy_impl_plan *plan, int64_t f,
@@ -134,6 +135,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_admit(hy_halo *halo, hy_impl_p
     if (pattern->is_grid && field->ghosts)
         return HY_IMPL_BAD_FIELD(voice, field, f,
                                  " has a separate array of ghosts; on a grid, frame the box with them");
+    HY_IMPL_TRY(hy_impl_field_check_axes(voice, field, f, pattern->is_grid ? pattern->dims : 0));
     HY_IMPL_TRY(hy_impl_pattern_need_view(voice, pattern, field->staggered));
     hy_impl_end *ends = pattern->views[field->staggered]->ends,
                 *targets = &ends[hy_impl_side_for(plan->kind, HY_IMPL_IN)];
@@ -339,7 +341,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_p
     plan->may_be_in_place[HY_IMPL_OUT] = !buffered && !halo->port.lane.device && voice->options.deadline_seconds <= 0;
     plan->may_be_in_place[HY_IMPL_IN] = plan->may_be_in_place[HY_IMPL_OUT] && call->kind == HY_IMPL_EXCHANGE;
     hy_status status = HY_OK;
-    hy_impl_take_lock(&halo->pattern->lock);
+    hy_impl_take_lock(&halo->object.voice, &halo->pattern->lock);
     for (int f = 0; f < call->count && status == HY_OK; ++f)
         status = hy_impl_plan_admit(halo, plan, f);
     hy_impl_unlock(&halo->pattern->lock);

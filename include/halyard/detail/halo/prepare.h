@@ -149,7 +149,7 @@ static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_pl
 HY_IMPL_COLD static inline void hy_impl_halo_guess_peers(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_pattern *pattern = halo->pattern;
     const int count = pattern->is_grid && call->fields && call->count > 0 ? call->count : 0;
-    hy_impl_take_lock(&pattern->lock);
+    hy_impl_take_lock(&halo->object.voice, &pattern->lock);
     for (int f = 0; f < hy_impl_max(count, 1); ++f) {
         int mask = f < count ? call->fields[f].staggered & ((1 << pattern->dims) - 1) : 0;
         if (hy_impl_pattern_need_view(&halo->object.voice, pattern, mask) != HY_OK)

@@ -30,7 +30,7 @@ inline Collective::Collective(const Context &context, MPI_Comm comm, const hy_op
     detail::State &state = detail::alive(context.state_);
     hy_collective *coll = nullptr;
     detail::check(&state, hy_collective_create(detail::with_device(state), comm, options, &coll));
-    handle_ = {coll, detail::Release{context.state_}};
+    handle_ = {coll, detail::Release(context.state_)};
     int ranks = 0;
     if (MPI_Comm_size(comm, &ranks) != MPI_SUCCESS)
         throw Error(HY_ERR_MPI, "halyard: MPI_Comm_size failed");
@@ -55,12 +55,12 @@ hy_status Collective::start(Call call, const Exec &exec, hy_operation operation,
     /* A round in flight may still write found_; the library refuses this one. */
     int64_t *const found_out = found_out_ ? nullptr : operation.found_counts;
     if (found_out) {
-        found_.assign(ranks_ * std::max<size_t>(inputs_.size(), 1), 0);
-        operation.found_counts = found_.data();
+        found_ = std::make_shared<std::vector<int64_t>>(ranks_ * std::max<size_t>(inputs_.size(), 1));
+        operation.found_counts = found_->data();
     }
-    handle_.team = detail::team_of(exec);
-    const hy_status status = call(get(), handle_.team, operation, inputs_.data(), in_place ? nullptr : results_.data(),
-                                  static_cast<int>(inputs_.size()));
+    handle_.team() = detail::team_of(exec);
+    const hy_status status = call(get(), handle_.team(), operation, inputs_.data(),
+                                  in_place ? nullptr : results_.data(), static_cast<int>(inputs_.size()));
     if (found_out && (status == HY_OK || status == HY_ERR_OVERFLOW))
         found_out_ = found_out;
     return status;
@@ -69,7 +69,7 @@ hy_status Collective::start(Call call, const Exec &exec, hy_operation operation,
 /* The counts found are handed over after an overflow too, which is when they are needed. */
 inline hy_status Collective::finish(hy_status status) {
     if (found_out_ && status != HY_ERR_STATE)
-        std::copy_n(found_.begin(), ranks_, std::exchange(found_out_, nullptr));
+        std::copy_n(found_->begin(), ranks_, std::exchange(found_out_, nullptr));
     return status;
 }
 
@@ -80,8 +80,10 @@ void Collective::exchange(const Exec &exec, hy_operation operation, const Input 
 
 template <class Exec, class Input, class... Result>
 void Collective::begin(const Exec &exec, hy_operation operation, const Input &input, const Result &...result) {
-    detail::check_begun(handle_, start(hy_collective_begin, exec, operation, input, result...),
-                        [this](hy_collective *coll, hy_team team) { return finish(hy_collective_end(coll, team)); });
+    const hy_status status = start(hy_collective_begin, exec, operation, input, result...);
+    detail::check_begun(
+        handle_, status, [this](hy_collective *coll, hy_team team) { return finish(hy_collective_end(coll, team)); },
+        found_, input, result...);
 }
 
 inline bool Collective::test() {
@@ -91,7 +93,7 @@ inline bool Collective::test() {
 }
 
 inline void Collective::end() {
-    detail::check(handle_, finish(hy_collective_end(get(), handle_.team)));
+    detail::check_ended(handle_, finish(hy_collective_end(get(), handle_.team())));
 }
 
 template <class T>
@@ -126,8 +128,8 @@ double Collective::exact_dot(const Exec &exec, const X &x, const Y &y) {
 template <class T, class Exec>
 void Collective::open(const Exec &exec, hy_operation operation, int64_t points, int64_t total) {
     const hy_field like = detail::field_like<T>(detail::alive(handle_.state()), exec, points);
-    handle_.team = detail::team_of(exec);
-    detail::check_begun(handle_, hy_collective_open(get(), handle_.team, operation, &like, nullptr, total),
+    handle_.team() = detail::team_of(exec);
+    detail::check_begun(handle_, hy_collective_open(get(), handle_.team(), operation, &like, nullptr, total),
                         hy_collective_end);
 }
 

@@ -3,6 +3,7 @@
 #define HALYARD_DETAIL_KOKKOS_CONTEXT_HPP
 
 #include <cstdio>
+#include <tuple>
 
 namespace halyard {
 namespace detail {
@@ -10,7 +11,7 @@ namespace detail {
 inline Error error_of(const State *state, hy_status status) {
     if (!state)
         return {status, "halyard: this object was moved from"};
-    char text[1024] = "";
+    char text[4096] = "";
     if (state->context)
         (void)hy_context_last_error(state->context, text, sizeof text);
     const std::string message = state->context ? text : state->creation_error;
@@ -27,15 +28,26 @@ void check(const Handle<Object> &handle, hy_status status) {
     check(handle.state().get(), status);
 }
 
-/* In C a failed begin is still followed by end. Whoever catches the exception would skip that. */
-template <class Object, class End>
-void check_begun(const Handle<Object> &handle, hy_status status, End end) {
-    if (status == HY_OK)
+/* Keeps what the round uses until it ends. In C a failed begin is still followed by end, which whoever catches the
+ * exception would skip. */
+template <class Object, class End, class... Kept>
+void check_begun(Handle<Object> &handle, hy_status status, End end, const Kept &...kept) {
+    if (status == HY_OK) {
+        handle.get_deleter().round = std::make_shared<std::tuple<Kept...>>(kept...);
         return;
+    }
     const Error error = error_of(handle.state().get(), status);
     if (handle && status != HY_ERR_STATE)
-        (void)end(handle.get(), handle.team);
+        (void)end(handle.get(), handle.team());
     throw Error(error);
+}
+
+/* After HY_ERR_THREAD the round is still in flight. */
+template <class Object>
+void check_ended(Handle<Object> &handle, hy_status status) {
+    if (status != HY_ERR_THREAD)
+        handle.get_deleter().round.reset();
+    check(handle, status);
 }
 
 inline State &alive(const std::shared_ptr<State> &state) {
@@ -73,7 +85,9 @@ inline void pop_range(void *user) noexcept {
 
 /* A context that refuses to go, with a round in flight, still calls back into its state. */
 inline void release_state(State *state) noexcept {
-    if (hy_context_destroy(state->context) != HY_ERR_STATE)
+    /* Static objects are destroyed after main's, and may free their blocks only then. */
+    static hy_space *remains = nullptr;
+    if (hy_impl_context_destroy(state->context, &remains) != HY_ERR_STATE)
         delete state;
 }
 

@@ -123,11 +123,17 @@ void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const
     hy_field field = dense_field<T>(nullptr, 1);
     place<typename View::memory_space>(state, exec, field);
     for (int a = 0; a < frame.axes; a++) {
+        const int64_t framed = frame.cells[a] + (frame.staggered >> a & 1);
+        if (frame.cells[a] > 0 && shape.extent[a] > framed)
+            throw Error(HY_ERR_ARGUMENT, "halyard: a View has " + std::to_string(shape.extent[a]) +
+                                             " points along axis " + std::to_string(a) + ", but the halo's frame has " +
+                                             std::to_string(framed) + "; pass a subview of exactly the frame");
         field.points *= shape.extent[a];
         field.strides[a] = shape.stride[a];
         field.extents[a] = frame.grid ? shape.extent[a] : 0;
         field.origin[a] = frame.low[a];
     }
+    field.staggered = frame.staggered;
     field.components = static_cast<int>(shape.extent[shape.rank - 1]);
     field.component_stride = shape.stride[shape.rank - 1];
     for (int64_t slice = 0, slices = slices_of(shape, frame.axes); slice < slices; slice++) {
@@ -161,10 +167,9 @@ void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const
 template <Writes writes, class Exec, class View>
 void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
             const Staggered<View> &staggered) {
-    const size_t first = fields.size();
-    append<writes>(fields, state, exec, frame, staggered.view);
-    for (size_t f = first; f < fields.size(); f++)
-        fields[f].staggered = staggered.axes;
+    Frame shifted = frame;
+    shifted.staggered = staggered.axes;
+    append<writes>(fields, state, exec, shifted, staggered.view);
 }
 
 /* What a round of lent buffers is opened with. */

@@ -4,6 +4,8 @@
 
 #include "fields.hpp"
 
+#include <algorithm>
+
 namespace halyard {
 namespace detail {
 
@@ -22,7 +24,7 @@ template <class Create>
 Handle<hy_halo> create_halo(const std::shared_ptr<State> &state, Create create) {
     hy_halo *halo = nullptr;
     check(state.get(), create(with_device(alive(state)), &halo));
-    return {halo, Release{state}};
+    return {halo, Release(state)};
 }
 
 } // namespace detail
@@ -58,8 +60,11 @@ inline Halo Halo::from_grid(const Context &context, MPI_Comm comm, const hy_grid
     }));
     halo.frame_.grid = true;
     halo.frame_.axes = grid.dims;
-    for (int a = 0; a < grid.dims; a++)
+    const bool empty = std::count(grid.box.count, grid.box.count + grid.dims, 0) > 0;
+    for (int a = 0; a < grid.dims; a++) {
         halo.frame_.low[a] = grid.low[a];
+        halo.frame_.cells[a] = empty ? 0 : grid.low[a] + grid.box.count[a] + grid.high[a];
+    }
     return halo;
 }
 
@@ -77,20 +82,20 @@ int Halo::bind(const Exec &exec, const Views &...views) {
     static_assert(sizeof...(Views) > 0, "Pass an execution space, then at least one View");
     fields_.clear();
     (detail::append<writes>(fields_, detail::alive(handle_.state()), exec, frame_, views), ...);
-    handle_.team = detail::team_of(exec);
+    handle_.team() = detail::team_of(exec);
     return static_cast<int>(fields_.size());
 }
 
 template <class Exec, class... Views>
 void Halo::exchange(const Exec &exec, const Views &...views) {
     const int count = bind<detail::Writes::ghosts>(exec, views...);
-    detail::check(handle_, hy_halo_exchange(get(), handle_.team, fields_.data(), count));
+    detail::check(handle_, hy_halo_exchange(get(), handle_.team(), fields_.data(), count));
 }
 
 template <class Exec, class... Views>
 void Halo::begin(const Exec &exec, const Views &...views) {
     const int count = bind<detail::Writes::ghosts>(exec, views...);
-    detail::check_begun(handle_, hy_halo_begin(get(), handle_.team, fields_.data(), count), hy_halo_end);
+    detail::check_begun(handle_, hy_halo_begin(get(), handle_.team(), fields_.data(), count), hy_halo_end, views...);
 }
 
 inline bool Halo::test() {
@@ -100,31 +105,33 @@ inline bool Halo::test() {
 }
 
 inline void Halo::end() {
-    detail::check(handle_, hy_halo_end(get(), handle_.team));
+    detail::check_ended(handle_, hy_halo_end(get(), handle_.team()));
 }
 
 template <class Exec, class... Views>
 void Halo::accumulate(const Exec &exec, hy_op op, const Views &...views) {
     const int count = bind<detail::Writes::owners>(exec, views...);
-    detail::check(handle_, hy_halo_accumulate(get(), handle_.team, fields_.data(), count, op));
+    detail::check(handle_, hy_halo_accumulate(get(), handle_.team(), fields_.data(), count, op));
 }
 
 template <class Exec, class... Views>
 void Halo::accumulate_begin(const Exec &exec, hy_op op, const Views &...views) {
     const int count = bind<detail::Writes::owners>(exec, views...);
-    detail::check_begun(handle_, hy_halo_accumulate_begin(get(), handle_.team, fields_.data(), count, op), hy_halo_end);
+    detail::check_begun(handle_, hy_halo_accumulate_begin(get(), handle_.team(), fields_.data(), count, op),
+                        hy_halo_end, views...);
 }
 
 template <class Exec, class... Views>
 void Halo::assemble(const Exec &exec, hy_op op, const Views &...views) {
     const int count = bind<detail::Writes::owners>(exec, views...);
-    detail::check(handle_, hy_halo_assemble(get(), handle_.team, fields_.data(), count, op));
+    detail::check(handle_, hy_halo_assemble(get(), handle_.team(), fields_.data(), count, op));
 }
 
 template <class Exec, class... Views>
 void Halo::open(const Exec &exec, int64_t total, const Views &...views) {
     const int count = bind<detail::Writes::ghosts>(exec, views...);
-    detail::check_begun(handle_, hy_halo_open(get(), handle_.team, fields_.data(), count, total), hy_halo_end);
+    detail::check_begun(handle_, hy_halo_open(get(), handle_.team(), fields_.data(), count, total), hy_halo_end,
+                        views...);
 }
 
 template <class Exec>
@@ -143,8 +150,8 @@ void Halo::open_buffers(const Exec &exec, const std::vector<int64_t> &capacities
     if (capacities.size() != send_links_)
         throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(capacities.size()) + " capacities for " +
                                          std::to_string(send_links_) + " send links of from_links; give one for each");
-    handle_.team = detail::team_of(exec);
-    detail::check_begun(handle_, hy_halo_open_buffers(get(), handle_.team, &like, capacities.data(), total),
+    handle_.team() = detail::team_of(exec);
+    detail::check_begun(handle_, hy_halo_open_buffers(get(), handle_.team(), &like, capacities.data(), total),
                         hy_halo_end);
 }
 

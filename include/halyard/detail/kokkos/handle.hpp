@@ -19,25 +19,42 @@ struct State {
     void *on_message_user = nullptr;
 };
 
-/* Sharing the state keeps the context for as long as any of its objects. A refusal has been reported by the library. */
+/* Sharing the state keeps the context for as long as any of its objects. A round that is still in flight, as when an
+ * exception unwinds the stack, is ended first. The library reports whatever fails. */
 struct Release {
+    Release() = default;
+    explicit Release(std::shared_ptr<State> shared) : state(std::move(shared)) {}
+
+    void operator()(hy_halo *halo) noexcept { finish(halo, hy_halo_end, hy_halo_destroy); }
+    void operator()(hy_collective *coll) noexcept { finish(coll, hy_collective_end, hy_collective_destroy); }
+
+    template <class Object, class End, class Destroy>
+    void finish(Object *object, End end, Destroy destroy) noexcept {
+        if (round)
+            (void)end(object, hy_team_of(0, 1));
+        (void)destroy(object);
+        round.reset();
+    }
+
     std::shared_ptr<State> state;
-    void operator()(hy_halo *halo) const noexcept { (void)hy_halo_destroy(halo); }
-    void operator()(hy_collective *coll) const noexcept { (void)hy_collective_destroy(coll); }
+    std::shared_ptr<const void> round; /* the Views of the round in flight */
+    hy_team team = hy_team_of(0, 1);   /* of the latest round */
 };
 
 template <class Object>
 struct Handle : std::unique_ptr<Object, Release> {
     using std::unique_ptr<Object, Release>::unique_ptr;
     const std::shared_ptr<State> &state() const { return this->get_deleter().state; }
-    hy_team team = hy_team_of(0, 1); /* of the latest round */
+    hy_team &team() { return this->get_deleter().team; }
 };
 
-/* How many of a View's dimensions count points, and on a grid how many ghosts precede the owned ones. */
+/* How many of a View's dimensions count points; and on a grid, the ghosts before the owned cells, and all the cells. */
 struct Frame {
     bool grid = false;
     int axes = 1;
     int low[HY_MAX_DIMS] = {};
+    int64_t cells[HY_MAX_DIMS] = {}; /* 0 for an empty box */
+    int staggered = 0;
 };
 
 /* Decides which Views may have const elements. */

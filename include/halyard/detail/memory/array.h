@@ -39,6 +39,37 @@ static inline int hy_impl_span_fits(const hy_field *field, int64_t count, int64_
                          hy_impl_element_bytes(field)) <= HY_IMPL_LIMIT;
 }
 
+/* Whether two of the elements of `points` points lie in one place. */
+static inline int hy_impl_elements_collide(int64_t points, int64_t along, int components, int64_t across) {
+    across = across ? hy_impl_abs(across) : 1;
+    along = along ? hy_impl_abs(along) : across == 1 ? components : 1;
+    int64_t divisor = along;
+    for (int64_t rest = across, next = 0; rest != 0; divisor = rest, rest = next)
+        next = divisor % rest;
+    return across / divisor < points && along / divisor < components;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_refuse_member(hy_impl_voice *voice, const hy_field *field, int number,
+                                                           const char *member, const char *why) {
+    return HY_IMPL_BAD_FIELD(voice, field, number, " sets %s, which would be ignored: %s", member, why);
+}
+
+/* Refuses the members that describe axes which the call does not have. Links and collectives have no grid: 0 `dims`. */
+static inline hy_status hy_impl_field_check_axes(hy_impl_voice *voice, const hy_field *field, int number, int dims) {
+    const char *member = dims == 0 && field->column_major ? "column_major" : NULL;
+    for (int axis = dims; axis < HY_MAX_DIMS && !member; ++axis)
+        member = field->extents[axis]               ? "extents"
+                 : axis > 0 && field->strides[axis] ? "strides"
+                 : axis > 0 && field->origin[axis]  ? "origin"
+                                                    : NULL;
+    if (!member)
+        return HY_OK;
+    return hy_impl_refuse_member(
+        voice, field, number, member,
+        dims ? "the grid has fewer axes; describe the others as components"
+             : "only a halo on a grid has axes; describe the array with strides[0] and component_stride");
+}
+
 /* What holds for a field in any call. `first` is the field whose space and stream it must share. */
 static inline hy_status hy_impl_field_check(hy_impl_voice *voice, const hy_field *field, int number,
                                             const hy_field *first) {
@@ -59,6 +90,21 @@ static inline hy_status hy_impl_field_check(hy_impl_voice *voice, const hy_field
                            !hy_impl_span_fits(field, field->ghost_points, field->components) ||
                            !hy_impl_span_fits(field, field->components, field->ghost_component_stride))))
         return HY_IMPL_BAD_FIELD(voice, field, number, "'s size overflows 2^56 bytes; check its points and strides");
+    if (field->type != HY_BYTES && field->element_bytes != 0 && field->element_bytes != hy_impl_element_bytes(field))
+        return hy_impl_refuse_member(voice, field, number, "element_bytes", "use type HY_BYTES, or `components`");
+    if (!field->ghosts && field->ghost_points > 0)
+        return hy_impl_refuse_member(voice, field, number, "ghost_points",
+                                     "only a halo reads it, and only with `ghosts`; pass that array too");
+    if (!space->device && field->stream && field->stream != HY_NO_STREAM)
+        return hy_impl_refuse_member(voice, field, number, "a stream",
+                                     "it is described as host memory, not a device's; set its space");
+    if (!field->strides[1] &&
+        hy_impl_elements_collide(field->points, field->strides[0], field->components, field->component_stride))
+        return HY_IMPL_BAD_FIELD(voice, field, number,
+                                 "'s %lld points of %d components overlap, with strides[0] %lld and component_stride "
+                                 "%lld; count both strides in elements",
+                                 (long long)field->points, field->components, (long long)field->strides[0],
+                                 (long long)field->component_stride);
     if (space->ctx != voice->ctx)
         return HY_IMPL_BAD_FIELD(voice, field, number, "'s space belongs to another context; use this context's");
     if (space != hy_impl_field_space(voice->ctx, first) || (space->device && field->stream != first->stream))

@@ -136,7 +136,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_copy_now(hy_impl_voice *voice, cons
 HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_voice *voice, hy_impl_device *device, int *busy) {
     hy_status status = HY_OK;
     int done = 1;
-    hy_impl_take_lock(&device->lock);
+    hy_impl_take_lock(voice, &device->lock);
     for (const hy_impl_activity *at = device->activities; at && done && status == HY_OK; at = at->next) {
         done = !HY_IMPL_PEEK(&at->running);
         if (done)

@@ -133,7 +133,7 @@ static inline hy_space *hy_impl_lane_host_space(const hy_impl_lane *lane) {
 
 HY_IMPL_COLD static inline hy_status hy_impl_rig_free(hy_impl_voice *voice, hy_impl_rig *rig) {
     hy_impl_device *device = rig->device;
-    hy_impl_take_lock(&device->lock);
+    hy_impl_take_lock(voice, &device->lock);
     hy_impl_activity **link = &device->activities;
     while (*link && *link != &rig->activity)
         link = &(*link)->next;
@@ -164,7 +164,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_rig_add(hy_impl_lane *lane, hy_impl
         (void)hy_impl_rig_free(lane->voice, rig); /* the first failure is the one to return */
         return HY_ERR_DEVICE;
     }
-    hy_impl_take_lock(&device->lock);
+    hy_impl_take_lock(lane->voice, &device->lock);
     rig->activity.next = device->activities;
     device->activities = &rig->activity;
     hy_impl_unlock(&device->lock);
@@ -282,7 +282,7 @@ static inline hy_status hy_impl_lane_branch(hy_impl_lane *lane, void *stream) {
 static inline hy_status hy_impl_lane_join(hy_impl_lane *lane, void *stream) {
     if (!lane->device || stream == lane->stream)
         return HY_OK;
-    hy_impl_take_lock(&lane->lock);
+    hy_impl_take_lock(lane->voice, &lane->lock);
     hy_status status = hy_impl_gpu_event_record(lane->voice, lane->device, lane->rig->mark, stream);
     if (status == HY_OK)
         status = hy_impl_gpu_stream_follow(lane->voice, lane->device, lane->stream, lane->rig->mark);

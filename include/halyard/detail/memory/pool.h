@@ -35,7 +35,8 @@ typedef struct hy_impl_bucket {
 } hy_impl_bucket;
 
 struct hy_space {
-    hy_context *ctx;
+    hy_context *ctx;        /* NULL once only the handle remains */
+    struct hy_space *next;  /* among those that remain */
     hy_impl_device *device; /* NULL for the host */
     hy_memory memory;
     int trim_wanted;
@@ -43,8 +44,8 @@ struct hy_space {
     char name[32];
     hy_allocator allocator;
     hy_impl_heap heap; /* empty but in the shared space */
-    hy_impl_shelf shelves[HY_IMPL_SHELVES];
-    hy_impl_bucket buckets[HY_IMPL_BUCKETS]; /* every block, by address */
+    hy_impl_shelf *shelves;
+    hy_impl_bucket *buckets; /* every block, by address; they follow the shelves in one allocation */
 };
 
 /* Rounds *bytes up to a block's size, and numbers that size. */
@@ -67,7 +68,7 @@ static inline hy_impl_bucket *hy_impl_bucket_of(hy_space *space, const void *mem
 /* Returns the block at `memory`, or NULL, and sets *was to its state before. A negative `live` changes nothing. */
 static inline hy_impl_block *hy_impl_block_mark(hy_space *space, const void *memory, int live, int *was) {
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, memory);
-    hy_impl_take_lock(&bucket->lock);
+    hy_impl_take_lock(&space->ctx->voice, &bucket->lock);
     hy_impl_block *block = bucket->blocks;
     while (block && block->memory != memory)
         block = block->chain;
@@ -110,7 +111,7 @@ static inline void hy_impl_host_free(void *memory, int64_t bytes) {
 HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice, hy_space *space,
                                                            hy_impl_block *block) {
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, block->memory);
-    hy_impl_take_lock(&bucket->lock);
+    hy_impl_take_lock(&space->ctx->voice, &bucket->lock);
     hy_impl_block **link = &bucket->blocks;
     while (*link && *link != block)
         link = &(*link)->chain;
@@ -119,7 +120,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice,
 
     hy_status status = HY_OK;
     if (!block->from_user && !space->device) {
-        if (!hy_impl_heap_release(&space->heap, block->memory, space->ctx->stranded) && !space->ctx->stranded)
+        if (!hy_impl_heap_release(&space->heap, block->memory) && !space->ctx->stranded)
             hy_impl_host_free(block->memory, block->bytes);
     } else if (!space->ctx->closed) {
         if (block->event)
@@ -138,7 +139,7 @@ static inline hy_status hy_impl_pool_shed(hy_impl_voice *voice, hy_space *space,
     hy_status status = HY_OK;
     hy_impl_block *shed = NULL;
     for (hy_impl_shelf *shelf = space->shelves; shelf < space->shelves + HY_IMPL_SHELVES; ++shelf) {
-        hy_impl_take_lock(&shelf->lock);
+        hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
         for (int size = 0; size < HY_IMPL_SIZES && shelf->stats.idle_bytes > 0; ++size) {
             for (hy_impl_block **link = &shelf->idle[size], *block = NULL; (block = *link) != NULL;) {
                 int unused = 0;
@@ -174,7 +175,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_trim(hy_impl_voice *voice, hy_
 static inline hy_pool_stats hy_impl_pool_stats(hy_space *space) {
     hy_pool_stats sum = {0, 0, 0, 0};
     for (hy_impl_shelf *shelf = space->shelves; shelf < space->shelves + HY_IMPL_SHELVES; ++shelf) {
-        hy_impl_take_lock(&shelf->lock);
+        hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
         sum.live_bytes += shelf->stats.live_bytes;
         sum.idle_bytes += shelf->stats.idle_bytes;
         sum.allocations += shelf->stats.allocations;
@@ -190,7 +191,7 @@ static inline hy_status hy_impl_shelf_take(hy_impl_voice *voice, const hy_space 
     hy_status status = HY_OK;
     if (!HY_IMPL_PEEK(&shelf->idle[size]))
         return HY_OK;
-    hy_impl_take_lock(&shelf->lock);
+    hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
     for (hy_impl_block **link = &shelf->idle[size]; *link && status == HY_OK; link = &(*link)->next) {
         hy_impl_block *block = *link;
         int usable = space->memory == HY_MEMORY_DEVICE && block->stream == stream && hy_impl_stream_is_one(stream);
@@ -213,7 +214,7 @@ HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_
     void *memory = NULL;
     if (block->from_user)
         return space->allocator.allocate((size_t)block->bytes, space->allocator.user);
-    if (space == space->ctx->shared)
+    if (space == space->ctx->shared && !hy_impl_in_child(space->ctx))
         memory = hy_impl_heap_alloc(&space->heap, block->bytes);
     if (!space->device)
         return memory ? memory : hy_impl_host_alloc(space, block->bytes);
@@ -246,12 +247,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_voice *voice, hy_
     *out = block->memory;
 
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, block->memory);
-    hy_impl_take_lock(&bucket->lock);
+    hy_impl_take_lock(&space->ctx->voice, &bucket->lock);
     block->chain = bucket->blocks;
     bucket->blocks = block;
     hy_impl_unlock(&bucket->lock);
     hy_impl_shelf *shelf = &space->shelves[hy_impl_own_shelf()];
-    hy_impl_take_lock(&shelf->lock);
+    hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
     shelf->stats.live_bytes += bytes;
     ++shelf->stats.allocations;
     ++shelf->stats.system_allocations;
@@ -269,7 +270,9 @@ static inline hy_status hy_impl_pool_try(hy_impl_voice *voice, hy_space *space, 
     hy_impl_block *block = NULL;
     if (from_user)
         HY_IMPL_TRY(hy_impl_pool_shed(voice, space, 1));
-    for (int k = 0; k < HY_IMPL_SHELVES && !block && !from_user; ++k)
+    /* What a child has freed of the shared space is still its parent's. */
+    const int reuses = !from_user && !(space == space->ctx->shared && hy_impl_in_child(space->ctx));
+    for (int k = 0; k < HY_IMPL_SHELVES && !block && reuses; ++k)
         HY_IMPL_TRY(
             hy_impl_shelf_take(voice, space, &space->shelves[(first + k) % HY_IMPL_SHELVES], size, stream, &block));
     if (!block)
@@ -315,7 +318,7 @@ static inline hy_status hy_impl_pool_free(hy_impl_voice *voice, hy_space *space,
     }
     const int from_user = block->from_user;
     hy_impl_shelf *shelf = &space->shelves[hy_impl_own_shelf()];
-    hy_impl_take_lock(&shelf->lock);
+    hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
     block->next = shelf->idle[block->size];
     HY_IMPL_POKE(&shelf->idle[block->size], block);
     shelf->stats.live_bytes -= block->bytes;

@@ -7,14 +7,34 @@
 HY_IMPL_COLD static inline hy_space *hy_impl_space_new(hy_context *ctx, const char *name, hy_impl_device *device,
                                                        int memory) {
     static const char *const suffixes[] = {"", "", "-pinned", "-managed"};
-    hy_space *space = (hy_space *)hy_impl_calloc_lines(&ctx->voice, sizeof *space);
-    if (!space)
+    const size_t bytes = HY_IMPL_SHELVES * sizeof(hy_impl_shelf) + HY_IMPL_BUCKETS * sizeof(hy_impl_bucket);
+    hy_impl_shelf *shelves = (hy_impl_shelf *)hy_impl_calloc_lines(&ctx->voice, bytes);
+    hy_space *space = shelves ? HY_IMPL_NEW(&ctx->voice, hy_space, 1) : NULL;
+    if (!space) {
+        free(shelves);
         return NULL;
+    }
+    space->shelves = shelves;
+    space->buckets = (hy_impl_bucket *)(void *)(shelves + HY_IMPL_SHELVES);
+    space->heap.voice = &ctx->voice;
     space->ctx = ctx;
     space->device = device;
     space->memory = (hy_memory)memory;
     (void)snprintf(space->name, sizeof space->name, "%.20s%s", name, suffixes[memory]);
     return space;
+}
+
+/* Its blocks have been released. If the user still held some, and `remains` is given, the handle is kept there. */
+HY_IMPL_COLD static inline void hy_impl_space_delete(hy_space *space, hy_space **remains) {
+    const int kept = space && remains && hy_impl_pool_stats(space).live_bytes > 0;
+    if (space)
+        free(space->shelves);
+    if (!kept) {
+        free(space);
+        return;
+    }
+    space->ctx = NULL;
+    space->next = __atomic_exchange_n(remains, space, __ATOMIC_RELAXED); /* the list is never read */
 }
 
 /* Walks the host space, the shared one, then each device's three. */
@@ -35,9 +55,9 @@ static inline hy_status hy_impl_context_usable(hy_context *ctx) {
                        : HY_OK;
 }
 
-HY_IMPL_COLD static inline void hy_impl_device_free(hy_impl_device *device) {
+HY_IMPL_COLD static inline void hy_impl_device_free(hy_impl_device *device, hy_space **remains) {
     for (int memory = HY_MEMORY_DEVICE; memory <= HY_MEMORY_MANAGED; ++memory)
-        free(device->spaces[memory]);
+        hy_impl_space_delete(device->spaces[memory], remains);
     free(device);
 }
 
@@ -58,7 +78,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const 
                                                          hy_impl_device **out) {
     hy_status status = HY_OK;
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_take_lock(&ctx->devices_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
     hy_impl_device **link = &ctx->devices;
     while (*link && ((*link)->number != number || strcmp((*link)->backend.vendor, backend->vendor) != 0))
         link = &(*link)->next;
@@ -70,7 +90,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const 
         if (status == HY_OK)
             HY_IMPL_RELEASE(link, device);
         else
-            hy_impl_device_free(device);
+            hy_impl_device_free(device, NULL);
     }
     *out = *link;
     hy_impl_unlock(&ctx->devices_lock);
@@ -142,7 +162,11 @@ HY_API hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **ou
     return hy_impl_heap_offset(&ctx->shared->heap, pointer, 1) >= 0 ? HY_OK : hy_impl_locate(&ctx->voice, pointer, out);
 }
 
+#define HY_IMPL_SPACE_GONE "space %s has gone with its context; keep that alive"
+
 static inline hy_status hy_impl_space_usable(hy_space *space) {
+    if (space && !space->ctx)
+        return HY_IMPL_FAIL(NULL, HY_ERR_STATE, HY_IMPL_SPACE_GONE, space->name);
     return space ? hy_impl_context_usable(space->ctx) : hy_impl_null(NULL, "space");
 }
 
@@ -174,6 +198,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_refuse_free(hy_space *space, void *
 HY_API hy_status hy_space_free(hy_space *space, void *block, void *stream) {
     if (!space)
         return hy_impl_null(NULL, "space");
+    if (!space->ctx)
+        return HY_OK; /* the block has gone with the context */
     const hy_status status = hy_impl_pool_free(&space->ctx->voice, space, block, stream);
     return status == HY_ERR_ARGUMENT ? hy_impl_refuse_free(space, block) : status;
 }
@@ -197,8 +223,10 @@ HY_API hy_status hy_space_trim(hy_space *space) {
 }
 
 HY_API hy_status hy_space_stats(hy_space *space, hy_pool_stats *out) {
-    if (!space || !out)
-        return hy_impl_null(space ? &space->ctx->voice : NULL, space ? "out" : "space");
+    if (!space || !space->ctx)
+        return space ? HY_IMPL_FAIL(NULL, HY_ERR_STATE, HY_IMPL_SPACE_GONE, space->name) : hy_impl_null(NULL, "space");
+    if (!out)
+        return hy_impl_null(&space->ctx->voice, "out");
     *out = hy_impl_pool_stats(space);
     return HY_OK;
 }

@@ -22,7 +22,7 @@ typedef struct hy_impl_ccl {
 
 HY_API hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *table) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_take_lock(&ctx->devices_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
     hy_impl_ccl *ccl = ctx->ccl ? NULL : HY_IMPL_NEW(&ctx->voice, hy_impl_ccl, 1);
     if (ccl) {
         ccl->table = *table;
@@ -109,7 +109,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_voice *voice, c
     if (shared)
         return HY_OK;
 
-    hy_impl_take_lock(&ccl->lock);
+    hy_impl_take_lock(voice, &ccl->lock);
     int64_t k = 0;
     while (k < ccl->comms.count && ccl->comms.at[k].key != entry.key)
         ++k;
@@ -125,7 +125,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_voice *voice, c
         return HY_OK;
     HY_IMPL_TRY(hy_impl_ccl_create(voice, group, device, &entry.comm));
     *comm = entry.comm;
-    hy_impl_take_lock(&ccl->lock);
+    hy_impl_take_lock(voice, &ccl->lock);
     ccl->comms.at[ccl->comms.count++] = entry;
     hy_impl_unlock(&ccl->lock);
     return HY_OK;

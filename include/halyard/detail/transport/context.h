@@ -10,7 +10,7 @@
 static inline int hy_impl_on_finalize(MPI_Comm comm, int key, void *value, void *extra) {
     hy_context *ctx = (hy_context *)value;
     (void)comm, (void)key, (void)extra;
-    if (!ctx->closed) {
+    if (!ctx->closed && !hy_impl_in_child(ctx)) {
         (void)hy_impl_shut_down(ctx, 1);
         (void)HY_IMPL_MPI(&ctx->voice, MPI_Comm_free_keyval(&ctx->finalize_key));
     }
@@ -58,6 +58,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_choose_election(hy_context *ctx) {
     else if (ctx->thread_level == MPI_THREAD_SERIALIZED && hy_impl_ucx_single_threaded())
         main_only = "this Open MPI sets UCX up for one thread below MPI_THREAD_MULTIPLE";
     ctx->main_only = main_only != NULL;
+    ctx->serialized = !main_only && ctx->thread_level == MPI_THREAD_SERIALIZED;
     ctx->main_thread = pthread_self();
     ctx->election_reason = main_only ? main_only : "MPI takes calls from any thread";
     return main_only && !is_main ? hy_impl_refuse_thread(&ctx->voice) : HY_OK;
@@ -116,6 +117,7 @@ HY_API hy_status hy_context_create(const hy_options *options, hy_context **out) 
         return HY_ERR_MEMORY;
     ctx->voice = voice;
     ctx->voice.ctx = ctx;
+    ctx->process = getpid();
     ctx->users = 1;
     ctx->group_key = ctx->finalize_key = MPI_KEYVAL_INVALID;
     ctx->pulse = MPI_COMM_NULL;
@@ -126,17 +128,17 @@ HY_API hy_status hy_context_create(const hy_options *options, hy_context **out) 
     const hy_status status = hy_impl_context_start(ctx, options);
     if (status != HY_OK) {
         (void)hy_impl_shut_down_mpi(ctx); /* the first failure is the one to return */
-        free(ctx->shared);
-        free(ctx->host);
+        hy_impl_space_delete(ctx->shared, NULL);
+        hy_impl_space_delete(ctx->host, NULL);
         free(ctx);
         *out = NULL;
     }
     return status;
 }
 
-HY_API hy_status hy_context_destroy(hy_context *ctx) {
+HY_API hy_status hy_impl_context_destroy(hy_context *ctx, hy_space **remains) {
     hy_status status = HY_OK;
-    if (!ctx)
+    if (!ctx || hy_impl_in_child(ctx))
         return HY_OK;
     if (!ctx->closed) {
         hy_impl_voice *voice = &ctx->voice;
@@ -153,15 +155,19 @@ HY_API hy_status hy_context_destroy(hy_context *ctx) {
         if (ctx->owns_mpi)
             hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Finalize()));
     }
-    hy_impl_free_spaces(ctx);
+    hy_impl_free_spaces(ctx, remains);
     hy_impl_context_drop(ctx);
     return status;
+}
+
+HY_API hy_status hy_context_destroy(hy_context *ctx) {
+    return hy_impl_context_destroy(ctx, NULL);
 }
 
 HY_API hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size) {
     if (!ctx || !text)
         return hy_impl_null(ctx ? &ctx->voice : NULL, ctx ? "text" : "ctx");
-    hy_impl_take_lock(&ctx->message_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->message_lock);
     if (size > 0)
         hy_impl_copy_text(text, size < HY_IMPL_MESSAGE_BYTES ? size : HY_IMPL_MESSAGE_BYTES, ctx->last_error);
     hy_impl_unlock(&ctx->message_lock);
@@ -169,13 +175,15 @@ HY_API hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size)
 }
 
 /* For a collective call on the context itself: a voice of its own, since it takes its rank from `comm`. */
-HY_IMPL_COLD static inline hy_status hy_impl_context_join(hy_context *ctx, MPI_Comm comm, const void *out,
-                                                          hy_impl_voice *voice, hy_impl_group **group) {
+HY_IMPL_COLD static inline hy_status hy_impl_context_join(hy_impl_creation call, hy_context *ctx, MPI_Comm comm,
+                                                          const void *out, hy_impl_voice *voice,
+                                                          hy_impl_group **group) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_take_lock(&ctx->message_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->message_lock);
     *voice = ctx->voice;
     hy_impl_unlock(&ctx->message_lock);
     HY_IMPL_TRY(hy_impl_group_of(voice, comm, group));
+    HY_IMPL_TRY(hy_impl_agree_on_call(voice, (*group)->comm, call, 0));
     return hy_impl_agree(voice, (*group)->comm, out ? HY_OK : hy_impl_null(voice, "out"));
 }
 
@@ -184,7 +192,7 @@ HY_API hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *ou
     hy_impl_group *group = NULL;
     hy_impl_device *agreed = NULL;
     int any = 0;
-    HY_IMPL_TRY(hy_impl_context_join(ctx, comm, out, &voice, &group));
+    HY_IMPL_TRY(hy_impl_context_join(HY_IMPL_SURVEY, ctx, comm, out, &voice, &group));
     const hy_impl_device *device = hy_impl_first_device(ctx);
     memset(out, 0, sizeof *out);
     out->thread_level = ctx->thread_level;

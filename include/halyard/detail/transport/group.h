@@ -4,6 +4,7 @@
 #define HALYARD_DETAIL_TRANSPORT_GROUP_H
 
 #include "../base/object.h"
+#include "agree.h"
 
 /* Tags below HY_IMPL_TAGS serve set-up; each object has the next HY_IMPL_TAGS. All stay within 32767, the least limit
  * that an MPI may have. */
@@ -18,6 +19,10 @@ typedef struct hy_impl_record {
     unsigned transports;
 } hy_impl_record;
 
+/* The reductions behind the report, and the numbers that they take of each record. */
+#define HY_IMPL_TOTALLING 3
+#define HY_IMPL_TOTALS 6
+
 typedef struct hy_impl_group {
     struct hy_impl_group *next;
     MPI_Comm user;                /* valid while `attached` */
@@ -31,67 +36,10 @@ typedef struct hy_impl_group {
     int64_t created;
     uint64_t ids[HY_IMPL_ID_WORDS]; /* a bit for each object */
     HY_IMPL_VECTOR(hy_impl_record) records;
+    hy_impl_numbers totals; /* of the records, over all ranks */
+    MPI_Request totalling[HY_IMPL_TOTALLING];
+    hy_impl_requests reporting; /* those, once they are started */
 } hy_impl_group;
-
-/* Runs a nonblocking collective, whose request is `&request`, to its end. */
-#define HY_IMPL_TOGETHER(voice, call)                                                                                  \
-    do {                                                                                                               \
-        MPI_Request request = MPI_REQUEST_NULL;                                                                        \
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, call));                                                                         \
-        HY_IMPL_TRY(hy_impl_requests_wait(voice, &request, 1));                                                        \
-    } while (0)
-
-/* Signed, since some MPIs get the minimum of unsigned values wrong. */
-HY_IMPL_COLD static inline hy_status hy_impl_vote(hy_impl_voice *voice, MPI_Comm comm, int64_t *values, int count,
-                                                  MPI_Op op) {
-    HY_IMPL_TOGETHER(voice, MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, op, comm, &request));
-    return HY_OK;
-}
-
-HY_IMPL_COLD static inline hy_status hy_impl_gather(hy_impl_voice *voice, MPI_Comm comm, const void *mine, void *all,
-                                                    int bytes) {
-    HY_IMPL_TOGETHER(voice, MPI_Iallgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, comm, &request));
-    return HY_OK;
-}
-
-HY_IMPL_COLD static inline hy_status hy_impl_spread(hy_impl_voice *voice, MPI_Comm comm, void *data, int bytes,
-                                                    int root) {
-    HY_IMPL_TOGETHER(voice, MPI_Ibcast(data, bytes, MPI_BYTE, root, comm, &request));
-    return HY_OK;
-}
-
-/* Gives every rank the status of the lowest rank that failed, and its message. Never HY_OK on a rank that failed. */
-HY_IMPL_COLD static inline hy_status hy_impl_agree_on(hy_impl_voice *voice, MPI_Comm comm, hy_status mine) {
-    int64_t first = mine == HY_OK ? INT64_MAX : (int64_t)voice->rank << 8 | mine;
-    char cause[HY_IMPL_MESSAGE_BYTES];
-    HY_IMPL_TRY(hy_impl_vote(voice, comm, &first, 1, MPI_MIN));
-    if (first == INT64_MAX)
-        return HY_OK;
-    const hy_status status = (hy_status)(first & 0xff);
-    memcpy(cause, voice->last, sizeof cause);
-    HY_IMPL_TRY(hy_impl_spread(voice, comm, cause, (int)sizeof cause, (int)(first >> 8)));
-    if (mine == HY_OK)
-        hy_impl_say(voice, status, "failed on rank %d: %s", (int)(first >> 8), cause);
-    return status;
-}
-
-/* The same, in a form that lets an analyser see that a failure stays one. */
-static inline hy_status hy_impl_agree(hy_impl_voice *voice, MPI_Comm comm, hy_status mine) {
-    const hy_status status = hy_impl_agree_on(voice, comm, mine);
-    return status != HY_OK ? status : mine;
-}
-
-/* Zeroed memory on every rank, or an error on all. */
-HY_IMPL_COLD static inline hy_status hy_impl_calloc_together(hy_impl_voice *voice, MPI_Comm comm, int64_t count,
-                                                             size_t size, void **out) {
-    void *block = hy_impl_calloc(voice, count, size);
-    const hy_status status = hy_impl_agree(voice, comm, block ? HY_OK : HY_ERR_MEMORY);
-    if (status == HY_OK)
-        *out = block;
-    else
-        free(block);
-    return status;
-}
 
 static inline int hy_impl_group_on_node(const hy_impl_group *group, int rank) {
     int low = 0;
@@ -109,12 +57,44 @@ static inline int hy_impl_group_detach(MPI_Comm comm, int key, void *value, void
     return MPI_SUCCESS;
 }
 
+/* Collective. Takes `split_lock` on every rank at once. A thread that makes a communicator can keep the others out of
+ * MPI, and MPI orders such calls; if ranks let different threads in first, none would come out. All ranks must be known
+ * to be here, so that the lock is never held for one that has yet to come. */
+HY_IMPL_COLD static inline hy_status hy_impl_take_split_lock(hy_impl_voice *voice, MPI_Comm comm) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "other threads to finish creating their objects");
+    waiter.patient = 1;
+    for (int attempt = 0;; ++attempt) {
+        const int taken = hy_impl_try_lock(&voice->ctx->split_lock);
+        int64_t votes[2] = {taken, (int64_t)(hy_impl_hash((uintptr_t)&waiter, (uint64_t)(hy_impl_now() * 1e9)) >> 1)};
+        const hy_status status = hy_impl_vote(voice, comm, votes, 2, MPI_MIN);
+        if (status == HY_OK && votes[0])
+            return HY_OK;
+        if (taken)
+            hy_impl_unlock(&voice->ctx->split_lock);
+        HY_IMPL_TRY(status);
+        /* The ranks of a group pause alike, and rival groups differently. */
+        const double until = hy_impl_now() + 1e-6 * (double)(votes[1] % (100 << hy_impl_min(attempt, 10)));
+        while (hy_impl_now() < until)
+            HY_IMPL_TRY(hy_impl_wait(&waiter));
+    }
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_comm_idup(hy_impl_voice *voice, MPI_Comm comm, MPI_Comm *copy) {
+    HY_IMPL_TOGETHER(voice, MPI_Comm_idup(comm, copy, &request));
+    return HY_OK;
+}
+
 /* Collective, but for ranks where `comm` is MPI_COMM_NULL. */
 HY_IMPL_COLD static inline hy_status hy_impl_comm_duplicate(hy_impl_voice *voice, MPI_Comm comm, MPI_Comm *out) {
     MPI_Comm copy = MPI_COMM_NULL;
     if (comm == MPI_COMM_NULL)
         return HY_OK;
-    HY_IMPL_TOGETHER(voice, MPI_Comm_idup(comm, &copy, &request));
+    int64_t here = 1;
+    HY_IMPL_TRY(hy_impl_vote(voice, comm, &here, 1, MPI_MIN));
+    HY_IMPL_TRY(hy_impl_take_split_lock(voice, comm));
+    const hy_status status = hy_impl_comm_idup(voice, comm, &copy);
+    hy_impl_unlock(&voice->ctx->split_lock);
+    HY_IMPL_TRY(status);
     *out = copy;
     return HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
 }
@@ -134,6 +114,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_free(hy_impl_voice *voice, hy
         hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->comm));
     free(group->node_ranks);
     free(group->records.at);
+    if (group->reporting.count == 0) /* else MPI has failed, and may still write there */
+        free(group->totals.at);
     free(group);
     return status;
 }
@@ -171,12 +153,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_place(hy_impl_voice *voice, h
     return HY_IMPL_MPI(voice, MPI_Comm_size(group->node, &group->node_size));
 }
 
-/* The splits block, holding the MPI lock, but each follows a collective that shows that every rank is on its way. */
-HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_voice *voice, hy_impl_group *group) {
-    int64_t per_node = voice->ctx->voice.options.ranks_per_node;
+/* Collective, with `split_lock`. */
+HY_IMPL_COLD static inline hy_status hy_impl_group_split(hy_impl_voice *voice, hy_impl_group *group, int64_t per_node) {
     void *ranks = NULL;
-    HY_IMPL_TRY(hy_impl_comm_duplicate(voice, group->user, &group->comm));
-    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &per_node, 1, MPI_MAX));
     HY_IMPL_TRY(HY_IMPL_MPI(
         voice, MPI_Comm_split_type(group->comm, MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &group->node)));
     HY_IMPL_TRY(hy_impl_group_place(voice, group));
@@ -206,6 +185,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_voice *voice, h
     }
     group->node_index = place[0];
     group->nodes = place[1];
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_voice *voice, hy_impl_group *group) {
+    int64_t per_node = voice->ctx->voice.options.ranks_per_node;
+    HY_IMPL_TRY(hy_impl_comm_duplicate(voice, group->user, &group->comm));
+    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &per_node, 1, MPI_MAX));
+    HY_IMPL_TRY(hy_impl_take_split_lock(voice, group->comm));
+    const hy_status status = hy_impl_group_split(voice, group, per_node);
+    hy_impl_unlock(&voice->ctx->split_lock);
+    HY_IMPL_TRY(status);
     HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_attr(group->user, voice->ctx->group_key, group)));
     group->attached = 1;
     return HY_OK;
@@ -249,7 +239,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_of(hy_impl_voice *voice, MPI_
         (void)hy_impl_group_free(voice, group); /* the first failure is the one to return */
         return status;
     }
-    hy_impl_take_lock(&ctx->objects_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->objects_lock);
     hy_impl_group **link = &ctx->groups;
     while (*link)
         link = &(*link)->next;

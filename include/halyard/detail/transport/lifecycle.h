@@ -4,6 +4,7 @@
 
 #include "../base/gate.h"
 #include "probe.h"
+#include "report.h"
 
 /* Gives the voice its options: the environment's, then the given ones, then the parent's. */
 HY_IMPL_COLD static inline hy_status hy_impl_voice_configure(hy_impl_voice *voice, const hy_options *given,
@@ -20,6 +21,18 @@ HY_IMPL_COLD static inline hy_status hy_impl_voice_configure(hy_impl_voice *voic
                                 hy_impl_option_expects(row));
     }
     return HY_OK;
+}
+
+/* An object may be given its context's options again, but cannot change what only a context has. */
+HY_IMPL_COLD static inline hy_status hy_impl_refuse_context_options(hy_impl_voice *voice, const hy_options *given) {
+    const hy_context *ctx = voice->ctx;
+    const int thread = given->main_thread == HY_ON && !ctx->main_only && !ctx->environment.main_thread;
+    const int nodes = given->ranks_per_node && given->ranks_per_node != ctx->voice.options.ranks_per_node &&
+                      !ctx->environment.ranks_per_node;
+    if (!thread && !nodes)
+        return HY_OK;
+    return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the option %s would be ignored here; give it to hy_context_create",
+                        thread ? "main_thread" : "ranks_per_node");
 }
 
 static inline void hy_impl_list_add(hy_impl_object **list, hy_impl_object *object) {
@@ -51,7 +64,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_sweep(hy_context *ctx) {
     hy_status status = HY_OK;
     if (!hy_impl_may_call_mpi(ctx))
         return HY_OK;
-    hy_impl_take_lock(&ctx->objects_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->objects_lock);
     for (hy_impl_object *object = ctx->parked, *next = NULL; object; object = next) {
         int settled = 0;
         next = object->next;
@@ -65,7 +78,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_sweep(hy_context *ctx) {
         }
     }
     for (hy_impl_group **link = &ctx->groups, *group = NULL; (group = *link) != NULL;) {
-        if (HY_IMPL_ACQUIRE(&group->attached) || group->objects > 0 || group->records.count > 0) {
+        const int needed = HY_IMPL_ACQUIRE(&group->attached) || group->objects > 0;
+        if (!needed)
+            hy_impl_keep_first(&status, hy_impl_report_advance(ctx, group));
+        if (needed || group->records.count > 0) {
             link = &group->next;
         } else {
             *link = group->next;
@@ -90,26 +106,22 @@ HY_IMPL_COLD static inline void hy_impl_object_retire(hy_impl_object *object) {
     }
 }
 
-/* The last of the handle and the objects to go frees the context's struct. */
-static inline void hy_impl_context_drop(hy_context *ctx) {
-    if (HY_IMPL_COUNT(&ctx->users, -1) == 1)
-        free(ctx);
-}
-
 static inline int hy_impl_object_in_flight(hy_impl_object *object) {
     if (object->released)
         return 0;
     const int used = (object->steps.bypassed && object->steps.bypassed(object)) ||
-                     hy_impl_gate_settle(object) != HY_IMPL_IDLE || hy_impl_desks_in_use(object->desks);
+                     hy_impl_gate_settle(object) != HY_IMPL_IDLE || hy_impl_desks_in_use(&object->voice, object->desks);
     return used && !HY_IMPL_PEEK(&object->broken);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_object_destroy(hy_impl_object *object) {
     hy_context *ctx = object->voice.ctx;
     hy_status status = HY_OK;
+    if (hy_impl_in_child(ctx))
+        return HY_OK;
     if (hy_impl_object_in_flight(object))
         return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE, "destroyed while a round is in flight; end the round first");
-    hy_impl_take_lock(&ctx->objects_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->objects_lock);
     hy_impl_list_remove(object);
     const int released = object->released;
     if (!released) {
@@ -145,9 +157,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_enrol(hy_impl_object *object
     hy_impl_group *group = object->group;
     const int reports = voice->options.report == HY_ON;
     int64_t taken[HY_IMPL_ID_WORDS];
-    hy_impl_take_lock(&voice->ctx->objects_lock);
+    hy_impl_take_lock(voice, &voice->ctx->objects_lock);
     memcpy(taken, group->ids, sizeof taken);
-    const hy_status room = HY_IMPL_RESERVE(voice, group->records, group->records.count + reports);
+    hy_status room = HY_IMPL_RESERVE(voice, group->records, group->records.count + reports);
+    if (room == HY_OK)
+        room = HY_IMPL_RESERVE(voice, group->totals, HY_IMPL_TOTALS * (group->records.count + reports));
     hy_impl_unlock(&voice->ctx->objects_lock);
     if (reports)
         HY_IMPL_TRY(hy_impl_agree(voice, group->comm, room));
@@ -160,7 +174,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_enrol(hy_impl_object *object
                             "the communicator already has %d halos and collectives; destroy some, or use a duplicate",
                             64 * HY_IMPL_ID_WORDS - 1);
     object->id = 64 * word + __builtin_ctzll(~(unsigned long long)taken[word]);
-    hy_impl_take_lock(&voice->ctx->objects_lock);
+    hy_impl_take_lock(voice, &voice->ctx->objects_lock);
     group->ids[word] |= UINT64_C(1) << object->id % 64;
     if (reports)
         object->record = group->records.count++;
@@ -174,7 +188,7 @@ typedef struct hy_impl_birth {
     MPI_Comm comm;
     const hy_impl_object *parent;
     const hy_options *options;
-    const char *kind;
+    hy_impl_creation call;
     size_t size;
     int has_out; /* the caller gave a place for the handle */
 } hy_impl_birth;
@@ -185,12 +199,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_birth *
     hy_context *ctx = birth->ctx;
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     hy_impl_group *group = birth->parent ? birth->parent->group : NULL;
+    const char *kind = birth->call == HY_IMPL_COLLECTIVE_CREATE ? "collective" : "halo";
     const char *name = birth->options ? birth->options->name : NULL;
     hy_impl_voice voice;
     memset(&voice, 0, sizeof voice);
     voice.ctx = ctx;
     voice.rank = group ? group->rank : ctx->voice.rank;
-    (void)snprintf(voice.name, sizeof voice.name, "%s%s%.48s%s", birth->kind, name ? " \"" : "", name ? name : "",
+    (void)snprintf(voice.name, sizeof voice.name, "%s%s%.48s%s", kind, name ? " \"" : "", name ? name : "",
                    name ? "\"" : "");
     hy_status local =
         hy_impl_voice_configure(&voice, birth->options, group ? &birth->parent->voice.options : &ctx->voice.options);
@@ -201,7 +216,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_birth *
         HY_IMPL_TRY(hy_impl_group_of(&voice, birth->comm, &group));
     ++group->created;
     if (!name)
-        (void)snprintf(voice.name, sizeof voice.name, "%s %lld", birth->kind, (long long)group->created);
+        (void)snprintf(voice.name, sizeof voice.name, "%s %lld", kind, (long long)group->created);
+    HY_IMPL_TRY(hy_impl_agree_on_call(&voice, group->comm, birth->call, birth->parent ? birth->parent->origin : 0));
+    if (local == HY_OK && birth->options)
+        local = hy_impl_refuse_context_options(&voice, birth->options);
     if (local == HY_OK && !birth->has_out)
         local = hy_impl_null(&voice, "out");
     hy_impl_object *object = local == HY_OK ? (hy_impl_object *)hy_impl_calloc_lines(&voice, birth->size) : NULL;
@@ -217,12 +235,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_birth *
     object->steps = *steps;
     object->group = group;
     object->id = -1;
+    object->origin = birth->parent ? birth->parent->origin : group->created;
     object->record = -1;
     object->cpu_sharers = group->cpu_sharers;
     object->chore.advance = hy_impl_round_nudge;
     object->chore.object = object;
     (void)HY_IMPL_TALLY(&ctx->users, 1);
-    hy_impl_take_lock(&ctx->objects_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->objects_lock);
     ++group->objects;
     hy_impl_list_add(&ctx->objects, object);
     hy_impl_unlock(&ctx->objects_lock);

@@ -39,7 +39,7 @@ static inline hy_answer *hy_impl_answer_to(hy_survey *survey, int trial) {
 HY_IMPL_COLD static inline hy_answer hy_impl_gpu_claim(hy_context *ctx, const hy_impl_device *device) {
     const int cuda = strcmp(device->backend.vendor, "cuda") == 0, hip = strcmp(device->backend.vendor, "hip") == 0;
     int claim = -1;
-    hy_impl_take_lock(&ctx->mpi_lock);
+    hy_impl_mpi_lock(&ctx->voice);
 #if defined(MPIX_CUDA_AWARE_SUPPORT)
     claim = cuda ? MPIX_Query_cuda_support() : claim;
 #endif
@@ -51,7 +51,7 @@ HY_IMPL_COLD static inline hy_answer hy_impl_gpu_claim(hy_context *ctx, const hy
         MPIX_GPU_query_support(cuda ? MPIX_GPU_SUPPORT_CUDA : MPIX_GPU_SUPPORT_HIP, &claim) != MPI_SUCCESS)
         claim = -1;
 #endif
-    hy_impl_unlock(&ctx->mpi_lock);
+    hy_impl_mpi_unlock(&ctx->voice);
     return claim < 0 || !(cuda || hip) ? HY_UNKNOWN : claim ? HY_YES : HY_NO;
 }
 
@@ -193,7 +193,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_voice *voice, c
     hy_context *ctx = voice->ctx;
     hy_survey *cache = &ctx->probed[group->nodes > 1];
     const hy_switch override = voice->options.gpu_aware;
-    hy_impl_take_lock(&ctx->devices_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
     hy_survey known = *cache;
     hy_impl_unlock(&ctx->devices_lock);
 
@@ -226,7 +226,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_voice *voice, c
     if (!any)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_probe_run(voice, group, device, wanted, found));
-    hy_impl_take_lock(&ctx->devices_lock);
+    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
     for (int trial = 0; trial < HY_IMPL_TRIALS; ++trial)
         if (wanted[trial])
             *hy_impl_answer_to(cache, trial) = *hy_impl_answer_to(found, trial);

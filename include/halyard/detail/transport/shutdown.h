@@ -5,44 +5,6 @@
 #include "ccl.h"
 #include "lifecycle.h"
 
-/* Collective over the group; its first rank prints. */
-HY_IMPL_COLD static inline hy_status hy_impl_report_line(hy_context *ctx, const hy_impl_group *group,
-                                                         const hy_impl_record *record) {
-    static const char *const stores[] = {"plain", "plain", "tiled", "streaming"};
-    const hy_stats *stats = &record->stats;
-    const int64_t pack = (int64_t)(stats->pack_seconds * 1e6), wait = (int64_t)(stats->wait_seconds * 1e6);
-    int64_t sums[3] = {stats->bytes, pack, wait}, transports = record->transports;
-    int64_t slowest[2] = {pack << 24 | group->rank, wait << 24 | group->rank};
-    hy_impl_voice voice = ctx->voice;
-    voice.rank = group->rank;
-    memcpy(voice.name, record->name, sizeof voice.name);
-    HY_IMPL_TRY(hy_impl_vote(&voice, group->comm, sums, 3, MPI_SUM));
-    HY_IMPL_TRY(hy_impl_vote(&voice, group->comm, slowest, 2, MPI_MAX));
-    HY_IMPL_TRY(hy_impl_vote(&voice, group->comm, &transports, 1, MPI_BOR));
-    if (group->rank != 0)
-        return HY_OK;
-
-    hy_impl_text text;
-    hy_impl_text_clear(&text);
-    hy_impl_text_add(&text, "report: %lld calls, %lld bytes from %d ranks, transport", (long long)stats->rounds,
-                     (long long)sums[0], group->size);
-    for (int via = HY_VIA_SELF, named = 0; transports >> via != 0; ++via)
-        if (transports >> via & 1)
-            hy_impl_text_add(&text, "%s %s", named++ ? " +" : "", hy_transport_name((hy_transport)via));
-    if (transports >> HY_VIA_SELF == 0)
-        hy_impl_text_add(&text, " none");
-    for (int k = 0; k < 2; ++k)
-        hy_impl_text_add(&text, "; %s %.6f s on average, %.6f s on the slowest rank, %d", k ? "waiting" : "packing",
-                         1e-6 * (double)sums[k + 1] / group->size, 1e-6 * (double)(slowest[k] >> 24),
-                         (int)(slowest[k] & 0xffffff));
-    if (stats->threads > 0)
-        hy_impl_text_add(&text, "; %s stores on %d thread%s%s%s%s", stores[stats->stores], stats->threads,
-                         stats->threads == 1 ? "" : "s", stats->splits ? ", short MPI messages" : "",
-                         stats->datatypes ? ", MPI datatypes" : "", stats->tuned ? " (tuned)" : "");
-    hy_impl_say(&voice, HY_OK, "%s", text.line);
-    return HY_OK;
-}
-
 /* Every rank closes all its objects before it waits for any, so the waits cannot form a cycle. */
 HY_IMPL_COLD static inline hy_status hy_impl_shut_down_objects(hy_context *ctx) {
     hy_status status = HY_OK;
@@ -77,11 +39,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down_objects(hy_context *ctx) 
 
 HY_IMPL_COLD static inline hy_status hy_impl_shut_down_mpi(hy_context *ctx) {
     hy_impl_voice *voice = &ctx->voice;
-    hy_status status = HY_OK;
+    hy_status status = hy_impl_report_print(ctx);
     for (hy_impl_group *group = ctx->groups, *next = NULL; group; group = next) {
         next = group->next;
-        for (int64_t k = 0; k < group->records.count && status == HY_OK; ++k)
-            status = hy_impl_report_line(ctx, group, &group->records.at[k]);
         hy_impl_keep_first(&status, hy_impl_group_free(voice, group));
     }
     ctx->groups = NULL;
@@ -116,16 +76,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down(hy_context *ctx, int keep
 }
 
 /* What is left after that: host memory alone. */
-HY_IMPL_COLD static inline void hy_impl_free_spaces(hy_context *ctx) {
+HY_IMPL_COLD static inline void hy_impl_free_spaces(hy_context *ctx, hy_space **remains) {
     for (hy_space *space = ctx->host; space; space = hy_impl_next_space(space))
         (void)hy_impl_pool_empty(&ctx->voice, space); /* a closed context calls nothing that can fail */
     for (hy_impl_device *device = ctx->devices, *next = NULL; device; device = next) {
         next = device->next;
-        hy_impl_device_free(device);
+        hy_impl_device_free(device, remains);
     }
     hy_impl_segment_seal(&ctx->shared->heap.file);
-    free(ctx->shared);
-    free(ctx->host);
+    hy_impl_space_delete(ctx->shared, remains);
+    hy_impl_space_delete(ctx->host, remains);
     ctx->host = ctx->shared = NULL;
     ctx->devices = NULL;
 }
