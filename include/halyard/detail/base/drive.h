@@ -2,11 +2,11 @@
 #ifndef HALYARD_DETAIL_BASE_DRIVE_H
 #define HALYARD_DETAIL_BASE_DRIVE_H
 
-#include "crew.h"
+#include "workers.h"
 
 /* Release: what was packed, for whichever thread issues. */
 static inline void hy_impl_round_filled(hy_impl_object *object) {
-    HY_IMPL_RELEASE(&object->stage, HY_IMPL_FILLED);
+    HY_IMPL_RELEASE(&object->round_state, HY_IMPL_FILLED);
 }
 
 /* With the driver lock. */
@@ -18,30 +18,30 @@ static inline void hy_impl_round_break(hy_impl_object *object, hy_status status)
 
 /* With the driver lock. A round refused with HY_ERR_THREAD issues nothing, so any thread may take the step. */
 static inline hy_status hy_impl_round_issue(hy_impl_object *object) {
-    if (HY_IMPL_ACQUIRE(&object->stage) != HY_IMPL_FILLED || HY_IMPL_PEEK(&object->broken))
+    if (HY_IMPL_ACQUIRE(&object->round_state) != HY_IMPL_FILLED || HY_IMPL_PEEK(&object->broken))
         return HY_OK;
-    if (object->needs_mpi && !hy_impl_may_call_mpi(object->voice.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
+    if (object->needs_mpi && !hy_impl_may_call_mpi(object->log.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
         return HY_ERR_THREAD;
-    object->tester.voice = NULL; /* the wait for the peers starts here */
-    hy_impl_range_push(&object->voice, "halyard:send");
+    object->tester.log = NULL; /* the wait for the peers starts here */
+    hy_impl_range_push(&object->log, "halyard:send");
     hy_impl_round_break(object, object->steps.issue(object));
-    hy_impl_range_pop(&object->voice);
-    HY_IMPL_POKE(&object->stage, HY_IMPL_ISSUED); /* read only under the lock from here on */
+    hy_impl_range_pop(&object->log);
+    HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED); /* read only under the lock from here on */
     return HY_OK;
 }
 
 /* With the driver lock. Fails only with HY_ERR_THREAD; anything worse breaks the object. */
-static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_impl_crew *crew) {
+static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers) {
     int done = 0;
     HY_IMPL_TRY(hy_impl_round_issue(object));
-    if (HY_IMPL_PEEK(&object->stage) != HY_IMPL_ISSUED || HY_IMPL_PEEK(&object->broken))
+    if (HY_IMPL_PEEK(&object->round_state) != HY_IMPL_ISSUED || HY_IMPL_PEEK(&object->broken))
         return HY_OK;
-    const hy_status status = object->steps.poll(object, crew, &done);
+    const hy_status status = object->steps.poll(object, workers, &done);
     if (status == HY_ERR_THREAD)
         return status;
     hy_impl_round_break(object, status);
     if (status == HY_OK && done)
-        HY_IMPL_POKE(&object->stage, HY_IMPL_ARRIVED);
+        HY_IMPL_POKE(&object->round_state, HY_IMPL_ARRIVED);
     return HY_OK;
 }
 
@@ -59,11 +59,12 @@ static inline hy_status hy_impl_round_status(const hy_impl_object *object) {
     return broken != HY_OK ? broken : hy_impl_verdict(object);
 }
 
-/* By the thread that completed the count. If it may not call MPI, the round waits on the agenda for the main thread. */
+/* By the thread that completed the count. If it may not call MPI, the round waits on the progress list for the main
+ * thread. */
 static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
-    hy_context *ctx = object->voice.ctx;
-    hy_impl_take_lock(&object->voice, &object->driver);
-    const int in_line = object->restless;
+    hy_context *ctx = object->log.ctx;
+    hy_impl_take_lock(&object->log, &object->driver);
+    const int in_line = object->needs_polling;
     hy_impl_round_filled(object);
     (void)hy_impl_round_issue(object);
     const hy_status status = hy_impl_round_status(object);
@@ -72,7 +73,7 @@ static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
     hy_impl_unlock(&object->driver);
     /* Rounds that were begun later and filled sooner have been waiting for this one. */
     if (in_line) {
-        hy_impl_agenda_run(ctx, 1);
+        hy_impl_progress_list_run(ctx, 1);
         hy_impl_context_drop(ctx);
     }
     /* Programs plan for an overflow, and look for it at end, where every thread sees it. */
@@ -83,10 +84,10 @@ HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_tex
     const hy_impl_object *object = (const hy_impl_object *)subject;
     const uint64_t entered = HY_IMPL_PEEK(&object->entry.count);
     if (!hy_impl_count_full(entered))
-        hy_impl_meeting_explain(&object->entry, text);
-    else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLING)
+        hy_impl_counter_explain(&object->entry, text);
+    else if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLING)
         hy_impl_text_add(text, "this rank's own threads to fill the buffer");
-    else if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLED)
+    else if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED)
         hy_impl_text_add(text, "MPI's main thread");
     else
         object->steps.explain(object, text);
@@ -99,8 +100,8 @@ HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_tex
 /* A loop around test is a wait like any other: it warns, and ends at the deadline. With the driver lock. */
 static inline void hy_impl_round_time_test(hy_impl_object *object) {
     hy_impl_waiter *waiter = &object->tester;
-    if (!waiter->voice) {
-        *waiter = hy_impl_waiter_for(&object->voice, NULL);
+    if (!waiter->log) {
+        *waiter = hy_impl_waiter_for(&object->log, NULL);
         waiter->explain = hy_impl_round_explain;
         waiter->subject = object;
         object->tested = hy_impl_waiter_clock(waiter);
@@ -114,7 +115,7 @@ static inline void hy_impl_round_time_test(hy_impl_object *object) {
 
 static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
     if (!done)
-        return hy_impl_null(&object->voice, "done");
+        return hy_impl_null(&object->log, "done");
     *done = 0;
     HY_IMPL_TRY(hy_impl_object_usable(object));
     if ((HY_IMPL_PEEK(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE) {
@@ -123,31 +124,31 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
     }
     if (hy_impl_try_lock(&object->driver)) {
         (void)hy_impl_round_advance(object, NULL);
-        *done = HY_IMPL_PEEK(&object->stage) == HY_IMPL_ARRIVED;
+        *done = HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED;
         if (!*done && HY_IMPL_ACQUIRE(&object->state) == HY_IMPL_IN_FLIGHT && !HY_IMPL_PEEK(&object->broken))
             hy_impl_round_time_test(object);
         hy_impl_unlock(&object->driver);
     }
     if (!*done)
-        HY_IMPL_TRY(hy_impl_progress(&object->voice));
+        HY_IMPL_TRY(hy_impl_progress(&object->log));
     return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : HY_OK;
 }
 
 HY_IMPL_COLD static inline void hy_impl_say_no_main(hy_impl_object *object, const char *remedy) {
-    hy_impl_say(&object->voice, HY_ERR_THREAD,
+    hy_impl_say(&object->log, HY_ERR_THREAD,
                 "the round needs MPI, which only the main thread may call (%s), and the team does not include it; %s, "
                 "or initialise MPI with MPI_THREAD_SERIALIZED or above",
-                object->voice.ctx->election_reason, remedy);
+                object->log.ctx->election_reason, remedy);
 }
 
 /* With the driver lock, until the round's data is here or cannot come. */
-static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_crew *crew) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_workers *workers) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
     waiter.explain = hy_impl_round_explain;
     waiter.subject = object;
     for (;;) {
-        HY_IMPL_TRY(hy_impl_round_advance(object, crew));
-        if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_ARRIVED || HY_IMPL_PEEK(&object->broken))
+        HY_IMPL_TRY(hy_impl_round_advance(object, workers));
+        if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED || HY_IMPL_PEEK(&object->broken))
             return HY_OK;
         hy_impl_object_break(object, hy_impl_wait(&waiter));
     }
@@ -159,21 +160,21 @@ static inline int hy_impl_round_entered(const hy_impl_object *object) {
     if (object->form == HY_IMPL_WHOLE)
         return 1;
     const int launches = object->form == HY_IMPL_SPLIT || object->total == 0;
-    return (!launches || HY_IMPL_ACQUIRE(&object->stage) != HY_IMPL_FILLING) &&
+    return (!launches || HY_IMPL_ACQUIRE(&object->round_state) != HY_IMPL_FILLING) &&
            (object->form == HY_IMPL_SPLIT || hy_impl_count_full(HY_IMPL_ACQUIRE(&object->entry.count)));
 }
 
 /* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
  * thread. */
-static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_crew *crew, int *over) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
+static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_workers *workers, int *over) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
     waiter.explain = hy_impl_round_explain;
     waiter.subject = object;
     while (!hy_impl_round_entered(object) && !HY_IMPL_PEEK(&object->broken))
         hy_impl_object_break(object, hy_impl_wait(&waiter));
 
-    hy_impl_take_lock(&object->voice, &object->driver);
-    if (HY_IMPL_PEEK(&object->stage) == HY_IMPL_FILLING) {
+    hy_impl_take_lock(&object->log, &object->driver);
+    if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLING) {
         if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED))
             HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
                                "end was reached with %lld of a total of %lld contributed; finish every contribution "
@@ -184,26 +185,26 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
     hy_status status = hy_impl_round_issue(object);
     if (status == HY_OK) {
         const double start = hy_impl_object_clock(object);
-        hy_impl_range_push(&object->voice, "halyard:wait");
-        status = hy_impl_round_await(object, crew);
-        hy_impl_range_pop(&object->voice);
+        hy_impl_range_push(&object->log, "halyard:wait");
+        status = hy_impl_round_await(object, workers);
+        hy_impl_range_pop(&object->log);
         object->stats.wait_seconds += hy_impl_object_clock(object) - start;
     }
     *over = status == HY_OK;
     if (*over) {
         const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
-        hy_impl_round_break(object, broken != HY_OK ? broken : object->steps.finish(object, crew));
+        hy_impl_round_break(object, broken != HY_OK ? broken : object->steps.finish(object, workers));
         status = hy_impl_round_status(object);
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
-        HY_IMPL_POKE(&object->stage, HY_IMPL_FILLING);
-        object->tester.voice = NULL;
+        HY_IMPL_POKE(&object->round_state, HY_IMPL_FILLING);
+        object->tester.log = NULL;
     } else {
         hy_impl_say_no_main(object, "call end again from a team that does");
     }
     hy_impl_unlock(&object->driver);
-    if (HY_IMPL_RARELY(*over && object->on_agenda)) {
-        hy_impl_agenda_remove(object->voice.ctx, &object->chore);
-        object->on_agenda = 0;
+    if (HY_IMPL_RARELY(*over && object->on_progress_list)) {
+        hy_impl_progress_list_remove(object->log.ctx, &object->progress_item);
+        object->on_progress_list = 0;
     }
     return status;
 }

@@ -6,62 +6,62 @@
 
 HY_IMPL_COLD static inline void hy_impl_gate_explain_exit(void *subject, hy_impl_text *text) {
     const hy_impl_object *object = (const hy_impl_object *)subject;
-    hy_impl_meeting_explain(&object->exit, text);
+    hy_impl_counter_explain(&object->exit, text);
     hy_impl_text_add(text, " to reach end in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
 HY_IMPL_COLD static inline void hy_impl_gate_explain_entry(void *subject, hy_impl_text *text) {
     const hy_impl_object *object = (const hy_impl_object *)subject;
-    hy_impl_meeting_explain(&object->entry, text);
+    hy_impl_counter_explain(&object->entry, text);
     hy_impl_text_add(text, " to begin round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
 /* For a thread that has joined the count, as number `count`, and waits for the rest. The first one speaks for all. */
-static inline hy_impl_waiter hy_impl_gate_waiter(hy_impl_object *object, const hy_impl_meeting *meeting,
+static inline hy_impl_waiter hy_impl_gate_waiter(hy_impl_object *object, const hy_impl_counter *counter,
                                                  uint64_t count) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, NULL);
-    waiter.explain = meeting == &object->exit ? hy_impl_gate_explain_exit : hy_impl_gate_explain_entry;
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
+    waiter.explain = counter == &object->exit ? hy_impl_gate_explain_exit : hy_impl_gate_explain_entry;
     waiter.subject = object;
-    waiter.quiet = hy_impl_count_arrived(count) > 1 && (meeting == &object->exit || object->form == HY_IMPL_WHOLE);
-    waiter.patient = waiter.quiet;
-    waiter.aloof = 1; /* hy_impl_gate_watch makes the progress */
+    waiter.quiet = hy_impl_count_arrived(count) > 1 && (counter == &object->exit || object->form == HY_IMPL_WHOLE);
+    waiter.no_deadline = waiter.quiet;
+    waiter.no_progress = 1; /* hy_impl_gate_watch makes the progress */
     return waiter;
 }
 
 /* Keeps MPI moving for a thread that waits for the count. The leader reads `watchers` with an atomic addition, so
  * either it finds this thread there, or this thread finds the count complete. */
-static inline hy_status hy_impl_gate_progress(hy_impl_object *object, hy_impl_meeting *meeting) {
-    (void)HY_IMPL_COUNT(&meeting->watchers, 1);
-    const int full = hy_impl_count_full(HY_IMPL_ACQUIRE(&meeting->count));
+static inline hy_status hy_impl_gate_progress(hy_impl_object *object, hy_impl_counter *counter) {
+    (void)HY_IMPL_COUNT(&counter->watchers, 1);
+    const int full = hy_impl_count_full(HY_IMPL_ACQUIRE(&counter->count));
     HY_IMPL_JITTER();
-    const hy_status status = full ? HY_OK : hy_impl_progress(&object->voice);
-    (void)HY_IMPL_COUNT(&meeting->watchers, -1);
+    const hy_status status = full ? HY_OK : hy_impl_progress(&object->log);
+    (void)HY_IMPL_COUNT(&counter->watchers, -1);
     return status;
 }
 
 /* One step of waiting for the count. It sets *full once the count is complete, and fails if it never will be. Acquire:
  * the shares of all who joined it, or the reason why it was abandoned. */
-static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_meeting *meeting, hy_impl_waiter *waiter,
+static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_counter *counter, hy_impl_waiter *waiter,
                                            int *full) {
-    const uint64_t count = HY_IMPL_ACQUIRE(&meeting->count);
+    const uint64_t count = HY_IMPL_ACQUIRE(&counter->count);
     const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
     if (count & HY_IMPL_ABANDONED)
         return hy_impl_object_give_up(object);
     *full = hy_impl_count_full(count);
     if (!*full && broken == HY_OK && !hy_impl_waiter_spin(waiter)) {
-        hy_impl_object_break(object, hy_impl_gate_progress(object, meeting));
+        hy_impl_object_break(object, hy_impl_gate_progress(object, counter));
         hy_impl_object_break(object, hy_impl_wait_long(waiter));
     }
     if (!*full && HY_IMPL_PEEK(&object->broken))
-        (void)hy_impl_meeting_abandon(meeting);
+        (void)hy_impl_counter_abandon(counter);
     return HY_OK;
 }
 
 /* Joins the count, and tells whether this thread is elected: the one that completes it is, unless another `insists`,
  * which then waits for the count. */
-static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeting *meeting, int insists,
+static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_counter *counter, int insists,
                                            uint64_t *count, int *elected) {
-    *count = hy_impl_meeting_arrive(meeting, insists);
+    *count = hy_impl_counter_arrive(counter, insists);
     *elected = 0;
     HY_IMPL_JITTER();
     if (*count & HY_IMPL_ABANDONED)
@@ -72,8 +72,8 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeti
     *elected = insists || (full && !(*count & HY_IMPL_INSISTED));
     if (!insists)
         return HY_OK; /* unless this thread is elected, the object may be destroyed by now */
-    for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, meeting, *count); !full;)
-        HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &waiter, &full));
+    for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, counter, *count); !full;)
+        HY_IMPL_TRY(hy_impl_gate_watch(object, counter, &waiter, &full));
     return HY_OK;
 }
 
@@ -89,31 +89,31 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_meeti
 static inline int hy_impl_gate_courteous(const hy_impl_object *object, hy_team team) {
     if (team.size == 1)
         return 0;
-    return HY_IMPL_PEEK(&object->voice.crowded) ? HY_IMPL_CROWDED_COURTESY : HY_IMPL_COURTESY_SPINS;
+    return HY_IMPL_PEEK(&object->log.crowded) ? HY_IMPL_CROWDED_COURTESY : HY_IMPL_COURTESY_SPINS;
 }
 
 /* By the thread elected at entry: nothing is sent, so the peers go on waiting for this round. */
 static inline void hy_impl_gate_require_main(hy_impl_object *object) {
-    if (!object->needs_mpi || hy_impl_may_call_mpi(object->voice.ctx))
+    if (!object->needs_mpi || hy_impl_may_call_mpi(object->log.ctx))
         return;
     hy_impl_say_no_main(object, "use a team that does");
     HY_IMPL_POKE(&object->verdict, HY_ERR_THREAD);
 }
 
-static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_meeting *meeting, const hy_impl_call *call) {
-    const uint32_t followers = (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&meeting->count)) - 1;
+static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_counter *counter, const hy_impl_call *call) {
+    const uint32_t followers = (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&counter->count)) - 1;
     int over = 0;
-    const hy_status status = hy_impl_round_lead(object, &call->crew, &over);
+    const hy_status status = hy_impl_round_lead(object, &call->workers, &over);
     if (status == HY_OK && call->result)
         object->steps.take(object, call->result);
     /* Any thread of the team may call MPI itself once it has returned, so none may still be in there. */
-    if (HY_IMPL_RARELY(object->voice.ctx->serialized) && followers > 0) {
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "a teammate to return from MPI");
-        while (HY_IMPL_COUNT(&meeting->watchers, 0) != 0)
+    if (HY_IMPL_RARELY(object->log.ctx->serialized) && followers > 0) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "a teammate to return from MPI");
+        while (HY_IMPL_COUNT(&counter->watchers, 0) != 0)
             hy_impl_pause(&waiter);
     }
     if (HY_IMPL_RARELY(!over)) {
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "its team to leave");
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "its team to leave");
         /* The round is ended again, so its count starts afresh: let the followers get past this one first. */
         object->outcome = status;
         HY_IMPL_RELEASE(&object->state, HY_IMPL_PREPARING + followers);
@@ -121,7 +121,7 @@ static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_meetin
             hy_impl_pause(&waiter);
         if (object->form == HY_IMPL_WHOLE)
             object->form = HY_IMPL_SPLIT;
-        hy_impl_meeting_reset(&object->exit, 0);
+        hy_impl_counter_reset(&object->exit, 0);
         HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
         return status;
     }
@@ -134,27 +134,27 @@ static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_meetin
 
 /* A team of one completes the count with a plain store: an atomic one would wait for all that it has just packed. */
 static inline hy_status hy_impl_gate_stay_alone(hy_impl_object *object, const hy_impl_call *call) {
-    hy_impl_meeting_complete(&object->entry, 1);
+    hy_impl_counter_complete(&object->entry, 1);
     hy_impl_gate_require_main(object);
     return hy_impl_gate_lead(object, &object->entry, call);
 }
 
-static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meeting *meeting, uint64_t count,
+static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_counter *counter, uint64_t count,
                                             const hy_impl_call *call, uint32_t served) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "the leader of its team"),
-                   watcher = hy_impl_gate_waiter(object, meeting, count);
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "the leader of its team"),
+                   watcher = hy_impl_gate_waiter(object, counter, count);
     waiter.quiet = 1; /* the leader says what it waits for */
-    int full = hy_impl_count_full(count), spins = hy_impl_gate_courteous(object, call->crew.team);
+    int full = hy_impl_count_full(count), spins = hy_impl_gate_courteous(object, call->workers.team);
     /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
     while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
-        if (hy_impl_crew_serve(object, call->crew.team.thread, &served)) {
+        if (hy_impl_workers_serve(object, call->workers.team.thread, &served)) {
             full = 1;
             waiter.spins = 0;
         } else if (full || (spins > 0 && spins--)) {
             /* Reading the count early would slow those who have yet to join it. */
             hy_impl_pause(&waiter);
         } else {
-            HY_IMPL_TRY(hy_impl_gate_watch(object, meeting, &watcher, &full));
+            HY_IMPL_TRY(hy_impl_gate_watch(object, counter, &watcher, &full));
         }
     }
     const hy_status status = (hy_status)object->outcome;
@@ -169,24 +169,24 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_meet
 /* Every thread of the team stays here until the round is over. No task is handed out before this thread has joined
  * the count, so it has `served` all so far. An end issues nothing that is not overdue, so thread 0 may as well lead it.
  */
-static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_meeting *meeting, const hy_impl_call *call) {
-    const hy_context *ctx = object->voice.ctx;
-    const hy_team team = call->crew.team;
+static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_counter *counter, const hy_impl_call *call) {
+    const hy_context *ctx = object->log.ctx;
+    const hy_team team = call->workers.team;
     const uint32_t served = HY_IMPL_PEEK(&object->tasks);
-    const int insists = ctx->main_only ? hy_impl_may_call_mpi(ctx) : meeting == &object->exit && team.thread == 0;
+    const int insists = ctx->main_only ? hy_impl_may_call_mpi(ctx) : counter == &object->exit && team.thread == 0;
     uint64_t count = 0;
     int elected = 0;
     /* Shares of a large message end further apart, and more would have to move. */
     const int patience = object->packers > 1 ? 32 : 1;
     for (int spins = team.thread == 0 && !insists ? patience * hy_impl_gate_courteous(object, team) : 0;
-         spins > 0 && hy_impl_count_arrived(HY_IMPL_PEEK(&meeting->count)) + 1 < team.size; --spins)
+         spins > 0 && hy_impl_count_arrived(HY_IMPL_PEEK(&counter->count)) + 1 < team.size; --spins)
         hy_impl_relax();
-    HY_IMPL_TRY(hy_impl_gate_elect(object, meeting, insists, &count, &elected));
+    HY_IMPL_TRY(hy_impl_gate_elect(object, counter, insists, &count, &elected));
     if (!elected)
-        return hy_impl_gate_follow(object, meeting, count, call, served);
-    if (meeting == &object->entry)
+        return hy_impl_gate_follow(object, counter, count, call, served);
+    if (counter == &object->entry)
         hy_impl_gate_require_main(object);
-    return hy_impl_gate_lead(object, meeting, call);
+    return hy_impl_gate_lead(object, counter, call);
 }
 
 #endif

@@ -1,9 +1,9 @@
-/* What halos and collectives have in common: a voice, a gate, and the steps that the gate takes for them. */
+/* What halos and collectives have in common: a log, a gate, and the steps that the gate takes for them. */
 #ifndef HALYARD_DETAIL_BASE_OBJECT_H
 #define HALYARD_DETAIL_BASE_OBJECT_H
 
-#include "desks.h"
-#include "meeting.h"
+#include "arrival_flags.h"
+#include "counter.h"
 #include "wait.h"
 
 typedef struct hy_impl_object hy_impl_object;
@@ -15,15 +15,15 @@ typedef enum hy_impl_form {
 } hy_impl_form;
 
 /* The threads that the calling thread can put to work. */
-typedef struct hy_impl_crew {
+typedef struct hy_impl_workers {
     hy_team team;
     hy_impl_forker fork;
     int width; /* the team's size, or how far a team of one may fork */
-} hy_impl_crew;
+} hy_impl_workers;
 
 /* One thread's arguments. Halos and collectives extend this. */
 typedef struct hy_impl_call {
-    hy_impl_crew crew;
+    hy_impl_workers workers;
     hy_impl_form form;
     int64_t total; /* HY_IMPL_OPENED */
     void *result;  /* for `take`, or NULL */
@@ -36,15 +36,15 @@ typedef struct hy_impl_steps {
     hy_status (*prepare)(hy_impl_object *object, const hy_impl_call *call);
     /* By each later thread: whether its arguments are the first one's. */
     int (*agrees)(const hy_impl_object *object, const hy_impl_call *call);
-    /* By any thread at any time: a hash of the arguments, for the desks. */
+    /* By any thread at any time: a hash of the arguments, for the arrival flags. */
     uint64_t (*digest)(const hy_impl_object *object, const hy_impl_call *call);
     /* By each of the `packers`: its share. */
     void (*share)(hy_impl_object *object, const hy_impl_call *call);
     /* The next three hold the driver lock. `poll` does not block; it returns HY_ERR_THREAD, unreported, if it needs MPI
-     * on a thread that may not call it. Its crew is NULL outside end. */
+     * on a thread that may not call it. `workers` is NULL outside end. */
     hy_status (*issue)(hy_impl_object *object);
-    hy_status (*poll)(hy_impl_object *object, const hy_impl_crew *crew, int *done);
-    hy_status (*finish)(hy_impl_object *object, const hy_impl_crew *crew);
+    hy_status (*poll)(hy_impl_object *object, const hy_impl_workers *workers, int *done);
+    hy_status (*finish)(hy_impl_object *object, const hy_impl_workers *workers);
     /* By every thread that leaves a good round with a `result`. */
     void (*take)(const hy_impl_object *object, void *result);
     void (*explain)(const hy_impl_object *object, hy_impl_text *text);
@@ -65,10 +65,15 @@ typedef struct hy_impl_steps {
 #define HY_IMPL_PREPARING 0x20000U
 #define HY_IMPL_LEAVERS 0xffffU
 
-typedef enum hy_impl_stage { HY_IMPL_FILLING, HY_IMPL_FILLED, HY_IMPL_ISSUED, HY_IMPL_ARRIVED } hy_impl_stage;
+typedef enum hy_impl_round_state {
+    HY_IMPL_FILLING,
+    HY_IMPL_FILLED,
+    HY_IMPL_ISSUED,
+    HY_IMPL_ARRIVED
+} hy_impl_round_state;
 
 struct hy_impl_object {
-    hy_impl_voice voice; /* first, so that the two pointers are one */
+    hy_impl_log log; /* first, so that the two pointers are one */
     hy_impl_steps steps;
     hy_impl_object *next, **link; /* in the context's live or parked list */
     struct hy_impl_group *group;
@@ -83,10 +88,10 @@ struct hy_impl_object {
     HY_IMPL_OWN_LINE int verdict; /* its first failure */
     hy_impl_form form;
     int64_t total;
-    int needs_mpi; /* set by `prepare`: issuing calls MPI */
-    int restless;  /* likewise: peers depend on this rank's polling */
-    int packers;   /* likewise: the threads that have a share; a single one falls to the first thread in */
-    int small;     /* likewise: no step would give work to a second thread */
+    int needs_mpi;     /* set by `prepare`: issuing calls MPI */
+    int needs_polling; /* likewise: peers depend on this rank's polling */
+    int packers;       /* likewise: the threads that have a share; a single one falls to the first thread in */
+    int small;         /* likewise: no step would give work to a second thread */
 
     /* Written by the first thread in and by the leader; watched by the rest. */
     HY_IMPL_OWN_LINE uint32_t state;
@@ -96,23 +101,23 @@ struct hy_impl_object {
     hy_impl_task task;
     void *task_work;
 
-    hy_impl_meeting entry, exit;
-    hy_impl_desk desks[HY_IMPL_DESKS];
+    hy_impl_counter entry, exit;
+    hy_impl_arrival_flag arrival_flags[HY_IMPL_ARRIVAL_FLAGS];
     HY_IMPL_OWN_LINE int tasks_left;
-    int64_t claimed, contributed; /* of `total` */
+    int64_t reserved, contributed; /* of `total` */
 
     HY_IMPL_OWN_LINE hy_impl_lock driver; /* held to issue, poll or finish */
-    int stage;                            /* a hy_impl_stage */
+    int round_state;                      /* a hy_impl_round_state */
     hy_impl_waiter tester;                /* times the calls of test that find the round unfinished */
     double tested;                        /* the latest of them */
-    int on_agenda;
-    hy_impl_chore chore;
+    int on_progress_list;
+    hy_impl_progress_item progress_item;
     hy_stats stats;
     unsigned transports; /* a bit for each hy_transport that it has used */
 };
 
-HY_IMPL_COLD static inline int64_t hy_impl_object_round(const hy_impl_voice *voice) {
-    const hy_impl_object *object = (const hy_impl_object *)(const void *)voice;
+HY_IMPL_COLD static inline int64_t hy_impl_object_round(const hy_impl_log *log) {
+    const hy_impl_object *object = (const hy_impl_object *)(const void *)log;
     return (HY_IMPL_PEEK(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE ? 0
                                                                              : HY_IMPL_PEEK(&object->stats.rounds) + 1;
 }
@@ -137,7 +142,7 @@ static inline hy_status hy_impl_verdict(const hy_impl_object *object) {
 
 /* Fails the round from a thread of the team. Only the first failure is printed, since teammates tend to share it. */
 #define HY_IMPL_FAIL_ROUND(object, status, ...)                                                                        \
-    (hy_impl_object_fail(object, status) ? hy_impl_say(&(object)->voice, status, __VA_ARGS__) : (void)0)
+    (hy_impl_object_fail(object, status) ? hy_impl_say(&(object)->log, status, __VA_ARGS__) : (void)0)
 
 static inline void hy_impl_object_break(hy_impl_object *object, hy_status status) {
     if (HY_IMPL_RARELY(status != HY_OK))
@@ -148,8 +153,8 @@ static inline void hy_impl_object_break(hy_impl_object *object, hy_status status
  * back, so a round in flight is abandoned first, here or by the thread that has the lock. */
 HY_IMPL_COLD static inline hy_status hy_impl_object_give_up(hy_impl_object *object) {
     if (object->steps.abandon && !object->released) {
-        hy_impl_take_lock(&object->voice, &object->driver);
-        if (HY_IMPL_PEEK(&object->stage) >= HY_IMPL_ISSUED)
+        hy_impl_take_lock(&object->log, &object->driver);
+        if (HY_IMPL_PEEK(&object->round_state) >= HY_IMPL_ISSUED)
             object->steps.abandon(object);
         hy_impl_unlock(&object->driver);
     }
@@ -159,18 +164,18 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_give_up(hy_impl_object *obje
 static inline hy_status hy_impl_object_usable(hy_impl_object *object) {
     if (HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken))) {
         const hy_status broken = hy_impl_object_give_up(object);
-        return HY_IMPL_FAIL(&object->voice, broken, "an earlier failure (%s) left it unusable; destroy it",
+        return HY_IMPL_FAIL(&object->log, broken, "an earlier failure (%s) left it unusable; destroy it",
                             hy_status_name(broken));
     }
     if (object->released)
-        return HY_IMPL_FAIL(&object->voice, HY_ERR_STATE,
+        return HY_IMPL_FAIL(&object->log, HY_ERR_STATE,
                             "its context was destroyed or MPI was finalised; it can only be destroyed");
     return HY_OK;
 }
 
 /* For the report. Reading the clock costs a tenth of a small exchange, so it is read only on request. */
 static inline double hy_impl_object_clock(const hy_impl_object *object) {
-    return HY_IMPL_RARELY(object->voice.options.report == HY_ON) ? hy_impl_now() : 0;
+    return HY_IMPL_RARELY(object->log.options.report == HY_ON) ? hy_impl_now() : 0;
 }
 
 #endif

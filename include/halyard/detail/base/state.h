@@ -1,4 +1,4 @@
-/* The context's members, and the voice with which it and its objects report. */
+/* The context's members, and the log with which it and its objects report. */
 #ifndef HALYARD_DETAIL_BASE_STATE_H
 #define HALYARD_DETAIL_BASE_STATE_H
 
@@ -15,33 +15,34 @@
 typedef struct hy_context hy_context;
 
 /* Who speaks in a message, and with which options it works. */
-typedef struct hy_impl_voice {
+typedef struct hy_impl_log {
     hy_context *ctx; /* NULL only where a call was given none */
     hy_options options;
     int rank;    /* in the object's communicator */
     int crowded; /* more threads than CPUs: spinning would only keep the awaited thread from running */
     /* Objects only: the number of the round in flight, or 0. */
-    int64_t (*round)(const struct hy_impl_voice *voice);
+    int64_t (*round)(const struct hy_impl_log *log);
     char name[HY_IMPL_NAME_BYTES];
     char last[HY_IMPL_MESSAGE_BYTES]; /* the latest error's cause, for telling other ranks */
-} hy_impl_voice;
+} hy_impl_log;
 
 /* A round that any waiting thread should advance. */
-typedef struct hy_impl_chore {
-    struct hy_impl_chore *next;
+typedef struct hy_impl_progress_item {
+    struct hy_impl_progress_item *next;
     void (*advance)(void *object);
     void *object;
-} hy_impl_chore;
+} hy_impl_progress_item;
 
 /* Rounds that must be issued in the order in which they were begun. */
 typedef struct hy_impl_queue {
     uint32_t drawn, serving;
 } hy_impl_queue;
 
-/* Locks nest in this order: split_lock, objects_lock, agenda_lock, a round's driver, a pool's, mpi_lock, message_lock.
+/* Locks nest in this order: split_lock, objects_lock, progress_lock, a round's driver, a pool's, mpi_lock,
+ * message_lock.
  */
 struct hy_context {
-    hy_impl_voice voice;
+    hy_impl_log log;
     hy_options environment; /* what HALYARD_* variables override */
     int process;            /* tells a child made by fork that none of this is its own */
     uint64_t identity;      /* tells this context from every other in the job */
@@ -58,8 +59,8 @@ struct hy_context {
     int stranded; /* MPI may still read buffers of a round that was given up, so they are never freed */
     int users;    /* the handle and each object; the last one frees this struct */
     int group_key, finalize_key;
-    MPI_Comm pulse;   /* private and silent */
-    MPI_Request beat; /* a receive on it: testing that makes MPI progress, where MPICH skips a probe */
+    MPI_Comm progress_comm;       /* private and silent */
+    MPI_Request progress_request; /* a receive on it: testing that makes MPI progress, where MPICH skips a probe */
     MPI_Datatype pair_type;
     MPI_Op ops[4]; /* Halyard's own HY_SUM to HY_MAX */
 
@@ -68,10 +69,10 @@ struct hy_context {
     struct hy_impl_group *groups;
     struct hy_impl_ccl *ccl;
     hy_survey probed[2]; /* the GPU probe's answers so far, for one node and for several */
-    hy_impl_chore *agenda;
+    hy_impl_progress_item *progress_list;
 
     HY_IMPL_OWN_LINE hy_impl_lock mpi_lock;
-    HY_IMPL_OWN_LINE hy_impl_lock agenda_lock;
+    HY_IMPL_OWN_LINE hy_impl_lock progress_lock;
     hy_impl_lock objects_lock; /* also guards `groups` */
     hy_impl_lock split_lock;   /* held by the one thread that may make blocking calls to split a communicator */
     hy_impl_lock devices_lock;
@@ -95,14 +96,14 @@ static inline void hy_impl_context_drop(hy_context *ctx) {
         free(ctx);
 }
 
-static inline void hy_impl_range_push(const hy_impl_voice *voice, const char *range) {
-    if (HY_IMPL_RARELY(voice->options.profiler.push))
-        voice->options.profiler.push(range, voice->options.profiler.user);
+static inline void hy_impl_range_push(const hy_impl_log *log, const char *range) {
+    if (HY_IMPL_RARELY(log->options.profiler.push))
+        log->options.profiler.push(range, log->options.profiler.user);
 }
 
-static inline void hy_impl_range_pop(const hy_impl_voice *voice) {
-    if (HY_IMPL_RARELY(voice->options.profiler.push && voice->options.profiler.pop))
-        voice->options.profiler.pop(voice->options.profiler.user);
+static inline void hy_impl_range_pop(const hy_impl_log *log) {
+    if (HY_IMPL_RARELY(log->options.profiler.push && log->options.profiler.pop))
+        log->options.profiler.pop(log->options.profiler.user);
 }
 
 #endif

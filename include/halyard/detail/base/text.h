@@ -36,18 +36,17 @@ static inline void hy_impl_copy_text(char *to, size_t size, const char *from) {
     to[length] = 0;
 }
 
-/* Starts a message with who speaks. `voice` is NULL where a call was given no object. */
-HY_IMPL_COLD static inline void hy_impl_text_start(hy_impl_text *text, const hy_impl_voice *voice) {
+/* Starts a message with who speaks. `log` is NULL where a call was given no object. */
+HY_IMPL_COLD static inline void hy_impl_text_start(hy_impl_text *text, const hy_impl_log *log) {
     hy_impl_text_clear(text);
     hy_impl_text_add(text, "halyard: ");
-    if (voice)
-        hy_impl_text_add(text, "rank %d: %s: ", voice->rank, voice->name);
+    if (log)
+        hy_impl_text_add(text, "rank %d: %s: ", log->rank, log->name);
 }
 
-HY_IMPL_COLD static inline void hy_impl_text_print(const hy_impl_text *text, const hy_impl_voice *voice,
-                                                   hy_status status) {
-    if (voice && voice->options.on_message)
-        voice->options.on_message(status, text->line, voice->options.on_message_user);
+HY_IMPL_COLD static inline void hy_impl_text_print(const hy_impl_text *text, const hy_impl_log *log, hy_status status) {
+    if (log && log->options.on_message)
+        log->options.on_message(status, text->line, log->options.on_message_user);
     else if (status != HY_ERR_OVERFLOW)
         (void)fprintf(stderr, "%s\n", text->line);
 }

@@ -4,28 +4,28 @@
 #ifndef HALYARD_DETAIL_BASE_TUNER_H
 #define HALYARD_DETAIL_BASE_TUNER_H
 
-#include "crew.h"
+#include "workers.h"
 
 #define HY_IMPL_TUNE_WARM_UP 8 /* rounds in which buffers settle */
 #define HY_IMPL_TUNE_TRIAL 10  /* rounds for each way, */
 #define HY_IMPL_TUNE_DISCARD 3 /* of which the first still see the cache of the last way */
-#define HY_IMPL_TUNE_WAYS 9
+#define HY_IMPL_TUNE_METHODS 9
 #define HY_IMPL_TUNE_PERIOD 2048 /* rounds after which threads may have moved */
 #define HY_IMPL_TUNE_BYTES 2048  /* below this, reading the clock costs more than any way saves */
 #define HY_IMPL_TUNE_WATCH 5e-6F /* seconds of work beside which the clock can be read in every round */
 
-typedef struct hy_impl_way {
+typedef struct hy_impl_method {
     hy_stores stores;
     int threads;
     int stages; /* through pinned memory, although MPI takes device memory */
     int splits; /* an MPI message into a few that are short enough to go without a handshake */
     int lends;  /* its fields to peers on the node, and packs nothing for them */
     int types;  /* leaves the packing of MPI messages to MPI */
-} hy_impl_way;
+} hy_impl_method;
 
 /* What is open to choice in a round. */
 typedef struct hy_impl_choices {
-    hy_impl_way usual;
+    hy_impl_method usual;
     int stores, staging, splitting, lending, typing; /* whether they are */
     int fewer, more;                                 /* other numbers of threads, or the usual one */
     int by_mpi;                                      /* MPI reads what is stored, outside this rank's own time */
@@ -38,10 +38,10 @@ enum { HY_IMPL_OWN_TIME = 0, HY_IMPL_WHOLE_TIME = 1 };
 typedef struct hy_impl_tuner {
     int width, round;
     int won; /* `best` has been timed against the others */
-    hy_impl_way best, trial;
-    int judged;         /* the time that decides the trial */
-    hy_impl_way beaten; /* the way that `best` replaced, */
-    int beaten_in;      /* and by which time; -1 if there is none */
+    hy_impl_method best, trial;
+    int judged;            /* the time that decides the trial */
+    hy_impl_method beaten; /* the way that `best` replaced, */
+    int beaten_in;         /* and by which time; -1 if there is none */
     float best_seconds[2];
     float streaming_seconds; /* own time in the trial of streaming stores, or 0 */
     int slow_rounds;         /* since the trials; a round that is not slow takes one off */
@@ -71,20 +71,22 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.lends = 1;
     else if (number == 7 && choices->typing && tuner->best.threads == 1) /* MPI packs on one */
         tuner->trial.types = 1;
-    else if (number == HY_IMPL_TUNE_WAYS - 1 && tuner->beaten_in >= 0)
+    else if (number == HY_IMPL_TUNE_METHODS - 1 && tuner->beaten_in >= 0)
         tuner->trial = tuner->beaten;
     else
         return number == 0;
     tuner->trial.splits &= !tuner->trial.types;
     const int sends =
         tuner->trial.stages || tuner->trial.splits || tuner->trial.types || (number <= 2 && choices->by_mpi);
-    tuner->judged = number == HY_IMPL_TUNE_WAYS - 1 ? tuner->beaten_in : sends ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
+    tuner->judged = number == HY_IMPL_TUNE_METHODS - 1 ? tuner->beaten_in
+                    : sends                            ? HY_IMPL_WHOLE_TIME
+                                                       : HY_IMPL_OWN_TIME;
     return 1;
 }
 
 /* Returns whether this round is to be timed. */
 static inline int hy_impl_tuner_choose(hy_impl_tuner *tuner, const hy_impl_choices *choices, int width,
-                                       hy_impl_way *way) {
+                                       hy_impl_method *way) {
     if (tuner->width != width) {
         memset(tuner, 0, sizeof *tuner);
         tuner->width = width;
@@ -94,9 +96,9 @@ static inline int hy_impl_tuner_choose(hy_impl_tuner *tuner, const hy_impl_choic
     if (tuner->round == HY_IMPL_TUNE_PERIOD)
         tuner->round = HY_IMPL_TUNE_WARM_UP;
     const int step = tuner->round++ - HY_IMPL_TUNE_WARM_UP;
-    const int trying = step >= 0 && step < HY_IMPL_TUNE_WAYS * HY_IMPL_TUNE_TRIAL &&
+    const int trying = step >= 0 && step < HY_IMPL_TUNE_METHODS * HY_IMPL_TUNE_TRIAL &&
                        hy_impl_tuner_propose(tuner, choices, step / HY_IMPL_TUNE_TRIAL);
-    tuner->won = step >= HY_IMPL_TUNE_WAYS * HY_IMPL_TUNE_TRIAL;
+    tuner->won = step >= HY_IMPL_TUNE_METHODS * HY_IMPL_TUNE_TRIAL;
     *way = trying ? tuner->trial : tuner->best;
     if (tuner->won)
         return way->stores != HY_STORES_STREAMING && tuner->streaming_seconds > HY_IMPL_TUNE_WATCH;
@@ -129,7 +131,7 @@ static inline void hy_impl_tuner_record(hy_impl_tuner *tuner, double own, double
     }
     if (step % HY_IMPL_TUNE_TRIAL < HY_IMPL_TUNE_TRIAL - 1)
         return;
-    const int first = step < HY_IMPL_TUNE_TRIAL, last = step >= (HY_IMPL_TUNE_WAYS - 1) * HY_IMPL_TUNE_TRIAL;
+    const int first = step < HY_IMPL_TUNE_TRIAL, last = step >= (HY_IMPL_TUNE_METHODS - 1) * HY_IMPL_TUNE_TRIAL;
     const int typical = 2, judged = tuner->judged;
     const float margin = 0.95F, tried = tuner->samples[judged][typical], best = tuner->best_seconds[judged];
     if (tuner->trial.stores == HY_STORES_STREAMING && tuner->best.stores != HY_STORES_STREAMING && !first)

@@ -11,11 +11,11 @@
     }
 
 /* `at` is the address of the vector's pointer, whatever its type. */
-HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_voice *voice, void *at, int64_t *capacity, int64_t needed,
+HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
                                                   size_t size) {
     const int64_t grown = hy_impl_max(needed, *capacity + *capacity / 2 + 4);
     void *old = NULL;
-    void *block = hy_impl_calloc(voice, grown, size);
+    void *block = hy_impl_calloc(log, grown, size);
     if (!block)
         return HY_ERR_MEMORY;
     memcpy(&old, at, sizeof old);
@@ -27,15 +27,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_voice *voice, void *at
     return HY_OK;
 }
 
-#define HY_IMPL_RESERVE(voice, vector, needed)                                                                         \
+#define HY_IMPL_RESERVE(log, vector, needed)                                                                           \
     (HY_IMPL_USUALLY((needed) <= (vector).capacity)                                                                    \
          ? HY_OK                                                                                                       \
-         : hy_impl_grow(voice, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0])))
+         : hy_impl_grow(log, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0])))
 
 /* A statement that returns from the calling function if memory runs out. */
-#define HY_IMPL_PUSH(voice, vector, item)                                                                              \
+#define HY_IMPL_PUSH(log, vector, item)                                                                                \
     do {                                                                                                               \
-        HY_IMPL_TRY(HY_IMPL_RESERVE(voice, vector, (vector).count + 1));                                               \
+        HY_IMPL_TRY(HY_IMPL_RESERVE(log, vector, (vector).count + 1));                                                 \
         (vector).at[(vector).count++] = (item);                                                                        \
     } while (0)
 

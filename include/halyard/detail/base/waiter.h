@@ -14,21 +14,21 @@
 #define HY_IMPL_BUSY_SECONDS 10e-6
 
 typedef struct hy_impl_waiter {
-    hy_impl_voice *voice;
+    hy_impl_log *log;
     /* What is awaited: a constant, or else what `explain` says of `subject`. */
     const char *awaited;
     void (*explain)(void *subject, hy_impl_text *text);
     void *subject;
-    int patient; /* the deadline does not apply, because what is awaited cannot be called off */
-    int quiet;   /* a teammate prints the messages */
-    int aloof;   /* it advances nothing, since that could block while others wait for this thread */
+    int no_deadline; /* the deadline does not apply, because what is awaited cannot be called off */
+    int quiet;       /* a teammate prints the messages */
+    int no_progress; /* it advances nothing, since that could block while others wait for this thread */
     int spins, warned;
     double start, yielded;
     double moved, woke; /* when data last moved, and when the latest sleep ended */
 } hy_impl_waiter;
 
-static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_voice *voice, const char *awaited) {
-    const hy_impl_waiter waiter = {voice, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_log *log, const char *awaited) {
+    const hy_impl_waiter waiter = {log, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0};
     return waiter;
 }
 
@@ -38,7 +38,7 @@ HY_IMPL_COLD static inline void hy_impl_waiter_explain(const hy_impl_waiter *wai
         waiter->explain(waiter->subject, text);
     else
         hy_impl_text_add(text, "%s", waiter->awaited);
-    const int64_t round = !waiter->explain && waiter->voice->round ? waiter->voice->round(waiter->voice) : 0;
+    const int64_t round = !waiter->explain && waiter->log->round ? waiter->log->round(waiter->log) : 0;
     if (round > 0)
         hy_impl_text_add(text, " in round %lld", (long long)round);
     hy_impl_text_add(text, "; check that every rank and thread makes the same calls");
@@ -46,7 +46,7 @@ HY_IMPL_COLD static inline void hy_impl_waiter_explain(const hy_impl_waiter *wai
 
 /* Returns 0 when the wait has spun enough for now. */
 static inline int hy_impl_waiter_spin(hy_impl_waiter *waiter) {
-    if (waiter->spins >= (HY_IMPL_PEEK(&waiter->voice->crowded) ? 4 : 128))
+    if (waiter->spins >= (HY_IMPL_PEEK(&waiter->log->crowded) ? 4 : 128))
         return 0;
     ++waiter->spins;
     hy_impl_relax();
@@ -62,15 +62,15 @@ static inline double hy_impl_waiter_clock(hy_impl_waiter *waiter) {
 }
 
 static inline void hy_impl_waiter_warn(hy_impl_waiter *waiter, double now) {
-    const double limit = waiter->voice->options.warn_seconds;
+    const double limit = waiter->log->options.warn_seconds;
     if (waiter->warned || waiter->quiet || limit <= 0 || now - waiter->start <= limit)
         return;
     hy_impl_text text;
     waiter->warned = 1;
-    hy_impl_text_start(&text, waiter->voice);
+    hy_impl_text_start(&text, waiter->log);
     hy_impl_text_add(&text, "still waiting after ");
     hy_impl_waiter_explain(waiter, now, &text);
-    hy_impl_text_print(&text, waiter->voice, HY_OK);
+    hy_impl_text_print(&text, waiter->log, HY_OK);
 }
 
 static inline void hy_impl_waiter_rest(hy_impl_waiter *waiter, double now) {
@@ -82,7 +82,7 @@ static inline void hy_impl_waiter_rest(hy_impl_waiter *waiter, double now) {
     if (now - waiter->moved > HY_IMPL_AWAKE_SECONDS) {
         (void)hy_impl_nanosleep(&nap, NULL); /* a signal only shortens it */
         waiter->woke = hy_impl_now();
-    } else if (HY_IMPL_PEEK(&waiter->voice->crowded) || now - waiter->yielded > HY_IMPL_YIELD_SECONDS) {
+    } else if (HY_IMPL_PEEK(&waiter->log->crowded) || now - waiter->yielded > HY_IMPL_YIELD_SECONDS) {
         (void)sched_yield();
         waiter->yielded = now;
     } else {
@@ -96,15 +96,15 @@ static inline void hy_impl_pause(hy_impl_waiter *waiter) {
         hy_impl_waiter_rest(waiter, hy_impl_waiter_clock(waiter));
 }
 
-HY_IMPL_COLD static inline void hy_impl_lock_wait(hy_impl_voice *voice, hy_impl_lock *lock) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "another thread to give up a lock");
+HY_IMPL_COLD static inline void hy_impl_lock_wait(hy_impl_log *log, hy_impl_lock *lock) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "another thread to give up a lock");
     while (!hy_impl_try_lock(lock))
         hy_impl_pause(&waiter);
 }
 
-static inline void hy_impl_take_lock(hy_impl_voice *voice, hy_impl_lock *lock) {
+static inline void hy_impl_take_lock(hy_impl_log *log, hy_impl_lock *lock) {
     if (HY_IMPL_RARELY(!hy_impl_try_lock(lock)))
-        hy_impl_lock_wait(voice, lock);
+        hy_impl_lock_wait(log, lock);
 }
 
 #endif

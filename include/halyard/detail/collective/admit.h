@@ -4,14 +4,14 @@
 
 #include "layout.h"
 
-/* The counts that a face keeps. */
-static inline const int64_t *hy_impl_operation_counts(const hy_operation *operation, int face) {
+/* The counts that an operand keeps. */
+static inline const int64_t *hy_impl_operation_counts(const hy_operation *operation, int operand) {
     if (operation->kind == HY_ALLTOALL)
-        return face == HY_IMPL_INPUT ? operation->counts : operation->recv_counts;
-    return operation->kind == (face == HY_IMPL_INPUT ? HY_REDUCE_SCATTER : HY_ALLGATHER) ? operation->counts : NULL;
+        return operand == HY_IMPL_INPUT ? operation->counts : operation->recv_counts;
+    return operation->kind == (operand == HY_IMPL_INPUT ? HY_REDUCE_SCATTER : HY_ALLGATHER) ? operation->counts : NULL;
 }
 
-/* The fields that the user gave for a face, or NULL if it is lent or not this rank's concern. */
+/* The fields that the user gave for an operand, or NULL if it is lent or not this rank's concern. */
 static inline const hy_field *hy_impl_call_results(const hy_collective *coll, const hy_impl_collective_call *call) {
     return call->operation.kind != HY_REDUCE || call->operation.root == coll->object.group->rank ? call->results : NULL;
 }
@@ -21,53 +21,52 @@ static inline int hy_impl_collective_matches(const hy_collective *coll, const hy
     const hy_field *results = hy_impl_call_results(coll, call);
     int same = coll->source == call->source && coll->form == call->call.form && kept->kind == given->kind &&
                kept->op == given->op && kept->root == given->root && kept->found_counts == given->found_counts &&
-               coll->faces[HY_IMPL_INPUT].fields.count == call->count && (call->inputs || call->count == 0) &&
+               coll->operands[HY_IMPL_INPUT].fields.count == call->count && (call->inputs || call->count == 0) &&
                coll->in_place == (call->source == HY_IMPL_FIELDS && !results) &&
-               coll->faces[HY_IMPL_RESULT].lent == (call->source != HY_IMPL_FIELDS && !results) &&
+               coll->operands[HY_IMPL_RESULT].lent == (call->source != HY_IMPL_FIELDS && !results) &&
                coll->names == hy_impl_names_of(call->inputs, call->count);
     for (int f = 0; same && f < call->count; ++f)
-        same = hy_impl_field_same(&coll->faces[HY_IMPL_INPUT].fields.at[f], &call->inputs[f]) &&
-               (!results || hy_impl_field_same(&coll->faces[HY_IMPL_RESULT].fields.at[f], &results[f]));
-    for (int face = 0; same && face < 2 && !coll->discovers; ++face) {
-        const int64_t *counts = hy_impl_operation_counts(given, face);
+        same = hy_impl_field_same(&coll->operands[HY_IMPL_INPUT].fields.at[f], &call->inputs[f]) &&
+               (!results || hy_impl_field_same(&coll->operands[HY_IMPL_RESULT].fields.at[f], &results[f]));
+    for (int operand = 0; same && operand < 2 && !coll->discovers; ++operand) {
+        const int64_t *counts = hy_impl_operation_counts(given, operand);
         const size_t bytes = (size_t)call->count * (size_t)coll->object.group->size * sizeof(int64_t);
-        same = coll->faces[face].counted == (counts != NULL) &&
-               (!counts || bytes == 0 || memcmp(coll->faces[face].counts.at, counts, bytes) == 0);
+        same = coll->operands[operand].counted == (counts != NULL) &&
+               (!counts || bytes == 0 || memcmp(coll->operands[operand].counts.at, counts, bytes) == 0);
     }
     return same;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_operation_check(hy_collective *coll, const hy_impl_collective_call *call) {
-    hy_impl_voice *voice = &coll->object.voice;
+    hy_impl_log *log = &coll->object.log;
     const hy_operation *operation = &call->operation;
     const int ranks = coll->object.group->size;
     if (operation->kind < HY_ALLREDUCE || operation->kind > HY_ALLTOALL)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                             "the operation's kind is unknown (%d); make it with hy_allreduce or its like",
                             (int)operation->kind);
     if (hy_impl_kind_reduces(operation->kind) && (operation->op < HY_SUM || operation->op > HY_LOR))
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s cannot be used to reduce; give a hy_op such as HY_SUM",
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s cannot be used to reduce; give a hy_op such as HY_SUM",
                             hy_impl_op_name((int)operation->op));
     if (hy_impl_kind_rooted(operation->kind) && (operation->root < 0 || operation->root >= ranks))
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the root is %d; give a rank from 0 to %d", operation->root,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the root is %d; give a rank from 0 to %d", operation->root,
                             ranks - 1);
     if (operation->kind == HY_ALLTOALL && !operation->counts != !operation->recv_counts)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                             "only one of an alltoall's two counts is NULL; give both, or neither");
     if (operation->kind == HY_ALLGATHER && operation->root == HY_IMPL_DISCOVERS && !operation->found_counts)
-        return hy_impl_null(voice, "found");
+        return hy_impl_null(log, "found");
     if (operation->kind == HY_ALLGATHER && operation->found_counts && call->source == HY_IMPL_FIELDS && !call->results)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "counts cannot be discovered in place; give results");
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "counts cannot be discovered in place; give results");
     if (call->count < 0)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more",
-                            call->count);
-    return call->count > 0 && !call->inputs ? hy_impl_null(voice, call->source == HY_IMPL_LENT ? "like" : "inputs")
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more", call->count);
+    return call->count > 0 && !call->inputs ? hy_impl_null(log, call->source == HY_IMPL_LENT ? "like" : "inputs")
                                             : HY_OK;
 }
 
 /* Refuses the members that only a halo reads: a collective or an exact sum would ignore them. */
-static inline hy_status hy_impl_field_check_linear(hy_impl_voice *voice, const hy_field *field, int number) {
-    HY_IMPL_TRY(hy_impl_field_check_axes(voice, field, number, 0));
+static inline hy_status hy_impl_field_check_linear(hy_impl_log *log, const hy_field *field, int number) {
+    HY_IMPL_TRY(hy_impl_field_check_axes(log, field, number, 0));
     const char *member = field->staggered                ? "staggered"
                          : field->ghosts                 ? "ghosts"
                          : field->ghost_points           ? "ghost_points"
@@ -76,35 +75,35 @@ static inline hy_status hy_impl_field_check_linear(hy_impl_voice *voice, const h
                                                          : NULL;
     if (member)
         return HY_IMPL_BAD_FIELD(
-            voice, field, number,
+            log, field, number,
             " sets %s, which only a halo reads; clear it, and describe all the points that take part as one row",
             member);
     if (field->origin[0] != 0)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
+        return HY_IMPL_BAD_FIELD(log, field, number,
                                  " has an origin, which only a halo reads; move its data pointer instead");
     return HY_OK;
 }
 
-static inline hy_status hy_impl_face_keep(hy_collective *coll, int face, const hy_field *fields, int count,
-                                          const int64_t *counts) {
-    hy_impl_voice *voice = &coll->object.voice;
-    hy_impl_face *own = &coll->faces[face];
+static inline hy_status hy_impl_operand_keep(hy_collective *coll, int operand, const hy_field *fields, int count,
+                                             const int64_t *counts) {
+    hy_impl_log *log = &coll->object.log;
+    hy_impl_operand *own = &coll->operands[operand];
     const int64_t entries = counts ? (int64_t)count * coll->object.group->size : 0;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, own->fields, count));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, own->counts, entries));
-    own->space = count > 0 ? hy_impl_field_space(voice->ctx, fields) : voice->ctx->host;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, own->fields, count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, own->counts, entries));
+    own->space = count > 0 ? hy_impl_field_space(log->ctx, fields) : log->ctx->host;
     own->counted = counts != NULL;
     for (own->fields.count = 0; own->fields.count < count; ++own->fields.count) {
         const int f = (int)own->fields.count;
-        HY_IMPL_TRY(hy_impl_field_check(voice, &fields[f], f, fields));
+        HY_IMPL_TRY(hy_impl_field_check(log, &fields[f], f, fields));
         if (!own->lent) /* the field that describes a lent buffer is only a template */
-            HY_IMPL_TRY(hy_impl_field_check_linear(voice, &fields[f], f));
+            HY_IMPL_TRY(hy_impl_field_check_linear(log, &fields[f], f));
         own->fields.at[f] = fields[f];
     }
     for (int64_t k = 0; k < entries; ++k) {
         own->counts.at[k] = counts[k];
         if (counts[k] < 0 || counts[k] > HY_IMPL_LIMIT)
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                                 "the count of field %lld for rank %lld is %s (%lld); give one from 0 to 2^56",
                                 (long long)(k / coll->object.group->size), (long long)(k % coll->object.group->size),
                                 counts[k] < 0 ? "negative" : "overflowing", (long long)counts[k]);
@@ -113,52 +112,51 @@ static inline hy_status hy_impl_face_keep(hy_collective *coll, int face, const h
 }
 
 static inline hy_status hy_impl_input_check(hy_collective *coll, int f) {
-    hy_impl_voice *voice = &coll->object.voice;
-    const hy_impl_face *face = &coll->faces[HY_IMPL_INPUT];
-    const hy_field *input = &face->fields.at[f];
+    hy_impl_log *log = &coll->object.log;
+    const hy_impl_operand *operand = &coll->operands[HY_IMPL_INPUT];
+    const hy_field *input = &operand->fields.at[f];
     const hy_kind kind = coll->operation.kind;
     const int whole = coll->in_place && kind == HY_ALLGATHER,
-              counted = face->counted || coll->faces[HY_IMPL_RESULT].counted;
-    const int64_t needed = hy_impl_face_points(coll, whole ? HY_IMPL_RESULT : HY_IMPL_INPUT, f);
+              counted = operand->counted || coll->operands[HY_IMPL_RESULT].counted;
+    const int64_t needed = hy_impl_operand_points(coll, whole ? HY_IMPL_RESULT : HY_IMPL_INPUT, f);
     if (hy_impl_kind_reduces(kind) && !hy_impl_op_fits((int)coll->operation.op, (int)input->type))
-        return HY_IMPL_BAD_FIELD(voice, input, f, " has type %s, which %s does not fit; choose another operation",
+        return HY_IMPL_BAD_FIELD(log, input, f, " has type %s, which %s does not fit; choose another operation",
                                  hy_impl_type_name((int)input->type), hy_impl_op_name((int)coll->operation.op));
-    if (hy_impl_kind_reduces(kind) && input->type != face->fields.at->type)
-        return HY_IMPL_BAD_FIELD(voice, input, f,
-                                 " has type %s, and field 0 %s; the fields of a reduction share a type",
-                                 hy_impl_type_name((int)input->type), hy_impl_type_name((int)face->fields.at->type));
+    if (hy_impl_kind_reduces(kind) && input->type != operand->fields.at->type)
+        return HY_IMPL_BAD_FIELD(log, input, f, " has type %s, and field 0 %s; the fields of a reduction share a type",
+                                 hy_impl_type_name((int)input->type), hy_impl_type_name((int)operand->fields.at->type));
     if (input->points != needed && !counted)
-        return HY_IMPL_BAD_FIELD(voice, input, f,
+        return HY_IMPL_BAD_FIELD(log, input, f,
                                  " has %lld points, which do not divide evenly among %d ranks; give counts",
                                  (long long)input->points, coll->object.group->size);
     if (input->points < needed || (input->points > needed && !(coll->in_place && hy_impl_kind_gathers(kind))))
-        return HY_IMPL_BAD_FIELD(voice, input, f, " has %lld points, but its counts come to %lld; make them agree",
+        return HY_IMPL_BAD_FIELD(log, input, f, " has %lld points, but its counts come to %lld; make them agree",
                                  (long long)input->points, (long long)needed);
-    return needed > 0 && !face->lent && hy_impl_face_used(coll, HY_IMPL_INPUT)
-               ? hy_impl_pointer_check(voice, input, f, input->data)
+    return needed > 0 && !operand->lent && hy_impl_operand_used(coll, HY_IMPL_INPUT)
+               ? hy_impl_pointer_check(log, input, f, input->data)
                : HY_OK;
 }
 
 /* Before counts are discovered, a result is only known to have the input's shape and a place. */
 static inline hy_status hy_impl_result_check(hy_collective *coll, int f) {
-    hy_impl_voice *voice = &coll->object.voice;
-    const hy_field *input = &coll->faces[HY_IMPL_INPUT].fields.at[f],
-                   *result = &coll->faces[HY_IMPL_RESULT].fields.at[f];
-    const int64_t needed = coll->discovers ? result->points : hy_impl_face_points(coll, HY_IMPL_RESULT, f);
-    if (coll->faces[HY_IMPL_RESULT].lent || !hy_impl_face_used(coll, HY_IMPL_RESULT))
+    hy_impl_log *log = &coll->object.log;
+    const hy_field *input = &coll->operands[HY_IMPL_INPUT].fields.at[f],
+                   *result = &coll->operands[HY_IMPL_RESULT].fields.at[f];
+    const int64_t needed = coll->discovers ? result->points : hy_impl_operand_points(coll, HY_IMPL_RESULT, f);
+    if (coll->operands[HY_IMPL_RESULT].lent || !hy_impl_operand_used(coll, HY_IMPL_RESULT))
         return HY_OK;
     if (result->type != input->type || result->components != input->components ||
         hy_impl_element_bytes(result) != hy_impl_element_bytes(input))
         return HY_IMPL_BAD_FIELD(
-            voice, result, f,
+            log, result, f,
             "'s result has type %s and %d components, and its input %s and %d; give both the same type and components",
             hy_impl_type_name((int)result->type), result->components, hy_impl_type_name((int)input->type),
             input->components);
     if (result->points < needed)
-        return HY_IMPL_BAD_FIELD(voice, result, f,
+        return HY_IMPL_BAD_FIELD(log, result, f,
                                  "'s result is too short: it has %lld points, and needs %lld; enlarge it",
                                  (long long)result->points, (long long)needed);
-    return needed > 0 ? hy_impl_pointer_check(voice, result, f, result->data) : HY_OK;
+    return needed > 0 ? hy_impl_pointer_check(log, result, f, result->data) : HY_OK;
 }
 
 static inline hy_status hy_impl_collective_admit(hy_collective *coll, const hy_impl_collective_call *call) {
@@ -170,37 +168,37 @@ static inline hy_status hy_impl_collective_admit(hy_collective *coll, const hy_i
     coll->names = hy_impl_names_of(call->inputs, call->count);
     coll->in_place = call->source == HY_IMPL_FIELDS && !results;
     coll->discovers = call->operation.kind == HY_ALLGATHER && call->operation.found_counts;
-    coll->faces[HY_IMPL_INPUT].lent = call->source != HY_IMPL_FIELDS;
-    coll->faces[HY_IMPL_RESULT].lent = call->source != HY_IMPL_FIELDS && !results;
-    for (int face = 0; face < 2; ++face)
-        HY_IMPL_TRY(hy_impl_face_keep(coll, face, face == HY_IMPL_RESULT && results ? results : call->inputs,
-                                      call->count,
-                                      coll->discovers ? NULL : hy_impl_operation_counts(&call->operation, face)));
+    coll->operands[HY_IMPL_INPUT].lent = call->source != HY_IMPL_FIELDS;
+    coll->operands[HY_IMPL_RESULT].lent = call->source != HY_IMPL_FIELDS && !results;
+    for (int operand = 0; operand < 2; ++operand)
+        HY_IMPL_TRY(hy_impl_operand_keep(coll, operand, operand == HY_IMPL_RESULT && results ? results : call->inputs,
+                                         call->count,
+                                         coll->discovers ? NULL : hy_impl_operation_counts(&call->operation, operand)));
     for (int f = 0; f < call->count; ++f) {
         HY_IMPL_TRY(hy_impl_input_check(coll, f));
         HY_IMPL_TRY(hy_impl_result_check(coll, f));
     }
-    HY_IMPL_TRY(hy_impl_face_measure(coll, HY_IMPL_INPUT));
-    HY_IMPL_TRY(hy_impl_face_measure(coll, HY_IMPL_RESULT));
+    HY_IMPL_TRY(hy_impl_operand_measure(coll, HY_IMPL_INPUT));
+    HY_IMPL_TRY(hy_impl_operand_measure(coll, HY_IMPL_RESULT));
     return HY_OK;
 }
 
 /* While the names are still the caller's to read. */
-static inline hy_impl_claim hy_impl_claim_of(const hy_collective *coll) {
-    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+static inline hy_impl_signature hy_impl_signature_of(const hy_collective *coll) {
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     const hy_operation *operation = &coll->operation;
     const int rank = coll->object.group->rank, ranks = coll->object.group->size;
     const int balances = operation->kind == HY_ALLTOALL && input->counted;
     const int blocks = hy_impl_kind_scatters(operation->kind) || operation->kind == HY_ALLGATHER ? ranks : 1;
-    hy_impl_claim claim;
-    memset(&claim, 0, sizeof claim);
-    claim.kind = (uint8_t)operation->kind;
-    claim.op = (uint8_t)(hy_impl_kind_reduces(operation->kind) ? operation->op : 0);
-    claim.type = (uint8_t)(input->fields.count > 0 ? input->fields.at->type : 0);
-    claim.root = hy_impl_kind_rooted(operation->kind) ? operation->root : 0;
-    claim.manner = (uint16_t)((coll->form == HY_IMPL_WHOLE ? (unsigned)HY_IMPL_BLOCKS : 0U) |
-                              (input->space->device ? (unsigned)HY_IMPL_ON_DEVICE : 0U) |
-                              (balances ? (unsigned)HY_IMPL_BALANCES : 0U));
+    hy_impl_signature signature;
+    memset(&signature, 0, sizeof signature);
+    signature.kind = (uint8_t)operation->kind;
+    signature.op = (uint8_t)(hy_impl_kind_reduces(operation->kind) ? operation->op : 0);
+    signature.type = (uint8_t)(input->fields.count > 0 ? input->fields.at->type : 0);
+    signature.root = hy_impl_kind_rooted(operation->kind) ? operation->root : 0;
+    signature.manner = (uint16_t)((coll->form == HY_IMPL_WHOLE ? (unsigned)HY_IMPL_BLOCKS : 0U) |
+                                  (input->space->device ? (unsigned)HY_IMPL_ON_DEVICE : 0U) |
+                                  (balances ? (unsigned)HY_IMPL_BALANCES : 0U));
     uint64_t shape = hy_impl_hash(coll->names, (uint64_t)coll->discovers << 1 | (coll->source == HY_IMPL_EXACT));
     for (int64_t f = 0; f < input->fields.count; ++f) {
         const hy_field *field = &input->fields.at[f];
@@ -208,16 +206,16 @@ static inline hy_impl_claim hy_impl_claim_of(const hy_collective *coll) {
         for (int block = 0; block < blocks && !coll->discovers; ++block) {
             const uint64_t points = (uint64_t)hy_impl_block_points(coll, HY_IMPL_INPUT, f, block);
             if (balances)
-                claim.digest += hy_impl_hash(hy_impl_hash(shape, (uint64_t)rank << 32 | (uint64_t)block), points) -
-                                hy_impl_hash(hy_impl_hash(shape, (uint64_t)block << 32 | (uint64_t)rank),
-                                             (uint64_t)hy_impl_block_points(coll, HY_IMPL_RESULT, f, block));
+                signature.digest += hy_impl_hash(hy_impl_hash(shape, (uint64_t)rank << 32 | (uint64_t)block), points) -
+                                    hy_impl_hash(hy_impl_hash(shape, (uint64_t)block << 32 | (uint64_t)rank),
+                                                 (uint64_t)hy_impl_block_points(coll, HY_IMPL_RESULT, f, block));
             else
-                claim.digest = hy_impl_hash(claim.digest, points);
-            claim.count += f == 0 && !balances ? (int64_t)points * field->components : 0;
+                signature.digest = hy_impl_hash(signature.digest, points);
+            signature.count += f == 0 && !balances ? (int64_t)points * field->components : 0;
         }
     }
-    claim.digest += balances ? 0 : shape;
-    return claim;
+    signature.digest += balances ? 0 : shape;
+    return signature;
 }
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_CCL_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_CCL_H
 
-#include "../memory/lane.h"
+#include "../memory/executor.h"
 #include "../transport/ccl.h"
 #include "transfer.h"
 
@@ -27,21 +27,21 @@ static inline hy_status hy_impl_ccl_list(hy_impl_calls *calls, hy_impl_transfer 
                              transfer.to, transfer.cuts[gathers][1]);
 }
 
-/* With the lane's device selected. */
-static inline hy_status hy_impl_ccl_start(hy_impl_lane *lane, void *comm, hy_impl_calls *calls,
+/* With the executor's device selected. */
+static inline hy_status hy_impl_ccl_start(hy_impl_executor *exec, void *comm, hy_impl_calls *calls,
                                           const hy_impl_transfer *transfer) {
-    hy_impl_ccl *ccl = lane->voice->ctx->ccl;
+    hy_impl_ccl *ccl = exec->log->ctx->ccl;
     hy_impl_own_copy copy;
     HY_IMPL_TRY(hy_impl_ccl_list(calls, *transfer, &copy));
-    HY_IMPL_TRY(hy_impl_lane_copy(lane, copy.to, copy.from, copy.bytes));
+    HY_IMPL_TRY(hy_impl_exec_copy(exec, copy.to, copy.from, copy.bytes));
     if (calls->list.count == 0)
         return HY_OK;
-    hy_impl_take_lock(lane->voice, &ccl->lock);
+    hy_impl_take_lock(exec->log, &ccl->lock);
     const int earlier = ccl->table.health(ccl->table.self, comm);
     const int code =
-        earlier ? earlier : ccl->table.run(ccl->table.self, comm, calls->list.at, (int)calls->list.count, lane->stream);
+        earlier ? earlier : ccl->table.run(ccl->table.self, comm, calls->list.at, (int)calls->list.count, exec->stream);
     hy_impl_unlock(&ccl->lock);
-    return hy_impl_ccl_status(lane->voice, ccl, code,
+    return hy_impl_ccl_status(exec->log, ccl, code,
                               earlier ? "work queued earlier" : hy_impl_kind_name((int)transfer->kind));
 }
 

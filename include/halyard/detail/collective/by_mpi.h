@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 
-#include "../memory/lane.h"
+#include "../memory/executor.h"
 #include "transfer.h"
 
 /* Located values go under types that cannot be meant where there is a minimum or a maximum. */
@@ -65,18 +65,18 @@ static inline void hy_impl_mpi_max(void *in, void *inout, int *count, MPI_Dataty
 }
 
 /* Once for the context. */
-HY_IMPL_COLD static inline hy_status hy_impl_mpi_make_ops(hy_impl_voice *voice) {
+HY_IMPL_COLD static inline hy_status hy_impl_mpi_make_ops(hy_impl_log *log) {
     MPI_User_function *const functions[4] = {hy_impl_mpi_sum, hy_impl_mpi_prod, hy_impl_mpi_min, hy_impl_mpi_max};
-    hy_context *ctx = voice->ctx;
+    hy_context *ctx = log->ctx;
     hy_status status = HY_OK;
-    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
+    hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
     for (int k = 0; k < 4 && status == HY_OK; ++k)
         if (ctx->ops[k] == MPI_OP_NULL)
-            status = HY_IMPL_MPI(voice, MPI_Op_create(functions[k], 1, &ctx->ops[k]));
+            status = HY_IMPL_MPI(log, MPI_Op_create(functions[k], 1, &ctx->ops[k]));
     if (status == HY_OK && ctx->pair_type == MPI_DATATYPE_NULL) {
-        status = HY_IMPL_MPI(voice, MPI_Type_contiguous(2, MPI_INT64_T, &ctx->pair_type));
+        status = HY_IMPL_MPI(log, MPI_Type_contiguous(2, MPI_INT64_T, &ctx->pair_type));
         if (status == HY_OK)
-            status = HY_IMPL_MPI(voice, MPI_Type_commit(&ctx->pair_type));
+            status = HY_IMPL_MPI(log, MPI_Type_commit(&ctx->pair_type));
     }
     hy_impl_unlock(&ctx->devices_lock);
     return status;
@@ -103,50 +103,49 @@ typedef struct hy_impl_mpi_run {
 
 static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_primitive *call, int rank,
                                          MPI_Request *request) {
-    hy_impl_voice *voice = run->calls->voice;
-    MPI_Datatype type = hy_impl_mpi_type(voice->ctx->pair_type, (int)call->type);
+    hy_impl_log *log = run->calls->log;
+    MPI_Datatype type = hy_impl_mpi_type(log->ctx->pair_type, (int)call->type);
     const int count = (int)call->count, peer = call->peer;
     if (call->verb == HY_IMPL_BROADCAST)
-        return HY_IMPL_MPI(voice, MPI_Ibcast(call->to, count, type, peer, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Ibcast(call->to, count, type, peer, run->comm, request));
     if (call->verb == HY_IMPL_SEND)
-        return HY_IMPL_MPI(voice, MPI_Isend(call->from, count, type, peer, 0, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Isend(call->from, count, type, peer, 0, run->comm, request));
     if (call->verb == HY_IMPL_RECV)
-        return HY_IMPL_MPI(voice, MPI_Irecv(call->to, count, type, peer, 0, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Irecv(call->to, count, type, peer, 0, run->comm, request));
     const int gets = call->verb == HY_IMPL_ALLREDUCE || rank == peer;
     const void *from = gets && call->from == call->to ? MPI_IN_PLACE : call->from;
-    MPI_Op op = hy_impl_mpi_op(voice->ctx, call->op, call->type);
+    MPI_Op op = hy_impl_mpi_op(log->ctx, call->op, call->type);
     if (call->verb == HY_IMPL_ALLREDUCE)
-        return HY_IMPL_MPI(voice, MPI_Iallreduce(from, call->to, count, type, op, run->comm, request));
-    return HY_IMPL_MPI(voice, MPI_Ireduce(from, gets ? call->to : NULL, count, type, op, peer, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Iallreduce(from, call->to, count, type, op, run->comm, request));
+    return HY_IMPL_MPI(log, MPI_Ireduce(from, gets ? call->to : NULL, count, type, op, peer, run->comm, request));
 }
 
 /* A transfer with blocks as the one call that MPI has for it. A reduce-scatter is not in place. */
 static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_transfer *transfer,
                                            MPI_Request *request) {
-    hy_impl_voice *voice = run->calls->voice;
+    hy_impl_log *log = run->calls->log;
     const int64_t *cuts = transfer->cuts[transfer->kind != HY_REDUCE_SCATTER];
     const int ranks = transfer->ranks, element = hy_impl_type_bytes((int)transfer->type);
     const int own = (int)hy_impl_cut_bytes(cuts, transfer->rank);
     const void *from = transfer->from;
     char *to = transfer->to;
     if (transfer->kind == HY_ALLTOALL)
-        return HY_IMPL_MPI(voice, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
     if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, cuts[transfer->rank]))
         from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
-        return HY_IMPL_MPI(voice, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, run->counts, 2 * (int64_t)ranks));
+        return HY_IMPL_MPI(log, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, run->counts, 2 * (int64_t)ranks));
     int *counts = run->counts.at, *starts = counts + ranks;
     for (int rank = 0; rank < ranks; ++rank) {
         counts[rank] = (int)(hy_impl_cut_bytes(cuts, rank) / element);
         starts[rank] = (int)cuts[rank];
     }
     if (transfer->kind == HY_ALLGATHER)
-        return HY_IMPL_MPI(voice,
-                           MPI_Iallgatherv(from, own, MPI_BYTE, to, counts, starts, MPI_BYTE, run->comm, request));
-    return HY_IMPL_MPI(
-        voice, MPI_Ireduce_scatter(from, to, counts, hy_impl_mpi_type(voice->ctx->pair_type, (int)transfer->type),
-                                   hy_impl_mpi_op(voice->ctx, transfer->op, transfer->type), run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Iallgatherv(from, own, MPI_BYTE, to, counts, starts, MPI_BYTE, run->comm, request));
+    return HY_IMPL_MPI(log,
+                       MPI_Ireduce_scatter(from, to, counts, hy_impl_mpi_type(log->ctx->pair_type, (int)transfer->type),
+                                           hy_impl_mpi_op(log->ctx, transfer->op, transfer->type), run->comm, request));
 }
 
 /* Whether the transfer goes as MPI's one call for it; alike on all ranks. Device memory is given only to the calls
@@ -170,7 +169,7 @@ static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_tr
         copy->bytes = 0;
     else
         HY_IMPL_TRY(hy_impl_calls_spell(calls, transfer));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(calls->voice, run->requests, calls->list.count + 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(calls->log, run->requests, calls->list.count + 1));
     for (; run->requests.count < calls->list.count + whole; ++run->requests.count) {
         MPI_Request *request = &run->requests.at[run->requests.count];
         HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
@@ -193,18 +192,18 @@ static inline int hy_impl_line_has_nan(const char *line, int doubles) {
 }
 
 /* After MPI's allreduce. The sum or product of two NaNs has the payload of one of them, and MPI may give two ranks the
- * operands in opposite orders; so every NaN of the result is replaced by the same one. `lane` is NULL on the host. */
-static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer, hy_impl_lane *lane) {
+ * operands in opposite orders; so every NaN of the result is replaced by the same one. `exec` is NULL on the host. */
+static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer, hy_impl_executor *exec) {
     if (transfer->kind != HY_ALLREDUCE || transfer->op > HY_PROD || transfer->type < HY_F32 || transfer->bytes == 0)
         return HY_OK;
     const int doubles = transfer->type == HY_F64 || transfer->type == HY_C64;
     const hy_field reals = hy_field_of(transfer->to, doubles ? HY_F64 : HY_F32, transfer->bytes / (doubles ? 8 : 4));
-    if (lane) {
+    if (exec) {
         const hy_impl_array array = hy_impl_linear_array(&reals, 0, 0);
         hy_impl_job job;
         hy_impl_job_make(&job, &reals, HY_IMPL_UNIFY_NANS, &array, &array, 1, &reals.points);
         hy_impl_jobs_number(&job, 1);
-        return hy_impl_gpu_launch(lane->voice, lane->device, &job, NULL, 1, lane->stream);
+        return hy_impl_gpu_launch(exec->log, exec->device, &job, NULL, 1, exec->stream);
     }
     for (int64_t at = 0; at < transfer->bytes; at += 64) {
         char *line = transfer->to + at;

@@ -81,24 +81,24 @@ HY_API hy_status hy_collective_end(hy_collective *coll, hy_team team) {
 
 HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream) {
     HY_IMPL_TRY(coll ? hy_impl_gate_expect_open(&coll->object) : hy_impl_null(NULL, "coll"));
-    return hy_impl_contribute_work(&coll->object, &coll->tracks[0].lane, count, stream);
+    return hy_impl_contribute_work(&coll->object, &coll->tracks[0].exec, count, stream);
 }
 
 /* The buffers are there by now, so this allocates nothing. */
-static inline hy_status hy_impl_collective_lend(hy_collective *coll, int face, int64_t points, hy_buffer *out) {
+static inline hy_status hy_impl_collective_lend(hy_collective *coll, int operand, int64_t points, hy_buffer *out) {
     char *data = NULL;
-    HY_IMPL_TRY(hy_impl_face_lent(coll, face, &data));
-    *out = hy_impl_buffer_of(data, points, face == HY_IMPL_RESULT ? points : 0,
-                             hy_impl_point_bytes(coll->faces[HY_IMPL_INPUT].fields.at));
+    HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &data));
+    *out = hy_impl_buffer_of(data, points, operand == HY_IMPL_RESULT ? points : 0,
+                             hy_impl_point_bytes(coll->operands[HY_IMPL_INPUT].fields.at));
     return HY_OK;
 }
 
 HY_API hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out) {
     if (!coll || !out)
-        return hy_impl_null(coll ? &coll->object.voice : NULL, coll ? "out" : "coll");
+        return hy_impl_null(coll ? &coll->object.log : NULL, coll ? "out" : "coll");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_gate_expect_open(&coll->object));
-    return hy_impl_collective_lend(coll, HY_IMPL_INPUT, coll->faces[HY_IMPL_INPUT].fields.at->points, out);
+    return hy_impl_collective_lend(coll, HY_IMPL_INPUT, coll->operands[HY_IMPL_INPUT].fields.at->points, out);
 }
 
 HY_API hy_status hy_collective_received(hy_collective *coll, hy_buffer *out) {
@@ -106,11 +106,11 @@ HY_API hy_status hy_collective_received(hy_collective *coll, hy_buffer *out) {
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_object_usable(&coll->object));
     if (!coll->received)
-        return HY_IMPL_FAIL(&coll->object.voice, HY_ERR_STATE,
+        return HY_IMPL_FAIL(&coll->object.log, HY_ERR_STATE,
                             "no result was lent; open a round with a NULL result, and end it, first");
     return hy_impl_collective_lend(
         coll, HY_IMPL_RESULT,
-        hy_impl_face_used(coll, HY_IMPL_RESULT) ? hy_impl_face_points(coll, HY_IMPL_RESULT, 0) : 0, out);
+        hy_impl_operand_used(coll, HY_IMPL_RESULT) ? hy_impl_operand_points(coll, HY_IMPL_RESULT, 0) : 0, out);
 }
 
 HY_API hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result, int64_t count,
@@ -158,7 +158,7 @@ HY_API hy_status hy_collective_route(hy_collective *coll, hy_route *out) {
 HY_API hy_status hy_collective_stats(hy_collective *coll, hy_stats *out) {
     HY_IMPL_TRY(coll ? hy_impl_object_expect_idle(&coll->object, out) : hy_impl_null(NULL, "coll"));
     *out = coll->object.stats;
-    out->spaces = (int)coll->tracks[0].lane.spaces.count;
+    out->spaces = (int)coll->tracks[0].exec.spaces.count;
     return HY_OK;
 }
 

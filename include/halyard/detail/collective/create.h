@@ -5,8 +5,8 @@
 #include "../transport/lifecycle.h"
 #include "travel.h"
 
-static inline hy_impl_lane *hy_impl_collective_lane(hy_collective *coll, int k) {
-    return k < 2 ? &coll->tracks[k].lane : &coll->exact_lane;
+static inline hy_impl_executor *hy_impl_collective_exec(hy_collective *coll, int k) {
+    return k < 2 ? &coll->tracks[k].exec : &coll->exact_exec;
 }
 
 /* A round that was given up keeps its place in line, so the rounds behind it time out in turn. */
@@ -15,47 +15,47 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *ob
     if (hy_impl_has_turn(coll))
         hy_impl_pass_turn(coll);
     for (int k = 0; k < 3; ++k)
-        HY_IMPL_TRY(hy_impl_lane_abandon(hy_impl_collective_lane(coll, k)));
+        HY_IMPL_TRY(hy_impl_exec_abandon(hy_impl_collective_exec(coll, k)));
     return HY_OK;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_collective_settled(hy_impl_object *object, int *settled) {
     hy_collective *coll = hy_impl_collective_of(object);
-    HY_IMPL_TRY(hy_impl_requests_test(&object->voice, &coll->mpi.requests));
+    HY_IMPL_TRY(hy_impl_requests_test(&object->log, &coll->mpi.requests));
     *settled = coll->mpi.requests.count == 0;
     for (int k = 0; k < 3 && *settled; ++k)
-        HY_IMPL_TRY(hy_impl_lane_idle(hy_impl_collective_lane(coll, k), settled));
+        HY_IMPL_TRY(hy_impl_exec_idle(hy_impl_collective_exec(coll, k), settled));
     return HY_OK;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *object) {
     hy_collective *coll = hy_impl_collective_of(object);
-    hy_impl_voice *voice = &object->voice;
-    hy_status status = hy_impl_segment_close(voice, &coll->board.segment);
+    hy_impl_log *log = &object->log;
+    hy_status status = hy_impl_segment_close(log, &coll->node_buffer.segment);
     /* A broken one keeps its communicators, as a group does. */
     if (!object->broken) {
-        hy_impl_keep_first(&status, hy_impl_comm_free(voice, &coll->leaders));
-        hy_impl_keep_first(&status, hy_impl_comm_free(voice, &coll->comm));
+        hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->leaders));
+        hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->comm));
     }
-    hy_impl_keep_first(&status, hy_impl_store_free(voice, &coll->seats));
-    hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->exact_words));
+    hy_impl_keep_first(&status, hy_impl_buffer_free(log, &coll->seats));
+    hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->exact_words));
     for (int k = 0; k < 4; ++k) {
-        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->tracks[k / 2].wires[k % 2]));
-        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->tracks[k / 2].lents[k % 2]));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->tracks[k / 2].wires[k % 2]));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->tracks[k / 2].lents[k % 2]));
     }
     for (int k = 0; k < 2; ++k) {
-        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &coll->tracks[k].landing));
-        free(coll->faces[k].fields.at);
-        free(coll->faces[k].counts.at);
-        free(coll->faces[k].cuts.at);
-        free(coll->faces[k].work.moves.at);
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->tracks[k].landing));
+        free(coll->operands[k].fields.at);
+        free(coll->operands[k].counts.at);
+        free(coll->operands[k].cuts.at);
+        free(coll->operands[k].work.moves.at);
     }
     for (int k = 0; k < 3; ++k)
-        hy_impl_keep_first(&status, hy_impl_lane_free(hy_impl_collective_lane(coll, k)));
+        hy_impl_keep_first(&status, hy_impl_exec_free(hy_impl_collective_exec(coll, k)));
     /* MPI can neither cancel nor free a collective, so what an unfinished one uses is left to it. */
     if (coll->mpi.requests.count == 0) {
         free(coll->mpi.counts.at);
-        free(coll->claims.at);
+        free(coll->signatures.at);
         free(coll->discovered.at);
     }
     free(coll->mpi.requests.at);
@@ -67,29 +67,29 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
 
 /* Enough to take part in a check, and so to tell of a later lack of memory. */
 HY_IMPL_COLD static inline hy_status hy_impl_collective_equip(hy_collective *coll) {
-    hy_impl_voice *voice = &coll->object.voice;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->mpi.requests, 1));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->claims, voice->options.check == HY_ON ? coll->object.group->size : 0));
-    return hy_impl_mpi_make_ops(voice);
+    hy_impl_log *log = &coll->object.log;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->signatures, log->options.check == HY_ON ? coll->object.group->size : 0));
+    return hy_impl_mpi_make_ops(log);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *coll) {
-    hy_impl_voice *voice = &coll->object.voice;
+    hy_impl_log *log = &coll->object.log;
     const hy_impl_group *group = coll->object.group;
     int any_device = 0;
 
-    HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_collective_equip(coll)));
-    HY_IMPL_TRY(hy_impl_comm_duplicate(voice, group->comm, &coll->comm));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_collective_equip(coll)));
+    HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->comm));
     if (group->size == 1)
         return HY_OK;
     if (group->nodes > 1)
-        HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_comm_duplicate(voice, group->leaders, &coll->leaders)));
-    coll->why_no_board = voice->options.shared_memory == HY_OFF ? "the option shared_memory is off"
-                                                                : "shared memory could not be opened on some rank";
-    if (voice->options.shared_memory != HY_OFF)
-        HY_IMPL_TRY(hy_impl_board_open(voice, group, &coll->board));
-    HY_IMPL_TRY(hy_impl_probe_devices(voice, group, &coll->device, &any_device, &coll->survey));
-    return hy_impl_ccl_acquire(voice, group, coll->device, &coll->ccl, &coll->why_no_ccl);
+        HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_comm_duplicate(log, group->leaders, &coll->leaders)));
+    coll->why_no_node_buffer = log->options.shared_memory == HY_OFF ? "the option shared_memory is off"
+                                                                    : "shared memory could not be opened on some rank";
+    if (log->options.shared_memory != HY_OFF)
+        HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer));
+    HY_IMPL_TRY(hy_impl_probe_devices(log, group, &coll->device, &any_device, &coll->survey));
+    return hy_impl_ccl_acquire(log, group, coll->device, &coll->ccl, &coll->why_no_ccl);
 }
 
 HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out) {
@@ -100,20 +100,20 @@ HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_o
                                  hy_impl_collective_explain, hy_impl_collective_close,
                                  hy_impl_collective_settled, hy_impl_collective_release,
                                  hy_impl_shortcut_in_flight, NULL};
-    const hy_impl_birth birth = {ctx,        comm, NULL, options, HY_IMPL_COLLECTIVE_CREATE, sizeof(hy_collective),
-                                 out != NULL};
+    const hy_impl_creation_args creation_args = {
+        ctx, comm, NULL, options, HY_IMPL_COLLECTIVE_CREATE, sizeof(hy_collective), out != NULL};
     hy_impl_object *object = NULL;
     if (out)
         *out = NULL;
-    hy_status status = hy_impl_object_create(&birth, &steps, &object);
+    hy_status status = hy_impl_object_create(&creation_args, &steps, &object);
     hy_collective *coll = hy_impl_collective_of(object);
     if (!coll)
         return status;
     for (int k = 0; k < 3; ++k)
-        hy_impl_collective_lane(coll, k)->voice = &object->voice;
-    coll->faces[HY_IMPL_INPUT].lane = coll->faces[HY_IMPL_RESULT].lane = &coll->tracks[0].lane;
+        hy_impl_collective_exec(coll, k)->log = &object->log;
+    coll->operands[HY_IMPL_INPUT].exec = coll->operands[HY_IMPL_RESULT].exec = &coll->tracks[0].exec;
     coll->comm = coll->leaders = MPI_COMM_NULL;
-    coll->calls.voice = &object->voice;
+    coll->calls.log = &object->log;
     coll->mpi.calls = &coll->calls;
     coll->route = hy_impl_route(HY_VIA_NONE, "no round has run");
     if (status == HY_OK)

@@ -17,25 +17,25 @@ static inline char *hy_impl_seat(const hy_collective *coll, int seat) {
 }
 
 static inline hy_status hy_impl_exact_admit(hy_collective *coll, const hy_impl_collective_call *call) {
-    hy_impl_voice *voice = &coll->object.voice;
+    hy_impl_log *log = &coll->object.log;
     hy_impl_array arrays[2];
     memset(arrays, 0, sizeof arrays);
     for (int f = 0; f < call->term_count; ++f) {
         const hy_field *field = call->terms[f], *x = call->terms[0];
         if (!field)
-            return hy_impl_null(voice, f ? "y" : "x");
-        HY_IMPL_TRY(hy_impl_field_check(voice, field, f, x));
-        HY_IMPL_TRY(hy_impl_field_check_linear(voice, field, f));
+            return hy_impl_null(log, f ? "y" : "x");
+        HY_IMPL_TRY(hy_impl_field_check(log, field, f, x));
+        HY_IMPL_TRY(hy_impl_field_check_linear(log, field, f));
         if (field->type != HY_F64)
-            return HY_IMPL_BAD_FIELD(voice, field, f, " has type %s; an exact sum takes HY_F64",
+            return HY_IMPL_BAD_FIELD(log, field, f, " has type %s; an exact sum takes HY_F64",
                                      hy_impl_type_name((int)field->type));
         if (field->points != x->points || field->components != x->components)
             return HY_IMPL_BAD_FIELD(
-                voice, field, f,
+                log, field, f,
                 " has %lld points of %d components, and field 0 has %lld of %d; give both the same length",
                 (long long)field->points, field->components, (long long)x->points, x->components);
         if (field->points > 0)
-            HY_IMPL_TRY(hy_impl_pointer_check(voice, field, f, field->data));
+            HY_IMPL_TRY(hy_impl_pointer_check(log, field, f, field->data));
         coll->term_fields[f] = *field;
         arrays[f] = hy_impl_linear_array(field, 0, 0);
     }
@@ -54,19 +54,19 @@ static inline int hy_impl_exact_on_device(const hy_collective *coll) {
 
 /* The input's wire is there. */
 static inline hy_status hy_impl_seats_prepare(hy_collective *coll, const hy_impl_collective_call *call) {
-    const int64_t bytes = coll->faces[HY_IMPL_INPUT].bytes;
-    int seats = call->call.crew.team.size;
+    const int64_t bytes = coll->operands[HY_IMPL_INPUT].bytes;
+    int seats = call->call.workers.team.size;
     if (coll->source == HY_IMPL_EXACT) {
         HY_IMPL_TRY(hy_impl_exact_admit(coll, call));
         seats = hy_impl_exact_on_device(coll)
                     ? 1
-                    : hy_impl_crew_parts(&coll->object, &call->call.crew, 16 * coll->terms.items);
+                    : hy_impl_threads_for(&coll->object, &call->call.workers, 16 * coll->terms.items);
     }
     HY_IMPL_UPDATE(coll->seat_count, seats);
     HY_IMPL_UPDATE(coll->seat_bytes, hy_impl_round_up(bytes, HY_IMPL_LINE));
     if (seats > 1)
-        HY_IMPL_TRY(hy_impl_store_fit(&coll->tracks[0].lane, &coll->seats, coll->object.voice.ctx->host,
-                                      hy_impl_times(seats, coll->seat_bytes)));
+        HY_IMPL_TRY(hy_impl_buffer_fit(&coll->tracks[0].exec, &coll->seats, coll->object.log.ctx->host,
+                                       hy_impl_times(seats, coll->seat_bytes)));
     for (int seat = 0; coll->source == HY_IMPL_EXACT && seat < seats; ++seat)
         memset(hy_impl_seat(coll, seat), 0, (size_t)bytes);
     return HY_OK;
@@ -89,26 +89,26 @@ static inline void hy_impl_exact_share(void *work, int part, int parts) {
 
 /* Only the words come to the host. */
 static inline hy_status hy_impl_exact_fetch(hy_collective *coll, char **fetched) {
-    hy_impl_lane *lane = &coll->exact_lane;
+    hy_impl_executor *exec = &coll->exact_exec;
     char *words = NULL;
-    HY_IMPL_TRY(hy_impl_stores_get(lane, &coll->exact_words, lane->device->spaces[HY_MEMORY_DEVICE],
-                                   HY_IMPL_EXACT_BYTES, &words));
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &coll->exact_words, exec->device->spaces[HY_MEMORY_DEVICE],
+                                    HY_IMPL_EXACT_BYTES, &words));
     HY_IMPL_TRY(
-        hy_impl_stores_get(lane, &coll->exact_words, hy_impl_lane_host_space(lane), HY_IMPL_EXACT_BYTES, fetched));
-    HY_IMPL_TRY(hy_impl_gpu_zero(lane->voice, lane->device, words, (size_t)HY_IMPL_EXACT_BYTES, lane->stream));
-    HY_IMPL_TRY(hy_impl_gpu_exact(lane->voice, lane->device, &coll->terms, (int64_t *)(void *)words, lane->stream));
-    return hy_impl_lane_copy(lane, *fetched, words, HY_IMPL_EXACT_BYTES);
+        hy_impl_buffers_get(exec, &coll->exact_words, hy_impl_exec_host_space(exec), HY_IMPL_EXACT_BYTES, fetched));
+    HY_IMPL_TRY(hy_impl_gpu_zero(exec->log, exec->device, words, (size_t)HY_IMPL_EXACT_BYTES, exec->stream));
+    HY_IMPL_TRY(hy_impl_gpu_exact(exec->log, exec->device, &coll->terms, (int64_t *)(void *)words, exec->stream));
+    return hy_impl_exec_copy(exec, *fetched, words, HY_IMPL_EXACT_BYTES);
 }
 
 static inline hy_status hy_impl_exact_on_stream(hy_collective *coll, const hy_impl_call *call) {
-    hy_impl_lane *lane = &coll->exact_lane;
+    hy_impl_executor *exec = &coll->exact_exec;
     char *fetched = NULL;
     if (coll->terms.items == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_lane_open(lane, coll->term_fields, call));
+    HY_IMPL_TRY(hy_impl_exec_open(exec, coll->term_fields, call));
     hy_status status = hy_impl_exact_fetch(coll, &fetched);
-    lane->host_reads = 1;
-    hy_impl_keep_first(&status, hy_impl_lane_close(lane));
+    exec->host_reads = 1;
+    hy_impl_keep_first(&status, hy_impl_exec_close(exec));
     HY_IMPL_TRY(status);
     memcpy(hy_impl_seat(coll, 0), fetched, (size_t)HY_IMPL_EXACT_BYTES);
     hy_impl_exact_carry((int64_t *)(void *)hy_impl_seat(coll, 0));
@@ -116,21 +116,21 @@ static inline hy_status hy_impl_exact_on_stream(hy_collective *coll, const hy_im
 }
 
 static inline void hy_impl_seat_fill(hy_collective *coll, const hy_impl_collective_call *call) {
-    const int64_t bytes = coll->faces[HY_IMPL_INPUT].bytes;
+    const int64_t bytes = coll->operands[HY_IMPL_INPUT].bytes;
     if (coll->source == HY_IMPL_EXACT && !hy_impl_exact_on_device(coll))
-        hy_impl_crew_share(&call->call.crew, coll->seat_count, hy_impl_exact_share, coll);
+        hy_impl_workers_share(&call->call.workers, coll->seat_count, hy_impl_exact_share, coll);
     else if (coll->source == HY_IMPL_EXACT)
         (void)hy_impl_object_fail(&coll->object, hy_impl_exact_on_stream(coll, &call->call));
     else if (coll->source == HY_IMPL_PARTIALS && bytes > 0 && !call->mine)
         HY_IMPL_FAIL_ROUND(&coll->object, HY_ERR_ARGUMENT, "`mine` is NULL in thread %d; every thread gives values",
-                           call->call.crew.team.thread);
+                           call->call.workers.team.thread);
     else if (coll->source == HY_IMPL_PARTIALS && bytes > 0)
-        memcpy(hy_impl_seat(coll, call->call.crew.team.thread), call->mine, (size_t)bytes);
+        memcpy(hy_impl_seat(coll, call->call.workers.team.thread), call->mine, (size_t)bytes);
 }
 
 /* Only the last fold writes the wire, which peers may be polling. */
 static inline void hy_impl_seats_fold(const hy_collective *coll) {
-    const hy_field *field = coll->faces[HY_IMPL_INPUT].fields.at;
+    const hy_field *field = coll->operands[HY_IMPL_INPUT].fields.at;
     char *first = hy_impl_seat(coll, 0);
     for (int seat = 1; seat < coll->seat_count; ++seat)
         hy_impl_combine((int)coll->operation.op, (int)field->type,
@@ -141,7 +141,7 @@ static inline void hy_impl_seats_fold(const hy_collective *coll) {
 static inline void hy_impl_collective_take(const hy_impl_object *object, void *result) {
     const hy_collective *coll = (const hy_collective *)(const void *)object;
     memcpy(result, coll->landed,
-           coll->source == HY_IMPL_EXACT ? sizeof(double) : (size_t)coll->faces[HY_IMPL_RESULT].bytes);
+           coll->source == HY_IMPL_EXACT ? sizeof(double) : (size_t)coll->operands[HY_IMPL_RESULT].bytes);
 }
 
 #endif

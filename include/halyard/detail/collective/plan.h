@@ -11,7 +11,7 @@
 
 /* The round's transfer, without its addresses. */
 static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
-    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     const hy_operation *operation = &coll->operation;
     const int reduces = hy_impl_kind_reduces(operation->kind) && input->fields.count > 0;
     hy_impl_transfer transfer = {operation->kind,
@@ -47,8 +47,8 @@ static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, cons
                                                  const char **why) {
     const hy_impl_group *group = coll->object.group;
     const int blocks = coll->form == HY_IMPL_WHOLE;
-    *why = coll->why_no_board;
-    if (!coll->board.segment.base)
+    *why = coll->why_no_node_buffer;
+    if (!coll->node_buffer.segment.base)
         return HY_IMPL_FLAT_MPI;
     if (group->nodes > 1) {
         const int led = blocks && transfer->kind == HY_ALLREDUCE && transfer->bytes <= HY_IMPL_SLOT_BYTES;
@@ -60,7 +60,7 @@ static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, cons
         return HY_IMPL_FLAT_MPI;
     *why = blocks ? "MPI's tree suits a long reduction over many ranks"
                   : "a round in phases must fit one slot of shared memory";
-    if (hy_impl_widest_input(transfer) > coll->board.slot_bytes &&
+    if (hy_impl_widest_input(transfer) > coll->node_buffer.slot_bytes &&
         (!blocks || (transfer->kind == HY_REDUCE && group->size > HY_IMPL_FOLD_RANKS)))
         return HY_IMPL_FLAT_MPI;
     *why = "all ranks are on this node";
@@ -70,7 +70,7 @@ static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, cons
 }
 
 static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_transfer *transfer) {
-    const hy_impl_device *device = coll->faces[HY_IMPL_INPUT].space->device;
+    const hy_impl_device *device = coll->operands[HY_IMPL_INPUT].space->device;
     const int agreed = device && device == coll->device;
     const int fits_ccl = !hy_impl_kind_reduces(transfer->kind) || hy_impl_ccl_has_op(transfer->op, transfer->type);
     const char *why = NULL;
@@ -99,32 +99,33 @@ static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_tran
     }
 }
 
-/* Whether the transfer may work on the face's own memory. MPI gets no user's device memory, and none that a deadline
+/* Whether the transfer may work on the operand's own memory. MPI gets no user's device memory, and none that a deadline
  * could give back while it is still at work. */
-static inline int hy_impl_face_reachable(const hy_collective *coll, const hy_impl_face *face) {
-    const hy_options *options = &coll->object.voice.options;
+static inline int hy_impl_operand_reachable(const hy_collective *coll, const hy_impl_operand *operand) {
+    const hy_options *options = &coll->object.log.options;
     const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || coll->scheme == HY_IMPL_BY_LEADERS;
-    if (face->space->device != (coll->on_device ? coll->faces[HY_IMPL_INPUT].space->device : NULL))
+    if (operand->space->device != (coll->on_device ? coll->operands[HY_IMPL_INPUT].space->device : NULL))
         return 0;
-    if (face->lent)
-        return !coll->on_device || !by_mpi || face->space->memory == HY_MEMORY_DEVICE;
+    if (operand->lent)
+        return !coll->on_device || !by_mpi || operand->space->memory == HY_MEMORY_DEVICE;
     return (options->buffered != HY_ON || coll->form == HY_IMPL_WHOLE) &&
            !(by_mpi && (coll->on_device || options->deadline_seconds > 0));
 }
 
-static inline hy_status hy_impl_plan_face(hy_collective *coll, int face) {
-    hy_impl_face *own = &coll->faces[face];
-    const hy_impl_device *device = coll->on_device ? coll->faces[HY_IMPL_INPUT].space->device : own->space->device;
+static inline hy_status hy_impl_plan_operand(hy_collective *coll, int operand) {
+    hy_impl_operand *own = &coll->operands[operand];
+    const hy_impl_device *device = coll->on_device ? coll->operands[HY_IMPL_INPUT].space->device : own->space->device;
     own->carrier =
-        !device ? coll->object.voice.ctx->host : device->spaces[coll->on_device ? HY_MEMORY_DEVICE : HY_MEMORY_PINNED];
-    own->place = coll->short_field >= 0 || !hy_impl_face_reachable(coll, own) ? NULL : hy_impl_face_place(coll, face);
-    own->direct = own->lent ? hy_impl_face_reachable(coll, own) : own->place != NULL;
-    return hy_impl_face_plan_work(coll, face);
+        !device ? coll->object.log.ctx->host : device->spaces[coll->on_device ? HY_MEMORY_DEVICE : HY_MEMORY_PINNED];
+    own->place =
+        coll->short_field >= 0 || !hy_impl_operand_reachable(coll, own) ? NULL : hy_impl_operand_place(coll, operand);
+    own->direct = own->lent ? hy_impl_operand_reachable(coll, own) : own->place != NULL;
+    return hy_impl_operand_plan_work(coll, operand);
 }
 
 /* Transfers work in place only in their own way, and MPI's reduce-scatter and any alltoall not at all. */
-static inline int hy_impl_faces_clash(const hy_collective *coll) {
-    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
+static inline int hy_impl_operands_clash(const hy_collective *coll) {
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     const uintptr_t from = (uintptr_t)input->place, to = (uintptr_t)result->place;
     const hy_kind kind = coll->operation.kind;
     const int rank = coll->object.group->rank;
@@ -138,47 +139,47 @@ static inline int hy_impl_faces_clash(const hy_collective *coll) {
 
 /* The input has been planned, and may have been packed: so it is the result that yields to a clash. */
 static inline hy_status hy_impl_plan_result(hy_collective *coll) {
-    hy_impl_face *result = &coll->faces[HY_IMPL_RESULT];
-    HY_IMPL_TRY(hy_impl_plan_face(coll, HY_IMPL_RESULT));
-    if (!hy_impl_faces_clash(coll))
+    hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
+    HY_IMPL_TRY(hy_impl_plan_operand(coll, HY_IMPL_RESULT));
+    if (!hy_impl_operands_clash(coll))
         return HY_OK;
     result->place = NULL;
     result->direct = 0;
-    return hy_impl_face_plan_work(coll, HY_IMPL_RESULT);
+    return hy_impl_operand_plan_work(coll, HY_IMPL_RESULT);
 }
 
 /* Now, while a lack of memory can still be told to the other ranks. */
 static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
-    hy_impl_voice *voice = &coll->object.voice;
+    hy_impl_log *log = &coll->object.log;
     const hy_kind kind = coll->operation.kind;
     const int64_t blocks = hy_impl_kind_scatters(kind) || hy_impl_kind_gathers(kind) ? coll->object.group->size : 1;
     if (coll->scheme != HY_IMPL_FLAT_MPI && coll->scheme != HY_IMPL_BY_LEADERS && coll->scheme != HY_IMPL_FLAT_CCL)
         return HY_OK;
     coll->calls.limit = coll->scheme == HY_IMPL_FLAT_CCL ? HY_IMPL_LIMIT
-                        : voice->options.chunk_bytes > 0 ? voice->options.chunk_bytes / 16 * 16
+                        : log->options.chunk_bytes > 0   ? log->options.chunk_bytes / 16 * 16
                                                          : HY_IMPL_MAX_CHUNK;
     const int64_t calls =
-        2 * blocks + (coll->faces[HY_IMPL_INPUT].bytes + coll->faces[HY_IMPL_RESULT].bytes) / coll->calls.limit;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->calls.list, calls));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, coll->mpi.requests, calls + 1));
-    return HY_IMPL_RESERVE(voice, coll->mpi.counts, 2 * blocks);
+        2 * blocks + (coll->operands[HY_IMPL_INPUT].bytes + coll->operands[HY_IMPL_RESULT].bytes) / coll->calls.limit;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->calls.list, calls));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, calls + 1));
+    return HY_IMPL_RESERVE(log, coll->mpi.counts, 2 * blocks);
 }
 
 static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_impl_collective_call *call) {
-    hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+    hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     coll->planned = 0;
     HY_IMPL_TRY(hy_impl_collective_admit(coll, call));
     const hy_impl_transfer transfer = hy_impl_transfer_of(coll);
-    coll->claim = hy_impl_claim_of(coll);
+    coll->signature = hy_impl_signature_of(coll);
     hy_impl_choose_scheme(coll, &transfer);
-    HY_IMPL_TRY(hy_impl_plan_face(coll, HY_IMPL_INPUT));
+    HY_IMPL_TRY(hy_impl_plan_operand(coll, HY_IMPL_INPUT));
     HY_IMPL_TRY(hy_impl_plan_result(coll));
     /* Whatever has to be written anyway is written where the peers read it. */
     coll->in_slot = (coll->scheme == HY_IMPL_ON_NODE || coll->scheme == HY_IMPL_BY_LEADERS) && !input->space->device &&
-                    !input->place && hy_impl_widest_input(&transfer) <= coll->board.slot_bytes;
+                    !input->place && hy_impl_widest_input(&transfer) <= coll->node_buffer.slot_bytes;
     if (coll->scheme == HY_IMPL_ON_NODE_IN_HALVES) {
         const int element = hy_impl_type_bytes((int)transfer.type);
-        HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.voice, coll->halves, transfer.ranks + 1));
+        HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, coll->halves, transfer.ranks + 1));
         for (int rank = 0; rank <= transfer.ranks; ++rank)
             coll->halves.at[rank] = element * hy_impl_share_start(transfer.bytes / element, rank, transfer.ranks);
     }
@@ -187,39 +188,41 @@ static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_im
     return HY_OK;
 }
 
-static inline hy_impl_track *hy_impl_face_track(hy_collective *coll, int face) {
-    return &coll->tracks[coll->faces[face].lane != &coll->tracks[0].lane];
+static inline hy_impl_track *hy_impl_operand_track(hy_collective *coll, int operand) {
+    return &coll->tracks[coll->operands[operand].exec != &coll->tracks[0].exec];
 }
 
-/* Where a lent face's own buffer is. */
-static inline hy_status hy_impl_face_lent(hy_collective *coll, int face, char **out) {
-    hy_impl_face *own = &coll->faces[face];
-    *out = coll->wires[face];
+/* Where a lent operand's own buffer is. */
+static inline hy_status hy_impl_operand_lent(hy_collective *coll, int operand, char **out) {
+    hy_impl_operand *own = &coll->operands[operand];
+    *out = coll->wires[operand];
     return own->direct ? HY_OK
-                       : hy_impl_stores_get(own->lane, &hy_impl_face_track(coll, face)->lents[face], own->space,
-                                            own->bytes, out);
+                       : hy_impl_buffers_get(own->exec, &hy_impl_operand_track(coll, operand)->lents[operand],
+                                             own->space, own->bytes, out);
 }
 
-/* The lanes are open. A result that is on the host, or on another device than the transfer, lands in pinned memory. */
-static inline hy_status hy_impl_face_get_wire(hy_collective *coll, int face) {
-    hy_impl_face *own = &coll->faces[face];
-    hy_impl_track *track = hy_impl_face_track(coll, face);
+/* The executors are open. A result that is on the host, or on another device than the transfer, lands in pinned memory.
+ */
+static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operand) {
+    hy_impl_operand *own = &coll->operands[operand];
+    hy_impl_track *track = hy_impl_operand_track(coll, operand);
     char *lent = NULL;
     if (own->place)
-        coll->wires[face] = own->place;
-    else if (face == HY_IMPL_INPUT && coll->in_slot)
-        coll->wires[face] = hy_impl_slot_data(&coll->board, coll->object.group->node_rank, coll->board.step + 1);
+        coll->wires[operand] = own->place;
+    else if (operand == HY_IMPL_INPUT && coll->in_slot)
+        coll->wires[operand] =
+            hy_impl_slot_data(&coll->node_buffer, coll->object.group->node_rank, coll->node_buffer.step + 1);
     else
-        HY_IMPL_TRY(hy_impl_stores_get(own->lane, &track->wires[face], own->direct ? own->space : own->carrier,
-                                       hy_impl_face_used(coll, face) ? own->bytes : 0, &coll->wires[face]));
+        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &track->wires[operand], own->direct ? own->space : own->carrier,
+                                        hy_impl_operand_used(coll, operand) ? own->bytes : 0, &coll->wires[operand]));
     if (own->lent)
-        HY_IMPL_TRY(hy_impl_face_lent(coll, face, &lent));
-    if (face == HY_IMPL_INPUT)
+        HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &lent));
+    if (operand == HY_IMPL_INPUT)
         return HY_OK;
-    char *landed = coll->wires[face];
+    char *landed = coll->wires[operand];
     if (coll->on_device && own->space->device != own->carrier->device)
-        HY_IMPL_TRY(hy_impl_stores_get(own->lane, &track->landing, own->carrier->device->spaces[HY_MEMORY_PINNED],
-                                       own->bytes, &landed));
+        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &track->landing, own->carrier->device->spaces[HY_MEMORY_PINNED],
+                                        own->bytes, &landed));
     HY_IMPL_UPDATE(coll->landed, landed);
     return HY_OK;
 }

@@ -63,19 +63,19 @@ static inline void hy_impl_phases_for_data(hy_collective *coll) {
                                 : scheme == HY_IMPL_FLAT_MPI ? HY_IMPL_VIA_MPI
                                                              : HY_IMPL_VIA_CCL,
                                 &transfer);
-    if (coll->landed != coll->wires[HY_IMPL_RESULT] && hy_impl_face_used(coll, HY_IMPL_RESULT))
+    if (coll->landed != coll->wires[HY_IMPL_RESULT] && hy_impl_operand_used(coll, HY_IMPL_RESULT))
         (void)hy_impl_phase_add(coll, HY_IMPL_LAND, NULL);
 }
 
 /* Whether all ranks can meet in shared memory at the start of a round. */
 static inline int hy_impl_ranks_meet(const hy_collective *coll) {
-    return coll->board.segment.base && coll->object.group->nodes == 1;
+    return coll->node_buffer.segment.base && coll->object.group->nodes == 1;
 }
 
 /* A failed round keeps only the phase in which it can tell the others. Ranks whose data goes by NCCL do not meet, since
  * the host would then wait for peers in a round that is meant to be ordered on the stream alone. */
 static inline void hy_impl_phases_list(hy_collective *coll, hy_status status) {
-    const int checks = coll->object.voice.options.check == HY_ON && coll->object.group->size > 1;
+    const int checks = coll->object.log.options.check == HY_ON && coll->object.group->size > 1;
     coll->phase_count = 0;
     coll->last_ordered = -1;
     if (checks)
@@ -91,62 +91,62 @@ static inline void hy_impl_phases_list(hy_collective *coll, hy_status status) {
 /* NCCL connects ranks when it first needs to, which may be at any new kind or size of operation, and blocks the host
  * without advancing MPI until all have come. Such a round starts with a barrier that does advance it. */
 static inline uint64_t hy_impl_ccl_novelty(const hy_collective *coll) {
-    const hy_impl_face *face = &coll->faces[coll->operation.kind == HY_ALLGATHER];
-    const int64_t bytes = coll->operation.kind == HY_ALLTOALL && face->counted ? 0 : face->bytes;
+    const hy_impl_operand *operand = &coll->operands[coll->operation.kind == HY_ALLGATHER];
+    const int64_t bytes = coll->operation.kind == HY_ALLTOALL && operand->counted ? 0 : operand->bytes;
     return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
 }
 
-static inline hy_status hy_impl_collective_open_lanes(hy_collective *coll, const hy_impl_call *call) {
-    hy_impl_face *input = &coll->faces[HY_IMPL_INPUT], *result = &coll->faces[HY_IMPL_RESULT];
+static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const hy_impl_call *call) {
+    hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     if (input->fields.count == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_lane_open(input->lane, input->fields.at, call));
+    HY_IMPL_TRY(hy_impl_exec_open(input->exec, input->fields.at, call));
     if (result->space == input->space &&
         (!input->space->device || result->fields.at->stream == input->fields.at->stream)) {
-        input->lane->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
+        input->exec->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
         return HY_OK;
     }
-    result->lane = &coll->tracks[1].lane;
-    return hy_impl_lane_open(result->lane, result->fields.at, call);
+    result->exec = &coll->tracks[1].exec;
+    return hy_impl_exec_open(result->exec, result->fields.at, call);
 }
 
 static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_impl_collective_call *call) {
-    hy_impl_lane *lane = &coll->tracks[0].lane;
+    hy_impl_executor *exec = &coll->tracks[0].exec;
     HY_IMPL_TRY(hy_impl_verdict(&coll->object));
     if (!coll->planned || !hy_impl_collective_matches(coll, call))
         HY_IMPL_TRY(hy_impl_collective_plan(coll, call));
     coll->expects_ccl = coll->scheme == HY_IMPL_FLAT_CCL;
-    HY_IMPL_TRY(hy_impl_collective_open_lanes(coll, &call->call));
-    HY_IMPL_TRY(hy_impl_face_get_wire(coll, HY_IMPL_INPUT));
+    HY_IMPL_TRY(hy_impl_collective_open_execs(coll, &call->call));
+    HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_INPUT));
     if (coll->discovers)
         HY_IMPL_TRY(
-            HY_IMPL_RESERVE(lane->voice, coll->discovered, (coll->object.group->size + 1) * (int64_t)call->count + 1));
+            HY_IMPL_RESERVE(exec->log, coll->discovered, (coll->object.group->size + 1) * (int64_t)call->count + 1));
     else
-        HY_IMPL_TRY(hy_impl_face_get_wire(coll, HY_IMPL_RESULT));
+        HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_RESULT));
     if (hy_impl_has_seats(coll))
         return hy_impl_seats_prepare(coll, call);
     if (coll->source != HY_IMPL_LENT)
         return HY_OK;
     /* Where the host may write the buffer, the last round must be done with it. */
-    return lane->space->memory > HY_MEMORY_DEVICE ? hy_impl_lane_sync(lane) : HY_OK;
+    return exec->space->memory > HY_MEMORY_DEVICE ? hy_impl_exec_sync(exec) : HY_OK;
 }
 
-static inline int hy_impl_collective_packers(const hy_collective *coll, const hy_impl_crew *crew) {
-    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+static inline int hy_impl_collective_packers(const hy_collective *coll, const hy_impl_workers *workers) {
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     if (hy_impl_has_seats(coll))
         return coll->seat_count;
     return input->work.bytes == 0 ? 0
            : input->space->device ? 1
-                                  : hy_impl_crew_parts(&coll->object, crew, input->work.bytes);
+                                  : hy_impl_threads_for(&coll->object, workers, input->work.bytes);
 }
 
 static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
     (void)hy_impl_shortcut_in_flight(object); /* with the gate in use, this only waits */
-    hy_impl_lane_reset(&coll->tracks[0].lane);
-    hy_impl_lane_reset(&coll->tracks[1].lane);
-    HY_IMPL_UPDATE(coll->faces[HY_IMPL_RESULT].lane, &coll->tracks[0].lane);
+    hy_impl_exec_reset(&coll->tracks[0].exec);
+    hy_impl_exec_reset(&coll->tracks[1].exec);
+    HY_IMPL_UPDATE(coll->operands[HY_IMPL_RESULT].exec, &coll->tracks[0].exec);
     coll->phase = coll->started = coll->sent_ahead = coll->judged = coll->received = 0;
     coll->short_field = -1;
     coll->started_at = hy_impl_object_clock(object);
@@ -157,18 +157,18 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     hy_impl_phases_list(coll, status);
 
     const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_FLAT_CCL;
-    coll->queue = by_ccl ? &object->voice.ctx->ccl->queue : NULL;
+    coll->queue = by_ccl ? &object->log.ctx->ccl->queue : NULL;
     /* Relaxed: the user orders the begins that share the queue. */
     coll->ticket = by_ccl ? HY_IMPL_TALLY(&coll->queue->drawn, 1) : 0;
     const int needs_mpi = coll->last_ordered > 0 || (coll->last_ordered == 0 && (!by_ccl || hy_impl_ccl_novelty(coll)));
-    const int restless = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
-    const int packers = status == HY_OK ? hy_impl_collective_packers(coll, &generic->crew) : 0;
+    const int needs_polling = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
+    const int packers = status == HY_OK ? hy_impl_collective_packers(coll, &generic->workers) : 0;
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
-    HY_IMPL_UPDATE(object->restless, restless);
+    HY_IMPL_UPDATE(object->needs_polling, needs_polling);
     HY_IMPL_UPDATE(object->packers, packers);
-    const int64_t bytes = hy_impl_max(coll->faces[HY_IMPL_INPUT].bytes, coll->faces[HY_IMPL_RESULT].bytes);
+    const int64_t bytes = hy_impl_max(coll->operands[HY_IMPL_INPUT].bytes, coll->operands[HY_IMPL_RESULT].bytes);
     hy_impl_object_set_small(object, status == HY_OK && call->source == HY_IMPL_FIELDS && !coll->discovers &&
-                                         hy_impl_crew_parts(object, &generic->crew, bytes) == 1);
+                                         hy_impl_threads_for(object, &generic->workers, bytes) == 1);
     return status;
 }
 
@@ -197,11 +197,11 @@ static inline uint64_t hy_impl_collective_digest(const hy_impl_object *object, c
 
 static inline void hy_impl_collective_share(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
-    const hy_impl_face *input = &coll->faces[HY_IMPL_INPUT];
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     if (hy_impl_has_seats(coll))
         hy_impl_seat_fill(coll, (const hy_impl_collective_call *)(const void *)generic);
     else
-        hy_impl_work_share(object, input->lane, &generic->crew, &input->work, coll->wires, HY_STORES_PLAIN);
+        hy_impl_work_share(object, input->exec, &generic->workers, &input->work, coll->wires, HY_STORES_PLAIN);
 }
 
 #endif

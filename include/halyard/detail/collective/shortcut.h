@@ -1,8 +1,8 @@
 /* A shortcut for a few partials on one node, where electing a thread would cost more than the sum itself.
  *
  * Every thread of every rank posts a note in shared memory, reads all the others' and folds them, in the order that an
- * elected thread would. Notes take turns in two places, like the board's slots. The shortcut decides nothing: it is
- * open only to a team of the size that last passed the gate, and whatever is unusual sends all threads to the gate.
+ * elected thread would. Notes take turns in two places, like the node buffer's slots. The shortcut decides nothing: it
+ * is open only to a team of the size that last passed the gate, and whatever is unusual sends all threads to the gate.
  * They never part ways, because a thread goes there only if the notes differ, or if one is missing and will stay so. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_SHORTCUT_H
 #define HALYARD_DETAIL_COLLECTIVE_SHORTCUT_H
@@ -18,16 +18,16 @@ typedef struct hy_impl_attempt {
     hy_team team;
     uint64_t mark; /* of this round's notes */
     uint32_t what; /* the count, the type and the operation */
-    int polls, restless;
+    int polls, needs_polling;
     hy_impl_waiter waiter;
 } hy_impl_attempt;
 
 static inline hy_impl_note *hy_impl_attempt_note(const hy_impl_attempt *attempt, int rank, int thread) {
-    return hy_impl_note_at(&attempt->coll->board, rank, thread, attempt->mark);
+    return hy_impl_note_at(&attempt->coll->node_buffer, rank, thread, attempt->mark);
 }
 
-/* Acquire: the note, and its writer's reads of the round before. Sequential consistency is for `restless`: a thread
- * that joins them and then misses a note is seen there by any thread that found it. */
+/* Acquire: the note, and its writer's reads of the round before. Sequential consistency is for `needs_polling`: a
+ * thread that joins them and then misses a note is seen there by any thread that found it. */
 static inline int hy_impl_attempt_sees(const hy_impl_attempt *attempt, int rank, int thread) {
     return __atomic_load_n(&hy_impl_attempt_note(attempt, rank, thread)->mark, __ATOMIC_SEQ_CST) == attempt->mark;
 }
@@ -42,7 +42,7 @@ static inline int hy_impl_attempt_deserted(const hy_impl_attempt *attempt, int r
     const hy_collective *coll = attempt->coll;
     const uint32_t step = (uint32_t)(attempt->mark / HY_IMPL_MARKS) + 1;
     return !hy_impl_gate_unused(&coll->object) || HY_IMPL_PEEK(&coll->object.broken) ||
-           HY_IMPL_ACQUIRE(&hy_impl_slot(&coll->board, rank, step)->posted) == step;
+           HY_IMPL_ACQUIRE(&hy_impl_slot(&coll->node_buffer, rank, step)->posted) == step;
 }
 
 HY_IMPL_COLD static inline int hy_impl_attempt_misses(const hy_impl_attempt *attempt, int rank) {
@@ -74,20 +74,20 @@ static inline int hy_impl_attempt_await(hy_impl_attempt *attempt, int rank, int 
     while (!hy_impl_attempt_sees(attempt, rank, thread)) {
         if (hy_impl_attempt_deserted(attempt, rank))
             return hy_impl_attempt_sees(attempt, rank, thread);
-        if (attempt->restless) {
+        if (attempt->needs_polling) {
             /* The lowest thread that is here speaks for all. */
             attempt->waiter.quiet = 0;
             for (int lower = 0; lower < attempt->team.thread && !attempt->waiter.quiet; ++lower)
                 attempt->waiter.quiet = hy_impl_attempt_sees(attempt, object->group->node_rank, lower);
             hy_impl_object_break(object, hy_impl_wait(&attempt->waiter));
-        } else if (++attempt->polls < (HY_IMPL_PEEK(&object->voice.crowded) ? 4 : HY_IMPL_QUIET_POLLS)) {
+        } else if (++attempt->polls < (HY_IMPL_PEEK(&object->log.crowded) ? 4 : HY_IMPL_QUIET_POLLS)) {
             hy_impl_relax();
         } else {
-            attempt->restless = 1;
-            attempt->waiter = hy_impl_waiter_for(&object->voice, NULL);
+            attempt->needs_polling = 1;
+            attempt->waiter = hy_impl_waiter_for(&object->log, NULL);
             attempt->waiter.explain = hy_impl_attempt_explain;
             attempt->waiter.subject = attempt;
-            (void)__atomic_fetch_add(&attempt->coll->shortcut.restless[attempt->mark & 1], 1, __ATOMIC_SEQ_CST);
+            (void)__atomic_fetch_add(&attempt->coll->shortcut.needs_polling[attempt->mark & 1], 1, __ATOMIC_SEQ_CST);
         }
     }
     return 1;
@@ -128,27 +128,27 @@ static inline void hy_impl_attempt_fold(const hy_impl_attempt *attempt, void *re
 static inline int hy_impl_attempt_run(hy_impl_attempt *attempt, const void *mine, int64_t bytes) {
     hy_collective *coll = attempt->coll;
     hy_impl_object *object = &coll->object;
-    int *restless = &coll->shortcut.restless[attempt->mark & 1];
+    int *needs_polling = &coll->shortcut.needs_polling[attempt->mark & 1];
     hy_impl_note *note = hy_impl_attempt_note(attempt, object->group->node_rank, attempt->team.thread);
-    hy_impl_agenda_run(object->voice.ctx, 0);
+    hy_impl_progress_list_run(object->log.ctx, 0);
     note->what = attempt->what;
     note->threads = attempt->team.size;
     memcpy(note->values, mine, (size_t)bytes);
     HY_IMPL_JITTER();
     /* Release: the note, and this thread's reads of the round before. In a team it must also be out before this thread
-     * looks at `restless`. */
+     * looks at `needs_polling`. */
     if (attempt->team.size > 1)
         __atomic_store_n(&note->mark, attempt->mark, __ATOMIC_SEQ_CST);
     else
         HY_IMPL_RELEASE(&note->mark, attempt->mark);
     const int over = hy_impl_attempt_gather(attempt);
     HY_IMPL_JITTER();
-    if (attempt->restless)
-        (void)__atomic_fetch_add(restless, -1, __ATOMIC_SEQ_CST);
+    if (attempt->needs_polling)
+        (void)__atomic_fetch_add(needs_polling, -1, __ATOMIC_SEQ_CST);
     /* The caller may go on to call MPI, so no teammate may still be in it. */
-    if (over && __atomic_load_n(restless, __ATOMIC_SEQ_CST) != 0) {
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "a teammate to return from MPI");
-        while (__atomic_load_n(restless, __ATOMIC_SEQ_CST) != 0)
+    if (over && __atomic_load_n(needs_polling, __ATOMIC_SEQ_CST) != 0) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "a teammate to return from MPI");
+        while (__atomic_load_n(needs_polling, __ATOMIC_SEQ_CST) != 0)
             hy_impl_pause(&waiter);
     }
     return over;
@@ -176,13 +176,13 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
     attempt.team = team;
     attempt.mark = taker->mark;
     attempt.what = (uint32_t)count << 16 | (uint32_t)type << 8 | (uint32_t)op;
-    attempt.polls = attempt.restless = 0;
+    attempt.polls = attempt.needs_polling = 0;
     const double start = team.thread == 0 ? hy_impl_object_clock(object) : 0;
     if (team.thread == 0)
-        hy_impl_range_push(&object->voice, "halyard:wait");
+        hy_impl_range_push(&object->log, "halyard:wait");
     const int over = hy_impl_attempt_run(&attempt, mine, bytes);
     if (team.thread == 0)
-        hy_impl_range_pop(&object->voice);
+        hy_impl_range_pop(&object->log);
     if (over && result)
         hy_impl_attempt_fold(&attempt, result, count, type, op);
     if (over && team.thread == 0) {
@@ -194,7 +194,7 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
     }
     if (over)
         hy_impl_prefetch_to_write(
-            hy_impl_note_at(&coll->board, object->group->node_rank, team.thread, attempt.mark + 1));
+            hy_impl_note_at(&coll->node_buffer, object->group->node_rank, team.thread, attempt.mark + 1));
     /* Release: this thread's reads of the notes. The collective may be destroyed from here on. */
     hy_impl_unlock(&taker->inside);
     return over;
@@ -208,7 +208,7 @@ static inline int hy_impl_shortcut_in_flight(hy_impl_object *object) {
     const hy_impl_shortcut *shortcut = &theirs.coll->shortcut;
     for (int thread = 0; thread < HY_IMPL_PEEK(&shortcut->threads); ++thread) {
         const hy_impl_taker *taker = &shortcut->takers[thread];
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->voice, "a thread to leave the last round");
+        hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "a thread to leave the last round");
         for (; HY_IMPL_ACQUIRE(&taker->inside.held); hy_impl_pause(&waiter)) {
             theirs.mark = HY_IMPL_PEEK(&taker->mark);
             for (int rank = 0; rank < object->group->node_size && hy_impl_gate_unused(object); ++rank)
@@ -219,19 +219,19 @@ static inline int hy_impl_shortcut_in_flight(hy_impl_object *object) {
     return 0;
 }
 
-/* At the end of each round at the gate. Its steps on the board have shown that no rank still reads a note, so marks can
- * start afresh; a failed round may have taken none, so it closes the shortcut. A deadline needs the gate, which gives
- * all threads one verdict. */
+/* At the end of each round at the gate. Its steps on the node buffer have shown that no rank still reads a note, so
+ * marks can start afresh; a failed round may have taken none, so it closes the shortcut. A deadline needs the gate,
+ * which gives all threads one verdict. */
 static inline void hy_impl_shortcut_open(hy_collective *coll) {
-    const hy_options *options = &coll->object.voice.options;
+    const hy_options *options = &coll->object.log.options;
     hy_impl_shortcut *shortcut = &coll->shortcut;
-    if (!coll->board.notes)
+    if (!coll->node_buffer.notes)
         return;
-    HY_IMPL_POKE(&shortcut->steps, shortcut->steps + (uint32_t)(coll->board.step - (uint32_t)shortcut->steps));
+    HY_IMPL_POKE(&shortcut->steps, shortcut->steps + (uint32_t)(coll->node_buffer.step - (uint32_t)shortcut->steps));
     const int good = hy_impl_verdict(&coll->object) == HY_OK;
     if (good && (coll->source != HY_IMPL_PARTIALS || coll->scheme != HY_IMPL_ON_NODE))
         return;
-    const int fits = good && coll->seat_count <= coll->board.note_threads && options->check != HY_ON;
+    const int fits = good && coll->seat_count <= coll->node_buffer.note_threads && options->check != HY_ON;
     HY_IMPL_POKE(&shortcut->threads, fits && options->deadline_seconds <= 0 ? coll->seat_count : 0);
     shortcut->route = coll->planned_route;
 }

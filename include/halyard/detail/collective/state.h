@@ -30,30 +30,30 @@ typedef struct hy_impl_collective_call {
 } hy_impl_collective_call;
 
 /* The input, or the result: its fields, and the flat bytes that the transfer has for it. */
-typedef struct hy_impl_face {
+typedef struct hy_impl_operand {
     HY_IMPL_VECTOR(hy_field) fields;
     hy_impl_numbers counts; /* the user's, if `counted` */
     hy_impl_numbers cuts;
     int counted;
     int64_t bytes;
-    hy_impl_work work;  /* between the fields and the wire; empty if `direct` */
-    hy_space *space;    /* of the fields */
-    hy_space *carrier;  /* of the wire */
-    int lent;           /* the one field is Halyard's own */
-    int direct;         /* the wire is the one field, */
-    char *place;        /* from here on */
-    hy_impl_lane *lane; /* the result uses the input's where it can */
-} hy_impl_face;
+    hy_impl_work work;      /* between the fields and the wire; empty if `direct` */
+    hy_space *space;        /* of the fields */
+    hy_space *carrier;      /* of the wire */
+    int lent;               /* the one field is Halyard's own */
+    int direct;             /* the wire is the one field, */
+    char *place;            /* from here on */
+    hy_impl_executor *exec; /* the result uses the input's where it can */
+} hy_impl_operand;
 
-/* A lane, and the buffers that its rounds keep in order. */
+/* An executor, and the buffers that its rounds keep in order. */
 typedef struct hy_impl_track {
-    hy_impl_lane lane;
-    hy_impl_stores wires[2], lents[2], landing;
+    hy_impl_executor exec;
+    hy_impl_buffers wires[2], lents[2], landing;
 } hy_impl_track;
 
 typedef enum hy_impl_phase_type {
-    HY_IMPL_CHECK,    /* gathers the claims by MPI */
-    HY_IMPL_MEET,     /* compares the claims on the node */
+    HY_IMPL_CHECK,    /* gathers the signatures by MPI */
+    HY_IMPL_MEET,     /* compares the signatures on the node */
     HY_IMPL_DISCOVER, /* gathers the counts */
     HY_IMPL_VIA_NODE,
     HY_IMPL_VIA_MPI,
@@ -80,7 +80,7 @@ typedef enum hy_impl_scheme {
     HY_IMPL_FLAT_CCL
 } hy_impl_scheme;
 
-/* A note's mark is the board's steps times this, plus the rounds since the last step, which wrap. */
+/* A note's mark is the node buffer's steps times this, plus the rounds since the last step, which wrap. */
 #define HY_IMPL_MARKS 4
 
 /* One thread's side of the shortcut. */
@@ -91,9 +91,9 @@ typedef struct hy_impl_taker {
 
 typedef struct hy_impl_shortcut {
     int threads;    /* the team that may take it, or 0 */
-    uint64_t steps; /* the board's, without wrapping */
+    uint64_t steps; /* the node buffer's, without wrapping */
     hy_route route;
-    HY_IMPL_OWN_LINE int restless[2]; /* threads that may be calling MPI as they wait, in even and odd rounds */
+    HY_IMPL_OWN_LINE int needs_polling[2]; /* threads that may be calling MPI as they wait, in even and odd rounds */
     hy_impl_taker takers[HY_IMPL_NOTE_THREADS / 2];
 } hy_impl_shortcut;
 
@@ -104,9 +104,9 @@ struct hy_collective {
     MPI_Comm comm, leaders;
     hy_survey survey;
     void *ccl;
-    const char *why_no_ccl, *why_no_board;
+    const char *why_no_ccl, *why_no_node_buffer;
     uint64_t ccl_used[HY_ALLTOALL + 1]; /* a bit for each power of two of the bytes */
-    hy_impl_board board;
+    hy_impl_node_buffer node_buffer;
     hy_impl_track tracks[2];
 
     /* The plan: what follows from a call's arguments, kept while they repeat. */
@@ -116,9 +116,9 @@ struct hy_collective {
     hy_impl_form form;
     hy_operation operation;
     uint64_t names;
-    hy_impl_face faces[2];
+    hy_impl_operand operands[2];
     hy_impl_numbers cursors, halves;
-    hy_impl_claim claim;
+    hy_impl_signature signature;
     hy_impl_scheme scheme;
     int on_device; /* the transfer works on device memory */
     int in_slot;   /* the input's wire is this rank's slot */
@@ -132,9 +132,9 @@ struct hy_collective {
     int phase_count, phase, started;
     int sent_ahead; /* the next phase has been started too */
     int judged;
-    int expects_ccl;      /* or would have, had the round not failed */
-    hy_impl_claim posted; /* the claim, with this round's verdict */
-    hy_impl_queue *queue; /* NCCL's, while the round holds a ticket in it */
+    int expects_ccl;          /* or would have, had the round not failed */
+    hy_impl_signature posted; /* the signature, with this round's verdict */
+    hy_impl_queue *queue;     /* NCCL's, while the round holds a ticket in it */
     uint32_t ticket;
     int last_ordered; /* the last phase that calls MPI or NCCL */
     int short_field;  /* a result that is too short for the counts discovered, or -1 */
@@ -142,18 +142,18 @@ struct hy_collective {
     double started_at;
     hy_impl_calls calls;
     hy_impl_mpi_run mpi;
-    HY_IMPL_VECTOR(hy_impl_claim) claims;
+    HY_IMPL_VECTOR(hy_impl_signature) signatures;
     hy_impl_numbers discovered;
 
     /* Partials and exact sums. */
-    HY_IMPL_OWN_LINE hy_impl_store seats;
+    HY_IMPL_OWN_LINE hy_impl_buffer seats;
     int64_t seat_bytes;
     int seat_count;
     hy_field term_fields[2];
     int term_count;
     hy_impl_terms terms;
-    hy_impl_lane exact_lane;
-    hy_impl_stores exact_words;
+    hy_impl_executor exact_exec;
+    hy_impl_buffers exact_words;
     hy_impl_shortcut shortcut;
 };
 

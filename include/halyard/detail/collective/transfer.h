@@ -66,7 +66,7 @@ static inline hy_impl_own_copy hy_impl_own_copy_of(const hy_impl_transfer *trans
 
 typedef struct hy_impl_calls {
     HY_IMPL_VECTOR(hy_impl_primitive) list;
-    hy_impl_voice *voice;
+    hy_impl_log *log;
     int64_t limit; /* the most bytes of one call; a multiple of 16 */
 } hy_impl_calls;
 
@@ -82,7 +82,7 @@ static inline hy_status hy_impl_calls_add(hy_impl_calls *calls, const hy_impl_tr
                                         hy_impl_offset(from, done),
                                         hy_impl_offset(to, done),
                                         hy_impl_min(step, bytes - done) / element};
-        HY_IMPL_PUSH(calls->voice, calls->list, call);
+        HY_IMPL_PUSH(calls->log, calls->list, call);
     }
     return HY_OK;
 }

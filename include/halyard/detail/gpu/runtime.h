@@ -201,10 +201,10 @@ static inline hy_impl_backend hy_impl_rt_backend() {
     return backend;
 }
 
-static inline hy_status hy_impl_rt_count_devices(hy_impl_voice *voice, int *count) {
+static inline hy_status hy_impl_rt_count_devices(hy_impl_log *log, int *count) {
     const int code = hy_impl_rt_code(HY_IMPL_RT(GetDeviceCount)(count));
     if (code != 0 || *count < 1)
-        return HY_IMPL_FAIL(voice, HY_ERR_DEVICE,
+        return HY_IMPL_FAIL(log, HY_ERR_DEVICE,
                             "no " HY_IMPL_VENDOR " device is visible (%s); check the driver and the job's GPUs",
                             hy_impl_rt_describe(nullptr, code));
     return HY_OK;
@@ -228,32 +228,32 @@ static inline hy_status hy_impl_rt_space(hy_context *ctx, int number, hy_memory 
     hy_impl_device *device = nullptr;
     int count = 0, previous = 0;
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_voice *voice = &ctx->voice;
-    HY_IMPL_TRY(hy_impl_rt_count_devices(voice, &count));
+    hy_impl_log *log = &ctx->log;
+    HY_IMPL_TRY(hy_impl_rt_count_devices(log, &count));
     if (number == HY_CURRENT_DEVICE)
-        HY_IMPL_TRY(hy_impl_gpu_status(voice, &backend, hy_impl_rt_code(HY_IMPL_RT(GetDevice)(&number)), "GetDevice"));
+        HY_IMPL_TRY(hy_impl_gpu_status(log, &backend, hy_impl_rt_code(HY_IMPL_RT(GetDevice)(&number)), "GetDevice"));
     if (number < 0 || number >= count || memory < HY_MEMORY_DEVICE || memory > HY_MEMORY_MANAGED)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                             "there is no " HY_IMPL_VENDOR
                             " space for device %d and memory %d; give a device from 0 to %d, "
                             "and device, pinned or managed memory",
                             number, static_cast<int>(memory), count - 1);
     hy_impl_rt_prepare(&backend);
     HY_IMPL_TRY(hy_impl_device_find(ctx, &backend, number, &device));
-    HY_IMPL_TRY(hy_impl_gpu_enter(voice, device, &previous));
-    HY_IMPL_TRY(hy_impl_gpu_leave(voice, device, previous,
-                                  hy_impl_gpu_status(voice, &backend, hy_impl_rt_load_kernels(), "loading kernels")));
+    HY_IMPL_TRY(hy_impl_gpu_enter(log, device, &previous));
+    HY_IMPL_TRY(hy_impl_gpu_leave(log, device, previous,
+                                  hy_impl_gpu_status(log, &backend, hy_impl_rt_load_kernels(), "loading kernels")));
     if (out)
         *out = device->spaces[memory];
     return HY_OK;
 }
 
 static inline hy_status hy_impl_rt_pick_device(hy_context *ctx, MPI_Comm comm, int *device) {
-    hy_impl_voice voice;
+    hy_impl_log log;
     hy_impl_group *group = nullptr;
     int count = 0;
-    HY_IMPL_TRY(hy_impl_context_join(HY_IMPL_PICK_DEVICE, ctx, comm, device, &voice, &group));
-    HY_IMPL_TRY(hy_impl_agree(&voice, group->comm, hy_impl_rt_count_devices(&voice, &count)));
+    HY_IMPL_TRY(hy_impl_context_join(HY_IMPL_PICK_DEVICE, ctx, comm, device, &log, &group));
+    HY_IMPL_TRY(hy_impl_agree(&log, group->comm, hy_impl_rt_count_devices(&log, &count)));
     *device = group->node_rank % count;
     return HY_OK;
 }

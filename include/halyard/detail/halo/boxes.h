@@ -3,7 +3,7 @@
 #ifndef HALYARD_DETAIL_HALO_BOXES_H
 #define HALYARD_DETAIL_HALO_BOXES_H
 
-#include "schedule.h"
+#include "levels.h"
 
 static inline int64_t hy_impl_box_cells(int dims, const hy_box *box) {
     return hy_impl_box_meet(dims, box, box, NULL);
@@ -11,7 +11,7 @@ static inline int64_t hy_impl_box_cells(int dims, const hy_box *box) {
 
 /* Cuts out the points of one box's frame that another box owns. */
 typedef struct hy_impl_cutter {
-    hy_impl_voice *voice;
+    hy_impl_log *log;
     const hy_impl_pattern *pattern;
     const hy_box *boxes[2]; /* by end */
     int mask, side, rank;
@@ -34,7 +34,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter,
         piece.box.first[axis] +=
             (cutter->side == HY_IMPL_GHOSTS ? cutter->shift[axis] : 0) - cutter->boxes[cutter->side]->first[axis];
     piece.count = hy_impl_box_cells(dims, &piece.box);
-    HY_IMPL_PUSH(cutter->voice, cutter->end->pieces, piece);
+    HY_IMPL_PUSH(cutter->log, cutter->end->pieces, piece);
     return HY_OK;
 }
 
@@ -115,12 +115,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter, 
 }
 
 /* The pieces that this rank has at end `side` with the rank that owns `other`. Adds their number to *found. */
-HY_IMPL_COLD static inline hy_status hy_impl_grid_cut(hy_impl_voice *voice, const hy_impl_pattern *pattern, int mask,
+HY_IMPL_COLD static inline hy_status hy_impl_grid_cut(hy_impl_log *log, const hy_impl_pattern *pattern, int mask,
                                                       int side, int rank, const hy_box *other, hy_impl_end *end,
                                                       int64_t *found) {
     hy_impl_cutter cutter;
     memset(&cutter, 0, sizeof cutter);
-    cutter.voice = voice;
+    cutter.log = log;
     cutter.pattern = pattern;
     cutter.boxes[side] = &pattern->grid.box;
     cutter.boxes[!side] = other;
@@ -128,40 +128,39 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_cut(hy_impl_voice *voice, cons
     cutter.side = side;
     cutter.rank = rank;
     cutter.end = end;
-    HY_IMPL_TRY(hy_impl_cutter_run(&cutter, 0, rank != voice->rank, 0, 0));
+    HY_IMPL_TRY(hy_impl_cutter_run(&cutter, 0, rank != log->rank, 0, 0));
     *found += cutter.found;
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_grid_fill_view(hy_impl_voice *voice, const hy_impl_pattern *pattern,
-                                                            int mask, hy_impl_view *view) {
+HY_IMPL_COLD static inline hy_status hy_impl_grid_fill_view(hy_impl_log *log, const hy_impl_pattern *pattern, int mask,
+                                                            hy_impl_view *view) {
     int64_t found = 0;
     for (int side = 0; side < 2; ++side) {
         for (int64_t peer = 0; peer < pattern->peers.count; ++peer)
-            HY_IMPL_TRY(hy_impl_grid_cut(voice, pattern, mask, side, pattern->peers.at[peer], &pattern->boxes.at[peer],
+            HY_IMPL_TRY(hy_impl_grid_cut(log, pattern, mask, side, pattern->peers.at[peer], &pattern->boxes.at[peer],
                                          &view->ends[side], &found));
-        HY_IMPL_TRY(hy_impl_end_index(voice, pattern, &view->ends[side]));
+        HY_IMPL_TRY(hy_impl_end_index(log, pattern, &view->ends[side]));
     }
-    return hy_impl_end_schedule(voice, pattern->dims, &view->ends[HY_IMPL_GHOSTS]);
+    return hy_impl_end_schedule(log, pattern->dims, &view->ends[HY_IMPL_GHOSTS]);
 }
 
 /* With the pattern's lock, or during creation. */
-HY_IMPL_COLD static inline hy_status hy_impl_pattern_need_view(hy_impl_voice *voice, hy_impl_pattern *pattern,
-                                                               int mask) {
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_need_view(hy_impl_log *log, hy_impl_pattern *pattern, int mask) {
     if (pattern->views[mask])
         return HY_OK;
-    hy_impl_view *view = HY_IMPL_NEW(voice, hy_impl_view, 1);
-    const hy_status status = view ? hy_impl_grid_fill_view(voice, pattern, mask, view) : HY_ERR_MEMORY;
+    hy_impl_view *view = HY_IMPL_NEW(log, hy_impl_view, 1);
+    const hy_status status = view ? hy_impl_grid_fill_view(log, pattern, mask, view) : HY_ERR_MEMORY;
     if (status == HY_OK)
         pattern->views[mask] = view;
     else
-        (void)hy_impl_view_free(voice, view); /* nothing is on a device yet, so this cannot fail */
+        (void)hy_impl_view_free(log, view); /* nothing is on a device yet, so this cannot fail */
     return status;
 }
 
 /* Copies the grid with nothing but 0 and 1 in its flags, and zeros beyond its dimensions, so that ranks can compare. */
-HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_voice *voice, const hy_grid *given, hy_grid *grid) {
-    HY_IMPL_TRY(hy_impl_grid_check_shape(voice, given));
+HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_log *log, const hy_grid *given, hy_grid *grid) {
+    HY_IMPL_TRY(hy_impl_grid_check_shape(log, given));
     grid->dims = given->dims;
     grid->corners = given->corners != 0;
     int empty = 0;
@@ -170,7 +169,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_voice *voice, con
     for (int axis = 0; axis < grid->dims; ++axis) {
         const int64_t first = given->box.first[axis], count = given->box.count[axis];
         if (count < 0 || (!empty && (first < 0 || count > given->size[axis] || first > given->size[axis] - count)))
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                                 "the box has %lld cells from %lld along axis %d, %s the grid's %lld; keep it inside",
                                 (long long)count, (long long)first, axis, count < 0 ? "a negative count of" : "outside",
                                 (long long)given->size[axis]);
@@ -184,8 +183,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_voice *voice, con
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_voice *voice, const hy_grid *own,
-                                                          const hy_grid *first) {
+HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_log *log, const hy_grid *own, const hy_grid *first) {
     const char *member = own->dims != first->dims                                            ? "dims"
                          : own->corners != first->corners                                    ? "corners"
                          : memcmp(own->size, first->size, sizeof own->size) != 0             ? "size"
@@ -194,49 +192,47 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_voice *voice, 
                          : memcmp(own->high, first->high, sizeof own->high) != 0             ? "high widths"
                                                                                              : NULL;
     if (member)
-        return HY_IMPL_FAIL(voice, HY_ERR_MISMATCH,
-                            "the grids of rank %d and rank 0 differ in their %s; give all the same", voice->rank,
-                            member);
+        return HY_IMPL_FAIL(log, HY_ERR_MISMATCH,
+                            "the grids of rank %d and rank 0 differ in their %s; give all the same", log->rank, member);
     return HY_OK;
 }
 
 /* The peers are this rank, and those whose boxes touch its frame, or whose frames touch its box. */
-static inline hy_status hy_impl_grid_find_peers(hy_impl_voice *voice, hy_impl_pattern *pattern, const hy_box *boxes,
+static inline hy_status hy_impl_grid_find_peers(hy_impl_log *log, hy_impl_pattern *pattern, const hy_box *boxes,
                                                 int ranks) {
     const hy_grid *grid = &pattern->grid;
     for (int rank = 0; rank < ranks && hy_impl_box_cells(grid->dims, &grid->box) > 0; ++rank) {
         const int64_t common = hy_impl_box_meet(grid->dims, &grid->box, &boxes[rank], NULL);
         int64_t found = 0;
-        if (rank != voice->rank && common > 0)
-            return HY_IMPL_FAIL(voice, HY_ERR_MISMATCH,
+        if (rank != log->rank && common > 0)
+            return HY_IMPL_FAIL(log, HY_ERR_MISMATCH,
                                 "the boxes of rank %d and rank %d overlap in %lld cells; give each cell one owner",
-                                voice->rank, rank, (long long)common);
+                                log->rank, rank, (long long)common);
         for (int side = 0; side < 2 && hy_impl_box_cells(grid->dims, &boxes[rank]) > 0; ++side)
-            HY_IMPL_TRY(
-                hy_impl_grid_cut(voice, pattern, (1 << grid->dims) - 1, side, rank, &boxes[rank], NULL, &found));
-        if (found > 0 || rank == voice->rank) {
-            HY_IMPL_PUSH(voice, pattern->boxes, boxes[rank]);
-            HY_IMPL_PUSH(voice, pattern->peers, rank);
+            HY_IMPL_TRY(hy_impl_grid_cut(log, pattern, (1 << grid->dims) - 1, side, rank, &boxes[rank], NULL, &found));
+        if (found > 0 || rank == log->rank) {
+            HY_IMPL_PUSH(log, pattern->boxes, boxes[rank]);
+            HY_IMPL_PUSH(log, pattern->peers, rank);
         }
     }
-    return hy_impl_pattern_need_view(voice, pattern, 0);
+    return hy_impl_pattern_need_view(log, pattern, 0);
 }
 
 /* Collective. All the boxes are gathered, but only the neighbours' are kept. */
-HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_grid(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_grid(hy_impl_log *log, const hy_impl_group *group,
                                                                hy_impl_pattern *pattern, const hy_grid *given) {
     void *boxes = NULL;
-    HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_grid_copy(voice, given, &pattern->grid)));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_grid_copy(log, given, &pattern->grid)));
     hy_grid first = pattern->grid;
     pattern->is_grid = 1;
     pattern->dims = first.dims;
-    HY_IMPL_TRY(hy_impl_spread(voice, group->comm, &first, (int)sizeof first, 0));
-    HY_IMPL_TRY(hy_impl_agree(voice, group->comm, hy_impl_grid_compare(voice, &pattern->grid, &first)));
-    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, group->size, sizeof(hy_box), &boxes));
-    hy_status status = hy_impl_gather(voice, group->comm, &pattern->grid.box, boxes, (int)sizeof(hy_box));
+    HY_IMPL_TRY(hy_impl_spread(log, group->comm, &first, (int)sizeof first, 0));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_grid_compare(log, &pattern->grid, &first)));
+    HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->size, sizeof(hy_box), &boxes));
+    hy_status status = hy_impl_gather(log, group->comm, &pattern->grid.box, boxes, (int)sizeof(hy_box));
     if (status == HY_OK)
-        status = hy_impl_agree(voice, group->comm,
-                               hy_impl_grid_find_peers(voice, pattern, (const hy_box *)boxes, group->size));
+        status =
+            hy_impl_agree(log, group->comm, hy_impl_grid_find_peers(log, pattern, (const hy_box *)boxes, group->size));
     free(boxes);
     return status;
 }

@@ -11,7 +11,7 @@ HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_lin
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(HY_IMPL_FROM_LINKS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
-        status = hy_impl_pattern_from_links(&halo->object.voice, halo->object.group, halo->pattern, HY_OK, &links);
+        status = hy_impl_pattern_from_links(&halo->object.log, halo->object.group, halo->pattern, HY_OK, &links);
     return hy_impl_halo_complete(halo, status, out);
 }
 
@@ -20,7 +20,7 @@ HY_API hy_status hy_halo_from_ids(hy_context *ctx, MPI_Comm comm, hy_ids owned, 
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(HY_IMPL_FROM_IDS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
-        status = hy_impl_pattern_from_ids(&halo->object.voice, halo->object.group, halo->pattern, owned, ghosts,
+        status = hy_impl_pattern_from_ids(&halo->object.log, halo->object.group, halo->pattern, owned, ghosts,
                                           first_ghost, 0);
     return hy_impl_halo_complete(halo, status, out);
 }
@@ -30,7 +30,7 @@ HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids 
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(HY_IMPL_FROM_SHARED_IDS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
-        status = hy_impl_pattern_from_ids(&halo->object.voice, halo->object.group, halo->pattern, ids, ids, 0, 1);
+        status = hy_impl_pattern_from_ids(&halo->object.log, halo->object.group, halo->pattern, ids, ids, 0, 1);
     return hy_impl_halo_complete(halo, status, out);
 }
 
@@ -39,7 +39,7 @@ HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid
     hy_halo *halo = NULL;
     hy_status status = hy_impl_halo_start(HY_IMPL_FROM_GRID, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
-        status = hy_impl_pattern_from_grid(&halo->object.voice, halo->object.group, halo->pattern, grid);
+        status = hy_impl_pattern_from_grid(&halo->object.log, halo->object.group, halo->pattern, grid);
     return hy_impl_halo_complete(halo, status, out);
 }
 
@@ -48,7 +48,7 @@ HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo
     if (!halo)
         return hy_impl_null(NULL, "halo");
     const hy_status status =
-        hy_impl_halo_start(HY_IMPL_CLONE, halo->object.voice.ctx, MPI_COMM_NULL, halo, options, out, &clone);
+        hy_impl_halo_start(HY_IMPL_CLONE, halo->object.log.ctx, MPI_COMM_NULL, halo, options, out, &clone);
     return hy_impl_halo_complete(clone, status, out);
 }
 
@@ -117,7 +117,7 @@ HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count,
     const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
     HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
     if (halo->plan == &halo->hand)
-        return hy_impl_contribute_work(&halo->object, &halo->port.lane, count, stream);
+        return hy_impl_contribute_work(&halo->object, &halo->port.exec, count, stream);
     if (halo->pattern->dims == 1)
         return hy_impl_contribute_points(halo, &box, stream);
     HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "a range was contributed to a grid; use hy_halo_contribute_box");
@@ -138,7 +138,7 @@ HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
     HY_IMPL_TRY(halo ? hy_impl_object_expect_idle(&halo->object, out) : hy_impl_null(NULL, "halo"));
     HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
     if (peer != MPI_PROC_NULL && (peer < 0 || peer >= halo->object.group->size))
-        return HY_IMPL_FAIL(&halo->object.voice, HY_ERR_ARGUMENT, "there is no peer %d; give a rank from 0 to %d", peer,
+        return HY_IMPL_FAIL(&halo->object.log, HY_ERR_ARGUMENT, "there is no peer %d; give a rank from 0 to %d", peer,
                             halo->object.group->size - 1);
     const int k = hy_impl_peer_find(halo->pattern, peer);
     if (k >= 0)
@@ -151,7 +151,7 @@ HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
 HY_API hy_status hy_halo_stats(hy_halo *halo, hy_stats *out) {
     HY_IMPL_TRY(halo ? hy_impl_object_expect_idle(&halo->object, out) : hy_impl_null(NULL, "halo"));
     *out = halo->object.stats;
-    out->spaces = (int)halo->port.lane.spaces.count;
+    out->spaces = (int)halo->port.exec.spaces.count;
     return HY_OK;
 }
 

@@ -16,27 +16,27 @@ static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
 }
 
 static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     hy_impl_end *end = &halo->pattern->views[0]->ends[HY_IMPL_OWNERS];
     hy_status status = HY_OK;
     HY_IMPL_POKE(&halo->covered, 0);
-    hy_impl_take_lock(&halo->object.voice, &halo->pattern->lock);
+    hy_impl_take_lock(&halo->object.log, &halo->pattern->lock);
     for (int64_t k = 0; k < end->pieces.count && status == HY_OK; ++k) {
         hy_impl_piece *piece = &end->pieces.at[k];
         if (piece->ascends)
             continue;
-        status = hy_impl_piece_sort(voice, piece);
+        status = hy_impl_piece_sort(log, piece);
         if (status == HY_OK)
-            status = hy_impl_list_upload(voice, &piece->sorted, halo->port.lane.device);
+            status = hy_impl_list_upload(log, &piece->sorted, halo->port.exec.device);
         if (status == HY_OK)
-            status = hy_impl_list_upload(voice, &piece->positions, halo->port.lane.device);
+            status = hy_impl_list_upload(log, &piece->positions, halo->port.exec.device);
     }
     hy_impl_unlock(&halo->pattern->lock);
-    if (status != HY_OK || voice->options.check != HY_ON)
+    if (status != HY_OK || log->options.check != HY_ON)
         return status;
     const hy_box domain = hy_impl_domain_of(halo);
     const int64_t points = hy_impl_box_cells(halo->pattern->dims, &domain);
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, halo->seen, points + 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->seen, points + 1));
     memset(halo->seen.at, 0, (size_t)points);
     return HY_OK;
 }
@@ -59,8 +59,8 @@ HY_IMPL_COLD static inline void hy_impl_say_point(hy_halo *halo, const hy_box *d
         at[axis] = place % domain->count[axis];
     for (int axis = 0; axis < dims; ++axis)
         hy_impl_text_add(&text, "%s%lld", axis ? ", " : "", (long long)at[axis]);
-    hy_impl_say(&halo->object.voice, HY_ERR_MISMATCH, "point %s%s%s %s; contribute every point once",
-                dims > 1 ? "(" : "", text.line, dims > 1 ? ")" : "", fault);
+    hy_impl_say(&halo->object.log, HY_ERR_MISMATCH, "point %s%s%s %s; contribute every point once", dims > 1 ? "(" : "",
+                text.line, dims > 1 ? ")" : "", fault);
 }
 
 static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, const hy_box *box,
@@ -109,7 +109,7 @@ static inline void hy_impl_contributions_close(hy_halo *halo) {
         for (int peer = 0; peer < halo->peer_count; ++peer)
             sent += hy_impl_end_points(hy_impl_plan_end(halo, halo->plan, f, HY_IMPL_OUT), peer);
     const int64_t covered = HY_IMPL_PEEK(&halo->covered);
-    if (covered != sent && object->voice.options.check == HY_ON && hy_impl_say_missing_point(halo))
+    if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
     else if (covered != sent)
         HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
@@ -120,7 +120,7 @@ static inline void hy_impl_contributions_close(hy_halo *halo) {
 
 /* Packs what `box` covers of one piece, and adds that to *covered. */
 static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f, const hy_impl_piece *piece,
-                                                 const hy_box *box, hy_impl_trickle *trickle, int64_t *covered) {
+                                                 const hy_box *box, hy_impl_job_queue *job_queue, int64_t *covered) {
     const hy_impl_plan *plan = halo->plan;
     const int dims = halo->pattern->dims, order = plan->legs.at[piece->peer].messages[HY_IMPL_OUT].order;
     const hy_impl_list *list = piece->ascends ? &piece->list : &piece->sorted;
@@ -147,20 +147,20 @@ static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f,
                                                             : 0);
     }
     to.side.base = halo->buffers[HY_IMPL_OUT][(ptrdiff_t)2 * piece->peer] + offset;
-    hy_impl_list_apply(list, halo->port.lane.device, first, &from.side);
-    hy_impl_list_apply(&piece->positions, halo->port.lane.device, first, &to.side);
+    hy_impl_list_apply(list, halo->port.exec.device, first, &from.side);
+    hy_impl_list_apply(&piece->positions, halo->port.exec.device, first, &to.side);
     hy_impl_job_make(&job, &plan->fields.at[f], HY_REPLACE, &to, &from, dims, n);
-    return hy_impl_trickle_add(trickle, &job);
+    return hy_impl_job_queue_add(job_queue, &job);
 }
 
 static inline hy_status hy_impl_contribute_pack(hy_halo *halo, const hy_box *domain, const hy_box *box, void *stream) {
     const hy_impl_plan *plan = halo->plan;
-    hy_impl_trickle trickle;
+    hy_impl_job_queue job_queue;
     int64_t covered = 0;
-    trickle.lane = &halo->port.lane;
-    trickle.stream = stream;
-    trickle.count = 0;
-    HY_IMPL_TRY(hy_impl_lane_branch(trickle.lane, stream));
+    job_queue.exec = &halo->port.exec;
+    job_queue.stream = stream;
+    job_queue.count = 0;
+    HY_IMPL_TRY(hy_impl_exec_branch(job_queue.exec, stream));
     for (int64_t f = 0; f < plan->fields.count; ++f) {
         const hy_impl_end *end = hy_impl_plan_end(halo, plan, f, HY_IMPL_OUT);
         hy_box points = *box;
@@ -168,11 +168,11 @@ static inline hy_status hy_impl_contribute_pack(hy_halo *halo, const hy_box *dom
             points.count[axis] +=
                 plan->fields.at[f].staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]);
         for (int64_t k = 0; k < end->pieces.count; ++k)
-            HY_IMPL_TRY(hy_impl_contribute_piece(halo, f, &end->pieces.at[k], &points, &trickle, &covered));
+            HY_IMPL_TRY(hy_impl_contribute_piece(halo, f, &end->pieces.at[k], &points, &job_queue, &covered));
     }
     if (covered > 0)
         (void)HY_IMPL_TALLY(&halo->covered, covered); /* the count of work carries it */
-    return hy_impl_trickle_flush(&trickle);
+    return hy_impl_job_queue_flush(&job_queue);
 }
 
 /* `box` has one axis for links. */
@@ -194,17 +194,17 @@ static inline hy_status hy_impl_contribute_points(hy_halo *halo, const hy_box *b
             return HY_ERR_ARGUMENT;
         }
     }
-    if (object->voice.options.check == HY_ON)
+    if (object->log.options.check == HY_ON)
         HY_IMPL_TRY(hy_impl_contribution_mark(halo, &domain, box, points));
-    HY_IMPL_TRY(hy_impl_gate_claim(object, points));
+    HY_IMPL_TRY(hy_impl_gate_reserve(object, points));
     const double start = hy_impl_object_clock(object);
-    hy_impl_range_push(&object->voice, "halyard:pack");
+    hy_impl_range_push(&object->log, "halyard:pack");
     hy_status status = hy_impl_contribute_pack(halo, &domain, box, stream);
-    hy_impl_range_pop(&object->voice);
+    hy_impl_range_pop(&object->log);
     if (start > 0)
         (void)HY_IMPL_TALLY(&halo->contributing, (int64_t)((hy_impl_now() - start) * 1e9));
     if (status == HY_OK)
-        status = hy_impl_lane_join(&halo->port.lane, stream);
+        status = hy_impl_exec_join(&halo->port.exec, stream);
     (void)hy_impl_object_fail(object, status);
     hy_impl_keep_first(&status, hy_impl_gate_contributed(object, points));
     return status;

@@ -7,13 +7,13 @@
 /* Short enough for copies to and from a device to overlap with MPI. */
 #define HY_IMPL_STAGING_CHUNK ((int64_t)1 << 21)
 
-/* The lane's work only waits for signals that are already queued, so draining it needs nothing of another rank. */
+/* The executor's work only waits for signals that are already queued, so draining it needs nothing of another rank. */
 HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
-    hy_impl_lane *lane = &halo->port.lane;
+    hy_impl_executor *exec = &halo->port.exec;
     hy_impl_halo_abandon(object);
-    hy_status status = hy_impl_lane_abandon(lane);
-    hy_impl_keep_first(&status, hy_impl_lane_drain(lane));
+    hy_status status = hy_impl_exec_abandon(exec);
+    hy_impl_keep_first(&status, hy_impl_exec_drain(exec));
     hy_impl_object_break(object, status);
     for (int peer = 0; peer < halo->peer_count && status == HY_OK; ++peer)
         status = hy_impl_inbox_close(&halo->port, &halo->peers[peer].in);
@@ -22,7 +22,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) 
 
 HY_IMPL_COLD static inline hy_status hy_impl_halo_settled(hy_impl_object *object, int *settled) {
     hy_halo *halo = hy_impl_halo_of(object);
-    HY_IMPL_TRY(hy_impl_lane_idle(&halo->port.lane, settled));
+    HY_IMPL_TRY(hy_impl_exec_idle(&halo->port.exec, settled));
     for (int peer = 0; peer < halo->peer_count; ++peer) {
         HY_IMPL_TRY(hy_impl_inbox_settled(&halo->port, &halo->peers[peer].in, settled));
         HY_IMPL_TRY(hy_impl_outbox_settled(&halo->port, &halo->peers[peer].out, settled));
@@ -32,21 +32,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_settled(hy_impl_object *object
 
 HY_IMPL_COLD static inline hy_status hy_impl_halo_release(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
-    hy_impl_voice *voice = &object->voice;
+    hy_impl_log *log = &object->log;
     object->group->spoiled |= object->broken != HY_OK;
-    hy_status status = hy_impl_stores_free(voice, &halo->self);
-    hy_impl_keep_first(&status, hy_impl_stores_free(voice, &halo->counters));
-    hy_impl_keep_first(&status, hy_impl_stores_free(voice, &halo->counts));
+    hy_status status = hy_impl_buffers_free(log, &halo->self);
+    hy_impl_keep_first(&status, hy_impl_buffers_free(log, &halo->counters));
+    hy_impl_keep_first(&status, hy_impl_buffers_free(log, &halo->counts));
     for (int peer = 0; peer < halo->peer_count; ++peer) {
         hy_impl_keep_first(&status, hy_impl_inbox_free(&halo->port, &halo->peers[peer].in));
         hy_impl_keep_first(&status, hy_impl_outbox_free(&halo->port, &halo->peers[peer].out));
     }
-    hy_impl_keep_first(&status, hy_impl_event_free(voice, halo->port.device, halo->port.copied));
-    hy_impl_keep_first(&status, hy_impl_pattern_drop(voice, halo->pattern));
-    hy_impl_keep_first(&status, hy_impl_lane_free(&halo->port.lane));
+    hy_impl_keep_first(&status, hy_impl_event_free(log, halo->port.device, halo->port.copied));
+    hy_impl_keep_first(&status, hy_impl_pattern_drop(log, halo->pattern));
+    hy_impl_keep_first(&status, hy_impl_exec_free(&halo->port.exec));
     for (int k = 0; k < HY_IMPL_PLANS; ++k)
-        hy_impl_keep_first(&status, hy_impl_plan_free(voice, &halo->plans[k]));
-    hy_impl_keep_first(&status, hy_impl_plan_free(voice, &halo->hand));
+        hy_impl_keep_first(&status, hy_impl_plan_free(log, &halo->plans[k]));
+    hy_impl_keep_first(&status, hy_impl_plan_free(log, &halo->hand));
     free(halo->peers);
     free((void *)halo->buffers[0]);
     free(halo->seen.at);
@@ -55,11 +55,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_release(hy_impl_object *object
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_halo_make_channels(hy_halo *halo) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     const hy_impl_pattern *pattern = halo->pattern;
     const int64_t peers = pattern->peers.count;
-    halo->peers = HY_IMPL_NEW(voice, hy_impl_peer, peers);
-    halo->buffers[HY_IMPL_OUT] = halo->peers ? HY_IMPL_NEW(voice, char *, 4 * peers) : NULL;
+    halo->peers = HY_IMPL_NEW(log, hy_impl_peer, peers);
+    halo->buffers[HY_IMPL_OUT] = halo->peers ? HY_IMPL_NEW(log, char *, 4 * peers) : NULL;
     if (!halo->buffers[HY_IMPL_OUT])
         return HY_ERR_MEMORY;
     halo->buffers[HY_IMPL_IN] = halo->buffers[HY_IMPL_OUT] + 2 * peers;
@@ -71,16 +71,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_make_channels(hy_halo *halo) {
             hy_impl_channel_init(side == HY_IMPL_OWNERS ? &peer->out.channel : &peer->in.channel, halo->object.group,
                                  pattern->peers.at[k], pattern->is_grid ? 0 : by_peer[k + 1] - by_peer[k]);
             /* Enough to tell of a failure, which may be a lack of memory. */
-            HY_IMPL_TRY(HY_IMPL_RESERVE(voice, peer->out.requests[side], 2));
+            HY_IMPL_TRY(HY_IMPL_RESERVE(log, peer->out.requests[side], 2));
         }
-        HY_IMPL_TRY(HY_IMPL_RESERVE(voice, peer->in.receives, 1));
+        HY_IMPL_TRY(HY_IMPL_RESERVE(log, peer->in.receives, 1));
     }
     return HY_OK;
 }
 
 /* Collective. Every link on a node gets its mailboxes, or none does. */
 HY_IMPL_COLD static inline hy_status hy_impl_halo_open_mailboxes(hy_halo *halo, hy_status local) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     const hy_impl_group *group = halo->object.group;
     hy_impl_mail out, in;
     int64_t opened = 1;
@@ -94,9 +94,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_open_mailboxes(hy_halo *halo, 
             continue;
         opened &= hy_impl_segment_create(&channel->mailbox, hy_impl_mailbox_bytes(channel), &key);
         memcpy(words, &key, sizeof words);
-        local = hy_impl_mail_add(voice, &out, channel->peer, words, HY_IMPL_KEY_WORDS);
+        local = hy_impl_mail_add(log, &out, channel->peer, words, HY_IMPL_KEY_WORDS);
     }
-    hy_status status = hy_impl_mail_exchange(voice, group, local, &out, &in);
+    hy_status status = hy_impl_mail_exchange(log, group, local, &out, &in);
     for (int64_t k = 0; k < in.letters.count && status == HY_OK; ++k) {
         hy_impl_segment_key key;
         memcpy(&key, in.words.at + in.letters.at[k].start, sizeof key);
@@ -106,12 +106,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_open_mailboxes(hy_halo *halo, 
     hy_impl_mail_free(&out);
     hy_impl_mail_free(&in);
     if (status == HY_OK)
-        status = hy_impl_vote(voice, group->comm, &opened, 1, MPI_MIN);
+        status = hy_impl_vote(log, group->comm, &opened, 1, MPI_MIN);
     for (hy_impl_peer *peer = halo->peers; peer && peer < halo->peers + halo->peer_count; ++peer) {
         hy_impl_segment_seal(&peer->out.channel.mailbox);
         if (!opened) {
-            hy_impl_keep_first(&status, hy_impl_segment_close(voice, &peer->out.channel.mailbox));
-            hy_impl_keep_first(&status, hy_impl_segment_close(voice, &peer->in.channel.mailbox));
+            hy_impl_keep_first(&status, hy_impl_segment_close(log, &peer->out.channel.mailbox));
+            hy_impl_keep_first(&status, hy_impl_segment_close(log, &peer->in.channel.mailbox));
         }
     }
     return status;
@@ -119,22 +119,22 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_open_mailboxes(hy_halo *halo, 
 
 /* Collective, once the halo has its pattern. */
 HY_IMPL_COLD static inline hy_status hy_impl_halo_connect(hy_halo *halo) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     hy_impl_port *port = &halo->port;
     int any_device = 0;
-    HY_IMPL_TRY(hy_impl_probe_devices(voice, halo->object.group, &port->device, &any_device, &port->survey));
-    port->chunk_bytes = voice->options.chunk_bytes > 0 ? voice->options.chunk_bytes
-                        : any_device                   ? HY_IMPL_STAGING_CHUNK
-                                                       : HY_IMPL_MAX_CHUNK;
-    port->why_no_mailbox = voice->options.shared_memory == HY_OFF ? "the option shared_memory is off"
-                                                                  : "shared memory could not be opened on some rank";
+    HY_IMPL_TRY(hy_impl_probe_devices(log, halo->object.group, &port->device, &any_device, &port->survey));
+    port->chunk_bytes = log->options.chunk_bytes > 0 ? log->options.chunk_bytes
+                        : any_device                 ? HY_IMPL_STAGING_CHUNK
+                                                     : HY_IMPL_MAX_CHUNK;
+    port->why_no_mailbox = log->options.shared_memory == HY_OFF ? "the option shared_memory is off"
+                                                                : "shared memory could not be opened on some rank";
     hy_status local = hy_impl_halo_make_channels(halo);
-    if (voice->options.shared_memory != HY_OFF)
+    if (log->options.shared_memory != HY_OFF)
         HY_IMPL_TRY(hy_impl_halo_open_mailboxes(halo, local));
     for (int k = 0; k < 2 * halo->peer_count && local == HY_OK; ++k)
-        local = hy_impl_channel_place_headers(voice,
+        local = hy_impl_channel_place_headers(log,
                                               k % 2 ? &halo->peers[k / 2].in.channel : &halo->peers[k / 2].out.channel);
-    return hy_impl_agree(voice, halo->object.group->comm, local);
+    return hy_impl_agree(log, halo->object.group->comm, local);
 }
 
 /* Collective. Makes a halo with an empty pattern, or with its parent's. If *made is set, hy_impl_halo_complete follows.
@@ -156,21 +156,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, h
                                  hy_impl_halo_release,
                                  NULL,
                                  hy_impl_halo_abandon};
-    const hy_impl_birth birth = {ctx,        comm, parent ? &parent->object : NULL, options, call, sizeof(hy_halo),
-                                 out != NULL};
+    const hy_impl_creation_args creation_args = {
+        ctx, comm, parent ? &parent->object : NULL, options, call, sizeof(hy_halo), out != NULL};
     hy_impl_object *object = NULL;
     void *pattern = NULL;
     if (out)
         *out = NULL;
-    const hy_status status = hy_impl_object_create(&birth, &steps, &object);
+    const hy_status status = hy_impl_object_create(&creation_args, &steps, &object);
     hy_halo *halo = *made = hy_impl_halo_of(object);
     if (!halo)
         return status != HY_OK ? status : HY_ERR_MEMORY;
     halo->port.object = object;
-    halo->port.lane.voice = &object->voice;
+    halo->port.exec.log = &object->log;
     HY_IMPL_TRY(status);
     if (!parent)
-        HY_IMPL_TRY(hy_impl_calloc_together(&object->voice, object->group->comm, 1, sizeof(hy_impl_pattern), &pattern));
+        HY_IMPL_TRY(hy_impl_calloc_together(&object->log, object->group->comm, 1, sizeof(hy_impl_pattern), &pattern));
     halo->pattern = parent ? parent->pattern : (hy_impl_pattern *)pattern;
     (void)HY_IMPL_TALLY(&halo->pattern->users, 1);
     return HY_OK;

@@ -47,34 +47,33 @@ HY_IMPL_COLD static inline int hy_impl_plan_typable(const hy_halo *halo, const h
 }
 
 /* Frees those from `first` on. MPI keeps what a transfer or another datatype still needs. */
-HY_IMPL_COLD static inline hy_status hy_impl_datatypes_free(hy_impl_voice *voice, hy_impl_datatypes *types,
-                                                            int64_t first) {
+HY_IMPL_COLD static inline hy_status hy_impl_datatypes_free(hy_impl_log *log, hy_impl_datatypes *types, int64_t first) {
     hy_status status = HY_OK;
     while (types->count > first)
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Type_free(&types->at[--types->count])));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Type_free(&types->at[--types->count])));
     return status;
 }
 
 /* Appends the datatype of the move's side in the fields. */
-HY_IMPL_COLD static inline hy_status hy_impl_datatype_of_move(hy_impl_voice *voice, hy_impl_datatypes *types,
+HY_IMPL_COLD static inline hy_status hy_impl_datatype_of_move(hy_impl_log *log, hy_impl_datatypes *types,
                                                               const hy_impl_move *move) {
     const hy_impl_job *job = &move->job;
     const int dense = job->rows == HY_IMPL_ROWS_DENSE;
     MPI_Datatype *type = &types->at[types->count];
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Type_contiguous((int)(job->unit * (dense ? job->n[0] : 1)), MPI_BYTE, type)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Type_contiguous((int)(job->unit * (dense ? job->n[0] : 1)), MPI_BYTE, type)));
     ++types->count;
     for (int d = dense; d < job->dims; ++d) {
         MPI_Datatype inner = *type, outer = MPI_DATATYPE_NULL;
         HY_IMPL_TRY(HY_IMPL_MPI(
-            voice, MPI_Type_create_hvector((int)job->n[d], 1, hy_impl_field_side(move)->stride[d], inner, &outer)));
+            log, MPI_Type_create_hvector((int)job->n[d], 1, hy_impl_field_side(move)->stride[d], inner, &outer)));
         *type = outer;
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Type_free(&inner)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Type_free(&inner)));
     }
     return HY_OK;
 }
 
 /* Appends the message's datatype, which starts at MPI_BOTTOM. `places` and `ones` have room for all moves. */
-HY_IMPL_COLD static inline hy_status hy_impl_datatype_of_message(hy_impl_voice *voice, hy_impl_datatypes *types,
+HY_IMPL_COLD static inline hy_status hy_impl_datatype_of_message(hy_impl_log *log, hy_impl_datatypes *types,
                                                                  const hy_impl_work *work, int peer, MPI_Aint *places,
                                                                  int *ones) {
     const int64_t first = types->count;
@@ -84,21 +83,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_datatype_of_message(hy_impl_voice *
         const hy_impl_move *move = &work->moves.at[k];
         if (!hy_impl_move_serves(move, peer))
             continue;
-        HY_IMPL_TRY(hy_impl_datatype_of_move(voice, types, move));
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Get_address(hy_impl_field_side(move)->base, &places[count])));
+        HY_IMPL_TRY(hy_impl_datatype_of_move(log, types, move));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Get_address(hy_impl_field_side(move)->base, &places[count])));
         ones[count++] = 1;
     }
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Type_create_struct(count, ones, places, types->at + first, &whole)));
-    const hy_status status = hy_impl_datatypes_free(voice, types, first);
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Type_create_struct(count, ones, places, types->at + first, &whole)));
+    const hy_status status = hy_impl_datatypes_free(log, types, first);
     types->at[types->count++] = whole;
-    return status != HY_OK ? status : HY_IMPL_MPI(voice, MPI_Type_commit(&types->at[first]));
+    return status != HY_OK ? status : HY_IMPL_MPI(log, MPI_Type_commit(&types->at[first]));
 }
 
 /* By a thread that may call MPI, in place of any that the plan had. Without memory for them, messages stay packed. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_make_datatypes(hy_halo *halo, hy_impl_plan *plan) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     const size_t moves = (size_t)hy_impl_max(plan->pack.moves.count, plan->unpack.moves.count) + 1;
-    hy_status status = hy_impl_datatypes_free(voice, &plan->datatypes, 0);
+    hy_status status = hy_impl_datatypes_free(log, &plan->datatypes, 0);
     free(plan->datatypes.at);
     plan->datatypes.at = (MPI_Datatype *)calloc(moves + 2 * (size_t)halo->peer_count, sizeof(MPI_Datatype));
     MPI_Aint *places = (MPI_Aint *)calloc(moves, sizeof(MPI_Aint));
@@ -110,8 +109,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_make_datatypes(hy_halo *halo, 
         if (status != HY_OK || !plan->datatypes.at || !places || !ones ||
             !hy_impl_message_typable(halo, plan, k / 2, k % 2))
             continue;
-        status = hy_impl_datatype_of_message(voice, &plan->datatypes,
-                                             k % 2 == HY_IMPL_OUT ? &plan->pack : &plan->unpack, k / 2, places, ones);
+        status = hy_impl_datatype_of_message(log, &plan->datatypes, k % 2 == HY_IMPL_OUT ? &plan->pack : &plan->unpack,
+                                             k / 2, places, ones);
         message->datatype = status == HY_OK ? &plan->datatypes.at[number] : NULL;
     }
     free(places);

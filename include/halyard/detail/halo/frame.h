@@ -6,8 +6,8 @@
 #include "../memory/array.h"
 
 /* Resolves a field on a box that is not empty, with the base at its first owned point and strides by axis. */
-HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_voice *voice, const hy_grid *grid,
-                                                        const hy_field *field, int number, hy_impl_array *array) {
+HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_log *log, const hy_grid *grid, const hy_field *field,
+                                                        int number, hy_impl_array *array) {
     const int64_t element = hy_impl_element_bytes(field);
     int framed = 1, dense = 1;
     for (int axis = 0; axis < grid->dims; ++axis) {
@@ -26,15 +26,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_voice *voice, co
         const int64_t stride =
             dense ? hy_impl_times(points, hy_impl_interleaved(field) ? field->components : 1) : field->strides[axis];
         if (framed && field->origin[axis] != 0 && field->origin[axis] != origin)
-            return hy_impl_refuse_member(voice, field, number, "origin", "it needs `extents` beside it; give both");
+            return hy_impl_refuse_member(log, field, number, "origin", "it needs `extents` beside it; give both");
         if (origin < grid->low[axis] || extent < above || origin > extent - above)
             return HY_IMPL_BAD_FIELD(
-                voice, field, number,
+                log, field, number,
                 " is too small for its halo along axis %d: it has extent %lld and origin %lld, and "
                 "needs %d points below the origin and %lld from it on; enlarge it, or narrow the halo",
                 axis, (long long)extent, (long long)origin, grid->low[axis], (long long)above);
         if (!hy_impl_span_fits(field, extent, stride) || (stride == 0 && extent > 1))
-            return HY_IMPL_BAD_FIELD(voice, field, number,
+            return HY_IMPL_BAD_FIELD(log, field, number,
                                      "'s stride along axis %d is 0, or its size overflows; give all strides or none",
                                      axis);
         points = hy_impl_times(points, extent);
@@ -42,13 +42,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_voice *voice, co
         array->side.base = hy_impl_offset(array->side.base, origin * stride * element);
     }
     if (field->points < points)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
+        return HY_IMPL_BAD_FIELD(log, field, number,
                                  " is too small for its halo: it has %lld points, and needs %lld with its ghosts; "
                                  "count the ghosts in `points`, enlarge it, or narrow the halo",
                                  (long long)field->points, (long long)points);
     /* With strides and extents, `points` may count padding. */
     if ((dense || framed) && field->points > points)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
+        return HY_IMPL_BAD_FIELD(log, field, number,
                                  " has %lld points, but its frame has %lld; for another frame give `extents` and "
                                  "`origin`, or else set `points` to the frame's",
                                  (long long)field->points, (long long)points);

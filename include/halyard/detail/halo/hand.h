@@ -19,18 +19,18 @@ static inline int hy_impl_hand_peer(const hy_halo *halo, int64_t link) {
     return peer == halo->pattern->self ? -1 : peer;
 }
 
-/* The lane is open. Sets *own_bytes to what the halo's own buffer needs. */
+/* The executor is open. Sets *own_bytes to what the halo's own buffer needs. */
 static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call *call, int64_t *own_bytes) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     hy_impl_plan *plan = &halo->hand;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     if (halo->pattern->is_grid)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "a grid has no links to fill by hand; make a halo from links");
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "a grid has no links to fill by hand; make a halo from links");
     if (!call->fields || (!call->capacities && sends->links > 0))
-        return hy_impl_null(voice, call->fields ? "capacities" : "like");
+        return hy_impl_null(log, call->fields ? "capacities" : "like");
     HY_IMPL_TRY(hy_impl_plan_start(halo, plan, call));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->parts, sends->pieces.count + 1));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, halo->lent, sends->links));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, plan->parts, sends->pieces.count + 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->lent, sends->links));
     for (int64_t link = 0; link < sends->links; ++link) {
         const int peer = hy_impl_hand_peer(halo, link);
         const int64_t capacity = call->capacities[link];
@@ -38,7 +38,7 @@ static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call
         const hy_impl_lent lent = {capacity, *bytes, -1, 0};
         halo->lent.at[link] = lent;
         if (capacity < 0 || *bytes + hy_impl_times(capacity, hy_impl_point_bytes(call->fields)) > HY_IMPL_LIMIT)
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the capacity of link %lld is %s (%lld); give 0 to 2^56 bytes",
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the capacity of link %lld is %s (%lld); give 0 to 2^56 bytes",
                                 (long long)link, capacity < 0 ? "negative" : "overflowing", (long long)capacity);
         *bytes = hy_impl_round_up(*bytes + capacity * hy_impl_point_bytes(call->fields), 64);
     }
@@ -58,28 +58,28 @@ static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call
 
 /* After the buffers are there. Where the host may write them, the last round's copies must be over. */
 static inline hy_status hy_impl_hand_open(hy_halo *halo) {
-    hy_impl_lane *lane = &halo->port.lane;
+    hy_impl_executor *exec = &halo->port.exec;
     const int64_t bytes = (hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links + 1) * HY_IMPL_COUNTER_BYTES;
-    HY_IMPL_TRY(hy_impl_stores_get(lane, &halo->counters, lane->space, bytes, &halo->counter_base));
-    if (!lane->device) {
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->counters, exec->space, bytes, &halo->counter_base));
+    if (!exec->device) {
         memset(halo->counter_base, 0, (size_t)bytes);
         return HY_OK;
     }
-    HY_IMPL_TRY(hy_impl_gpu_zero(lane->voice, lane->device, halo->counter_base, (size_t)bytes, lane->stream));
-    return lane->space->memory == HY_MEMORY_DEVICE ? HY_OK : hy_impl_lane_sync(lane);
+    HY_IMPL_TRY(hy_impl_gpu_zero(exec->log, exec->device, halo->counter_base, (size_t)bytes, exec->stream));
+    return exec->space->memory == HY_MEMORY_DEVICE ? HY_OK : hy_impl_exec_sync(exec);
 }
 
 /* When the round is issued: reads the counters, which on a device means waiting for the contributions. */
 static inline hy_status hy_impl_hand_close(hy_halo *halo) {
-    hy_impl_lane *lane = &halo->port.lane;
+    hy_impl_executor *exec = &halo->port.exec;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     const int64_t point_bytes = hy_impl_point_bytes(halo->hand.fields.at), bytes = sends->links * HY_IMPL_COUNTER_BYTES;
     char *counters = halo->counter_base;
     int64_t overflowed = -1;
-    if (lane->device) {
-        HY_IMPL_TRY(hy_impl_stores_get(lane, &halo->counts, hy_impl_lane_host_space(lane), bytes, &counters));
-        HY_IMPL_TRY(hy_impl_lane_copy(lane, counters, halo->counter_base, bytes));
-        HY_IMPL_TRY(hy_impl_lane_sync(lane));
+    if (exec->device) {
+        HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->counts, hy_impl_exec_host_space(exec), bytes, &counters));
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, counters, halo->counter_base, bytes));
+        HY_IMPL_TRY(hy_impl_exec_sync(exec));
     }
     for (int64_t link = sends->links - 1; link >= 0; --link) {
         hy_impl_lent *lent = &halo->lent.at[link];
@@ -96,7 +96,7 @@ static inline hy_status hy_impl_hand_close(hy_halo *halo) {
     if (overflowed < 0)
         return HY_OK;
     return HY_IMPL_FAIL(
-        lane->voice, HY_ERR_OVERFLOW,
+        exec->log, HY_ERR_OVERFLOW,
         "send link %lld overflowed: it needs %lld points, and its capacity is %lld; nothing was sent, so "
         "open the round again with more",
         (long long)overflowed, (long long)halo->lent.at[overflowed].count,
@@ -112,21 +112,21 @@ static inline int hy_impl_hand_agrees(const hy_halo *halo, const int64_t *capaci
 
 /* For the calls that name a link of the present or the last round. */
 static inline hy_status hy_impl_hand_check(hy_halo *halo, int side, int link) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
     const int in_flight = hy_impl_gate_settle(&halo->object) != HY_IMPL_IDLE;
     if (halo->plan != &halo->hand || (side == HY_IMPL_GHOSTS && (in_flight || !halo->received)))
-        return HY_IMPL_FAIL(voice, HY_ERR_STATE, "there are no %s buffers; call hy_halo_open_buffers%s first",
+        return HY_IMPL_FAIL(log, HY_ERR_STATE, "there are no %s buffers; call hy_halo_open_buffers%s first",
                             hy_impl_side_name(side), side == HY_IMPL_GHOSTS ? ", and end the round," : "");
     if (link < 0 || link >= hy_impl_hand_end(halo, side)->links)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "there is no %s link %d; the halo has %lld",
-                            hy_impl_side_name(side), link, (long long)hy_impl_hand_end(halo, side)->links);
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "there is no %s link %d; the halo has %lld", hy_impl_side_name(side),
+                            link, (long long)hy_impl_hand_end(halo, side)->links);
     return HY_OK;
 }
 
 HY_API hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out) {
     if (!halo || !out)
-        return hy_impl_null(halo ? &halo->object.voice : NULL, halo ? "out" : "halo");
+        return hy_impl_null(halo ? &halo->object.log : NULL, halo ? "out" : "halo");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_hand_check(halo, HY_IMPL_OWNERS, link));
     const hy_impl_lent *lent = &halo->lent.at[link];
@@ -158,7 +158,7 @@ HY_API hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count) {
 
 HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out) {
     if (!halo || !out)
-        return hy_impl_null(halo ? &halo->object.voice : NULL, halo ? "out" : "halo");
+        return hy_impl_null(halo ? &halo->object.log : NULL, halo ? "out" : "halo");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_hand_check(halo, HY_IMPL_GHOSTS, link));
     const hy_impl_end *end = hy_impl_hand_end(halo, HY_IMPL_GHOSTS);

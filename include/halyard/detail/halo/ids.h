@@ -28,7 +28,7 @@ typedef struct hy_impl_entry {
 } hy_impl_entry;
 
 typedef struct hy_impl_search {
-    hy_impl_voice *voice;
+    hy_impl_log *log;
     const hy_impl_group *group;
     hy_ids owned, ghosts;
     int64_t first_ghost;
@@ -40,18 +40,18 @@ typedef struct hy_impl_search {
     HY_IMPL_VECTOR(hy_link) links;
 } hy_impl_search;
 
-static inline hy_status hy_impl_ids_check(hy_impl_voice *voice, hy_ids ids, const char *kind) {
+static inline hy_status hy_impl_ids_check(hy_impl_log *log, hy_ids ids, const char *kind) {
     if (ids.count < 0 || ids.count > HY_IMPL_LIMIT)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the count of %s ids is %s (%lld); give one from 0 to 2^56", kind,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the count of %s ids is %s (%lld); give one from 0 to 2^56", kind,
                             ids.count < 0 ? "negative" : "overflowing", (long long)ids.count);
     if (!ids.list && ids.count > 0 && (ids.first < 0 || ids.first > INT64_MAX - (ids.count - 1)))
         return HY_IMPL_FAIL(
-            voice, HY_ERR_ARGUMENT,
+            log, HY_ERR_ARGUMENT,
             "the %s ids are a NULL list, or a range from %lld that is negative or overflows; correct them", kind,
             (long long)ids.first);
     for (int64_t k = 0; ids.list && k < ids.count; ++k)
         if (ids.list[k] < 0)
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s id number %lld is negative (%lld); number ids from 0", kind,
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s id number %lld is negative (%lld); number ids from 0", kind,
                                 (long long)k, (long long)ids.list[k]);
     return HY_OK;
 }
@@ -64,11 +64,11 @@ static inline int64_t hy_impl_id_home(const hy_impl_search *search, int64_t id) 
 
 /* Mails `width` numbers of each entry, from its second. The entries are in the order of their keys, which are ranks. */
 static inline hy_status hy_impl_search_mail(hy_impl_search *search, int width) {
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->out.words, search->entries.count * width));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->out.words, search->entries.count * width));
     for (int64_t k = 0; k < search->entries.count; ++k) {
         const hy_impl_entry *entry = &search->entries.at[k];
         const int64_t words[3] = {entry->second, entry->third, entry->fourth};
-        HY_IMPL_TRY(hy_impl_mail_add(search->voice, &search->out, entry->key, words, width));
+        HY_IMPL_TRY(hy_impl_mail_add(search->log, &search->out, entry->key, words, width));
     }
     return HY_OK;
 }
@@ -92,7 +92,7 @@ static inline hy_status hy_impl_search_register(hy_impl_search *search) {
     int64_t runs = 0;
     for (int64_t k = 0; k < search->owned.count; k += hy_impl_search_stretch(search, k))
         ++runs;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->entries, runs));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->entries, runs));
     for (int64_t k = 0; search->entries.count < runs;) {
         const int64_t id = hy_impl_id_at(search->owned, k);
         const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, hy_impl_search_stretch(search, k)};
@@ -109,13 +109,13 @@ static inline hy_status hy_impl_search_register(hy_impl_search *search) {
 
 /* The directory: first id, owner, point, count. Then entries: home, id, ghost. */
 static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->directory, search->in.words.count / 3));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->directory, search->in.words.count / 3));
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
         for (int64_t word = letter->start; word < letter->start + letter->count; word += 3) {
             const int64_t *words = search->in.words.at + word;
             const hy_impl_entry entry = {words[0], letter->peer, words[1], words[2]};
-            HY_IMPL_PUSH(search->voice, search->directory, entry);
+            HY_IMPL_PUSH(search->log, search->directory, entry);
         }
     }
     hy_impl_sort(search->directory.at, search->directory.count, sizeof(hy_impl_entry));
@@ -126,7 +126,7 @@ static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
         if (!last || entry.key - last->key >= last->fourth)
             search->directory.at[kept++] = entry;
         else if (!search->shared)
-            return HY_IMPL_FAIL(search->voice, HY_ERR_MISMATCH,
+            return HY_IMPL_FAIL(search->log, HY_ERR_MISMATCH,
                                 "id %lld is owned twice, by rank %lld and by rank %lld; give each id one owner",
                                 (long long)entry.key, (long long)last->second, (long long)entry.second);
         else if (entry.second == last->second)
@@ -134,11 +134,11 @@ static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
     }
     search->directory.count = kept;
 
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->voice, search->entries, search->ghosts.count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->entries, search->ghosts.count));
     for (int64_t k = 0; k < search->ghosts.count; ++k) {
         const int64_t id = hy_impl_id_at(search->ghosts, k);
         const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, 0};
-        HY_IMPL_PUSH(search->voice, search->entries, entry);
+        HY_IMPL_PUSH(search->log, search->entries, entry);
     }
     /* By id too, so that a home looks each one up beside the last. */
     hy_impl_sort(search->entries.at, search->entries.count, sizeof(hy_impl_entry));
@@ -161,12 +161,12 @@ static inline hy_status hy_impl_search_answer(hy_impl_search *search) {
                     high = middle;
             }
             if (after == 0 || id - directory[after - 1].key >= directory[after - 1].fourth)
-                return HY_IMPL_FAIL(search->voice, HY_ERR_MISMATCH,
+                return HY_IMPL_FAIL(search->log, HY_ERR_MISMATCH,
                                     "rank %lld needs id %lld, which no rank owns; correct the ghosts or the owned ids",
                                     (long long)letter->peer, (long long)id);
             const hy_impl_entry *run = &directory[after - 1];
             const int64_t reply[2] = {run->second, run->third + (id - run->key)};
-            HY_IMPL_TRY(hy_impl_mail_add(search->voice, &search->out, letter->peer, reply, 2));
+            HY_IMPL_TRY(hy_impl_mail_add(search->log, &search->out, letter->peer, reply, 2));
         }
     }
     return HY_OK;
@@ -183,13 +183,13 @@ static inline hy_status hy_impl_search_request(hy_impl_search *search) {
     }
     hy_impl_sort(search->entries.at, kept, sizeof(hy_impl_entry));
     for (int64_t k = 0; k < kept; ++k) {
-        HY_IMPL_PUSH(search->voice, search->targets, search->first_ghost + search->entries.at[k].second);
+        HY_IMPL_PUSH(search->log, search->targets, search->first_ghost + search->entries.at[k].second);
         HY_IMPL_TRY(
-            hy_impl_mail_add(search->voice, &search->out, search->entries.at[k].key, &search->entries.at[k].third, 1));
+            hy_impl_mail_add(search->log, &search->out, search->entries.at[k].key, &search->entries.at[k].third, 1));
     }
     for (int64_t k = 0; k < search->out.letters.count; ++k) {
         const hy_impl_letter *letter = &search->out.letters.at[k];
-        HY_IMPL_PUSH(search->voice, search->links,
+        HY_IMPL_PUSH(search->log, search->links,
                      hy_link_64((int)letter->peer, search->targets.at + letter->start, letter->count));
     }
     return HY_OK;
@@ -200,7 +200,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_link(hy_impl_search *search,
     links->count[HY_IMPL_OWNERS] = (int)search->in.letters.count;
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
-        HY_IMPL_PUSH(search->voice, search->links,
+        HY_IMPL_PUSH(search->log, search->links,
                      hy_link_64((int)letter->peer, search->in.words.at + letter->start, letter->count));
     }
     links->at[HY_IMPL_GHOSTS] = search->links.at;
@@ -211,43 +211,43 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_link(hy_impl_search *search,
 /* Sends what the last step wrote; the next step reads what came. */
 HY_IMPL_COLD static inline hy_status hy_impl_search_turn(hy_impl_search *search, hy_status local) {
     hy_impl_mail_free(&search->in);
-    const hy_status status = hy_impl_mail_exchange(search->voice, search->group, local, &search->out, &search->in);
+    const hy_status status = hy_impl_mail_exchange(search->log, search->group, local, &search->out, &search->in);
     hy_impl_mail_free(&search->out);
     return status;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_search_run(hy_impl_search *search, hy_impl_pattern *pattern) {
-    hy_impl_voice *voice = search->voice;
+    hy_impl_log *log = search->log;
     hy_impl_links links = {{NULL, NULL}, {0, 0}};
-    hy_status local = hy_impl_ids_check(voice, search->owned, search->shared ? "shared" : "owned");
+    hy_status local = hy_impl_ids_check(log, search->owned, search->shared ? "shared" : "owned");
     if (local == HY_OK)
-        local = hy_impl_ids_check(voice, search->ghosts, "ghost");
+        local = hy_impl_ids_check(log, search->ghosts, "ghost");
     if (local == HY_OK && (search->first_ghost < 0 || search->first_ghost > HY_IMPL_LIMIT))
-        local = HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
-                             "first_ghost is %lld; give an index from 0 to 2^56, not a negative one",
-                             (long long)search->first_ghost);
+        local =
+            HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "first_ghost is %lld; give an index from 0 to 2^56, not a negative one",
+                         (long long)search->first_ghost);
     int64_t share[2] = {0, 0};
     if (local == HY_OK) {
         share[0] = search->owned.count / search->group->size;
         share[1] = search->owned.count % search->group->size;
     }
-    HY_IMPL_TRY(hy_impl_vote(voice, search->group->comm, share, 2, MPI_SUM));
+    HY_IMPL_TRY(hy_impl_vote(log, search->group->comm, share, 2, MPI_SUM));
     search->block = hy_impl_max(1, share[0] + hy_impl_ceil_div(share[1], search->group->size));
     HY_IMPL_TRY(hy_impl_search_turn(search, local != HY_OK ? local : hy_impl_search_register(search)));
     HY_IMPL_TRY(hy_impl_search_turn(search, hy_impl_search_ask(search)));
     HY_IMPL_TRY(hy_impl_search_turn(search, hy_impl_search_answer(search)));
     HY_IMPL_TRY(hy_impl_search_turn(search, hy_impl_search_request(search)));
     local = hy_impl_search_link(search, &links);
-    return hy_impl_pattern_from_links(voice, search->group, pattern, local, &links);
+    return hy_impl_pattern_from_links(log, search->group, pattern, local, &links);
 }
 
 /* Collective. */
-HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_ids(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_ids(hy_impl_log *log, const hy_impl_group *group,
                                                               hy_impl_pattern *pattern, hy_ids owned, hy_ids ghosts,
                                                               int64_t first_ghost, int shared) {
     hy_impl_search search;
     memset(&search, 0, sizeof search);
-    search.voice = voice;
+    search.log = log;
     search.group = group;
     search.owned = owned;
     search.ghosts = ghosts;

@@ -67,7 +67,7 @@ HY_IMPL_COLD static inline void hy_impl_label_describe(const hy_impl_label *labe
     hy_impl_text_add(text, field->name[0] ? ", name \"%s\"" : ", no name%s", field->name);
 }
 
-HY_IMPL_COLD static inline void hy_impl_say_mismatch(hy_impl_voice *voice, int peer, const hy_impl_label *ours,
+HY_IMPL_COLD static inline void hy_impl_say_mismatch(hy_impl_log *log, int peer, const hy_impl_label *ours,
                                                      const void *bytes) {
     hy_impl_label theirs;
     hy_impl_text text;
@@ -85,7 +85,7 @@ HY_IMPL_COLD static inline void hy_impl_say_mismatch(hy_impl_voice *voice, int p
     } else {
         hy_impl_text_add(&text, "rank %d differs at the end of a long name, or in a field past the first %d", peer, f);
     }
-    hy_impl_say(voice, HY_ERR_MISMATCH, "%s; pass the same fields on every rank", text.line);
+    hy_impl_say(log, HY_ERR_MISMATCH, "%s; pass the same fields on every rank", text.line);
 }
 
 #endif

@@ -3,7 +3,7 @@
 #define HALYARD_DETAIL_HALO_LINKS_H
 
 #include "../../halo.h"
-#include "schedule.h"
+#include "levels.h"
 
 HY_API hy_link hy_link_32(int peer, const int32_t *indices, int64_t count) {
     const hy_link link = {peer, 4, indices, 0, count};
@@ -24,29 +24,27 @@ static inline const char *hy_impl_side_name(int side) {
     return side == HY_IMPL_OWNERS ? "send" : "receive";
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_link_check(hy_impl_voice *voice, int ranks, const hy_link *link, int side,
+HY_IMPL_COLD static inline hy_status hy_impl_link_check(hy_impl_log *log, int ranks, const hy_link *link, int side,
                                                         int number) {
     const char *name = hy_impl_side_name(side);
     if (link->peer < 0 || link->peer >= ranks)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
-                            "%s link %d has peer %d; give a rank from 0 to %d, or MPI_PROC_NULL", name, number,
-                            link->peer, ranks - 1);
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s link %d has peer %d; give a rank from 0 to %d, or MPI_PROC_NULL",
+                            name, number, link->peer, ranks - 1);
     if (link->count < 0 || link->count > HY_IMPL_LIMIT)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s link %d has the %s count %lld; give one from 0 to 2^56", name,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s link %d has the %s count %lld; give one from 0 to 2^56", name,
                             number, link->count < 0 ? "negative" : "overflowing", (long long)link->count);
     if (link->index_bytes != 0 && link->index_bytes != 4 && link->index_bytes != 8)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                             "%s link %d has index_bytes %d; make links with hy_link_32, hy_link_64 or hy_link_range",
                             name, number, link->index_bytes);
     if (link->index_bytes != 0 && !link->indices && link->count > 0)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s link %d has %lld indices at NULL; pass the list", name, number,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s link %d has %lld indices at NULL; pass the list", name, number,
                             (long long)link->count);
     return HY_OK;
 }
 
 /* A list that is a single run becomes a range. */
-static inline hy_status hy_impl_piece_from_link(hy_impl_voice *voice, hy_impl_piece *piece, const hy_link *link,
-                                                int side) {
+static inline hy_status hy_impl_piece_from_link(hy_impl_log *log, hy_impl_piece *piece, const hy_link *link, int side) {
     const int listed = link->index_bytes != 0 && link->count > 0, wide = link->index_bytes == 8;
     int64_t least = listed ? hy_impl_index_at(link->indices, wide, 0) : link->count > 0 ? link->first : 0;
     int64_t most = least, runs = 1;
@@ -60,7 +58,7 @@ static inline hy_status hy_impl_piece_from_link(hy_impl_voice *voice, hy_impl_pi
         before = index;
     }
     if (least < 0 || most > HY_IMPL_LIMIT)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s link %lld has the %s index %lld; give indices from 0 to 2^56",
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s link %lld has the %s index %lld; give indices from 0 to 2^56",
                             hy_impl_side_name(side), (long long)piece->link, least < 0 ? "negative" : "overflowing",
                             (long long)(least < 0 ? least : most));
     piece->count = link->count;
@@ -69,36 +67,36 @@ static inline hy_status hy_impl_piece_from_link(hy_impl_voice *voice, hy_impl_pi
     piece->box.count[0] = runs == 1 ? link->count : most - least + 1;
     if (runs == 1)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_list_make(voice, &piece->list, link->count, most));
+    HY_IMPL_TRY(hy_impl_list_make(log, &piece->list, link->count, most));
     for (int64_t k = 0; k < link->count; ++k)
         hy_impl_list_set(&piece->list, k, hy_impl_index_at(link->indices, wide, k));
-    return hy_impl_list_note_runs(voice, &piece->list, runs);
+    return hy_impl_list_note_runs(log, &piece->list, runs);
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_end_from_links(hy_impl_voice *voice, int ranks, hy_impl_end *end, int side,
+HY_IMPL_COLD static inline hy_status hy_impl_end_from_links(hy_impl_log *log, int ranks, hy_impl_end *end, int side,
                                                             const hy_link *links, int count) {
     if (count < 0)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the number of %s links is negative (%d); give 0 or more",
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of %s links is negative (%d); give 0 or more",
                             hy_impl_side_name(side), count);
     if (count > 0 && !links)
-        return hy_impl_null(voice, side == HY_IMPL_OWNERS ? "sends" : "recvs");
+        return hy_impl_null(log, side == HY_IMPL_OWNERS ? "sends" : "recvs");
     end->links = count;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, end->pieces, count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->pieces, count));
     for (int k = 0; k < count; ++k) {
         if (links[k].peer == MPI_PROC_NULL)
             continue;
-        HY_IMPL_TRY(hy_impl_link_check(voice, ranks, &links[k], side, k));
+        HY_IMPL_TRY(hy_impl_link_check(log, ranks, &links[k], side, k));
         hy_impl_piece *piece = &end->pieces.at[end->pieces.count++];
         piece->rank = links[k].peer;
         piece->link = k;
-        HY_IMPL_TRY(hy_impl_piece_from_link(voice, piece, &links[k], side));
+        HY_IMPL_TRY(hy_impl_piece_from_link(log, piece, &links[k], side));
     }
     hy_impl_sort(end->pieces.at, end->pieces.count, sizeof(hy_impl_piece));
     return HY_OK;
 }
 
 /* Merges the two ends' ranks. */
-HY_IMPL_COLD static inline hy_status hy_impl_peers_from_view(hy_impl_voice *voice, hy_impl_pattern *pattern,
+HY_IMPL_COLD static inline hy_status hy_impl_peers_from_view(hy_impl_log *log, hy_impl_pattern *pattern,
                                                              const hy_impl_view *view) {
     for (int64_t next[2] = {0, 0};;) {
         int64_t rank = INT64_MAX;
@@ -107,7 +105,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_peers_from_view(hy_impl_voice *voic
                 rank = hy_impl_min(rank, view->ends[side].pieces.at[next[side]].rank);
         if (rank == INT64_MAX)
             return HY_OK;
-        HY_IMPL_PUSH(voice, pattern->peers, (int)rank);
+        HY_IMPL_PUSH(log, pattern->peers, (int)rank);
         for (int side = 0; side < 2; ++side)
             while (next[side] < view->ends[side].pieces.count && view->ends[side].pieces.at[next[side]].rank == rank)
                 ++next[side];
@@ -115,17 +113,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_peers_from_view(hy_impl_voice *voic
 }
 
 /* A letter has the numbers of send and of receive links, then for each link twice its count, plus 1 if separable. */
-HY_IMPL_COLD static inline hy_status hy_impl_links_describe(hy_impl_voice *voice, const hy_impl_pattern *pattern,
+HY_IMPL_COLD static inline hy_status hy_impl_links_describe(hy_impl_log *log, const hy_impl_pattern *pattern,
                                                             hy_impl_mail *out) {
     const hy_impl_end *ends = pattern->views[0]->ends;
     for (int peer = 0; peer < pattern->peers.count; ++peer) {
         const int64_t links[2] = {ends[0].by_peer[peer + 1] - ends[0].by_peer[peer],
                                   ends[1].by_peer[peer + 1] - ends[1].by_peer[peer]};
-        HY_IMPL_TRY(hy_impl_mail_add(voice, out, pattern->peers.at[peer], links, 2));
+        HY_IMPL_TRY(hy_impl_mail_add(log, out, pattern->peers.at[peer], links, 2));
         for (int side = 0; side < 2; ++side) {
             for (int64_t k = ends[side].by_peer[peer]; k < ends[side].by_peer[peer + 1]; ++k) {
                 const int64_t word = 2 * ends[side].pieces.at[k].count + ends[side].pieces.at[k].separable;
-                HY_IMPL_TRY(hy_impl_mail_add(voice, out, pattern->peers.at[peer], &word, 1));
+                HY_IMPL_TRY(hy_impl_mail_add(log, out, pattern->peers.at[peer], &word, 1));
             }
         }
     }
@@ -133,7 +131,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_links_describe(hy_impl_voice *voice
 }
 
 /* Holds one end's links with `rank` against that rank's `count` words about its other end. */
-HY_IMPL_COLD static inline hy_status hy_impl_links_compare(hy_impl_voice *voice, hy_impl_pattern *pattern, int side,
+HY_IMPL_COLD static inline hy_status hy_impl_links_compare(hy_impl_log *log, hy_impl_pattern *pattern, int side,
                                                            int64_t rank, const int64_t *words, int64_t count) {
     hy_impl_end *end = &pattern->views[0]->ends[side];
     const int peer = hy_impl_peer_find(pattern, rank);
@@ -143,19 +141,19 @@ HY_IMPL_COLD static inline hy_status hy_impl_links_compare(hy_impl_voice *voice,
         points += words[k] / 2;
     if (own != count)
         return HY_IMPL_FAIL(
-            voice, HY_ERR_MISMATCH,
+            log, HY_ERR_MISMATCH,
             "rank %d has %lld %s links (%lld points) for rank %lld, which has %lld %s links (%lld points) "
             "for it; list every link at both its ends",
-            voice->rank, (long long)own, hy_impl_side_name(side),
+            log->rank, (long long)own, hy_impl_side_name(side),
             (long long)(peer < 0 ? 0 : hy_impl_end_points(end, peer)), (long long)rank, (long long)count,
             hy_impl_side_name(!side), (long long)points);
     for (int64_t k = 0; k < count; ++k) {
         hy_impl_piece *piece = &end->pieces.at[first + k];
         if (piece->count != words[k] / 2)
-            return HY_IMPL_FAIL(voice, HY_ERR_MISMATCH,
+            return HY_IMPL_FAIL(log, HY_ERR_MISMATCH,
                                 "%s link %lld of rank %d has %lld points, but the matching %s link of rank %lld has "
                                 "%lld; give both ends the same count",
-                                hy_impl_side_name(side), (long long)piece->link, voice->rank, (long long)piece->count,
+                                hy_impl_side_name(side), (long long)piece->link, log->rank, (long long)piece->count,
                                 hy_impl_side_name(!side), (long long)rank, (long long)(words[k] / 2));
         piece->separable |= (int)(words[k] & 1);
     }
@@ -168,43 +166,43 @@ typedef struct hy_impl_links {
     int count[2];
 } hy_impl_links;
 
-HY_IMPL_COLD static inline hy_status hy_impl_links_copy(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_links_copy(hy_impl_log *log, const hy_impl_group *group,
                                                         hy_impl_pattern *pattern, const hy_impl_links *links) {
-    hy_impl_view *view = pattern->views[0] = HY_IMPL_NEW(voice, hy_impl_view, 1);
+    hy_impl_view *view = pattern->views[0] = HY_IMPL_NEW(log, hy_impl_view, 1);
     if (!view)
         return HY_ERR_MEMORY;
     pattern->dims = 1;
     for (int side = 0; side < 2; ++side)
         HY_IMPL_TRY(
-            hy_impl_end_from_links(voice, group->size, &view->ends[side], side, links->at[side], links->count[side]));
-    HY_IMPL_TRY(hy_impl_peers_from_view(voice, pattern, view));
+            hy_impl_end_from_links(log, group->size, &view->ends[side], side, links->at[side], links->count[side]));
+    HY_IMPL_TRY(hy_impl_peers_from_view(log, pattern, view));
     for (int side = 0; side < 2; ++side)
-        HY_IMPL_TRY(hy_impl_end_index(voice, pattern, &view->ends[side]));
-    HY_IMPL_TRY(hy_impl_end_schedule(voice, 1, &view->ends[HY_IMPL_GHOSTS]));
-    return hy_impl_view_find_overlap(voice, view);
+        HY_IMPL_TRY(hy_impl_end_index(log, pattern, &view->ends[side]));
+    HY_IMPL_TRY(hy_impl_end_schedule(log, 1, &view->ends[HY_IMPL_GHOSTS]));
+    return hy_impl_view_find_overlap(log, view);
 }
 
 /* Collective. `local` is this rank's status so far. A link that only one end lists is found by the other end. */
-HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_links(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_links(hy_impl_log *log, const hy_impl_group *group,
                                                                 hy_impl_pattern *pattern, hy_status local,
                                                                 const hy_impl_links *links) {
     hy_impl_mail out, in;
     memset(&out, 0, sizeof out);
     memset(&in, 0, sizeof in);
     if (local == HY_OK)
-        local = hy_impl_links_copy(voice, group, pattern, links);
+        local = hy_impl_links_copy(log, group, pattern, links);
     if (local == HY_OK)
-        local = hy_impl_links_describe(voice, pattern, &out);
-    const hy_status status = hy_impl_mail_exchange(voice, group, local, &out, &in);
+        local = hy_impl_links_describe(log, pattern, &out);
+    const hy_status status = hy_impl_mail_exchange(log, group, local, &out, &in);
     for (int64_t k = 0; k < in.letters.count && status == HY_OK && local == HY_OK; ++k) {
         const int64_t *words = in.words.at + in.letters.at[k].start, rank = in.letters.at[k].peer;
-        local = hy_impl_links_compare(voice, pattern, HY_IMPL_GHOSTS, rank, words + 2, words[0]);
+        local = hy_impl_links_compare(log, pattern, HY_IMPL_GHOSTS, rank, words + 2, words[0]);
         if (local == HY_OK)
-            local = hy_impl_links_compare(voice, pattern, HY_IMPL_OWNERS, rank, words + 2 + words[0], words[1]);
+            local = hy_impl_links_compare(log, pattern, HY_IMPL_OWNERS, rank, words + 2 + words[0], words[1]);
     }
     hy_impl_mail_free(&out);
     hy_impl_mail_free(&in);
-    return status != HY_OK ? status : hy_impl_agree(voice, group->comm, local);
+    return status != HY_OK ? status : hy_impl_agree(log, group->comm, local);
 }
 
 #endif

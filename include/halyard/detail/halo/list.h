@@ -21,11 +21,11 @@ typedef struct hy_impl_list {
 } hy_impl_list;
 
 /* Room for `count` indices up to `most`. */
-HY_IMPL_COLD static inline hy_status hy_impl_list_make(hy_impl_voice *voice, hy_impl_list *list, int64_t count,
+HY_IMPL_COLD static inline hy_status hy_impl_list_make(hy_impl_log *log, hy_impl_list *list, int64_t count,
                                                        int64_t most) {
     list->count = count;
     list->wide = most > INT32_MAX;
-    list->at = hy_impl_calloc(voice, count, list->wide ? 8 : 4);
+    list->at = hy_impl_calloc(log, count, list->wide ? 8 : 4);
     return list->at ? HY_OK : HY_ERR_MEMORY;
 }
 
@@ -54,10 +54,10 @@ static inline int64_t hy_impl_list_find(const hy_impl_list *list, int64_t index)
 }
 
 /* `runs` is how many the list has. */
-static inline hy_status hy_impl_list_note_runs(hy_impl_voice *voice, hy_impl_list *list, int64_t runs) {
+static inline hy_status hy_impl_list_note_runs(hy_impl_log *log, hy_impl_list *list, int64_t runs) {
     if (list->count / runs < HY_IMPL_RUN_POINTS)
         return HY_OK;
-    list->runs = HY_IMPL_NEW(voice, int64_t, runs + 1);
+    list->runs = HY_IMPL_NEW(log, int64_t, runs + 1);
     if (!list->runs)
         return HY_ERR_MEMORY;
     for (int64_t k = 0; k < list->count; ++k)
@@ -76,21 +76,20 @@ static inline const void *hy_impl_list_on(const hy_impl_list *list, const hy_imp
 }
 
 /* With the pattern's lock. */
-HY_IMPL_COLD static inline hy_status hy_impl_list_upload(hy_impl_voice *voice, hy_impl_list *list,
-                                                         hy_impl_device *device) {
+HY_IMPL_COLD static inline hy_status hy_impl_list_upload(hy_impl_log *log, hy_impl_list *list, hy_impl_device *device) {
     if (!list->at || hy_impl_list_on(list, device))
         return HY_OK;
     hy_space *space = device->spaces[HY_MEMORY_DEVICE];
     const int64_t bytes = list->count * (list->wide ? 8 : 4);
     int64_t room = bytes;
-    hy_impl_list_copy *copy = HY_IMPL_NEW(voice, hy_impl_list_copy, 1);
+    hy_impl_list_copy *copy = HY_IMPL_NEW(log, hy_impl_list_copy, 1);
     if (!copy)
         return HY_ERR_MEMORY;
-    hy_status status = hy_impl_pool_alloc(voice, space, &room, HY_NO_STREAM, &copy->at);
+    hy_status status = hy_impl_pool_alloc(log, space, &room, HY_NO_STREAM, &copy->at);
     if (status == HY_OK)
-        status = hy_impl_copy_now(voice, device, copy->at, list->at, bytes, device->stream);
+        status = hy_impl_copy_now(log, device, copy->at, list->at, bytes, device->stream);
     if (status != HY_OK) {
-        (void)hy_impl_pool_free(voice, space, copy->at, device->stream); /* the first failure is the one to return */
+        (void)hy_impl_pool_free(log, space, copy->at, device->stream); /* the first failure is the one to return */
         free(copy);
         return status;
     }
@@ -109,12 +108,12 @@ static inline void hy_impl_list_apply(const hy_impl_list *list, const hy_impl_de
     side->wide = list->wide;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_list_free(hy_impl_voice *voice, hy_impl_list *list) {
+HY_IMPL_COLD static inline hy_status hy_impl_list_free(hy_impl_log *log, hy_impl_list *list) {
     hy_status status = HY_OK;
     for (hy_impl_list_copy *copy = list->copies, *next = NULL; copy; copy = next) {
         next = copy->next;
         hy_impl_keep_first(&status,
-                           hy_impl_pool_free(voice, copy->device->spaces[HY_MEMORY_DEVICE], copy->at, HY_NO_STREAM));
+                           hy_impl_pool_free(log, copy->device->spaces[HY_MEMORY_DEVICE], copy->at, HY_NO_STREAM));
         free(copy);
     }
     free(list->at);

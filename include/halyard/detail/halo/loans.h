@@ -17,7 +17,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_loan_source(hy_halo *halo, const hy_f
         row *= stride == row ? count : 1;
     }
     const int64_t offset =
-        hy_impl_heap_offset(&halo->object.voice.ctx->shared->heap, hy_impl_offset(source->side.base, low), high - low);
+        hy_impl_heap_offset(&halo->object.log.ctx->shared->heap, hy_impl_offset(source->side.base, low), high - low);
     if (offset < 0)
         return -1;
     source->side.base = hy_impl_offset(NULL, offset - low);
@@ -27,7 +27,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_loan_source(hy_halo *halo, const hy_f
 
 /* Appends the message's sources to the plan's, if it can be lent. A peer does not have this rank's lists. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_loan(hy_halo *halo, hy_impl_plan *plan, int peer) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     hy_impl_message *message = &plan->legs.at[peer].messages[HY_IMPL_OUT];
     const int64_t first = plan->sources.count;
     int64_t in_rows = 0;
@@ -46,7 +46,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_loan(hy_halo *halo, hy_impl_pl
                                                                             message->order, &source, &message->loan);
             lendable = bytes >= 0;
             in_rows += bytes;
-            HY_IMPL_PUSH(voice, plan->sources, source);
+            HY_IMPL_PUSH(log, plan->sources, source);
         }
     }
     if (!lendable || 2 * in_rows <= message->bytes)
@@ -59,7 +59,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_loan(hy_halo *halo, hy_impl_pl
 /* Once the plan is built, and again whenever the heap has released a block. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_loans(hy_halo *halo, hy_impl_plan *plan) {
     plan->valid = 0;
-    plan->releases = HY_IMPL_PEEK(&halo->object.voice.ctx->shared->heap.releases);
+    plan->releases = HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases);
     plan->sources.count = 0;
     for (int peer = 0; peer < halo->peer_count; ++peer)
         HY_IMPL_TRY(hy_impl_plan_loan(halo, plan, peer));
@@ -101,16 +101,16 @@ static inline hy_status hy_impl_halo_borrow(hy_halo *halo, int peer) {
     hy_impl_header *header = hy_impl_inbox_header(box);
     HY_IMPL_JITTER();
     if (!hy_impl_loan_claim(header, HY_IMPL_LOAN_TAKEN))
-        return hy_impl_loan_await(&halo->object.voice, &header->ready, box->channel.number);
+        return hy_impl_loan_await(&halo->object.log, &header->ready, box->channel.number);
     box->sources = (const hy_impl_array *)(const void *)(hy_impl_inbox_slot(box) + hy_impl_loan_start(header->bytes));
-    if (halo->port.lane.device)
+    if (halo->port.exec.device)
         hy_impl_halo_pack_for(halo, peer);
     return HY_OK;
 }
 
 /* Afterwards no peer reads this rank's fields. The recalled messages are packed before any wait, since a peer that
  * waits for one may hold other loans. */
-static inline hy_status hy_impl_halo_settle_loans(hy_halo *halo, const hy_impl_crew *crew, int threads) {
+static inline hy_status hy_impl_halo_settle_loans(hy_halo *halo, const hy_impl_workers *workers, int threads) {
     char **buffers = halo->buffers[HY_IMPL_OUT];
     hy_status status = HY_OK;
     HY_IMPL_JITTER();
@@ -120,7 +120,7 @@ static inline hy_status hy_impl_halo_settle_loans(hy_halo *halo, const hy_impl_c
         buffers[(ptrdiff_t)2 * k] = buffers[(ptrdiff_t)2 * k + 1] = recalled ? box->fill : NULL;
     }
     hy_impl_keep_first(&status,
-                       hy_impl_work_run(&halo->object, &halo->port.lane, crew, threads, &halo->plan->pack, buffers));
+                       hy_impl_work_run(&halo->object, &halo->port.exec, workers, threads, &halo->plan->pack, buffers));
     for (int k = 0; k < halo->peer_count; ++k) {
         hy_impl_outbox *box = &halo->peers[k].out;
         if (!buffers[(ptrdiff_t)2 * k])
@@ -136,7 +136,7 @@ static inline hy_status hy_impl_halo_settle_loans(hy_halo *halo, const hy_impl_c
         peer->out.lent = 0;
         peer->out.route = hy_impl_route(HY_VIA_SINGLE_COPY, "the fields are in the shared space");
         halo->object.transports |= 1U << HY_VIA_SINGLE_COPY;
-        hy_impl_keep_first(&status, hy_impl_loan_await(&halo->object.voice, &hy_impl_outbox_header(&peer->out)->loan,
+        hy_impl_keep_first(&status, hy_impl_loan_await(&halo->object.log, &hy_impl_outbox_header(&peer->out)->loan,
                                                        HY_IMPL_LOAN_RETURNED));
     }
     halo->lends = 0;

@@ -96,10 +96,10 @@ static inline int64_t hy_impl_box_meet(int dims, const hy_box *a, const hy_box *
 }
 
 /* Once the pieces are sorted and the peers are known. */
-HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_voice *voice, const hy_impl_pattern *pattern,
+HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern,
                                                        hy_impl_end *end) {
-    end->by_peer = HY_IMPL_NEW(voice, int64_t, pattern->peers.count + 1);
-    end->by_link = end->by_peer ? HY_IMPL_NEW(voice, int64_t, end->links) : NULL;
+    end->by_peer = HY_IMPL_NEW(log, int64_t, pattern->peers.count + 1);
+    end->by_link = end->by_peer ? HY_IMPL_NEW(log, int64_t, end->links) : NULL;
     if (!end->by_link)
         return HY_ERR_MEMORY;
     for (int64_t link = 0; link < end->links; ++link)
@@ -114,7 +114,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_voice *voice, con
             piece->start = start;
             start += piece->count;
             if (start > HY_IMPL_LIMIT)
-                return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
+                return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
                                     (long long)piece->rank);
             end->by_link[piece->link] = k;
             if (piece->count > 0) {
@@ -127,25 +127,25 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_voice *voice, con
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_layers_free(hy_impl_voice *voice, hy_impl_end *end) {
+HY_IMPL_COLD static inline hy_status hy_impl_layers_free(hy_impl_log *log, hy_impl_end *end) {
     hy_status status = HY_OK;
     for (; end->layers.count > 0; --end->layers.count) {
         hy_impl_layer *layer = &end->layers.at[end->layers.count - 1];
-        hy_impl_keep_first(&status, hy_impl_list_free(voice, &layer->list));
-        hy_impl_keep_first(&status, hy_impl_list_free(voice, &layer->positions));
+        hy_impl_keep_first(&status, hy_impl_list_free(log, &layer->list));
+        hy_impl_keep_first(&status, hy_impl_list_free(log, &layer->positions));
     }
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_voice *voice, hy_impl_view *view) {
+HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl_view *view) {
     hy_status status = HY_OK;
     for (int side = 0; view && side < 2; ++side) {
         hy_impl_end *end = &view->ends[side];
-        hy_impl_keep_first(&status, hy_impl_layers_free(voice, end));
+        hy_impl_keep_first(&status, hy_impl_layers_free(log, end));
         for (int64_t k = 0; k < end->pieces.count; ++k) {
-            hy_impl_keep_first(&status, hy_impl_list_free(voice, &end->pieces.at[k].list));
-            hy_impl_keep_first(&status, hy_impl_list_free(voice, &end->pieces.at[k].sorted));
-            hy_impl_keep_first(&status, hy_impl_list_free(voice, &end->pieces.at[k].positions));
+            hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].list));
+            hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].sorted));
+            hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].positions));
         }
         free(end->layers.at);
         free(end->pieces.at);
@@ -156,12 +156,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_voice *voice, hy_
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_pattern_drop(hy_impl_voice *voice, hy_impl_pattern *pattern) {
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_drop(hy_impl_log *log, hy_impl_pattern *pattern) {
     hy_status status = HY_OK;
     if (!pattern || HY_IMPL_COUNT(&pattern->users, -1) > 1)
         return HY_OK;
     for (int mask = 0; mask < 1 << HY_MAX_DIMS; ++mask)
-        hy_impl_keep_first(&status, hy_impl_view_free(voice, pattern->views[mask]));
+        hy_impl_keep_first(&status, hy_impl_view_free(log, pattern->views[mask]));
     free(pattern->peers.at);
     free(pattern->boxes.at);
     free(pattern);

@@ -58,7 +58,7 @@ static inline hy_impl_array hy_impl_plan_array(const hy_halo *halo, const hy_imp
 static inline hy_impl_array hy_impl_piece_array(const hy_halo *halo, const hy_impl_plan *plan, int64_t f, int side,
                                                 const hy_impl_piece *piece, int order) {
     hy_impl_array array = hy_impl_plan_array(halo, plan, f, side, piece->list.at ? NULL : &piece->box, order);
-    hy_impl_list_apply(&piece->list, halo->port.lane.device, 0, &array.side);
+    hy_impl_list_apply(&piece->list, halo->port.exec.device, 0, &array.side);
     return array;
 }
 
@@ -80,7 +80,7 @@ static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_imp
 
 /* Both ends of the link come to the same answer. */
 static inline int hy_impl_travels_alone(const hy_halo *halo, const hy_field *field, const hy_impl_piece *piece) {
-    return piece->separable && piece->count * hy_impl_point_bytes(field) >= halo->object.voice.options.in_place_bytes;
+    return piece->separable && piece->count * hy_impl_point_bytes(field) >= halo->object.log.options.in_place_bytes;
 }
 
 /* Where MPI could send or receive the piece in the field itself, or NULL. */
@@ -104,55 +104,54 @@ static inline int hy_impl_buffer_for(const hy_halo *halo, const hy_impl_plan *pl
     return 2 * piece->peer + in_place;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_plan_check_bounds(hy_impl_voice *voice, const hy_field *field, int f,
-                                                               int side, const hy_impl_end *end) {
+HY_IMPL_COLD static inline hy_status hy_impl_plan_check_bounds(hy_impl_log *log, const hy_field *field, int f, int side,
+                                                               const hy_impl_end *end) {
     const int separate = side == HY_IMPL_GHOSTS && field->ghosts;
     const int64_t points = separate ? field->ghost_points : field->points, origin = separate ? 0 : field->origin[0];
     if (end->most < 0)
         return HY_OK;
     if (origin < -end->least || origin > points - 1 - end->most)
-        return HY_IMPL_BAD_FIELD(voice, field, f,
+        return HY_IMPL_BAD_FIELD(log, field, f,
                                  " has %lld %spoints and origin %lld, so %s index %lld is outside the field; pass the "
                                  "whole array, ghosts included",
                                  (long long)points, separate ? "ghost " : "", (long long)origin,
                                  hy_impl_side_name(side), (long long)(origin < -end->least ? end->least : end->most));
-    return hy_impl_pointer_check(voice, field, f, separate ? field->ghosts : field->data);
+    return hy_impl_pointer_check(log, field, f, separate ? field->ghosts : field->data);
 }
 
 /* With the pattern's lock: checks field f against it, and has it make what the field needs. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_admit(hy_halo *halo, hy_impl_plan *plan, int f) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     hy_impl_pattern *pattern = halo->pattern;
-    hy_impl_device *device = halo->port.lane.device;
+    hy_impl_device *device = halo->port.exec.device;
     const hy_field *field = &plan->fields.at[f];
     if (field->staggered < 0 || field->staggered >= (pattern->is_grid ? 1 << pattern->dims : 1))
         return HY_IMPL_BAD_FIELD(
-            voice, field, f, " is staggered (%d) along an axis that the halo lacks; use a bit for each axis of a grid",
+            log, field, f, " is staggered (%d) along an axis that the halo lacks; use a bit for each axis of a grid",
             field->staggered);
     if (plan->kind > 0 && !hy_impl_op_fits(plan->kind, (int)field->type))
-        return HY_IMPL_BAD_FIELD(voice, field, f, " has type %s, which %s does not fit; choose another operation",
+        return HY_IMPL_BAD_FIELD(log, field, f, " has type %s, which %s does not fit; choose another operation",
                                  hy_impl_type_name((int)field->type), hy_impl_op_name(plan->kind));
     if (pattern->is_grid && field->ghosts)
-        return HY_IMPL_BAD_FIELD(voice, field, f,
-                                 " has a separate array of ghosts; on a grid, frame the box with them");
-    HY_IMPL_TRY(hy_impl_field_check_axes(voice, field, f, pattern->is_grid ? pattern->dims : 0));
-    HY_IMPL_TRY(hy_impl_pattern_need_view(voice, pattern, field->staggered));
+        return HY_IMPL_BAD_FIELD(log, field, f, " has a separate array of ghosts; on a grid, frame the box with them");
+    HY_IMPL_TRY(hy_impl_field_check_axes(log, field, f, pattern->is_grid ? pattern->dims : 0));
+    HY_IMPL_TRY(hy_impl_pattern_need_view(log, pattern, field->staggered));
     hy_impl_end *ends = pattern->views[field->staggered]->ends,
                 *targets = &ends[hy_impl_side_for(plan->kind, HY_IMPL_IN)];
     if (pattern->is_grid && hy_impl_box_cells(pattern->dims, &pattern->grid.box) > 0) {
-        HY_IMPL_TRY(hy_impl_grid_array(voice, &pattern->grid, field, f, &plan->arrays.at[f]));
-        HY_IMPL_TRY(hy_impl_pointer_check(voice, field, f, field->data));
+        HY_IMPL_TRY(hy_impl_grid_array(log, &pattern->grid, field, f, &plan->arrays.at[f]));
+        HY_IMPL_TRY(hy_impl_pointer_check(log, field, f, field->data));
     }
     for (int side = 0; side < 2 && !pattern->is_grid; ++side) {
-        HY_IMPL_TRY(hy_impl_plan_check_bounds(voice, field, f, side, &ends[side]));
+        HY_IMPL_TRY(hy_impl_plan_check_bounds(log, field, f, side, &ends[side]));
         for (int64_t k = 0; k < ends[side].pieces.count; ++k)
-            HY_IMPL_TRY(hy_impl_list_upload(voice, &ends[side].pieces.at[k].list, device));
+            HY_IMPL_TRY(hy_impl_list_upload(log, &ends[side].pieces.at[k].list, device));
     }
-    HY_IMPL_TRY(hy_impl_end_schedule(voice, pattern->dims, targets));
+    HY_IMPL_TRY(hy_impl_end_schedule(log, pattern->dims, targets));
     for (int64_t k = 0; k < targets->layers.count; ++k) {
         hy_impl_layer *layer = &targets->layers.at[k];
-        HY_IMPL_TRY(hy_impl_list_upload(voice, &layer->list, device));
-        HY_IMPL_TRY(hy_impl_list_upload(voice, &layer->positions, device));
+        HY_IMPL_TRY(hy_impl_list_upload(log, &layer->list, device));
+        HY_IMPL_TRY(hy_impl_list_upload(log, &layer->positions, device));
         plan->self_direct &= !(layer->list.at && layer->piece->peer == pattern->self);
     }
     const int overlap = pattern->views[field->staggered]->overlap && (!field->ghosts || field->ghosts == field->data);
@@ -164,7 +163,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_admit(hy_halo *halo, hy_impl_p
 
 /* Lays one message out, and appends its parts to the plan's. */
 static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, int peer, int direction) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     hy_impl_leg *leg = &plan->legs.at[peer];
     const int64_t first_part = plan->parts.count;
     int64_t bytes = 0;
@@ -174,7 +173,7 @@ static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, 
         const hy_impl_end *end = hy_impl_plan_end(halo, plan, f, direction);
         bytes = *hy_impl_plan_offset(halo, plan, f, peer, direction) = hy_impl_round_up(bytes, 16);
         if (bytes + hy_impl_times(hy_impl_end_points(end, peer), hy_impl_point_bytes(field)) > HY_IMPL_LIMIT)
-            return HY_IMPL_BAD_FIELD(voice, field, (int)f,
+            return HY_IMPL_BAD_FIELD(log, field, (int)f,
                                      " makes a message that overflows 2^56 bytes; check its components");
         for (int64_t k = end->by_peer[peer]; k < end->by_peer[peer + 1]; ++k) {
             const hy_impl_piece *piece = &end->pieces.at[k];
@@ -183,7 +182,7 @@ static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, 
             if (piece->count == 0)
                 continue;
             if (alone || !open)
-                HY_IMPL_PUSH(voice, plan->parts, part);
+                HY_IMPL_PUSH(log, plan->parts, part);
             hy_impl_part *last = &plan->parts.at[plan->parts.count - 1];
             if (last->offset + last->bytes != bytes || part.in_place != hy_impl_offset(last->in_place, last->bytes))
                 last->in_place = NULL;
@@ -205,7 +204,7 @@ static inline hy_status hy_impl_plan_message(hy_halo *halo, hy_impl_plan *plan, 
 }
 
 static inline void hy_impl_job_use_runs(const hy_halo *halo, hy_impl_job *job, const hy_impl_list *list) {
-    if (!halo->port.lane.device && list->runs && !(job->to.index && job->from.index)) {
+    if (!halo->port.exec.device && list->runs && !(job->to.index && job->from.index)) {
         job->runs = list->runs;
         job->run_count = list->run_count;
         job->rows = HY_IMPL_ROWS_ANY;
@@ -229,7 +228,7 @@ static inline hy_status hy_impl_plan_pack(hy_halo *halo, hy_impl_plan *plan) {
             hy_impl_job_make(&job, &plan->fields.at[f], HY_REPLACE, &to, &from, halo->pattern->dims, n);
             hy_impl_job_use_runs(halo, &job, &piece->list);
             const int buffer = hy_impl_buffer_for(halo, plan, f, HY_IMPL_OUT, piece);
-            HY_IMPL_TRY(hy_impl_work_add(&halo->object.voice, &plan->pack, &job, buffer, 1, 0));
+            HY_IMPL_TRY(hy_impl_work_add(&halo->object.log, &plan->pack, &job, buffer, 1, 0));
         }
     }
     return HY_OK;
@@ -262,8 +261,8 @@ static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, in
         from = borrowed[hy_impl_piece_number(halo, plan, f, piece)];
     if (layer->list.at) {
         n[0] = layer->list.count;
-        hy_impl_list_apply(&layer->list, halo->port.lane.device, 0, &to.side);
-        hy_impl_list_apply(&layer->positions, halo->port.lane.device, 0, &from.side);
+        hy_impl_list_apply(&layer->list, halo->port.exec.device, 0, &to.side);
+        hy_impl_list_apply(&layer->positions, halo->port.exec.device, 0, &from.side);
     } else if (piece->peer == halo->pattern->self && plan->self_direct) {
         const hy_impl_end *sources = hy_impl_plan_end(halo, plan, f, HY_IMPL_OUT),
                           *targets = hy_impl_plan_end(halo, plan, f, HY_IMPL_IN);
@@ -277,7 +276,7 @@ static inline hy_status hy_impl_plan_layer(hy_halo *halo, hy_impl_plan *plan, in
                      halo->pattern->dims, n);
     hy_impl_job_use_runs(halo, &job, runs);
     job.serial = (uint8_t)layer->serial;
-    return hy_impl_work_add(&halo->object.voice, &plan->unpack, &job, buffer, 0, layer->stage);
+    return hy_impl_work_add(&halo->object.log, &plan->unpack, &job, buffer, 0, layer->stage);
 }
 
 /* Also when a sender turns out to use another order, or other sources, than the plan has for it. */
@@ -305,11 +304,11 @@ static inline int hy_impl_plan_matches(const hy_impl_plan *plan, const hy_impl_h
 
 /* What every kind of plan starts with. Returns with legs that have their signature, and nothing else. */
 static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan, const hy_impl_halo_call *call) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     plan->valid = plan->typable = 0;
     plan->typing = HY_IMPL_UNTYPED;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->fields, call->count));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->legs, halo->peer_count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, plan->fields, call->count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, plan->legs, halo->peer_count));
     plan->kind = call->kind;
     plan->likeness = 0;
     plan->names = hy_impl_names_of(call->fields, call->count);
@@ -327,21 +326,21 @@ static inline hy_status hy_impl_plan_start(hy_halo *halo, hy_impl_plan *plan, co
     return HY_OK;
 }
 
-/* The lane is open. The fields' names are the caller's, so only this function and its helpers may read them. */
+/* The executor is open. The fields' names are the caller's, so only this function and its helpers may read them. */
 HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_plan *plan,
                                                         const hy_impl_halo_call *call) {
-    hy_impl_voice *voice = &halo->object.voice;
-    const int buffered = voice->options.buffered == HY_ON;
+    hy_impl_log *log = &halo->object.log;
+    const int buffered = log->options.buffered == HY_ON;
     HY_IMPL_TRY(hy_impl_plan_start(halo, plan, call));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->arrays, call->count));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, plan->offsets, (int64_t)call->count * halo->peer_count * 2));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, plan->arrays, call->count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, plan->offsets, (int64_t)call->count * halo->peer_count * 2));
     plan->self_direct = !buffered;
     /* MPI gets no user's device memory, which it may be unable to share; and none that a deadline could give back
      * while a transfer is still running. */
-    plan->may_be_in_place[HY_IMPL_OUT] = !buffered && !halo->port.lane.device && voice->options.deadline_seconds <= 0;
+    plan->may_be_in_place[HY_IMPL_OUT] = !buffered && !halo->port.exec.device && log->options.deadline_seconds <= 0;
     plan->may_be_in_place[HY_IMPL_IN] = plan->may_be_in_place[HY_IMPL_OUT] && call->kind == HY_IMPL_EXCHANGE;
     hy_status status = HY_OK;
-    hy_impl_take_lock(&halo->object.voice, &halo->pattern->lock);
+    hy_impl_take_lock(&halo->object.log, &halo->pattern->lock);
     for (int f = 0; f < call->count && status == HY_OK; ++f)
         status = hy_impl_plan_admit(halo, plan, f);
     hy_impl_unlock(&halo->pattern->lock);
@@ -365,8 +364,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_build(hy_halo *halo, hy_impl_p
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_plan_free(hy_impl_voice *voice, hy_impl_plan *plan) {
-    const hy_status status = hy_impl_datatypes_free(voice, &plan->datatypes, 0);
+HY_IMPL_COLD static inline hy_status hy_impl_plan_free(hy_impl_log *log, hy_impl_plan *plan) {
+    const hy_status status = hy_impl_datatypes_free(log, &plan->datatypes, 0);
     free(plan->datatypes.at);
     free(plan->fields.at);
     free(plan->legs.at);

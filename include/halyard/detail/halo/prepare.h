@@ -7,20 +7,19 @@
 #include "loans.h"
 
 HY_IMPL_COLD static inline hy_status hy_impl_halo_check_call(hy_halo *halo, const hy_impl_halo_call *call) {
-    hy_impl_voice *voice = &halo->object.voice;
+    hy_impl_log *log = &halo->object.log;
     if (call->count < 0)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more",
-                            call->count);
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more", call->count);
     if (call->count > 0 && !call->fields)
-        return hy_impl_null(voice, call->kind == HY_IMPL_BY_HAND ? "like" : "fields");
+        return hy_impl_null(log, call->kind == HY_IMPL_BY_HAND ? "like" : "fields");
     if (call->kind > HY_REPLACE)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the operation is unknown; give a hy_op such as HY_SUM");
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the operation is unknown; give a hy_op such as HY_SUM");
     for (int f = 0; f < call->count; ++f)
-        HY_IMPL_TRY(hy_impl_field_check(voice, &call->fields[f], f, call->fields));
+        HY_IMPL_TRY(hy_impl_field_check(log, &call->fields[f], f, call->fields));
     return HY_OK;
 }
 
-/* Opens the lane, and sets *found. */
+/* Opens the executor, and sets *found. */
 static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **found) {
     hy_impl_plan *plan = NULL;
     for (int k = 0; !plan && k < HY_IMPL_PLANS; ++k)
@@ -28,7 +27,7 @@ static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo
     if (!plan)
         HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
     if (call->count > 0)
-        HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
+        HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
     *found = call->kind == HY_IMPL_BY_HAND ? &halo->hand : plan ? plan : &halo->plans[halo->next_plan];
     if (call->kind == HY_IMPL_BY_HAND || plan)
         return HY_OK;
@@ -40,13 +39,13 @@ static inline hy_status hy_impl_halo_find_plan(hy_halo *halo, const hy_impl_halo
 
 static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *plan, const hy_impl_call *call) {
     hy_impl_object *object = &halo->object;
-    const hy_options *options = &object->voice.options;
-    const int on_device = halo->port.lane.device != NULL;
+    const hy_options *options = &object->log.options;
+    const int on_device = halo->port.exec.device != NULL;
     hy_impl_choices *choices = &halo->choices;
     memset(choices, 0, sizeof *choices);
     choices->usual.stores = options->stores != HY_STORES_DEFAULT ? options->stores : HY_STORES_PLAIN;
     choices->usual.threads = choices->fewer = choices->more =
-        on_device ? 1 : hy_impl_crew_parts(object, &call->crew, plan->bytes);
+        on_device ? 1 : hy_impl_threads_for(object, &call->workers, plan->bytes);
     choices->lending = plan->sources.count > 0;
     /* MPI packs only while it is called, so it could not do so behind the work between a begin and an end. */
     choices->typing = plan->typable && call->form == HY_IMPL_WHOLE;
@@ -67,8 +66,8 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
                               hy_impl_worth_splitting(plan->legs.at[peer].messages[HY_IMPL_OUT].bytes);
     }
     if (!on_device && options->share_bytes == 0) {
-        choices->fewer = hy_impl_crew_parts(object, &call->crew, plan->bytes / 4);
-        choices->more = hy_impl_crew_parts(object, &call->crew, plan->bytes * 16);
+        choices->fewer = hy_impl_threads_for(object, &call->workers, plan->bytes / 4);
+        choices->more = hy_impl_threads_for(object, &call->workers, plan->bytes * 16);
     }
     if (hy_impl_choices_any(choices))
         halo->chooser = &halo->tuners[on_device][hy_impl_min(hy_impl_log2(plan->bytes / 1024 + 1), 23)];
@@ -78,12 +77,12 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_plan *
 static inline uint64_t hy_impl_halo_likeness(const hy_halo *halo, const hy_impl_plan *plan) {
     const uint64_t signature = halo->peer_count > 0 ? plan->legs.at->messages->signature : 0;
     const int traits = (int)halo->form << 3 | plan->self_direct << 2 | plan->typable << 1 | (plan->sources.count > 0);
-    return hy_impl_hash(hy_impl_hash(signature, (uintptr_t)halo->port.lane.space), (uint64_t)traits) | 1;
+    return hy_impl_hash(hy_impl_hash(signature, (uintptr_t)halo->port.exec.space), (uint64_t)traits) | 1;
 }
 
 /* All that stays as it is while a call repeats, or takes turns with its like. */
 static inline hy_status hy_impl_halo_adopt(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_plan **adopted) {
-    hy_impl_lane *lane = &halo->port.lane;
+    hy_impl_executor *exec = &halo->port.exec;
     const int by_hand = call->kind == HY_IMPL_BY_HAND, self = halo->pattern->self;
     int64_t self_bytes = 0;
     HY_IMPL_TRY(hy_impl_halo_find_plan(halo, call, adopted));
@@ -100,24 +99,24 @@ static inline hy_status hy_impl_halo_adopt(hy_halo *halo, const hy_impl_halo_cal
         for (int direction = 0; direction < 2; ++direction)
             leg->messages[direction].in_place = plan->may_be_in_place[direction] && call->call.form != HY_IMPL_OPENED;
     }
-    halo->crew = call->call.crew;
+    halo->workers = call->call.workers;
     halo->form = call->call.form;
     hy_impl_halo_list_choices(halo, plan, &call->call);
     plan->likeness = hy_impl_halo_likeness(halo, plan);
     if (self_bytes == 0 && !by_hand)
         return HY_OK;
-    return hy_impl_stores_get(lane, &halo->self,
-                              lane->device && !by_hand ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->space,
-                              self_bytes, &halo->self_buffer);
+    return hy_impl_buffers_get(exec, &halo->self,
+                               exec->device && !by_hand ? exec->device->spaces[HY_MEMORY_DEVICE] : exec->space,
+                               self_bytes, &halo->self_buffer);
 }
 
 /* The call's plan if the halo is already set up for it, as when a solver repeats or swaps its arrays; else NULL.
  * Buffers filled by hand have new capacities in every round. */
 static inline hy_impl_plan *hy_impl_halo_recognise(hy_halo *halo, const hy_impl_halo_call *call) {
-    const hy_impl_crew *crew = &call->call.crew;
+    const hy_impl_workers *workers = &call->call.workers;
     hy_impl_plan *last = halo->plan;
     if (HY_IMPL_RARELY(!last || last == &halo->hand || halo->form != call->call.form ||
-                       halo->crew.width != crew->width || halo->crew.team.size != crew->team.size))
+                       halo->workers.width != workers->width || halo->workers.team.size != workers->team.size))
         return NULL;
     for (hy_impl_plan *plan = halo->plans; plan < halo->plans + HY_IMPL_PLANS; ++plan)
         if (HY_IMPL_USUALLY(plan->likeness == last->likeness && hy_impl_plan_matches(plan, call)))
@@ -149,10 +148,10 @@ static inline hy_status hy_impl_halo_get_buffers(hy_halo *halo, const hy_impl_pl
 HY_IMPL_COLD static inline void hy_impl_halo_guess_peers(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_pattern *pattern = halo->pattern;
     const int count = pattern->is_grid && call->fields && call->count > 0 ? call->count : 0;
-    hy_impl_take_lock(&halo->object.voice, &pattern->lock);
+    hy_impl_take_lock(&halo->object.log, &pattern->lock);
     for (int f = 0; f < hy_impl_max(count, 1); ++f) {
         int mask = f < count ? call->fields[f].staggered & ((1 << pattern->dims) - 1) : 0;
-        if (hy_impl_pattern_need_view(&halo->object.voice, pattern, mask) != HY_OK)
+        if (hy_impl_pattern_need_view(&halo->object.log, pattern, mask) != HY_OK)
             mask = 0;
         for (int k = 0; k < 2 * halo->peer_count; ++k) {
             const int peer = k / 2, direction = k % 2;
@@ -174,12 +173,12 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     if (HY_IMPL_RARELY(!plan))
         HY_IMPL_TRY(hy_impl_halo_adopt(halo, call, &plan));
     else if (call->count > 0 && HY_IMPL_RARELY(call->fields->space))
-        HY_IMPL_TRY(hy_impl_lane_open(&halo->port.lane, call->fields, &call->call));
+        HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
     if (HY_IMPL_RARELY(plan->sources.count > 0) &&
-        plan->releases != HY_IMPL_PEEK(&halo->object.voice.ctx->shared->heap.releases))
+        plan->releases != HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases))
         HY_IMPL_TRY(hy_impl_plan_loans(halo, plan));
     if (halo->chooser) {
-        if (hy_impl_tuner_choose(halo->chooser, &halo->choices, halo->crew.width, &halo->way))
+        if (hy_impl_tuner_choose(halo->chooser, &halo->choices, halo->workers.width, &halo->way))
             halo->tuner = halo->chooser;
         halo->object.stats.tuned = halo->chooser->won;
     }
@@ -193,7 +192,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     if (HY_IMPL_USUALLY(call->call.form != HY_IMPL_OPENED))
         return HY_OK;
     HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_open(halo) : hy_impl_contributions_open(halo));
-    return hy_impl_lane_invite(&halo->port.lane);
+    return hy_impl_exec_invite(&halo->port.exec);
 }
 
 /* A host reads buffers that were filled by hand where the sender left them, so they are given back only now. */
@@ -218,11 +217,11 @@ static inline int hy_impl_halo_may_keep_waiting(const hy_halo *halo) {
 }
 
 /* The tuned number is for the team that began, and for as many bytes as were packed. */
-static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_crew *crew) {
+static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_workers *workers) {
     const hy_impl_plan *plan = halo->plan;
-    const int tuned =
-        halo->object.form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes && halo->crew.width == crew->width;
-    return tuned ? halo->way.threads : hy_impl_crew_parts(&halo->object, crew, plan->unpack.bytes);
+    const int tuned = halo->object.form != HY_IMPL_OPENED && plan->unpack.bytes <= 2 * plan->bytes &&
+                      halo->workers.width == workers->width;
+    return tuned ? halo->way.threads : hy_impl_threads_for(&halo->object, workers, plan->unpack.bytes);
 }
 
 static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_impl_call *generic) {
@@ -231,7 +230,7 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     hy_status status = HY_IMPL_RARELY(halo->received) ? hy_impl_halo_release_all(halo) : HY_OK;
     halo->received = halo->lends = 0;
     halo->tuner = NULL;
-    hy_impl_lane_reset(&halo->port.lane);
+    hy_impl_exec_reset(&halo->port.exec);
     if (status == HY_OK)
         status = hy_impl_halo_set_up(halo, call);
     if (HY_IMPL_RARELY(status != HY_OK)) {
@@ -242,14 +241,14 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     for (const hy_impl_peer *peer = halo->peers; peer < halo->peers + halo->peer_count; ++peer)
         needs_mpi |= (peer->out.channel.active && hy_impl_outbox_needs_mpi(&peer->out, status)) ||
                      (peer->in.channel.active && !peer->in.channel.mailbox.base);
-    const int restless = generic->form != HY_IMPL_WHOLE && needs_mpi && hy_impl_halo_may_keep_waiting(halo);
-    HY_IMPL_UPDATE(object->restless, restless);
+    const int needs_polling = generic->form != HY_IMPL_WHOLE && needs_mpi && hy_impl_halo_may_keep_waiting(halo);
+    HY_IMPL_UPDATE(object->needs_polling, needs_polling);
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
     const int idle = HY_IMPL_RARELY(halo->lends | halo->port.types) && halo->plan &&
                      !hy_impl_work_due(&halo->plan->pack, halo->buffers[HY_IMPL_OUT]);
     HY_IMPL_UPDATE(object->packers, idle ? 1 : halo->way.threads);
-    hy_impl_object_set_small(object,
-                             halo->plan && halo->way.threads == 1 && hy_impl_halo_unpackers(halo, &generic->crew) == 1);
+    hy_impl_object_set_small(object, halo->plan && halo->way.threads == 1 &&
+                                         hy_impl_halo_unpackers(halo, &generic->workers) == 1);
     return status;
 }
 
@@ -268,7 +267,7 @@ static inline uint64_t hy_impl_halo_digest(const hy_impl_object *object, const h
 
 static inline void hy_impl_halo_share(hy_impl_object *object, const hy_impl_call *call) {
     hy_halo *halo = hy_impl_halo_of(object);
-    hy_impl_work_share(object, &halo->port.lane, &call->crew, &halo->plan->pack, halo->buffers[HY_IMPL_OUT],
+    hy_impl_work_share(object, &halo->port.exec, &call->workers, &halo->plan->pack, halo->buffers[HY_IMPL_OUT],
                        halo->way.stores);
 }
 

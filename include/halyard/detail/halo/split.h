@@ -16,29 +16,28 @@ HY_API hy_grid hy_grid_of(int dims, const int64_t *size, int width) {
     return grid;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_grid_check_shape(hy_impl_voice *voice, const hy_grid *grid) {
+HY_IMPL_COLD static inline hy_status hy_impl_grid_check_shape(hy_impl_log *log, const hy_grid *grid) {
     int64_t cells = 1;
     if (!grid)
-        return hy_impl_null(voice, "grid");
+        return hy_impl_null(log, "grid");
     if (grid->dims < 1 || grid->dims > HY_MAX_DIMS)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the grid has %d dimensions; give 1 to %d", grid->dims,
-                            HY_MAX_DIMS);
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid has %d dimensions; give 1 to %d", grid->dims, HY_MAX_DIMS);
     for (int axis = 0; axis < grid->dims; ++axis) {
         if (grid->size[axis] < 1)
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the grid's size along axis %d is %lld; give a positive one",
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's size along axis %d is %lld; give a positive one",
                                 axis, (long long)grid->size[axis]);
         if (grid->low[axis] < 0 || grid->high[axis] < 0)
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                                 "the grid has a negative width along axis %d (low %d, high %d); give 0 or more", axis,
                                 grid->low[axis], grid->high[axis]);
         if (grid->periodic[axis] && hy_impl_max(grid->low[axis], grid->high[axis]) / 64 > grid->size[axis])
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                                 "the width along axis %d wraps around the grid more than 64 times; check the widths",
                                 axis);
         cells = hy_impl_times(cells, grid->size[axis]);
     }
     if (cells > HY_IMPL_LIMIT)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the grid's size overflows 2^56 cells; check its sizes");
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's size overflows 2^56 cells; check its sizes");
     return HY_OK;
 }
 

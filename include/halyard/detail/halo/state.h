@@ -76,13 +76,13 @@ struct hy_halo {
     int peer_count;
     /* This round's addresses, out and in: for each peer its buffer, then the same unless parts travel in place. */
     char **buffers[2];
-    hy_impl_stores self;
+    hy_impl_buffers self;
     char *self_buffer;
     hy_route self_route;
 
     HY_IMPL_OWN_LINE hy_impl_plan *plan; /* this round's; NULL if it failed before it had one */
-    HY_IMPL_OWN_LINE hy_impl_way way;
-    hy_impl_crew crew; /* the call that the way is for */
+    HY_IMPL_OWN_LINE hy_impl_method way;
+    hy_impl_workers workers; /* the call that the way is for */
     hy_impl_form form;
     hy_impl_choices choices;
     hy_impl_tuner *chooser; /* if there are any */
@@ -103,7 +103,7 @@ struct hy_halo {
     /* Buffers filled by hand. */
     hy_impl_plan hand;
     HY_IMPL_VECTOR(hy_impl_lent) lent;
-    hy_impl_stores counters, counts;
+    hy_impl_buffers counters, counts;
     char *counter_base;
     int received; /* the last round was one, and succeeded */
 };
@@ -123,7 +123,7 @@ static inline hy_halo *hy_impl_halo_of(hy_impl_object *object) {
 
 /* From this size up, data that needs no message of its own to stay where it is, is not packed. */
 static inline int64_t hy_impl_least_in_place(const hy_halo *halo) {
-    return halo->object.voice.options.in_place_bytes / 16;
+    return halo->object.log.options.in_place_bytes / 16;
 }
 
 /* The end that a round reads when sending, or writes when receiving. */

@@ -28,7 +28,7 @@ static inline hy_status hy_impl_halo_post(hy_halo *halo, hy_status verdict) {
     HY_IMPL_TRY(hy_impl_halo_send(halo, verdict, 0));
     /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
     if (halo->object.needs_mpi) {
-        HY_IMPL_TRY(hy_impl_lane_sync(&halo->port.lane));
+        HY_IMPL_TRY(hy_impl_exec_sync(&halo->port.exec));
         if (HY_IMPL_RARELY(halo->way.types) && verdict == HY_OK && halo->choices.typing)
             HY_IMPL_TRY(hy_impl_plan_want_datatypes(halo, halo->plan));
         /* Sends go first: posting a receive may copy a whole message, and the peer could be copying ours meanwhile. */
@@ -56,10 +56,10 @@ static inline hy_status hy_impl_halo_issue(hy_impl_object *object) {
     halo->discarded = verdict == HY_ERR_THREAD || verdict == HY_ERR_OVERFLOW;
     if (HY_IMPL_RARELY(halo->discarded))
         return HY_OK;
-    if (HY_IMPL_RARELY(object->form != HY_IMPL_OPENED && halo->plan && object->voice.options.report == HY_ON))
+    if (HY_IMPL_RARELY(object->form != HY_IMPL_OPENED && halo->plan && object->log.options.report == HY_ON))
         object->stats.pack_seconds += hy_impl_now() - halo->started;
-    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, object->needs_mpi, &previous));
-    const hy_status status = hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_post(halo, verdict));
+    HY_IMPL_TRY(hy_impl_exec_enter(&halo->port.exec, object->needs_mpi, &previous));
+    const hy_status status = hy_impl_exec_leave(&halo->port.exec, previous, hy_impl_halo_post(halo, verdict));
     if (HY_IMPL_RARELY(halo->tuner)) {
         /* Stores that still wait for their lines are part of the cost. */
         int fence = 0;
@@ -84,15 +84,15 @@ static inline hy_status hy_impl_halo_poll_peers(hy_halo *halo, int *done) {
     return HY_OK;
 }
 
-static inline hy_status hy_impl_halo_poll(hy_impl_object *object, const hy_impl_crew *crew, int *done) {
+static inline hy_status hy_impl_halo_poll(hy_impl_object *object, const hy_impl_workers *workers, int *done) {
     hy_halo *halo = hy_impl_halo_of(object);
     int previous = 0;
-    (void)crew;
+    (void)workers;
     *done = 1;
     if (HY_IMPL_RARELY(halo->discarded))
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_lane_enter(&halo->port.lane, object->needs_mpi, &previous));
-    return hy_impl_lane_leave(&halo->port.lane, previous, hy_impl_halo_poll_peers(halo, done));
+    HY_IMPL_TRY(hy_impl_exec_enter(&halo->port.exec, object->needs_mpi, &previous));
+    return hy_impl_exec_leave(&halo->port.exec, previous, hy_impl_halo_poll_peers(halo, done));
 }
 
 HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {
@@ -111,7 +111,7 @@ HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *objec
 HY_IMPL_COLD static inline void hy_impl_halo_blame(hy_halo *halo, const hy_impl_inbox *box) {
     hy_impl_object *object = &halo->object;
     if (box->mismatch && hy_impl_object_fail(object, HY_ERR_MISMATCH))
-        hy_impl_say_mismatch(&object->voice, box->channel.peer, &halo->plan->label, hy_impl_inbox_header(box)->label);
+        hy_impl_say_mismatch(&object->log, box->channel.peer, &halo->plan->label, hy_impl_inbox_header(box)->label);
     if (box->sender_status != HY_OK)
         HY_IMPL_FAIL_ROUND(object, HY_ERR_PEER,
                            "rank %d failed in round %lld with %s, and sent nothing; see its message", box->channel.peer,
@@ -155,11 +155,12 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, int *changed) {
     return HY_OK;
 }
 
-static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_crew *crew) {
-    hy_impl_range_push(&halo->object.voice, "halyard:unpack");
-    const hy_status status = hy_impl_work_run(&halo->object, &halo->port.lane, crew, hy_impl_halo_unpackers(halo, crew),
-                                              &halo->plan->unpack, halo->buffers[HY_IMPL_IN]);
-    hy_impl_range_pop(&halo->object.voice);
+static inline hy_status hy_impl_halo_unpack(hy_halo *halo, const hy_impl_workers *workers) {
+    hy_impl_range_push(&halo->object.log, "halyard:unpack");
+    const hy_status status =
+        hy_impl_work_run(&halo->object, &halo->port.exec, workers, hy_impl_halo_unpackers(halo, workers),
+                         &halo->plan->unpack, halo->buffers[HY_IMPL_IN]);
+    hy_impl_range_pop(&halo->object.log);
     return status;
 }
 
@@ -171,11 +172,11 @@ static inline void hy_impl_halo_account(hy_halo *halo, double start) {
         const double now = hy_impl_now();
         hy_impl_tuner_record(halo->tuner, now - start + halo->packing, now - halo->started);
     }
-    if (HY_IMPL_RARELY(object->voice.options.report == HY_ON))
+    if (HY_IMPL_RARELY(object->log.options.report == HY_ON))
         object->stats.pack_seconds +=
             hy_impl_now() - start + 1e-9 * (double)__atomic_exchange_n(&halo->contributing, 0, __ATOMIC_RELAXED);
     object->stats.bytes += plan->bytes;
-    object->stats.threads = halo->port.lane.device || object->form == HY_IMPL_OPENED ? 0 : halo->way.threads;
+    object->stats.threads = halo->port.exec.device || object->form == HY_IMPL_OPENED ? 0 : halo->way.threads;
     object->stats.stores = halo->way.stores;
     object->stats.splits = halo->way.splits;
     object->stats.datatypes = 0;
@@ -187,9 +188,9 @@ static inline void hy_impl_halo_account(hy_halo *halo, double start) {
     }
 }
 
-static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_impl_crew *crew) {
+static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_impl_workers *workers) {
     hy_halo *halo = hy_impl_halo_of(object);
-    hy_impl_lane *lane = &halo->port.lane;
+    hy_impl_executor *exec = &halo->port.exec;
     const double start = HY_IMPL_RARELY(halo->tuner) ? hy_impl_now() : hy_impl_object_clock(object);
     int changed = 0;
     if (!halo->discarded)
@@ -198,21 +199,21 @@ static inline hy_status hy_impl_halo_finish(hy_impl_object *object, const hy_imp
         halo->plan->valid =
             !hy_impl_object_fail(object, hy_impl_plan_unpack(halo, halo->plan)) && hy_impl_verdict(object) == HY_OK;
     if (hy_impl_verdict(object) == HY_OK)
-        (void)hy_impl_object_fail(object, hy_impl_halo_unpack(halo, crew));
+        (void)hy_impl_object_fail(object, hy_impl_halo_unpack(halo, workers));
     halo->received = halo->plan == &halo->hand && hy_impl_verdict(object) == HY_OK;
-    if (!halo->received || lane->device)
+    if (!halo->received || exec->device)
         HY_IMPL_TRY(hy_impl_halo_release_all(halo));
     /* The failure may be that the team is not what its threads say, so then the leader packs alone. */
     if (HY_IMPL_RARELY(halo->lends) && halo->plan)
         HY_IMPL_TRY(hy_impl_halo_settle_loans(
-            halo, crew, hy_impl_verdict(object) == HY_OK ? hy_impl_halo_unpackers(halo, crew) : 1));
+            halo, workers, hy_impl_verdict(object) == HY_OK ? hy_impl_halo_unpackers(halo, workers) : 1));
     if (hy_impl_verdict(object) == HY_OK)
         hy_impl_halo_account(halo, start);
     for (int k = 0; k < halo->peer_count && halo->plan; ++k)
         hy_impl_outbox_warm(&halo->peers[k].out, hy_impl_halo_message(halo, k, HY_IMPL_OUT)->bytes);
     /* What a failed round packed must not land in a slot after the next round has. */
-    lane->host_reads |= hy_impl_verdict(object) != HY_OK;
-    return hy_impl_lane_close(lane);
+    exec->host_reads |= hy_impl_verdict(object) != HY_OK;
+    return hy_impl_exec_close(exec);
 }
 
 #endif

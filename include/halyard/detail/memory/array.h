@@ -10,7 +10,7 @@ typedef struct hy_impl_array {
     int64_t component_stride;
 } hy_impl_array;
 
-HY_IMPL_COLD HY_IMPL_PRINTF(4) static inline void hy_impl_say_of_field(hy_impl_voice *voice, const hy_field *field,
+HY_IMPL_COLD HY_IMPL_PRINTF(4) static inline void hy_impl_say_of_field(hy_impl_log *log, const hy_field *field,
                                                                        int number, const char *format, ...) {
     hy_impl_text text;
     hy_impl_text_clear(&text);
@@ -21,11 +21,11 @@ HY_IMPL_COLD HY_IMPL_PRINTF(4) static inline void hy_impl_say_of_field(hy_impl_v
     va_start(arguments, format);
     hy_impl_text_vadd(&text, format, arguments);
     va_end(arguments);
-    hy_impl_say(voice, HY_ERR_ARGUMENT, "%s", text.line);
+    hy_impl_say(log, HY_ERR_ARGUMENT, "%s", text.line);
 }
 
-#define HY_IMPL_BAD_FIELD(voice, field, number, ...)                                                                   \
-    (hy_impl_say_of_field(voice, field, number, __VA_ARGS__), HY_ERR_ARGUMENT)
+#define HY_IMPL_BAD_FIELD(log, field, number, ...)                                                                     \
+    (hy_impl_say_of_field(log, field, number, __VA_ARGS__), HY_ERR_ARGUMENT)
 
 /* A round treats the shared space as the host's; only addresses tell them apart. */
 static inline hy_space *hy_impl_field_space(const hy_context *ctx, const hy_field *field) {
@@ -49,13 +49,13 @@ static inline int hy_impl_elements_collide(int64_t points, int64_t along, int co
     return across / divisor < points && along / divisor < components;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_refuse_member(hy_impl_voice *voice, const hy_field *field, int number,
+HY_IMPL_COLD static inline hy_status hy_impl_refuse_member(hy_impl_log *log, const hy_field *field, int number,
                                                            const char *member, const char *why) {
-    return HY_IMPL_BAD_FIELD(voice, field, number, " sets %s, which would be ignored: %s", member, why);
+    return HY_IMPL_BAD_FIELD(log, field, number, " sets %s, which would be ignored: %s", member, why);
 }
 
 /* Refuses the members that describe axes which the call does not have. Links and collectives have no grid: 0 `dims`. */
-static inline hy_status hy_impl_field_check_axes(hy_impl_voice *voice, const hy_field *field, int number, int dims) {
+static inline hy_status hy_impl_field_check_axes(hy_impl_log *log, const hy_field *field, int number, int dims) {
     const char *member = dims == 0 && field->column_major ? "column_major" : NULL;
     for (int axis = dims; axis < HY_MAX_DIMS && !member; ++axis)
         member = field->extents[axis]               ? "extents"
@@ -65,20 +65,20 @@ static inline hy_status hy_impl_field_check_axes(hy_impl_voice *voice, const hy_
     if (!member)
         return HY_OK;
     return hy_impl_refuse_member(
-        voice, field, number, member,
+        log, field, number, member,
         dims ? "the grid has fewer axes; describe the others as components"
              : "only a halo on a grid has axes; describe the array with strides[0] and component_stride");
 }
 
 /* What holds for a field in any call. `first` is the field whose space and stream it must share. */
-static inline hy_status hy_impl_field_check(hy_impl_voice *voice, const hy_field *field, int number,
+static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *field, int number,
                                             const hy_field *first) {
-    const hy_space *space = hy_impl_field_space(voice->ctx, field);
+    const hy_space *space = hy_impl_field_space(log->ctx, field);
     if (hy_impl_type_bytes((int)field->type) == 0)
-        return HY_IMPL_BAD_FIELD(voice, field, number, " has the unknown type %d; make fields with hy_field_of",
+        return HY_IMPL_BAD_FIELD(log, field, number, " has the unknown type %d; make fields with hy_field_of",
                                  (int)field->type);
     if (field->components < 1 || field->element_bytes < 0 || field->points < 0 || field->ghost_points < 0)
-        return HY_IMPL_BAD_FIELD(voice, field, number,
+        return HY_IMPL_BAD_FIELD(log, field, number,
                                  " has %lld points, %lld ghost points, %d components and element_bytes %d; none may be "
                                  "negative, and components start at 1",
                                  (long long)field->points, (long long)field->ghost_points, field->components,
@@ -89,45 +89,44 @@ static inline hy_status hy_impl_field_check(hy_impl_voice *voice, const hy_field
         (field->ghosts && (!hy_impl_span_fits(field, field->ghost_points, field->ghost_stride) ||
                            !hy_impl_span_fits(field, field->ghost_points, field->components) ||
                            !hy_impl_span_fits(field, field->components, field->ghost_component_stride))))
-        return HY_IMPL_BAD_FIELD(voice, field, number, "'s size overflows 2^56 bytes; check its points and strides");
+        return HY_IMPL_BAD_FIELD(log, field, number, "'s size overflows 2^56 bytes; check its points and strides");
     if (field->type != HY_BYTES && field->element_bytes != 0 && field->element_bytes != hy_impl_element_bytes(field))
-        return hy_impl_refuse_member(voice, field, number, "element_bytes", "use type HY_BYTES, or `components`");
+        return hy_impl_refuse_member(log, field, number, "element_bytes", "use type HY_BYTES, or `components`");
     if (!field->ghosts && field->ghost_points > 0)
-        return hy_impl_refuse_member(voice, field, number, "ghost_points",
+        return hy_impl_refuse_member(log, field, number, "ghost_points",
                                      "only a halo reads it, and only with `ghosts`; pass that array too");
     if (!space->device && field->stream && field->stream != HY_NO_STREAM)
-        return hy_impl_refuse_member(voice, field, number, "a stream",
+        return hy_impl_refuse_member(log, field, number, "a stream",
                                      "it is described as host memory, not a device's; set its space");
     if (!field->strides[1] &&
         hy_impl_elements_collide(field->points, field->strides[0], field->components, field->component_stride))
-        return HY_IMPL_BAD_FIELD(voice, field, number,
+        return HY_IMPL_BAD_FIELD(log, field, number,
                                  "'s %lld points of %d components overlap, with strides[0] %lld and component_stride "
                                  "%lld; count both strides in elements",
                                  (long long)field->points, field->components, (long long)field->strides[0],
                                  (long long)field->component_stride);
-    if (space->ctx != voice->ctx)
-        return HY_IMPL_BAD_FIELD(voice, field, number, "'s space belongs to another context; use this context's");
-    if (space != hy_impl_field_space(voice->ctx, first) || (space->device && field->stream != first->stream))
+    if (space->ctx != log->ctx)
+        return HY_IMPL_BAD_FIELD(log, field, number, "'s space belongs to another context; use this context's");
+    if (space != hy_impl_field_space(log->ctx, first) || (space->device && field->stream != first->stream))
         return HY_IMPL_BAD_FIELD(
-            voice, field, number,
-            " is in space %s, and field 0 in %s; the fields of one call share a space and a stream", space->name,
-            hy_space_name(first->space));
+            log, field, number, " is in space %s, and field 0 in %s; the fields of one call share a space and a stream",
+            space->name, hy_space_name(first->space));
     if (space->device && field->stream == HY_NO_STREAM)
-        return HY_IMPL_BAD_FIELD(voice, field, number, "'s stream is HY_NO_STREAM; give a stream, or NULL");
+        return HY_IMPL_BAD_FIELD(log, field, number, "'s stream is HY_NO_STREAM; give a stream, or NULL");
     return HY_OK;
 }
 
 /* For an array of the field that will be read or written. A wrong space would be a crash, on the host or the device. */
-static inline hy_status hy_impl_pointer_check(hy_impl_voice *voice, const hy_field *field, int number,
+static inline hy_status hy_impl_pointer_check(hy_impl_log *log, const hy_field *field, int number,
                                               const void *pointer) {
-    const hy_space *space = hy_impl_field_space(voice->ctx, field);
+    const hy_space *space = hy_impl_field_space(log->ctx, field);
     hy_space *found = NULL;
     if (!pointer)
-        return HY_IMPL_BAD_FIELD(voice, field, number, "'s data is NULL, but its points are used; pass the array");
-    HY_IMPL_TRY(hy_impl_locate(voice, pointer, &found));
+        return HY_IMPL_BAD_FIELD(log, field, number, "'s data is NULL, but its points are used; pass the array");
+    HY_IMPL_TRY(hy_impl_locate(log, pointer, &found));
     if (space->device ? found->device != NULL : found->memory != HY_MEMORY_DEVICE)
         return HY_OK;
-    return HY_IMPL_BAD_FIELD(voice, field, number, " is described as %s memory, but is %s memory%s; set its space",
+    return HY_IMPL_BAD_FIELD(log, field, number, " is described as %s memory, but is %s memory%s; set its space",
                              space->name, found->name, found->device ? " on the device" : "");
 }
 

@@ -32,41 +32,41 @@ typedef struct hy_impl_device {
     hy_impl_activity *activities;
 } hy_impl_device;
 
-/* A NULL voice is for calls that are allowed to fail: nothing is reported. */
-static inline hy_status hy_impl_gpu_status(hy_impl_voice *voice, const hy_impl_backend *backend, int code,
+/* A NULL log is for calls that are allowed to fail: nothing is reported. */
+static inline hy_status hy_impl_gpu_status(hy_impl_log *log, const hy_impl_backend *backend, int code,
                                            const char *entry) {
     if (code == 0)
         return HY_OK;
-    if (voice)
-        hy_impl_say(voice, HY_ERR_DEVICE, "%s %s failed: %s; check the device, the stream and earlier kernels",
+    if (log)
+        hy_impl_say(log, HY_ERR_DEVICE, "%s %s failed: %s; check the device, the stream and earlier kernels",
                     backend->vendor, entry, backend->describe(backend->self, code));
     return HY_ERR_DEVICE;
 }
 
-static inline hy_status hy_impl_gpu_enter(hy_impl_voice *voice, const hy_impl_device *device, int *previous) {
+static inline hy_status hy_impl_gpu_enter(hy_impl_log *log, const hy_impl_device *device, int *previous) {
     const hy_impl_backend *backend = &device->backend;
-    return hy_impl_gpu_status(voice, backend, backend->select(backend->self, device->number, previous), "select");
+    return hy_impl_gpu_status(log, backend, backend->select(backend->self, device->number, previous), "select");
 }
 
-static inline hy_status hy_impl_gpu_leave(hy_impl_voice *voice, const hy_impl_device *device, int previous,
+static inline hy_status hy_impl_gpu_leave(hy_impl_log *log, const hy_impl_device *device, int previous,
                                           hy_status status) {
     const hy_impl_backend *backend = &device->backend;
     int own = 0;
     if (previous != device->number)
-        hy_impl_keep_first(
-            &status, hy_impl_gpu_status(voice, backend, backend->select(backend->self, previous, &own), "select"));
+        hy_impl_keep_first(&status,
+                           hy_impl_gpu_status(log, backend, backend->select(backend->self, previous, &own), "select"));
     return status;
 }
 
-/* Defines hy_impl_gpu_ENTRY(voice, device, ...) for an entry of the backend. */
+/* Defines hy_impl_gpu_ENTRY(log, device, ...) for an entry of the backend. */
 #define HY_IMPL_UNWRAP(...) __VA_ARGS__
 #define HY_IMPL_GPU_CALL(entry, parameters, arguments)                                                                 \
-    static inline hy_status hy_impl_gpu_##entry(hy_impl_voice *voice, const hy_impl_device *device,                    \
+    static inline hy_status hy_impl_gpu_##entry(hy_impl_log *log, const hy_impl_device *device,                        \
                                                 HY_IMPL_UNWRAP parameters) {                                           \
         int previous = 0;                                                                                              \
-        HY_IMPL_TRY(hy_impl_gpu_enter(voice, device, &previous));                                                      \
+        HY_IMPL_TRY(hy_impl_gpu_enter(log, device, &previous));                                                        \
         const int code = device->backend.entry(device->backend.self, HY_IMPL_UNWRAP arguments);                        \
-        return hy_impl_gpu_leave(voice, device, previous, hy_impl_gpu_status(voice, &device->backend, code, #entry));  \
+        return hy_impl_gpu_leave(log, device, previous, hy_impl_gpu_status(log, &device->backend, code, #entry));      \
     }
 
 /* clang-format off */
@@ -98,10 +98,10 @@ HY_IMPL_GPU_CALL(ipc_close, (void *block), (block))
 #undef HY_IMPL_UNWRAP
 
 /* Polls rather than blocks, so that MPI keeps moving and a stuck stream is named. */
-static inline hy_status hy_impl_event_wait(hy_impl_voice *voice, const hy_impl_device *device, void *event) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "work queued on a device stream");
+static inline hy_status hy_impl_event_wait(hy_impl_log *log, const hy_impl_device *device, void *event) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "work queued on a device stream");
     for (int done = 0;;) {
-        HY_IMPL_TRY(hy_impl_gpu_event_done(voice, device, event, &done));
+        HY_IMPL_TRY(hy_impl_gpu_event_done(log, device, event, &done));
         if (done)
             return HY_OK;
         HY_IMPL_TRY(hy_impl_wait(&waiter));
@@ -109,38 +109,37 @@ static inline hy_status hy_impl_event_wait(hy_impl_voice *voice, const hy_impl_d
 }
 
 /* Makes *event on first use. */
-static inline hy_status hy_impl_copy_and_wait(hy_impl_voice *voice, const hy_impl_device *device, void *to,
+static inline hy_status hy_impl_copy_and_wait(hy_impl_log *log, const hy_impl_device *device, void *to,
                                               const void *from, int64_t bytes, void *stream, void **event) {
     if (!*event)
-        HY_IMPL_TRY(hy_impl_gpu_event_create(voice, device, event));
-    HY_IMPL_TRY(hy_impl_gpu_copy(voice, device, to, from, (size_t)bytes, stream));
-    HY_IMPL_TRY(hy_impl_gpu_event_record(voice, device, *event, stream));
-    return hy_impl_event_wait(voice, device, *event);
+        HY_IMPL_TRY(hy_impl_gpu_event_create(log, device, event));
+    HY_IMPL_TRY(hy_impl_gpu_copy(log, device, to, from, (size_t)bytes, stream));
+    HY_IMPL_TRY(hy_impl_gpu_event_record(log, device, *event, stream));
+    return hy_impl_event_wait(log, device, *event);
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_event_free(hy_impl_voice *voice, const hy_impl_device *device,
-                                                        void *event) {
-    return event ? hy_impl_gpu_event_destroy(voice, device, event) : HY_OK;
+HY_IMPL_COLD static inline hy_status hy_impl_event_free(hy_impl_log *log, const hy_impl_device *device, void *event) {
+    return event ? hy_impl_gpu_event_destroy(log, device, event) : HY_OK;
 }
 
 /* The same with an event of its own. */
-HY_IMPL_COLD static inline hy_status hy_impl_copy_now(hy_impl_voice *voice, const hy_impl_device *device, void *to,
+HY_IMPL_COLD static inline hy_status hy_impl_copy_now(hy_impl_log *log, const hy_impl_device *device, void *to,
                                                       const void *from, int64_t bytes, void *stream) {
     void *event = NULL;
-    hy_status status = hy_impl_copy_and_wait(voice, device, to, from, bytes, stream, &event);
-    hy_impl_keep_first(&status, hy_impl_event_free(voice, device, event));
+    hy_status status = hy_impl_copy_and_wait(log, device, to, from, bytes, stream, &event);
+    hy_impl_keep_first(&status, hy_impl_event_free(log, device, event));
     return status;
 }
 
 /* Whether a halo or collective still has work on the device, which may be waiting for another rank. */
-HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_voice *voice, hy_impl_device *device, int *busy) {
+HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_log *log, hy_impl_device *device, int *busy) {
     hy_status status = HY_OK;
     int done = 1;
-    hy_impl_take_lock(voice, &device->lock);
+    hy_impl_take_lock(log, &device->lock);
     for (const hy_impl_activity *at = device->activities; at && done && status == HY_OK; at = at->next) {
         done = !HY_IMPL_PEEK(&at->running);
         if (done)
-            status = hy_impl_gpu_event_done(voice, device, at->last, &done);
+            status = hy_impl_gpu_event_done(log, device, at->last, &done);
     }
     hy_impl_unlock(&device->lock);
     *busy = !done;

@@ -36,7 +36,7 @@ __attribute__((target("avx,fma"))) static inline int hy_impl_exact_survey(const 
     const hy_impl_four zero = {0, 0, 0, 0};
     const uint64_t signs[4] = {UINT64_C(1) << 63, UINT64_C(1) << 63, UINT64_C(1) << 63, UINT64_C(1) << 63};
     hy_impl_four sign, most = zero, vanished = zero;
-    uint64_t lanes[8];
+    uint64_t execs[8];
     int exponent = 0;
     memcpy(&sign, signs, sizeof sign);
     for (int k = 0; k < HY_IMPL_VECTOR_TERMS; k += 4, x += 32, y += y_step) {
@@ -53,10 +53,10 @@ __attribute__((target("avx,fma"))) static inline int hy_impl_exact_survey(const 
         HY_IMPL_AVX("vandnpd", product, a, product);
         HY_IMPL_AVX("vorpd", vanished, vanished, product);
     }
-    memcpy(lanes, &most, sizeof most);
-    memcpy(lanes + 4, &vanished, sizeof vanished);
-    for (int lane = 0; lane < 8; ++lane)
-        exponent = (int)hy_impl_max(exponent, (int64_t)(lanes[lane] >> 52 & 0x7ff));
+    memcpy(execs, &most, sizeof most);
+    memcpy(execs + 4, &vanished, sizeof vanished);
+    for (int exec = 0; exec < 8; ++exec)
+        exponent = (int)hy_impl_max(exponent, (int64_t)(execs[exec] >> 52 & 0x7ff));
     return exponent;
 }
 

@@ -14,7 +14,7 @@ typedef struct hy_impl_extent {
 } hy_impl_extent;
 
 typedef struct hy_impl_heap {
-    hy_impl_voice *voice;
+    hy_impl_log *log;
     hy_impl_lock lock;
     uint32_t releases;       /* when this changes, an address may have come to mean another offset */
     hy_impl_segment file;    /* opened on first use, and never mapped as a whole */
@@ -49,7 +49,7 @@ HY_IMPL_COLD static inline void *hy_impl_heap_alloc(hy_impl_heap *heap, int64_t 
     if (!extent)
         return NULL;
     extent->bytes = hy_impl_round_up(bytes, page);
-    hy_impl_take_lock(heap->voice, &heap->lock);
+    hy_impl_take_lock(heap->log, &heap->lock);
     void *memory = hy_impl_heap_extend(heap, extent) ? extent->memory : NULL;
     hy_impl_unlock(&heap->lock);
     if (!memory)
@@ -68,7 +68,7 @@ HY_IMPL_COLD static inline hy_impl_extent **hy_impl_heap_find(hy_impl_heap *heap
 
 /* Where the bytes lie in the file, or -1 if no single block holds them. */
 HY_IMPL_COLD static inline int64_t hy_impl_heap_offset(hy_impl_heap *heap, const void *first, int64_t bytes) {
-    hy_impl_take_lock(heap->voice, &heap->lock);
+    hy_impl_take_lock(heap->log, &heap->lock);
     const hy_impl_extent *extent = *hy_impl_heap_find(heap, first, bytes);
     const int64_t offset = extent ? extent->offset + ((const char *)first - extent->memory) : -1;
     hy_impl_unlock(&heap->lock);
@@ -76,7 +76,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_heap_offset(hy_impl_heap *heap, const
 }
 
 HY_IMPL_COLD static inline hy_impl_segment_key hy_impl_heap_key(hy_impl_heap *heap) {
-    hy_impl_take_lock(heap->voice, &heap->lock);
+    hy_impl_take_lock(heap->log, &heap->lock);
     const hy_impl_segment_key key = heap->key;
     hy_impl_unlock(&heap->lock);
     return key;
@@ -85,7 +85,7 @@ HY_IMPL_COLD static inline hy_impl_segment_key hy_impl_heap_key(hy_impl_heap *he
 /* Returns 0 if the memory is not the heap's. */
 HY_IMPL_COLD static inline int hy_impl_heap_release(hy_impl_heap *heap, void *memory) {
     const int punch_hole = 9;
-    hy_impl_take_lock(heap->voice, &heap->lock);
+    hy_impl_take_lock(heap->log, &heap->lock);
     hy_impl_extent **link = hy_impl_heap_find(heap, memory, 1), *extent = *link;
     if (extent) {
         *link = extent->next;
@@ -94,8 +94,8 @@ HY_IMPL_COLD static inline int hy_impl_heap_release(hy_impl_heap *heap, void *me
     hy_impl_unlock(&heap->lock);
     if (!extent)
         return 0;
-    if (!heap->voice->ctx->stranded) {
-        if (!hy_impl_in_child(heap->voice->ctx))
+    if (!heap->log->ctx->stranded) {
+        if (!hy_impl_in_child(heap->log->ctx))
             (void)hy_impl_madvise(memory, (size_t)extent->bytes, punch_hole); /* else the pages go with the file */
         hy_impl_file_unmap(extent->memory, extent->bytes);
     }

@@ -68,7 +68,7 @@ static inline hy_impl_bucket *hy_impl_bucket_of(hy_space *space, const void *mem
 /* Returns the block at `memory`, or NULL, and sets *was to its state before. A negative `live` changes nothing. */
 static inline hy_impl_block *hy_impl_block_mark(hy_space *space, const void *memory, int live, int *was) {
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, memory);
-    hy_impl_take_lock(&space->ctx->voice, &bucket->lock);
+    hy_impl_take_lock(&space->ctx->log, &bucket->lock);
     hy_impl_block *block = bucket->blocks;
     while (block && block->memory != memory)
         block = block->chain;
@@ -79,11 +79,11 @@ static inline hy_impl_block *hy_impl_block_mark(hy_space *space, const void *mem
     return block;
 }
 
-static inline hy_status hy_impl_block_unused(hy_impl_voice *voice, const hy_space *space, hy_impl_block *block,
+static inline hy_status hy_impl_block_unused(hy_impl_log *log, const hy_space *space, hy_impl_block *block,
                                              int *unused) {
     *unused = block->stream == HY_NO_STREAM;
     if (!*unused)
-        HY_IMPL_TRY(hy_impl_gpu_event_done(voice, space->device, block->event, unused));
+        HY_IMPL_TRY(hy_impl_gpu_event_done(log, space->device, block->event, unused));
     if (*unused)
         block->stream = HY_NO_STREAM;
     return HY_OK;
@@ -108,10 +108,9 @@ static inline void hy_impl_host_free(void *memory, int64_t bytes) {
 }
 
 /* The block is on no shelf. After MPI_Finalize only host memory is freed: the rest goes with the process. */
-HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice, hy_space *space,
-                                                           hy_impl_block *block) {
+HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_log *log, hy_space *space, hy_impl_block *block) {
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, block->memory);
-    hy_impl_take_lock(&space->ctx->voice, &bucket->lock);
+    hy_impl_take_lock(&space->ctx->log, &bucket->lock);
     hy_impl_block **link = &bucket->blocks;
     while (*link && *link != block)
         link = &(*link)->chain;
@@ -124,27 +123,27 @@ HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_voice *voice,
             hy_impl_host_free(block->memory, block->bytes);
     } else if (!space->ctx->closed) {
         if (block->event)
-            status = hy_impl_gpu_event_destroy(voice, space->device, block->event);
+            status = hy_impl_gpu_event_destroy(log, space->device, block->event);
         if (block->from_user)
             space->allocator.release(block->memory, (size_t)block->bytes, space->allocator.user);
         else
-            hy_impl_keep_first(&status, hy_impl_gpu_release(voice, space->device, (int)space->memory, block->memory));
+            hy_impl_keep_first(&status, hy_impl_gpu_release(log, space->device, (int)space->memory, block->memory));
     }
     free(block);
     return status;
 }
 
 /* Releases the idle blocks that no stream still uses; with `only_users`, those of the user's allocator. */
-static inline hy_status hy_impl_pool_shed(hy_impl_voice *voice, hy_space *space, int only_users) {
+static inline hy_status hy_impl_pool_shed(hy_impl_log *log, hy_space *space, int only_users) {
     hy_status status = HY_OK;
     hy_impl_block *shed = NULL;
     for (hy_impl_shelf *shelf = space->shelves; shelf < space->shelves + HY_IMPL_SHELVES; ++shelf) {
-        hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
+        hy_impl_take_lock(&space->ctx->log, &shelf->lock);
         for (int size = 0; size < HY_IMPL_SIZES && shelf->stats.idle_bytes > 0; ++size) {
             for (hy_impl_block **link = &shelf->idle[size], *block = NULL; (block = *link) != NULL;) {
                 int unused = 0;
                 if (block->from_user || !only_users)
-                    hy_impl_keep_first(&status, hy_impl_block_unused(voice, space, block, &unused));
+                    hy_impl_keep_first(&status, hy_impl_block_unused(log, space, block, &unused));
                 if (!unused) {
                     link = &block->next;
                     continue;
@@ -159,23 +158,23 @@ static inline hy_status hy_impl_pool_shed(hy_impl_voice *voice, hy_space *space,
     }
     for (hy_impl_block *next = NULL; shed; shed = next) {
         next = shed->next;
-        hy_impl_keep_first(&status, hy_impl_block_release(voice, space, shed));
+        hy_impl_keep_first(&status, hy_impl_block_release(log, space, shed));
     }
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_pool_trim(hy_impl_voice *voice, hy_space *space) {
+HY_IMPL_COLD static inline hy_status hy_impl_pool_trim(hy_impl_log *log, hy_space *space) {
     int busy = 0;
     if (space->device)
-        HY_IMPL_TRY(hy_impl_device_busy(voice, space->device, &busy));
+        HY_IMPL_TRY(hy_impl_device_busy(log, space->device, &busy));
     HY_IMPL_POKE(&space->trim_wanted, busy);
-    return busy ? HY_OK : hy_impl_pool_shed(voice, space, 0);
+    return busy ? HY_OK : hy_impl_pool_shed(log, space, 0);
 }
 
 static inline hy_pool_stats hy_impl_pool_stats(hy_space *space) {
     hy_pool_stats sum = {0, 0, 0, 0};
     for (hy_impl_shelf *shelf = space->shelves; shelf < space->shelves + HY_IMPL_SHELVES; ++shelf) {
-        hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
+        hy_impl_take_lock(&space->ctx->log, &shelf->lock);
         sum.live_bytes += shelf->stats.live_bytes;
         sum.idle_bytes += shelf->stats.idle_bytes;
         sum.allocations += shelf->stats.allocations;
@@ -186,17 +185,17 @@ static inline hy_pool_stats hy_impl_pool_stats(hy_space *space) {
 }
 
 /* Takes an idle block that `stream` may use: on a device, one last used by the same stream needs no wait. */
-static inline hy_status hy_impl_shelf_take(hy_impl_voice *voice, const hy_space *space, hy_impl_shelf *shelf, int size,
+static inline hy_status hy_impl_shelf_take(hy_impl_log *log, const hy_space *space, hy_impl_shelf *shelf, int size,
                                            void *stream, hy_impl_block **out) {
     hy_status status = HY_OK;
     if (!HY_IMPL_PEEK(&shelf->idle[size]))
         return HY_OK;
-    hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
+    hy_impl_take_lock(&space->ctx->log, &shelf->lock);
     for (hy_impl_block **link = &shelf->idle[size]; *link && status == HY_OK; link = &(*link)->next) {
         hy_impl_block *block = *link;
         int usable = space->memory == HY_MEMORY_DEVICE && block->stream == stream && hy_impl_stream_is_one(stream);
         if (!usable)
-            status = hy_impl_block_unused(voice, space, block, &usable);
+            status = hy_impl_block_unused(log, space, block, &usable);
         if (usable && !block->from_user) {
             HY_IMPL_POKE(link, block->next); /* a list's head is peeked at outside the lock */
             shelf->stats.idle_bytes -= block->bytes;
@@ -224,11 +223,11 @@ HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_
 }
 
 /* Returns HY_ERR_MEMORY unreported. */
-HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_voice *voice, hy_space *space, int64_t bytes, int size,
+HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_log *log, hy_space *space, int64_t bytes, int size,
                                                        int from_user, void **out) {
     const hy_pool_stats stats = hy_impl_pool_stats(space);
     if (stats.idle_bytes > stats.live_bytes + HY_IMPL_IDLE_ALLOWANCE)
-        HY_IMPL_TRY(hy_impl_pool_trim(voice, space));
+        HY_IMPL_TRY(hy_impl_pool_trim(log, space));
     hy_impl_block *block = (hy_impl_block *)calloc(1, sizeof *block);
     if (!block)
         return HY_ERR_MEMORY;
@@ -238,7 +237,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_voice *voice, hy_
     block->stream = HY_NO_STREAM;
     block->from_user = from_user;
     block->memory = hy_impl_system_alloc(space, block);
-    if (!block->memory && stats.idle_bytes > 0 && hy_impl_pool_trim(voice, space) == HY_OK)
+    if (!block->memory && stats.idle_bytes > 0 && hy_impl_pool_trim(log, space) == HY_OK)
         block->memory = hy_impl_system_alloc(space, block);
     if (!block->memory) {
         free(block);
@@ -247,12 +246,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_voice *voice, hy_
     *out = block->memory;
 
     hy_impl_bucket *bucket = hy_impl_bucket_of(space, block->memory);
-    hy_impl_take_lock(&space->ctx->voice, &bucket->lock);
+    hy_impl_take_lock(&space->ctx->log, &bucket->lock);
     block->chain = bucket->blocks;
     bucket->blocks = block;
     hy_impl_unlock(&bucket->lock);
     hy_impl_shelf *shelf = &space->shelves[hy_impl_own_shelf()];
-    hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
+    hy_impl_take_lock(&space->ctx->log, &shelf->lock);
     shelf->stats.live_bytes += bytes;
     ++shelf->stats.allocations;
     ++shelf->stats.system_allocations;
@@ -261,7 +260,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_voice *voice, hy_
 }
 
 /* `own` bypasses the user's allocator. Rounds *bytes up to what was given. Returns HY_ERR_MEMORY unreported. */
-static inline hy_status hy_impl_pool_try(hy_impl_voice *voice, hy_space *space, int64_t *bytes, void *stream, int own,
+static inline hy_status hy_impl_pool_try(hy_impl_log *log, hy_space *space, int64_t *bytes, void *stream, int own,
                                          void **out) {
     if (*bytes > HY_IMPL_LIMIT)
         return HY_ERR_MEMORY;
@@ -269,31 +268,31 @@ static inline hy_status hy_impl_pool_try(hy_impl_voice *voice, hy_space *space, 
     const int size = hy_impl_block_size(bytes), first = hy_impl_own_shelf();
     hy_impl_block *block = NULL;
     if (from_user)
-        HY_IMPL_TRY(hy_impl_pool_shed(voice, space, 1));
+        HY_IMPL_TRY(hy_impl_pool_shed(log, space, 1));
     /* What a child has freed of the shared space is still its parent's. */
     const int reuses = !from_user && !(space == space->ctx->shared && hy_impl_in_child(space->ctx));
     for (int k = 0; k < HY_IMPL_SHELVES && !block && reuses; ++k)
         HY_IMPL_TRY(
-            hy_impl_shelf_take(voice, space, &space->shelves[(first + k) % HY_IMPL_SHELVES], size, stream, &block));
+            hy_impl_shelf_take(log, space, &space->shelves[(first + k) % HY_IMPL_SHELVES], size, stream, &block));
     if (!block)
-        return hy_impl_pool_miss(voice, space, *bytes, size, from_user, out);
+        return hy_impl_pool_miss(log, space, *bytes, size, from_user, out);
     int was = 0;
     (void)hy_impl_block_mark(space, block->memory, 1, &was);
     *out = block->memory;
     return HY_OK;
 }
 
-static inline hy_status hy_impl_pool_alloc(hy_impl_voice *voice, hy_space *space, int64_t *bytes, void *stream,
+static inline hy_status hy_impl_pool_alloc(hy_impl_log *log, hy_space *space, int64_t *bytes, void *stream,
                                            void **out) {
-    const hy_status status = hy_impl_pool_try(voice, space, bytes, stream, 0, out);
+    const hy_status status = hy_impl_pool_try(log, space, bytes, stream, 0, out);
     if (status == HY_ERR_MEMORY)
-        hy_impl_say(voice, status, "out of %s memory for %lld bytes; free some, or use more nodes", space->name,
+        hy_impl_say(log, status, "out of %s memory for %lld bytes; free some, or use more nodes", space->name,
                     (long long)*bytes);
     return status;
 }
 
 /* Returns HY_ERR_ARGUMENT, unreported, for what is not a live block of this space. */
-static inline hy_status hy_impl_pool_free(hy_impl_voice *voice, hy_space *space, void *memory, void *stream) {
+static inline hy_status hy_impl_pool_free(hy_impl_log *log, hy_space *space, void *memory, void *stream) {
     int was_live = 0;
     if (!memory)
         return HY_OK;
@@ -303,13 +302,13 @@ static inline hy_status hy_impl_pool_free(hy_impl_voice *voice, hy_space *space,
     if (!space->device || space->ctx->closed) {
         block->stream = HY_NO_STREAM;
     } else if (stream != HY_NO_STREAM) {
-        hy_status status = block->event ? HY_OK : hy_impl_gpu_event_create(voice, space->device, &block->event);
+        hy_status status = block->event ? HY_OK : hy_impl_gpu_event_create(log, space->device, &block->event);
         /* A block that was reused on its stream may still be in use by the owner before. */
         if (status == HY_OK && block->stream != HY_NO_STREAM && block->stream != stream)
-            status = hy_impl_gpu_stream_follow(voice, space->device, stream, block->event);
+            status = hy_impl_gpu_stream_follow(log, space->device, stream, block->event);
 
         if (status == HY_OK)
-            status = hy_impl_gpu_event_record(voice, space->device, block->event, stream);
+            status = hy_impl_gpu_event_record(log, space->device, block->event, stream);
         if (status != HY_OK) {
             (void)hy_impl_block_mark(space, memory, 1, &was_live);
             return status;
@@ -318,24 +317,24 @@ static inline hy_status hy_impl_pool_free(hy_impl_voice *voice, hy_space *space,
     }
     const int from_user = block->from_user;
     hy_impl_shelf *shelf = &space->shelves[hy_impl_own_shelf()];
-    hy_impl_take_lock(&space->ctx->voice, &shelf->lock);
+    hy_impl_take_lock(&space->ctx->log, &shelf->lock);
     block->next = shelf->idle[block->size];
     HY_IMPL_POKE(&shelf->idle[block->size], block);
     shelf->stats.live_bytes -= block->bytes;
     shelf->stats.idle_bytes += block->bytes;
     hy_impl_unlock(&shelf->lock);
-    return from_user ? hy_impl_pool_shed(voice, space, 1) : HY_OK;
+    return from_user ? hy_impl_pool_shed(log, space, 1) : HY_OK;
 }
 
 /* Releases every block, live or not, once its stream has passed it. The space is unusable afterwards. */
-static inline hy_status hy_impl_pool_empty(hy_impl_voice *voice, hy_space *space) {
+static inline hy_status hy_impl_pool_empty(hy_impl_log *log, hy_space *space) {
     hy_status status = HY_OK;
     for (hy_impl_bucket *bucket = space->buckets; bucket < space->buckets + HY_IMPL_BUCKETS; ++bucket) {
         for (hy_impl_block *block = bucket->blocks, *next = NULL; block; block = next) {
             next = block->chain;
             if (block->event && !space->ctx->closed)
-                hy_impl_keep_first(&status, hy_impl_event_wait(voice, space->device, block->event));
-            hy_impl_keep_first(&status, hy_impl_block_release(voice, space, block));
+                hy_impl_keep_first(&status, hy_impl_event_wait(log, space->device, block->event));
+            hy_impl_keep_first(&status, hy_impl_block_release(log, space, block));
         }
     }
     return status;

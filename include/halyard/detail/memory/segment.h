@@ -126,8 +126,8 @@ static inline char *hy_impl_segment_alias(hy_impl_segment *segment, const hy_imp
 }
 
 /* This process's device work on it must be done. Peers keep their own mappings. */
-HY_IMPL_COLD static inline hy_status hy_impl_segment_close(hy_impl_voice *voice, hy_impl_segment *segment) {
-    const hy_status status = segment->alias ? hy_impl_gpu_unpin(voice, segment->pinned_by, segment->base) : HY_OK;
+HY_IMPL_COLD static inline hy_status hy_impl_segment_close(hy_impl_log *log, hy_impl_segment *segment) {
+    const hy_status status = segment->alias ? hy_impl_gpu_unpin(log, segment->pinned_by, segment->base) : HY_OK;
     hy_impl_segment_seal(segment);
     if (segment->base)
         hy_impl_file_unmap(segment->base, segment->bytes);

@@ -8,15 +8,15 @@ HY_IMPL_COLD static inline hy_space *hy_impl_space_new(hy_context *ctx, const ch
                                                        int memory) {
     static const char *const suffixes[] = {"", "", "-pinned", "-managed"};
     const size_t bytes = HY_IMPL_SHELVES * sizeof(hy_impl_shelf) + HY_IMPL_BUCKETS * sizeof(hy_impl_bucket);
-    hy_impl_shelf *shelves = (hy_impl_shelf *)hy_impl_calloc_lines(&ctx->voice, bytes);
-    hy_space *space = shelves ? HY_IMPL_NEW(&ctx->voice, hy_space, 1) : NULL;
+    hy_impl_shelf *shelves = (hy_impl_shelf *)hy_impl_calloc_lines(&ctx->log, bytes);
+    hy_space *space = shelves ? HY_IMPL_NEW(&ctx->log, hy_space, 1) : NULL;
     if (!space) {
         free(shelves);
         return NULL;
     }
     space->shelves = shelves;
     space->buckets = (hy_impl_bucket *)(void *)(shelves + HY_IMPL_SHELVES);
-    space->heap.voice = &ctx->voice;
+    space->heap.log = &ctx->log;
     space->ctx = ctx;
     space->device = device;
     space->memory = (hy_memory)memory;
@@ -51,7 +51,7 @@ static inline hy_space *hy_impl_next_space(const hy_space *space) {
 static inline hy_status hy_impl_context_usable(hy_context *ctx) {
     if (!ctx)
         return hy_impl_null(NULL, "ctx");
-    return ctx->closed ? HY_IMPL_FAIL(&ctx->voice, HY_ERR_STATE, "MPI was finalised; the context can only be destroyed")
+    return ctx->closed ? HY_IMPL_FAIL(&ctx->log, HY_ERR_STATE, "MPI was finalised; the context can only be destroyed")
                        : HY_OK;
 }
 
@@ -68,9 +68,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_open(hy_context *ctx, hy_imp
         if (!device->spaces[memory])
             return HY_ERR_MEMORY;
     }
-    HY_IMPL_TRY(hy_impl_gpu_status(&ctx->voice, backend, backend->identify(backend->self, device->number, device->uuid),
+    HY_IMPL_TRY(hy_impl_gpu_status(&ctx->log, backend, backend->identify(backend->self, device->number, device->uuid),
                                    "identify"));
-    return hy_impl_gpu_stream_create(&ctx->voice, device, &device->stream);
+    return hy_impl_gpu_stream_create(&ctx->log, device, &device->stream);
 }
 
 /* Finds the vendor's device in the context, or adds it with a copy of `backend`. */
@@ -78,11 +78,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const 
                                                          hy_impl_device **out) {
     hy_status status = HY_OK;
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
+    hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
     hy_impl_device **link = &ctx->devices;
     while (*link && ((*link)->number != number || strcmp((*link)->backend.vendor, backend->vendor) != 0))
         link = &(*link)->next;
-    hy_impl_device *device = *link ? NULL : HY_IMPL_NEW(&ctx->voice, hy_impl_device, 1);
+    hy_impl_device *device = *link ? NULL : HY_IMPL_NEW(&ctx->log, hy_impl_device, 1);
     if (device) {
         device->backend = *backend;
         device->number = number;
@@ -103,15 +103,14 @@ HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *back
 }
 
 /* A context without devices never reaches a GPU runtime. */
-static inline hy_status hy_impl_locate(hy_impl_voice *voice, const void *pointer, hy_space **out) {
-    *out = voice->ctx->host;
-    for (const hy_impl_device *device = hy_impl_first_device(voice->ctx); device;
-         device = hy_impl_next_device(device)) {
+static inline hy_status hy_impl_locate(hy_impl_log *log, const void *pointer, hy_space **out) {
+    *out = log->ctx->host;
+    for (const hy_impl_device *device = hy_impl_first_device(log->ctx); device; device = hy_impl_next_device(device)) {
         const hy_impl_backend *backend = &device->backend;
         int memory = HY_MEMORY_HOST, number = -1;
-        HY_IMPL_TRY(hy_impl_gpu_status(voice, backend, backend->classify(backend->self, pointer, &memory, &number),
-                                       "classify"));
-        if (memory != HY_MEMORY_HOST && (*out == voice->ctx->host || number == device->number))
+        HY_IMPL_TRY(
+            hy_impl_gpu_status(log, backend, backend->classify(backend->self, pointer, &memory, &number), "classify"));
+        if (memory != HY_MEMORY_HOST && (*out == log->ctx->host || number == device->number))
             *out = device->spaces[memory];
     }
     return HY_OK;
@@ -121,7 +120,7 @@ static inline hy_status hy_impl_locate(hy_impl_voice *voice, const void *pointer
 HY_IMPL_COLD static inline hy_status hy_impl_spaces_tidy(hy_context *ctx) {
     for (hy_space *space = ctx->host; space; space = hy_impl_next_space(space))
         if (HY_IMPL_PEEK(&space->trim_wanted))
-            HY_IMPL_TRY(hy_impl_pool_trim(&ctx->voice, space));
+            HY_IMPL_TRY(hy_impl_pool_trim(&ctx->log, space));
     return HY_OK;
 }
 
@@ -141,7 +140,7 @@ HY_API hy_memory hy_space_memory(const hy_space *space) {
 HY_API hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **out) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     if (!name || !out)
-        return hy_impl_null(&ctx->voice, name ? "out" : "name");
+        return hy_impl_null(&ctx->log, name ? "out" : "name");
     hy_impl_text known;
     hy_impl_text_clear(&known);
     for (*out = ctx->host; *out; *out = hy_impl_next_space(*out)) {
@@ -149,7 +148,7 @@ HY_API hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **
             return HY_OK;
         hy_impl_text_add(&known, "%s%s", known.used ? ", " : "", (*out)->name);
     }
-    return HY_IMPL_FAIL(&ctx->voice, HY_ERR_ARGUMENT,
+    return HY_IMPL_FAIL(&ctx->log, HY_ERR_ARGUMENT,
                         "there is no space \"%s\", only %s; add a device with hy_cuda_space or hy_hip_space", name,
                         known.line);
 }
@@ -157,9 +156,9 @@ HY_API hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **
 HY_API hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **out) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     if (!pointer || !out)
-        return hy_impl_null(&ctx->voice, pointer ? "out" : "pointer");
+        return hy_impl_null(&ctx->log, pointer ? "out" : "pointer");
     *out = ctx->shared;
-    return hy_impl_heap_offset(&ctx->shared->heap, pointer, 1) >= 0 ? HY_OK : hy_impl_locate(&ctx->voice, pointer, out);
+    return hy_impl_heap_offset(&ctx->shared->heap, pointer, 1) >= 0 ? HY_OK : hy_impl_locate(&ctx->log, pointer, out);
 }
 
 #define HY_IMPL_SPACE_GONE "space %s has gone with its context; keep that alive"
@@ -175,22 +174,22 @@ HY_API hy_status hy_space_alloc(hy_space *space, size_t bytes, void *stream, voi
         *out = NULL;
     HY_IMPL_TRY(hy_impl_space_usable(space));
     if (!out)
-        return hy_impl_null(&space->ctx->voice, "out");
+        return hy_impl_null(&space->ctx->log, "out");
     int64_t wanted = bytes > (size_t)INT64_MAX ? INT64_MAX : (int64_t)bytes;
-    return bytes ? hy_impl_pool_alloc(&space->ctx->voice, space, &wanted, stream, out) : HY_OK;
+    return bytes ? hy_impl_pool_alloc(&space->ctx->log, space, &wanted, stream, out) : HY_OK;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_refuse_free(hy_space *space, void *block) {
-    hy_impl_voice *voice = &space->ctx->voice;
+    hy_impl_log *log = &space->ctx->log;
     int live = 0;
     if (hy_impl_block_mark(space, block, -1, &live))
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "%s block %p was freed twice; free each block once", space->name,
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s block %p was freed twice; free each block once", space->name,
                             block);
     for (hy_space *other = space->ctx->host; other; other = hy_impl_next_space(other))
         if (hy_impl_block_mark(other, block, -1, &live))
-            return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "block %p is from space %s, not %s; free it there", block,
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "block %p is from space %s, not %s; free it there", block,
                                 other->name, space->name);
-    return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT,
+    return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                         "%p is not a live block of space %s; free only what hy_space_alloc gave, and only once", block,
                         space->name);
 }
@@ -200,7 +199,7 @@ HY_API hy_status hy_space_free(hy_space *space, void *block, void *stream) {
         return hy_impl_null(NULL, "space");
     if (!space->ctx)
         return HY_OK; /* the block has gone with the context */
-    const hy_status status = hy_impl_pool_free(&space->ctx->voice, space, block, stream);
+    const hy_status status = hy_impl_pool_free(&space->ctx->log, space, block, stream);
     return status == HY_ERR_ARGUMENT ? hy_impl_refuse_free(space, block) : status;
 }
 
@@ -209,9 +208,9 @@ HY_API hy_status hy_space_copy(hy_space *space, void *to, const void *from, size
     if (bytes == 0)
         return HY_OK;
     if (!to || !from)
-        return hy_impl_null(&space->ctx->voice, to ? "from" : "to");
+        return hy_impl_null(&space->ctx->log, to ? "from" : "to");
     if (space->device)
-        return hy_impl_copy_now(&space->ctx->voice, space->device, to, from, (int64_t)bytes,
+        return hy_impl_copy_now(&space->ctx->log, space->device, to, from, (int64_t)bytes,
                                 stream == HY_NO_STREAM ? space->device->stream : stream);
     memmove(to, from, bytes);
     return HY_OK;
@@ -219,14 +218,14 @@ HY_API hy_status hy_space_copy(hy_space *space, void *to, const void *from, size
 
 HY_API hy_status hy_space_trim(hy_space *space) {
     HY_IMPL_TRY(hy_impl_space_usable(space));
-    return hy_impl_pool_trim(&space->ctx->voice, space);
+    return hy_impl_pool_trim(&space->ctx->log, space);
 }
 
 HY_API hy_status hy_space_stats(hy_space *space, hy_pool_stats *out) {
     if (!space || !space->ctx)
         return space ? HY_IMPL_FAIL(NULL, HY_ERR_STATE, HY_IMPL_SPACE_GONE, space->name) : hy_impl_null(NULL, "space");
     if (!out)
-        return hy_impl_null(&space->ctx->voice, "out");
+        return hy_impl_null(&space->ctx->log, "out");
     *out = hy_impl_pool_stats(space);
     return HY_OK;
 }
@@ -234,9 +233,9 @@ HY_API hy_status hy_space_stats(hy_space *space, hy_pool_stats *out) {
 HY_API hy_status hy_space_set_allocator(hy_space *space, hy_allocator allocator) {
     HY_IMPL_TRY(hy_impl_space_usable(space));
     if (!allocator.allocate || !allocator.release)
-        return hy_impl_null(&space->ctx->voice, allocator.allocate ? "allocator.release" : "allocator.allocate");
+        return hy_impl_null(&space->ctx->log, allocator.allocate ? "allocator.release" : "allocator.allocate");
     if (hy_impl_pool_stats(space).allocations > 0)
-        return HY_IMPL_FAIL(&space->ctx->voice, HY_ERR_STATE,
+        return HY_IMPL_FAIL(&space->ctx->log, HY_ERR_STATE,
                             "space %s has already allocated; set its allocator before its first use", space->name);
     space->allocator = allocator;
     return HY_OK;

@@ -3,7 +3,7 @@
 #define HALYARD_DETAIL_MEMORY_WORK_H
 
 #include "../base/gate.h"
-#include "lane.h"
+#include "executor.h"
 
 /* A job that may have one side in a buffer whose address changes from round to round. */
 typedef struct hy_impl_move {
@@ -24,14 +24,14 @@ static inline void hy_impl_work_clear(hy_impl_work *work) {
     work->bytes = 0;
 }
 
-static inline hy_status hy_impl_work_add(hy_impl_voice *voice, hy_impl_work *work, const hy_impl_job *job, int buffer,
+static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, const hy_impl_job *job, int buffer,
                                          int packs, int stage) {
     hy_impl_move *last = work->moves.count > 0 ? &work->moves.at[work->moves.count - 1] : NULL;
     work->bytes += job->items * job->unit;
     if (job->items == 0 ||
         (last && last->buffer == buffer && last->stage == stage && hy_impl_job_extend(&last->job, job)))
         return HY_OK;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, work->moves, work->moves.count + 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, work->moves, work->moves.count + 1));
     hy_impl_move *move = &work->moves.at[work->moves.count++];
     move->job = *job;
     move->buffer = buffer;
@@ -129,37 +129,37 @@ static inline void hy_impl_jobs_number(hy_impl_job *jobs, int64_t count) {
     }
 }
 
-/* The lane's jobs in device memory. Rounds repeat, so a table that is already there usually matches. */
-static inline hy_status hy_impl_lane_table(hy_impl_lane *lane, const hy_impl_job **out) {
-    hy_impl_rig *rig = lane->rig;
-    const int64_t bytes = lane->jobs.count * (int64_t)sizeof(hy_impl_job);
-    hy_impl_table *table = rig->tables;
-    while (table < rig->tables + HY_IMPL_TABLES &&
-           (table->count != lane->jobs.count || memcmp(table->host.data, lane->jobs.at, (size_t)bytes) != 0))
+/* The executor's jobs in device memory. Rounds repeat, so a table that is already there usually matches. */
+static inline hy_status hy_impl_exec_table(hy_impl_executor *exec, const hy_impl_job **out) {
+    hy_impl_device_state *device_state = exec->device_state;
+    const int64_t bytes = exec->jobs.count * (int64_t)sizeof(hy_impl_job);
+    hy_impl_table *table = device_state->tables;
+    while (table < device_state->tables + HY_IMPL_TABLES &&
+           (table->count != exec->jobs.count || memcmp(table->host.data, exec->jobs.at, (size_t)bytes) != 0))
         ++table;
-    if (table == rig->tables + HY_IMPL_TABLES) {
-        table = &rig->tables[rig->next_table];
-        rig->next_table = (rig->next_table + 1) % HY_IMPL_TABLES;
+    if (table == device_state->tables + HY_IMPL_TABLES) {
+        table = &device_state->tables[device_state->next_table];
+        device_state->next_table = (device_state->next_table + 1) % HY_IMPL_TABLES;
         table->count = 0;
-        HY_IMPL_TRY(table->loaded ? hy_impl_event_wait(lane->voice, lane->device, table->loaded)
-                                  : hy_impl_gpu_event_create(lane->voice, lane->device, &table->loaded));
+        HY_IMPL_TRY(table->loaded ? hy_impl_event_wait(exec->log, exec->device, table->loaded)
+                                  : hy_impl_gpu_event_create(exec->log, exec->device, &table->loaded));
 
-        HY_IMPL_TRY(hy_impl_store_fit(lane, &table->host, lane->device->spaces[HY_MEMORY_PINNED], bytes));
-        HY_IMPL_TRY(hy_impl_store_fit(lane, &table->device, lane->device->spaces[HY_MEMORY_DEVICE], bytes));
-        memcpy(table->host.data, lane->jobs.at, (size_t)bytes);
-        HY_IMPL_TRY(hy_impl_lane_copy(lane, table->device.data, table->host.data, bytes));
-        HY_IMPL_TRY(hy_impl_gpu_event_record(lane->voice, lane->device, table->loaded, lane->stream));
-        table->count = lane->jobs.count;
+        HY_IMPL_TRY(hy_impl_buffer_fit(exec, &table->host, exec->device->spaces[HY_MEMORY_PINNED], bytes));
+        HY_IMPL_TRY(hy_impl_buffer_fit(exec, &table->device, exec->device->spaces[HY_MEMORY_DEVICE], bytes));
+        memcpy(table->host.data, exec->jobs.at, (size_t)bytes);
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, table->device.data, table->host.data, bytes));
+        HY_IMPL_TRY(hy_impl_gpu_event_record(exec->log, exec->device, table->loaded, exec->stream));
+        table->count = exec->jobs.count;
     }
     *out = (const hy_impl_job *)(const void *)table->device.data;
     return HY_OK;
 }
 
 /* One kernel for each stage. */
-static inline hy_status hy_impl_work_launch(hy_impl_lane *lane, const hy_impl_work *work, char *const *buffers) {
-    hy_impl_jobs *jobs = &lane->jobs;
+static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_impl_work *work, char *const *buffers) {
+    hy_impl_jobs *jobs = &exec->jobs;
     const hy_impl_job *table = NULL;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(lane->voice, *jobs, work->moves.count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, *jobs, work->moves.count));
     jobs->count = 0;
     for (int64_t k = 0, first = 0; k < work->moves.count; ++k) {
         const hy_impl_move *move = &work->moves.at[k];
@@ -172,38 +172,38 @@ static inline hy_status hy_impl_work_launch(hy_impl_lane *lane, const hy_impl_wo
         }
     }
     if (jobs->count > HY_IMPL_BATCH_JOBS)
-        HY_IMPL_TRY(hy_impl_lane_table(lane, &table));
+        HY_IMPL_TRY(hy_impl_exec_table(exec, &table));
     for (int64_t first = 0, last = 1; first < jobs->count; first = last++) {
         while (last < jobs->count && jobs->at[last].first_block > 0)
             ++last;
-        HY_IMPL_TRY(hy_impl_gpu_launch(lane->voice, lane->device, jobs->at + first, table ? table + first : NULL,
-                                       (int)(last - first), lane->stream));
+        HY_IMPL_TRY(hy_impl_gpu_launch(exec->log, exec->device, jobs->at + first, table ? table + first : NULL,
+                                       (int)(last - first), exec->stream));
     }
     return HY_OK;
 }
 
 /* By each packer in begin, for work of one stage. A device has one packer. */
-static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew,
+static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
                                       const hy_impl_work *work, char *const *buffers, hy_stores stores) {
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, stores);
-    hy_impl_range_push(&object->voice, "halyard:pack");
-    if (hy_impl_on_device(lane))
-        (void)hy_impl_object_fail(object, hy_impl_work_launch(lane, work, buffers));
+    hy_impl_range_push(&object->log, "halyard:pack");
+    if (hy_impl_on_device(exec))
+        (void)hy_impl_object_fail(object, hy_impl_work_launch(exec, work, buffers));
     else
-        hy_impl_crew_share(crew, object->packers, hy_impl_batch_run, &batch);
-    hy_impl_range_pop(&object->voice);
+        hy_impl_workers_share(workers, object->packers, hy_impl_batch_run, &batch);
+    hy_impl_range_pop(&object->log);
 }
 
-/* By the leader in end, or with no crew by whoever drives the round. At most `threads` take part. */
-static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *lane, const hy_impl_crew *crew,
+/* By the leader in end, or with no workers by whoever drives the round. At most `threads` take part. */
+static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
                                          int threads, const hy_impl_work *work, char *const *buffers) {
-    if (hy_impl_on_device(lane))
-        return hy_impl_work_launch(lane, work, buffers);
+    if (hy_impl_on_device(exec))
+        return hy_impl_work_launch(exec, work, buffers);
     if (!hy_impl_work_due(work, buffers))
         return HY_OK;
     hy_impl_batch batch = hy_impl_batch_of(work, buffers, HY_STORES_PLAIN);
     if (work->moves.at[work->moves.count - 1].stage == 0) {
-        hy_impl_crew_run(object, crew, threads, hy_impl_batch_run, &batch);
+        hy_impl_workers_run(object, workers, threads, hy_impl_batch_run, &batch);
         return HY_OK;
     }
     for (int64_t first = 0; first < work->moves.count; first += batch.count) {
@@ -212,50 +212,50 @@ static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_lane *l
         for (; first + batch.count < work->moves.count && batch.moves[batch.count].stage == batch.moves->stage;
              ++batch.count)
             batch.bytes += batch.moves[batch.count].job.items * batch.moves[batch.count].job.unit;
-        const int parts = hy_impl_crew_parts(object, crew, batch.bytes);
-        hy_impl_crew_run(object, crew, (int)hy_impl_min(parts, threads), hy_impl_batch_run, &batch);
+        const int parts = hy_impl_threads_for(object, workers, batch.bytes);
+        hy_impl_workers_run(object, workers, (int)hy_impl_min(parts, threads), hy_impl_batch_run, &batch);
     }
     return HY_OK;
 }
 
 /* A contribution that the user has written into a lent buffer, so that there is nothing to pack. */
-static inline hy_status hy_impl_contribute_work(hy_impl_object *object, hy_impl_lane *lane, int64_t count,
+static inline hy_status hy_impl_contribute_work(hy_impl_object *object, hy_impl_executor *exec, int64_t count,
                                                 void *stream) {
     if (count == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_gate_claim(object, count));
-    hy_status status = lane->device ? hy_impl_refuse_capture(lane->voice, lane->device, stream) : HY_OK;
+    HY_IMPL_TRY(hy_impl_gate_reserve(object, count));
+    hy_status status = exec->device ? hy_impl_refuse_capture(exec->log, exec->device, stream) : HY_OK;
     if (status == HY_OK)
-        status = hy_impl_lane_join(lane, stream);
+        status = hy_impl_exec_join(exec, stream);
     (void)hy_impl_object_fail(object, status);
     hy_impl_keep_first(&status, hy_impl_gate_contributed(object, count));
     return status;
 }
 
 /* Jobs made on the fly by a contribution: run at once on the host, or launched in handfuls on its stream. */
-typedef struct hy_impl_trickle {
-    hy_impl_lane *lane;
+typedef struct hy_impl_job_queue {
+    hy_impl_executor *exec;
     void *stream;
     int count;
     hy_impl_job jobs[HY_IMPL_BATCH_JOBS];
-} hy_impl_trickle;
+} hy_impl_job_queue;
 
-static inline hy_status hy_impl_trickle_flush(hy_impl_trickle *trickle) {
-    const int count = trickle->count;
-    trickle->count = 0;
-    hy_impl_jobs_number(trickle->jobs, count);
-    return count ? hy_impl_gpu_launch(trickle->lane->voice, trickle->lane->device, trickle->jobs, NULL, count,
-                                      trickle->stream)
+static inline hy_status hy_impl_job_queue_flush(hy_impl_job_queue *job_queue) {
+    const int count = job_queue->count;
+    job_queue->count = 0;
+    hy_impl_jobs_number(job_queue->jobs, count);
+    return count ? hy_impl_gpu_launch(job_queue->exec->log, job_queue->exec->device, job_queue->jobs, NULL, count,
+                                      job_queue->stream)
                  : HY_OK;
 }
 
-static inline hy_status hy_impl_trickle_add(hy_impl_trickle *trickle, const hy_impl_job *job) {
-    if (!trickle->lane->device) {
+static inline hy_status hy_impl_job_queue_add(hy_impl_job_queue *job_queue, const hy_impl_job *job) {
+    if (!job_queue->exec->device) {
         hy_impl_job_run(job, 0, job->items);
         return HY_OK;
     }
-    trickle->jobs[trickle->count++] = *job;
-    return trickle->count == HY_IMPL_BATCH_JOBS ? hy_impl_trickle_flush(trickle) : HY_OK;
+    job_queue->jobs[job_queue->count++] = *job;
+    return job_queue->count == HY_IMPL_BATCH_JOBS ? hy_impl_job_queue_flush(job_queue) : HY_OK;
 }
 
 #endif

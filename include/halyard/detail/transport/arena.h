@@ -37,7 +37,7 @@ static inline char *hy_impl_arena_slot(const hy_impl_arena *arena, uint32_t half
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_block_free(hy_impl_port *port, char **block) {
     char *old = *block;
     *block = NULL;
-    return old ? hy_impl_pool_free(port->lane.voice, port->device->spaces[HY_MEMORY_DEVICE], old, HY_NO_STREAM) : HY_OK;
+    return old ? hy_impl_pool_free(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], old, HY_NO_STREAM) : HY_OK;
 }
 
 /* The receiver has closed it, or never will use it. */
@@ -45,7 +45,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_own_arena_free(hy_impl_port *port, 
     hy_status status = hy_impl_ipc_block_free(port, &own->retired);
     hy_impl_keep_first(&status, kind == HY_IMPL_DEVICE_ARENA
                                     ? hy_impl_ipc_block_free(port, &own->arena.base)
-                                    : hy_impl_segment_close(port->lane.voice, &own->arena.segment));
+                                    : hy_impl_segment_close(port->exec.log, &own->arena.segment));
     own->arena.base = NULL;
     own->arena.slot_bytes = 0;
     own->state = HY_IMPL_ARENA_NONE;
@@ -58,7 +58,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_arena_make(hy_impl_port *port, int 
     void *block = NULL;
     if (kind == HY_IMPL_FIELD_ARENA) {
         offer->kind = kind;
-        offer->key = hy_impl_heap_key(&port->lane.voice->ctx->shared->heap);
+        offer->key = hy_impl_heap_key(&port->exec.log->ctx->shared->heap);
         offer->slot_bytes = made->slot_bytes = offer->key.bytes;
         return HY_OK;
     }
@@ -70,8 +70,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_arena_make(hy_impl_port *port, int 
         bytes = made->segment.bytes;
     } else {
         bytes = hy_impl_round_up(bytes, HY_IMPL_IPC_GRAIN);
-        if (hy_impl_pool_try(port->lane.voice, port->device->spaces[HY_MEMORY_DEVICE], &bytes, HY_NO_STREAM, 1,
-                             &block) != HY_OK)
+        if (hy_impl_pool_try(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], &bytes, HY_NO_STREAM, 1, &block) !=
+            HY_OK)
             return HY_OK;
         made->base = (char *)block;
         if (hy_impl_gpu_ipc_export(NULL, port->device, block, offer->handle) != HY_OK)
@@ -87,12 +87,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_own_arena_grow(hy_impl_port *port, 
                                                             int64_t bytes) {
     hy_impl_arena made;
     memset(&made, 0, sizeof made);
-    HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
+    HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
     HY_IMPL_TRY(hy_impl_arena_make(port, kind, bytes, &made, &own->offer));
     own->stuck = made.slot_bytes == 0;
     if (own->stuck)
         return HY_OK;
-    const hy_status status = hy_impl_segment_close(port->lane.voice, &own->arena.segment);
+    const hy_status status = hy_impl_segment_close(port->exec.log, &own->arena.segment);
     own->retired = kind == HY_IMPL_DEVICE_ARENA ? own->arena.base : NULL;
     own->arena = made;
     own->state = HY_IMPL_ARENA_TO_OFFER;
@@ -131,8 +131,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_arena_unmap(hy_impl_port *port, hy_
     char *base = arena->base;
     arena->base = NULL;
     if (kind == HY_IMPL_DEVICE_ARENA)
-        return base ? hy_impl_gpu_ipc_close(port->lane.voice, port->device, base) : HY_OK;
-    return hy_impl_segment_close(port->lane.voice, &arena->segment);
+        return base ? hy_impl_gpu_ipc_close(port->exec.log, port->device, base) : HY_OK;
+    return hy_impl_segment_close(port->exec.log, &arena->segment);
 }
 
 /* Replaces the arena with the offered one, and answers. */
@@ -142,7 +142,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_arena_accept(hy_impl_port *port, co
     hy_impl_arena *arena = &arenas[kind];
     void *block = NULL;
     if (arena->base)
-        HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
+        HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
     HY_IMPL_TRY(hy_impl_arena_unmap(port, arena, kind));
     if (kind != HY_IMPL_DEVICE_ARENA &&
         hy_impl_segment_open(&arena->segment, &header->offer.key, kind == HY_IMPL_HOST_ARENA))

@@ -22,8 +22,8 @@ typedef struct hy_impl_ccl {
 
 HY_API hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *table) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
-    hy_impl_ccl *ccl = ctx->ccl ? NULL : HY_IMPL_NEW(&ctx->voice, hy_impl_ccl, 1);
+    hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
+    hy_impl_ccl *ccl = ctx->ccl ? NULL : HY_IMPL_NEW(&ctx->log, hy_impl_ccl, 1);
     if (ccl) {
         ccl->table = *table;
         HY_IMPL_RELEASE(&ctx->ccl, ccl);
@@ -33,24 +33,24 @@ HY_API hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *ta
     return status;
 }
 
-static inline hy_status hy_impl_ccl_status(hy_impl_voice *voice, const hy_impl_ccl *ccl, int code, const char *entry) {
+static inline hy_status hy_impl_ccl_status(hy_impl_log *log, const hy_impl_ccl *ccl, int code, const char *entry) {
     if (code == 0)
         return HY_OK;
-    return HY_IMPL_FAIL(voice, HY_ERR_DEVICE, "NCCL %s failed: %s; set NCCL_DEBUG=WARN for more, or HALYARD_NCCL=off",
+    return HY_IMPL_FAIL(log, HY_ERR_DEVICE, "NCCL %s failed: %s; set NCCL_DEBUG=WARN for more, or HALYARD_NCCL=off",
                         entry, ccl->table.describe(ccl->table.self, code));
 }
 
 /* The key of the group, and whether two of its ranks share a GPU as NCCL sees it: by host, which NCCL_HOSTID
  * overrides, and card. */
-HY_IMPL_COLD static inline hy_status hy_impl_ccl_identify(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_identify(hy_impl_log *log, const hy_impl_group *group,
                                                           const hy_impl_device *device, uint64_t *key, int *shared) {
     uint64_t card[2];
     void *block = NULL;
     memcpy(card, device->uuid, sizeof card);
     const uint64_t mine[2] = {hy_impl_hash_text(hy_impl_hash(card[0], card[1]), getenv("NCCL_HOSTID")),
-                              voice->ctx->identity};
-    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, group->size, sizeof mine, &block));
-    const hy_status status = hy_impl_gather(voice, group->comm, mine, block, (int)sizeof mine);
+                              log->ctx->identity};
+    HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->size, sizeof mine, &block));
+    const hy_status status = hy_impl_gather(log, group->comm, mine, block, (int)sizeof mine);
     const uint64_t *all = (const uint64_t *)block;
     for (int64_t rank = 0; rank < group->size; ++rank)
         *key = hy_impl_hash(*key, all[2 * rank + 1]);
@@ -63,69 +63,69 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_identify(hy_impl_voice *voice, 
 
 /* Leaves *comm NULL on every rank if it fails on any. The library blocks without advancing MPI, so it is entered only
  * after a vote that shows every rank to be here. */
-HY_IMPL_COLD static inline hy_status hy_impl_ccl_create(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_create(hy_impl_log *log, const hy_impl_group *group,
                                                         const hy_impl_device *device, void **comm) {
-    const hy_impl_ccl_table *table = &voice->ctx->ccl->table;
+    const hy_impl_ccl_table *table = &log->ctx->ccl->table;
     unsigned char id[HY_IMPL_CCL_ID_BYTES];
     int previous = device->number;
     memset(id, 0, sizeof id);
-    int64_t failed = hy_impl_gpu_enter(voice, device, &previous) != HY_OK;
+    int64_t failed = hy_impl_gpu_enter(log, device, &previous) != HY_OK;
     int code = group->rank == 0 && !failed ? table->make_id(table->self, id) : 0;
     failed |= code != 0;
-    hy_status status = hy_impl_spread(voice, group->comm, id, (int)sizeof id, 0);
-    hy_impl_keep_first(&status, hy_impl_vote(voice, group->comm, &failed, 1, MPI_MAX));
+    hy_status status = hy_impl_spread(log, group->comm, id, (int)sizeof id, 0);
+    hy_impl_keep_first(&status, hy_impl_vote(log, group->comm, &failed, 1, MPI_MAX));
     if (status == HY_OK && !failed) {
         code = table->create(table->self, id, group->rank, group->size, comm);
         failed = code != 0;
-        status = hy_impl_vote(voice, group->comm, &failed, 1, MPI_MAX);
+        status = hy_impl_vote(log, group->comm, &failed, 1, MPI_MAX);
         if (code == 0 && (failed || status != HY_OK))
             code = table->destroy(table->self, *comm, 1);
     }
     if (code != 0)
-        hy_impl_say(voice, HY_OK, "NCCL could not be set up (%s), so device collectives go without it",
+        hy_impl_say(log, HY_OK, "NCCL could not be set up (%s), so device collectives go without it",
                     table->describe(table->self, code));
     if (failed || status != HY_OK)
         *comm = NULL;
-    return hy_impl_gpu_leave(voice, device, previous, status);
+    return hy_impl_gpu_leave(log, device, previous, status);
 }
 
 /* Collective. Sets *comm on every rank or on none, and then says why not. `device` is the agreed one, or NULL. */
-HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_log *log, const hy_impl_group *group,
                                                          const hy_impl_device *device, void **comm,
                                                          const char **why_not) {
-    hy_impl_ccl *ccl = HY_IMPL_ACQUIRE(&voice->ctx->ccl);
+    hy_impl_ccl *ccl = HY_IMPL_ACQUIRE(&log->ctx->ccl);
     hy_impl_ccl_comm entry = {0, NULL};
     int shared = 0;
     int64_t missing = !ccl;
     *why_not = !device ? "not every rank had a device when this was created" : "the option nccl is off";
-    if (!device || voice->options.nccl == HY_OFF)
+    if (!device || log->options.nccl == HY_OFF)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &missing, 1, MPI_MAX));
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, &missing, 1, MPI_MAX));
     *why_not = "NCCL is not attached on every rank";
     if (missing || !ccl)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_ccl_identify(voice, group, device, &entry.key, &shared));
+    HY_IMPL_TRY(hy_impl_ccl_identify(log, group, device, &entry.key, &shared));
     *why_not = "ranks share a GPU, which NCCL refuses";
     if (shared)
         return HY_OK;
 
-    hy_impl_take_lock(voice, &ccl->lock);
+    hy_impl_take_lock(log, &ccl->lock);
     int64_t k = 0;
     while (k < ccl->comms.count && ccl->comms.at[k].key != entry.key)
         ++k;
     missing = k == ccl->comms.count;
     *comm = missing ? NULL : ccl->comms.at[k].comm;
     /* Room for as many as there could be threads making one at once. */
-    const hy_status room = HY_IMPL_RESERVE(voice, ccl->comms, ccl->comms.count + HY_MAX_THREADS);
+    const hy_status room = HY_IMPL_RESERVE(log, ccl->comms, ccl->comms.count + HY_MAX_THREADS);
     hy_impl_unlock(&ccl->lock);
-    HY_IMPL_TRY(hy_impl_agree(voice, group->comm, room));
-    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &missing, 1, MPI_MAX));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, room));
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, &missing, 1, MPI_MAX));
     *why_not = "NCCL could not make a communicator";
     if (!missing)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_ccl_create(voice, group, device, &entry.comm));
+    HY_IMPL_TRY(hy_impl_ccl_create(log, group, device, &entry.comm));
     *comm = entry.comm;
-    hy_impl_take_lock(voice, &ccl->lock);
+    hy_impl_take_lock(log, &ccl->lock);
     ccl->comms.at[ccl->comms.count++] = entry;
     hy_impl_unlock(&ccl->lock);
     return HY_OK;
@@ -138,11 +138,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_shut_down(hy_context *ctx) {
         int previous = 0;
         if (!ccl->comms.at[k].comm)
             continue;
-        hy_status one = hy_impl_gpu_enter(&ctx->voice, ctx->devices, &previous);
+        hy_status one = hy_impl_gpu_enter(&ctx->log, ctx->devices, &previous);
         if (one == HY_OK) {
             const int code = ccl->table.destroy(ccl->table.self, ccl->comms.at[k].comm, ctx->stranded);
-            one = hy_impl_gpu_leave(&ctx->voice, ctx->devices, previous,
-                                    hy_impl_ccl_status(&ctx->voice, ccl, code, "destroy"));
+            one = hy_impl_gpu_leave(&ctx->log, ctx->devices, previous,
+                                    hy_impl_ccl_status(&ctx->log, ccl, code, "destroy"));
         }
         hy_impl_keep_first(&status, one);
     }

@@ -15,7 +15,7 @@
 #ifndef HALYARD_DETAIL_TRANSPORT_CHANNEL_H
 #define HALYARD_DETAIL_TRANSPORT_CHANNEL_H
 
-#include "../memory/lane.h"
+#include "../memory/executor.h"
 #include "lifecycle.h"
 
 enum { HY_IMPL_TAG_HEADER = 0, HY_IMPL_TAG_FRESH = 1, HY_IMPL_TAG_STANDING = 2 /* and 3 */ };
@@ -90,7 +90,7 @@ typedef struct hy_impl_receipts {
 /* What the channels of one halo share. */
 typedef struct hy_impl_port {
     hy_impl_object *object;
-    hy_impl_lane lane;
+    hy_impl_executor exec;
     hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
     void *copied;           /* an event of that device */
     hy_survey survey;
@@ -136,17 +136,17 @@ static inline int64_t hy_impl_mailbox_bytes(const hy_impl_channel *channel) {
 }
 
 /* Once the mailbox is there, or known not to be. A third header holds one that arrives before its round. */
-HY_IMPL_COLD static inline hy_status hy_impl_channel_place_headers(hy_impl_voice *voice, hy_impl_channel *channel) {
+HY_IMPL_COLD static inline hy_status hy_impl_channel_place_headers(hy_impl_log *log, hy_impl_channel *channel) {
     channel->headers = channel->mailbox.base ? channel->mailbox.base + HY_IMPL_LINE
-                                             : HY_IMPL_NEW(voice, char, 3 * channel->header_bytes);
+                                             : HY_IMPL_NEW(log, char, 3 * channel->header_bytes);
     return channel->headers ? HY_OK : HY_ERR_MEMORY;
 }
 
 /* Headers that MPI may still read are left to it. */
-HY_IMPL_COLD static inline hy_status hy_impl_channel_free(hy_impl_voice *voice, hy_impl_channel *channel, int in_use) {
+HY_IMPL_COLD static inline hy_status hy_impl_channel_free(hy_impl_log *log, hy_impl_channel *channel, int in_use) {
     if (!channel->mailbox.base && !in_use)
         free(channel->headers);
-    return hy_impl_segment_close(voice, &channel->mailbox);
+    return hy_impl_segment_close(log, &channel->mailbox);
 }
 
 static inline int hy_impl_tag(const hy_impl_port *port, uint32_t which) {
@@ -160,7 +160,7 @@ static inline int hy_impl_standing(const hy_impl_header *last, uint64_t signatur
 
 /* A flag of the mailbox as the round's stream reaches it; NULL if it cannot. */
 static inline uint32_t *hy_impl_stream_flag(hy_impl_port *port, hy_impl_channel *channel, const uint32_t *flag) {
-    const hy_impl_device *device = port->lane.device;
+    const hy_impl_device *device = port->exec.device;
     if (!device || !device->backend.signal || !device->backend.await)
         return NULL;
     return (uint32_t *)(void *)hy_impl_segment_alias(&channel->mailbox, device, flag);
@@ -171,18 +171,18 @@ static inline hy_status hy_impl_stream_await(hy_impl_port *port, hy_impl_channel
                                              uint32_t value) {
     if (hy_impl_reached(HY_IMPL_ACQUIRE(flag), value))
         return HY_OK;
-    return hy_impl_gpu_await(port->lane.voice, port->lane.device, port->lane.stream,
+    return hy_impl_gpu_await(port->exec.log, port->exec.device, port->exec.stream,
                              hy_impl_stream_flag(port, channel, flag), value);
 }
 
 static inline hy_status hy_impl_stream_signal(hy_impl_port *port, hy_impl_channel *channel, const uint32_t *flag,
                                               uint32_t value) {
-    return hy_impl_gpu_signal(port->lane.voice, port->lane.device, port->lane.stream,
+    return hy_impl_gpu_signal(port->exec.log, port->exec.device, port->exec.stream,
                               hy_impl_stream_flag(port, channel, flag), value);
 }
 
 static inline int hy_impl_channel_could_be_aware(const hy_impl_port *port, const hy_impl_channel *channel) {
-    return port->lane.device && port->lane.device == port->device && !channel->mailbox.base &&
+    return port->exec.device && port->exec.device == port->device && !channel->mailbox.base &&
            (channel->on_node ? port->survey.on_node : port->survey.off_node) == HY_YES;
 }
 
@@ -190,15 +190,15 @@ static inline int hy_impl_channel_could_be_aware(const hy_impl_port *port, const
 static inline hy_space *hy_impl_mpi_space(const hy_impl_port *port, const hy_impl_channel *channel) {
     if (hy_impl_channel_could_be_aware(port, channel) && !port->stages)
         return port->device->spaces[HY_MEMORY_DEVICE];
-    return hy_impl_lane_host_space(&port->lane);
+    return hy_impl_exec_host_space(&port->exec);
 }
 
 /* The space in which the round's kernels or the user meet a message whose transport has it in `wire`. Kernels reach
  * pinned memory directly; a message of several chunks is copied instead, so that copies overlap with MPI. */
 static inline hy_space *hy_impl_work_space(const hy_impl_port *port, const hy_impl_message *message, hy_space *wire) {
     if (message->by_hand)
-        return port->lane.space;
-    return port->lane.device && message->bytes > port->chunk_bytes ? port->lane.device->spaces[HY_MEMORY_DEVICE] : wire;
+        return port->exec.space;
+    return port->exec.device && message->bytes > port->chunk_bytes ? port->exec.device->spaces[HY_MEMORY_DEVICE] : wire;
 }
 
 /* MPI sends a short message at once, and a longer one after a handshake, which can cost more than a few short ones. The
@@ -248,11 +248,11 @@ static inline int64_t hy_impl_chunks_bound(const hy_impl_port *port, int64_t byt
     return (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0) + HY_IMPL_EAGER_CHUNKS + parts + 2;
 }
 
-/* Copies each part between two buffers of the same layout, in the lane's order. */
+/* Copies each part between two buffers of the same layout, in the executor's order. */
 static inline hy_status hy_impl_parts_copy(hy_impl_port *port, char *to, const char *from, const hy_impl_part *parts,
                                            int64_t count) {
     for (int64_t k = 0; k < count && to != from; ++k)
-        HY_IMPL_TRY(hy_impl_lane_copy(&port->lane, to + parts[k].offset, from + parts[k].offset, parts[k].bytes));
+        HY_IMPL_TRY(hy_impl_exec_copy(&port->exec, to + parts[k].offset, from + parts[k].offset, parts[k].bytes));
     return HY_OK;
 }
 

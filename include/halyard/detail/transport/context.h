@@ -12,7 +12,7 @@ static inline int hy_impl_on_finalize(MPI_Comm comm, int key, void *value, void 
     (void)comm, (void)key, (void)extra;
     if (!ctx->closed && !hy_impl_in_child(ctx)) {
         (void)hy_impl_shut_down(ctx, 1);
-        (void)HY_IMPL_MPI(&ctx->voice, MPI_Comm_free_keyval(&ctx->finalize_key));
+        (void)HY_IMPL_MPI(&ctx->log, MPI_Comm_free_keyval(&ctx->finalize_key));
     }
     return MPI_SUCCESS;
 }
@@ -23,7 +23,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_read_environment(hy_context *ctx) {
         const char *text = row->variable ? getenv(row->variable) : NULL;
         double value = 0;
         if (text && !hy_impl_option_parse(row, text, &value))
-            return HY_IMPL_FAIL(&ctx->voice, HY_ERR_ARGUMENT, "%s is \"%.40s\"; give %s", row->variable, text,
+            return HY_IMPL_FAIL(&ctx->log, HY_ERR_ARGUMENT, "%s is \"%.40s\"; give %s", row->variable, text,
                                 hy_impl_option_expects(row));
         hy_impl_option_set(&ctx->environment, row, value);
     }
@@ -48,12 +48,12 @@ static inline int hy_impl_ucx_single_threaded(void) {
 
 HY_IMPL_COLD static inline hy_status hy_impl_choose_election(hy_context *ctx) {
     int is_main = 0;
-    HY_IMPL_TRY(HY_IMPL_MPI(&ctx->voice, MPI_Query_thread(&ctx->thread_level)));
-    HY_IMPL_TRY(HY_IMPL_MPI(&ctx->voice, MPI_Is_thread_main(&is_main)));
+    HY_IMPL_TRY(HY_IMPL_MPI(&ctx->log, MPI_Query_thread(&ctx->thread_level)));
+    HY_IMPL_TRY(HY_IMPL_MPI(&ctx->log, MPI_Is_thread_main(&is_main)));
     const char *main_only = NULL;
     if (ctx->thread_level < MPI_THREAD_SERIALIZED)
         main_only = "MPI's thread level is below MPI_THREAD_SERIALIZED";
-    else if (ctx->voice.options.main_thread == HY_ON)
+    else if (ctx->log.options.main_thread == HY_ON)
         main_only = "the option main_thread is on";
     else if (ctx->thread_level == MPI_THREAD_SERIALIZED && hy_impl_ucx_single_threaded())
         main_only = "this Open MPI sets UCX up for one thread below MPI_THREAD_MULTIPLE";
@@ -61,67 +61,67 @@ HY_IMPL_COLD static inline hy_status hy_impl_choose_election(hy_context *ctx) {
     ctx->serialized = !main_only && ctx->thread_level == MPI_THREAD_SERIALIZED;
     ctx->main_thread = pthread_self();
     ctx->election_reason = main_only ? main_only : "MPI takes calls from any thread";
-    return main_only && !is_main ? hy_impl_refuse_thread(&ctx->voice) : HY_OK;
+    return main_only && !is_main ? hy_impl_refuse_thread(&ctx->log) : HY_OK;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, const hy_options *options) {
-    hy_impl_voice *voice = &ctx->voice;
+    hy_impl_log *log = &ctx->log;
     hy_options defaults = hy_options_default();
     uint64_t mask[HY_IMPL_MASK_WORDS];
     int started = 0, finished = 0, provided = 0;
     defaults.in_place_bytes = 65536;
     defaults.warn_seconds = 60;
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Finalized(&finished)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Finalized(&finished)));
     if (finished)
-        return HY_IMPL_FAIL(voice, HY_ERR_STATE, "MPI has been finalised; create the context before that");
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Initialized(&started)));
+        return HY_IMPL_FAIL(log, HY_ERR_STATE, "MPI has been finalised; create the context before that");
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Initialized(&started)));
     if (started)
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(MPI_COMM_WORLD, &voice->rank)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_rank(MPI_COMM_WORLD, &log->rank)));
     HY_IMPL_TRY(hy_impl_read_environment(ctx));
-    HY_IMPL_TRY(hy_impl_voice_configure(voice, options, &defaults));
+    HY_IMPL_TRY(hy_impl_log_configure(log, options, &defaults));
     ctx->host = hy_impl_space_new(ctx, "host", NULL, HY_MEMORY_HOST);
     ctx->shared = ctx->host ? hy_impl_space_new(ctx, "shared", NULL, HY_MEMORY_HOST) : NULL;
     if (!ctx->shared)
         return HY_ERR_MEMORY;
     if (!started) {
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided)));
         ctx->owns_mpi = 1;
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(MPI_COMM_WORLD, &voice->rank)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_rank(MPI_COMM_WORLD, &log->rank)));
     }
     HY_IMPL_TRY(hy_impl_choose_election(ctx));
     const int allowed = hy_impl_cpu_mask(mask);
     ctx->cpus = (int)hy_impl_max(allowed > 0 ? allowed : sysconf(_SC_NPROCESSORS_ONLN), hy_impl_omp_cpus());
     ctx->identity =
-        hy_impl_hash(hy_impl_hash((uint64_t)voice->rank, (uint64_t)getpid()), (uint64_t)(hy_impl_now() * 1e9));
+        hy_impl_hash(hy_impl_hash((uint64_t)log->rank, (uint64_t)getpid()), (uint64_t)(hy_impl_now() * 1e9));
 
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_split(MPI_COMM_SELF, 0, 0, &ctx->pulse)));
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(ctx->pulse, MPI_ERRORS_RETURN)));
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, ctx->pulse, &ctx->beat)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_split(MPI_COMM_SELF, 0, 0, &ctx->progress_comm)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_set_errhandler(ctx->progress_comm, MPI_ERRORS_RETURN)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Irecv(NULL, 0, MPI_BYTE, 0, 0, ctx->progress_comm, &ctx->progress_request)));
     HY_IMPL_TRY(
-        HY_IMPL_MPI(voice, MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, hy_impl_group_detach, &ctx->group_key, NULL)));
-    HY_IMPL_TRY(HY_IMPL_MPI(
-        voice, MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, hy_impl_on_finalize, &ctx->finalize_key, NULL)));
-    return HY_IMPL_MPI(voice, MPI_Comm_set_attr(MPI_COMM_SELF, ctx->finalize_key, ctx));
+        HY_IMPL_MPI(log, MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, hy_impl_group_detach, &ctx->group_key, NULL)));
+    HY_IMPL_TRY(
+        HY_IMPL_MPI(log, MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, hy_impl_on_finalize, &ctx->finalize_key, NULL)));
+    return HY_IMPL_MPI(log, MPI_Comm_set_attr(MPI_COMM_SELF, ctx->finalize_key, ctx));
 }
 
 HY_API hy_status hy_context_create(const hy_options *options, hy_context **out) {
-    hy_impl_voice voice;
-    memset(&voice, 0, sizeof voice);
+    hy_impl_log log;
+    memset(&log, 0, sizeof log);
     if (options)
-        voice.options = *options;
-    (void)snprintf(voice.name, sizeof voice.name, "%.48s", options && options->name ? options->name : "context");
+        log.options = *options;
+    (void)snprintf(log.name, sizeof log.name, "%.48s", options && options->name ? options->name : "context");
     if (!out)
-        return hy_impl_null(&voice, "out");
-    hy_context *ctx = *out = (hy_context *)hy_impl_calloc_lines(&voice, sizeof(hy_context));
+        return hy_impl_null(&log, "out");
+    hy_context *ctx = *out = (hy_context *)hy_impl_calloc_lines(&log, sizeof(hy_context));
     if (!ctx)
         return HY_ERR_MEMORY;
-    ctx->voice = voice;
-    ctx->voice.ctx = ctx;
+    ctx->log = log;
+    ctx->log.ctx = ctx;
     ctx->process = getpid();
     ctx->users = 1;
     ctx->group_key = ctx->finalize_key = MPI_KEYVAL_INVALID;
-    ctx->pulse = MPI_COMM_NULL;
-    ctx->beat = MPI_REQUEST_NULL;
+    ctx->progress_comm = MPI_COMM_NULL;
+    ctx->progress_request = MPI_REQUEST_NULL;
     ctx->pair_type = MPI_DATATYPE_NULL;
     for (size_t k = 0; k < sizeof ctx->ops / sizeof(MPI_Op); ++k)
         ctx->ops[k] = MPI_OP_NULL;
@@ -141,19 +141,18 @@ HY_API hy_status hy_impl_context_destroy(hy_context *ctx, hy_space **remains) {
     if (!ctx || hy_impl_in_child(ctx))
         return HY_OK;
     if (!ctx->closed) {
-        hy_impl_voice *voice = &ctx->voice;
+        hy_impl_log *log = &ctx->log;
         if (!hy_impl_may_call_mpi(ctx))
-            return hy_impl_refuse_thread(voice);
+            return hy_impl_refuse_thread(log);
         for (hy_impl_object *object = ctx->objects; object; object = object->next)
             if (hy_impl_object_in_flight(object))
-                return HY_IMPL_FAIL(voice, HY_ERR_STATE,
-                                    "destroyed while %s has a round in flight; end the round first",
-                                    object->voice.name);
+                return HY_IMPL_FAIL(log, HY_ERR_STATE, "destroyed while %s has a round in flight; end the round first",
+                                    object->log.name);
         status = hy_impl_shut_down(ctx, 0);
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Comm_delete_attr(MPI_COMM_SELF, ctx->finalize_key)));
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Comm_free_keyval(&ctx->finalize_key)));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Comm_delete_attr(MPI_COMM_SELF, ctx->finalize_key)));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Comm_free_keyval(&ctx->finalize_key)));
         if (ctx->owns_mpi)
-            hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Finalize()));
+            hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Finalize()));
     }
     hy_impl_free_spaces(ctx, remains);
     hy_impl_context_drop(ctx);
@@ -166,33 +165,32 @@ HY_API hy_status hy_context_destroy(hy_context *ctx) {
 
 HY_API hy_status hy_context_last_error(hy_context *ctx, char *text, size_t size) {
     if (!ctx || !text)
-        return hy_impl_null(ctx ? &ctx->voice : NULL, ctx ? "text" : "ctx");
-    hy_impl_take_lock(&ctx->voice, &ctx->message_lock);
+        return hy_impl_null(ctx ? &ctx->log : NULL, ctx ? "text" : "ctx");
+    hy_impl_take_lock(&ctx->log, &ctx->message_lock);
     if (size > 0)
         hy_impl_copy_text(text, size < HY_IMPL_MESSAGE_BYTES ? size : HY_IMPL_MESSAGE_BYTES, ctx->last_error);
     hy_impl_unlock(&ctx->message_lock);
     return HY_OK;
 }
 
-/* For a collective call on the context itself: a voice of its own, since it takes its rank from `comm`. */
+/* For a collective call on the context itself: a log of its own, since it takes its rank from `comm`. */
 HY_IMPL_COLD static inline hy_status hy_impl_context_join(hy_impl_creation call, hy_context *ctx, MPI_Comm comm,
-                                                          const void *out, hy_impl_voice *voice,
-                                                          hy_impl_group **group) {
+                                                          const void *out, hy_impl_log *log, hy_impl_group **group) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
-    hy_impl_take_lock(&ctx->voice, &ctx->message_lock);
-    *voice = ctx->voice;
+    hy_impl_take_lock(&ctx->log, &ctx->message_lock);
+    *log = ctx->log;
     hy_impl_unlock(&ctx->message_lock);
-    HY_IMPL_TRY(hy_impl_group_of(voice, comm, group));
-    HY_IMPL_TRY(hy_impl_agree_on_call(voice, (*group)->comm, call, 0));
-    return hy_impl_agree(voice, (*group)->comm, out ? HY_OK : hy_impl_null(voice, "out"));
+    HY_IMPL_TRY(hy_impl_group_of(log, comm, group));
+    HY_IMPL_TRY(hy_impl_agree_on_call(log, (*group)->comm, call, 0));
+    return hy_impl_agree(log, (*group)->comm, out ? HY_OK : hy_impl_null(log, "out"));
 }
 
 HY_API hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *out) {
-    hy_impl_voice voice;
+    hy_impl_log log;
     hy_impl_group *group = NULL;
     hy_impl_device *agreed = NULL;
     int any = 0;
-    HY_IMPL_TRY(hy_impl_context_join(HY_IMPL_SURVEY, ctx, comm, out, &voice, &group));
+    HY_IMPL_TRY(hy_impl_context_join(HY_IMPL_SURVEY, ctx, comm, out, &log, &group));
     const hy_impl_device *device = hy_impl_first_device(ctx);
     memset(out, 0, sizeof *out);
     out->thread_level = ctx->thread_level;
@@ -207,8 +205,8 @@ HY_API hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *ou
     out->device = device ? device->number : -1;
     if (device)
         memcpy(out->device_uuid, device->uuid, sizeof out->device_uuid);
-    HY_IMPL_TRY(hy_impl_options_reconcile(&voice, group));
-    return hy_impl_probe_devices(&voice, group, &agreed, &any, out);
+    HY_IMPL_TRY(hy_impl_options_reconcile(&log, group));
+    return hy_impl_probe_devices(&log, group, &agreed, &any, out);
 }
 
 #endif

@@ -60,17 +60,17 @@ static inline int hy_impl_group_detach(MPI_Comm comm, int key, void *value, void
 /* Collective. Takes `split_lock` on every rank at once. A thread that makes a communicator can keep the others out of
  * MPI, and MPI orders such calls; if ranks let different threads in first, none would come out. All ranks must be known
  * to be here, so that the lock is never held for one that has yet to come. */
-HY_IMPL_COLD static inline hy_status hy_impl_take_split_lock(hy_impl_voice *voice, MPI_Comm comm) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "other threads to finish creating their objects");
-    waiter.patient = 1;
+HY_IMPL_COLD static inline hy_status hy_impl_take_split_lock(hy_impl_log *log, MPI_Comm comm) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "other threads to finish creating their objects");
+    waiter.no_deadline = 1;
     for (int attempt = 0;; ++attempt) {
-        const int taken = hy_impl_try_lock(&voice->ctx->split_lock);
+        const int taken = hy_impl_try_lock(&log->ctx->split_lock);
         int64_t votes[2] = {taken, (int64_t)(hy_impl_hash((uintptr_t)&waiter, (uint64_t)(hy_impl_now() * 1e9)) >> 1)};
-        const hy_status status = hy_impl_vote(voice, comm, votes, 2, MPI_MIN);
+        const hy_status status = hy_impl_vote(log, comm, votes, 2, MPI_MIN);
         if (status == HY_OK && votes[0])
             return HY_OK;
         if (taken)
-            hy_impl_unlock(&voice->ctx->split_lock);
+            hy_impl_unlock(&log->ctx->split_lock);
         HY_IMPL_TRY(status);
         /* The ranks of a group pause alike, and rival groups differently. */
         const double until = hy_impl_now() + 1e-6 * (double)(votes[1] % (100 << hy_impl_min(attempt, 10)));
@@ -79,39 +79,39 @@ HY_IMPL_COLD static inline hy_status hy_impl_take_split_lock(hy_impl_voice *voic
     }
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_comm_idup(hy_impl_voice *voice, MPI_Comm comm, MPI_Comm *copy) {
-    HY_IMPL_TOGETHER(voice, MPI_Comm_idup(comm, copy, &request));
+HY_IMPL_COLD static inline hy_status hy_impl_comm_idup(hy_impl_log *log, MPI_Comm comm, MPI_Comm *copy) {
+    HY_IMPL_TOGETHER(log, MPI_Comm_idup(comm, copy, &request));
     return HY_OK;
 }
 
 /* Collective, but for ranks where `comm` is MPI_COMM_NULL. */
-HY_IMPL_COLD static inline hy_status hy_impl_comm_duplicate(hy_impl_voice *voice, MPI_Comm comm, MPI_Comm *out) {
+HY_IMPL_COLD static inline hy_status hy_impl_comm_duplicate(hy_impl_log *log, MPI_Comm comm, MPI_Comm *out) {
     MPI_Comm copy = MPI_COMM_NULL;
     if (comm == MPI_COMM_NULL)
         return HY_OK;
     int64_t here = 1;
-    HY_IMPL_TRY(hy_impl_vote(voice, comm, &here, 1, MPI_MIN));
-    HY_IMPL_TRY(hy_impl_take_split_lock(voice, comm));
-    const hy_status status = hy_impl_comm_idup(voice, comm, &copy);
-    hy_impl_unlock(&voice->ctx->split_lock);
+    HY_IMPL_TRY(hy_impl_vote(log, comm, &here, 1, MPI_MIN));
+    HY_IMPL_TRY(hy_impl_take_split_lock(log, comm));
+    const hy_status status = hy_impl_comm_idup(log, comm, &copy);
+    hy_impl_unlock(&log->ctx->split_lock);
     HY_IMPL_TRY(status);
     *out = copy;
-    return HY_IMPL_MPI(voice, MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
+    return HY_IMPL_MPI(log, MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN));
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_comm_free(hy_impl_voice *voice, MPI_Comm *comm) {
-    return *comm == MPI_COMM_NULL ? HY_OK : HY_IMPL_MPI(voice, MPI_Comm_free(comm));
+HY_IMPL_COLD static inline hy_status hy_impl_comm_free(hy_impl_log *log, MPI_Comm *comm) {
+    return *comm == MPI_COMM_NULL ? HY_OK : HY_IMPL_MPI(log, MPI_Comm_free(comm));
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_group_free(hy_impl_voice *voice, hy_impl_group *group) {
+HY_IMPL_COLD static inline hy_status hy_impl_group_free(hy_impl_log *log, hy_impl_group *group) {
     hy_status status = HY_OK;
     if (HY_IMPL_ACQUIRE(&group->attached))
-        status = HY_IMPL_MPI(voice, MPI_Comm_delete_attr(group->user, voice->ctx->group_key));
-    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->leaders));
-    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->node));
+        status = HY_IMPL_MPI(log, MPI_Comm_delete_attr(group->user, log->ctx->group_key));
+    hy_impl_keep_first(&status, hy_impl_comm_free(log, &group->leaders));
+    hy_impl_keep_first(&status, hy_impl_comm_free(log, &group->node));
     /* MPI would give a freed communicator's place to a new one, and deliver the stray messages there. */
     if (!group->spoiled)
-        hy_impl_keep_first(&status, hy_impl_comm_free(voice, &group->comm));
+        hy_impl_keep_first(&status, hy_impl_comm_free(log, &group->comm));
     free(group->node_ranks);
     free(group->records.at);
     if (group->reporting.count == 0) /* else MPI has failed, and may still write there */
@@ -131,13 +131,13 @@ HY_IMPL_COLD static inline int hy_impl_cpu_mask(uint64_t *mask) {
 }
 
 /* While `node` is still the real one. */
-HY_IMPL_COLD static inline hy_status hy_impl_group_count_sharers(hy_impl_voice *voice, hy_impl_group *group) {
+HY_IMPL_COLD static inline hy_status hy_impl_group_count_sharers(hy_impl_log *log, hy_impl_group *group) {
     uint64_t mine[HY_IMPL_MASK_WORDS];
     void *block = NULL;
     (void)hy_impl_cpu_mask(mine);
-    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, group->node_size, sizeof mine, &block));
+    HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->node_size, sizeof mine, &block));
     const uint64_t *all = (const uint64_t *)block;
-    const hy_status status = hy_impl_gather(voice, group->node, mine, block, (int)sizeof mine);
+    const hy_status status = hy_impl_gather(log, group->node, mine, block, (int)sizeof mine);
     for (int rank = 0; rank < group->node_size; ++rank) {
         uint64_t common = rank == group->node_rank;
         for (int k = 0; k < HY_IMPL_MASK_WORDS; ++k)
@@ -148,98 +148,98 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_count_sharers(hy_impl_voice *
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_group_place(hy_impl_voice *voice, hy_impl_group *group) {
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(group->node, &group->node_rank)));
-    return HY_IMPL_MPI(voice, MPI_Comm_size(group->node, &group->node_size));
+HY_IMPL_COLD static inline hy_status hy_impl_group_place(hy_impl_log *log, hy_impl_group *group) {
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_rank(group->node, &group->node_rank)));
+    return HY_IMPL_MPI(log, MPI_Comm_size(group->node, &group->node_size));
 }
 
 /* Collective, with `split_lock`. */
-HY_IMPL_COLD static inline hy_status hy_impl_group_split(hy_impl_voice *voice, hy_impl_group *group, int64_t per_node) {
+HY_IMPL_COLD static inline hy_status hy_impl_group_split(hy_impl_log *log, hy_impl_group *group, int64_t per_node) {
     void *ranks = NULL;
     HY_IMPL_TRY(HY_IMPL_MPI(
-        voice, MPI_Comm_split_type(group->comm, MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &group->node)));
-    HY_IMPL_TRY(hy_impl_group_place(voice, group));
-    HY_IMPL_TRY(hy_impl_group_count_sharers(voice, group));
+        log, MPI_Comm_split_type(group->comm, MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &group->node)));
+    HY_IMPL_TRY(hy_impl_group_place(log, group));
+    HY_IMPL_TRY(hy_impl_group_count_sharers(log, group));
     if (per_node > 0) {
         MPI_Comm real = group->node;
         hy_status status =
-            HY_IMPL_MPI(voice, MPI_Comm_split(real, (int)(group->node_rank / per_node), group->rank, &group->node));
+            HY_IMPL_MPI(log, MPI_Comm_split(real, (int)(group->node_rank / per_node), group->rank, &group->node));
         if (status == HY_OK)
-            status = hy_impl_comm_free(voice, &real);
+            status = hy_impl_comm_free(log, &real);
         HY_IMPL_TRY(status);
-        HY_IMPL_TRY(hy_impl_group_place(voice, group));
+        HY_IMPL_TRY(hy_impl_group_place(log, group));
     }
-    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, group->node_size, sizeof(int), &ranks));
+    HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->node_size, sizeof(int), &ranks));
     group->node_ranks = (int *)ranks;
-    HY_IMPL_TRY(hy_impl_gather(voice, group->node, &group->rank, ranks, (int)sizeof(int)));
+    HY_IMPL_TRY(hy_impl_gather(log, group->node, &group->rank, ranks, (int)sizeof(int)));
 
     int place[2] = {0, 1};
     if (group->node_size < group->size) {
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_split(group->comm, group->node_rank == 0 ? 0 : MPI_UNDEFINED,
-                                                      group->rank, &group->leaders)));
+        HY_IMPL_TRY(HY_IMPL_MPI(
+            log, MPI_Comm_split(group->comm, group->node_rank == 0 ? 0 : MPI_UNDEFINED, group->rank, &group->leaders)));
         if (group->node_rank == 0) {
-            HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(group->leaders, &place[0])));
-            HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_size(group->leaders, &place[1])));
+            HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_rank(group->leaders, &place[0])));
+            HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_size(group->leaders, &place[1])));
         }
-        HY_IMPL_TRY(hy_impl_spread(voice, group->node, place, (int)sizeof place, 0));
+        HY_IMPL_TRY(hy_impl_spread(log, group->node, place, (int)sizeof place, 0));
     }
     group->node_index = place[0];
     group->nodes = place[1];
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_voice *voice, hy_impl_group *group) {
-    int64_t per_node = voice->ctx->voice.options.ranks_per_node;
-    HY_IMPL_TRY(hy_impl_comm_duplicate(voice, group->user, &group->comm));
-    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, &per_node, 1, MPI_MAX));
-    HY_IMPL_TRY(hy_impl_take_split_lock(voice, group->comm));
-    const hy_status status = hy_impl_group_split(voice, group, per_node);
-    hy_impl_unlock(&voice->ctx->split_lock);
+HY_IMPL_COLD static inline hy_status hy_impl_group_build(hy_impl_log *log, hy_impl_group *group) {
+    int64_t per_node = log->ctx->log.options.ranks_per_node;
+    HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->user, &group->comm));
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, &per_node, 1, MPI_MAX));
+    HY_IMPL_TRY(hy_impl_take_split_lock(log, group->comm));
+    const hy_status status = hy_impl_group_split(log, group, per_node);
+    hy_impl_unlock(&log->ctx->split_lock);
     HY_IMPL_TRY(status);
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_set_attr(group->user, voice->ctx->group_key, group)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_set_attr(group->user, log->ctx->group_key, group)));
     group->attached = 1;
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_refuse_thread(hy_impl_voice *voice) {
-    return HY_IMPL_FAIL(voice, HY_ERR_THREAD,
+HY_IMPL_COLD static inline hy_status hy_impl_refuse_thread(hy_impl_log *log) {
+    return HY_IMPL_FAIL(log, HY_ERR_THREAD,
                         "the call needs MPI, which only the main thread may call (%s); make it there",
-                        voice->ctx->election_reason);
+                        log->ctx->election_reason);
 }
 
-/* Collective. Sets the voice's rank. The group lasts at least as long as `comm`. */
-HY_IMPL_COLD static inline hy_status hy_impl_group_of(hy_impl_voice *voice, MPI_Comm comm, hy_impl_group **out) {
-    hy_context *ctx = voice->ctx;
+/* Collective. Sets the log's rank. The group lasts at least as long as `comm`. */
+HY_IMPL_COLD static inline hy_status hy_impl_group_of(hy_impl_log *log, MPI_Comm comm, hy_impl_group **out) {
+    hy_context *ctx = log->ctx;
     void *block = NULL;
     int found = 0, inter = 0;
     if (!hy_impl_may_call_mpi(ctx))
-        return hy_impl_refuse_thread(voice);
+        return hy_impl_refuse_thread(log);
     if (comm != MPI_COMM_NULL)
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_test_inter(comm, &inter)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_test_inter(comm, &inter)));
     if (comm == MPI_COMM_NULL || inter)
-        return HY_IMPL_FAIL(voice, HY_ERR_ARGUMENT, "the communicator is %s; pass an intracommunicator",
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the communicator is %s; pass an intracommunicator",
                             inter ? "an intercommunicator" : "MPI_COMM_NULL");
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_rank(comm, &voice->rank)));
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Comm_get_attr(comm, ctx->group_key, &block, &found)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_rank(comm, &log->rank)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_get_attr(comm, ctx->group_key, &block, &found)));
     if (!found)
-        HY_IMPL_TRY(hy_impl_calloc_together(voice, comm, 1, sizeof(hy_impl_group), &block));
+        HY_IMPL_TRY(hy_impl_calloc_together(log, comm, 1, sizeof(hy_impl_group), &block));
     hy_impl_group *group = *out = (hy_impl_group *)block;
     if (found)
         return HY_OK;
 
     group->user = comm;
     group->comm = group->node = group->leaders = MPI_COMM_NULL;
-    group->rank = voice->rank;
+    group->rank = log->rank;
     group->ids[0] = 1; /* the tags of set-up */
-    hy_status status = HY_IMPL_MPI(voice, MPI_Comm_size(comm, &group->size));
+    hy_status status = HY_IMPL_MPI(log, MPI_Comm_size(comm, &group->size));
     if (status == HY_OK)
-        status = hy_impl_group_build(voice, group);
+        status = hy_impl_group_build(log, group);
     if (status != HY_OK) {
         *out = NULL;
-        (void)hy_impl_group_free(voice, group); /* the first failure is the one to return */
+        (void)hy_impl_group_free(log, group); /* the first failure is the one to return */
         return status;
     }
-    hy_impl_take_lock(&ctx->voice, &ctx->objects_lock);
+    hy_impl_take_lock(&ctx->log, &ctx->objects_lock);
     hy_impl_group **link = &ctx->groups;
     while (*link)
         link = &(*link)->next;

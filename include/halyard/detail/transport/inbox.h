@@ -42,7 +42,7 @@ typedef struct hy_impl_inbox {
     MPI_Request header_request;
     int header_held; /* the third header has arrived, or is arriving */
     hy_impl_arena arenas[HY_IMPL_ARENAS];
-    hy_impl_stores wires, reads;
+    hy_impl_buffers wires, reads;
 } hy_impl_inbox;
 
 static inline hy_impl_header *hy_impl_inbox_header(const hy_impl_inbox *box) {
@@ -69,16 +69,16 @@ static inline hy_status hy_impl_inbox_make_room(hy_impl_port *port, hy_impl_inbo
                                                 hy_space *space) {
     hy_space *work = hy_impl_work_space(port, shape, space);
     HY_IMPL_TRY(
-        HY_IMPL_RESERVE(port->lane.voice, box->receives, hy_impl_chunks_bound(port, shape->bytes, shape->part_count)));
-    HY_IMPL_TRY(hy_impl_stores_get(&port->lane, &box->wires, space, shape->bytes, &box->wire));
+        HY_IMPL_RESERVE(port->exec.log, box->receives, hy_impl_chunks_bound(port, shape->bytes, shape->part_count)));
+    HY_IMPL_TRY(hy_impl_buffers_get(&port->exec, &box->wires, space, shape->bytes, &box->wire));
     box->read = box->wire;
-    return work == space ? HY_OK : hy_impl_stores_get(&port->lane, &box->reads, work, shape->bytes, &box->read);
+    return work == space ? HY_OK : hy_impl_buffers_get(&port->exec, &box->reads, work, shape->bytes, &box->read);
 }
 
 /* Allocates early where it can, so that a failure reaches the peers in the same round. */
 static inline hy_status hy_impl_inbox_prepare(hy_impl_port *port, hy_impl_inbox *box, const hy_impl_message *message) {
     if (HY_IMPL_RARELY(message->by_hand))
-        return HY_IMPL_RESERVE(port->lane.voice, box->parts, box->channel.links);
+        return HY_IMPL_RESERVE(port->exec.log, box->parts, box->channel.links);
     if (box->channel.mailbox.base)
         return HY_OK;
     return hy_impl_inbox_make_room(port, box, message, hy_impl_mpi_space(port, &box->channel));
@@ -90,8 +90,8 @@ static inline hy_status hy_impl_inbox_irecv(hy_impl_port *port, hy_impl_inbox *b
     receive->offset = offset;
     receive->bytes = count; /* read only where the type is bytes */
     HY_IMPL_TRY(
-        HY_IMPL_MPI(port->lane.voice, MPI_Irecv(data, (int)count, type, box->channel.peer, hy_impl_tag(port, which),
-                                                port->object->group->comm, &receive->request)));
+        HY_IMPL_MPI(port->exec.log, MPI_Irecv(data, (int)count, type, box->channel.peer, hy_impl_tag(port, which),
+                                              port->object->group->comm, &receive->request)));
     ++box->receives.count;
     return HY_OK;
 }
@@ -111,7 +111,7 @@ static inline hy_status hy_impl_inbox_post(hy_impl_port *port, hy_impl_inbox *bo
     return HY_OK;
 }
 
-/* When the round is issued. Without a mailbox, the lane has been synchronised. */
+/* When the round is issued. Without a mailbox, the executor has been synchronised. */
 static inline hy_status hy_impl_inbox_expect(hy_impl_port *port, hy_impl_inbox *box, const hy_impl_message *message,
                                              hy_status verdict) {
     const uint32_t slot = ++box->channel.number & 1;
@@ -130,11 +130,11 @@ static inline hy_status hy_impl_inbox_expect(hy_impl_port *port, hy_impl_inbox *
 static inline hy_status hy_impl_inbox_test(hy_impl_port *port, hy_impl_inbox *box) {
     for (int done = 0; box->received < box->receives.count; ++box->received) {
         hy_impl_receive *receive = &box->receives.at[box->received];
-        HY_IMPL_TRY(HY_IMPL_MPI(port->lane.voice, MPI_Test(&receive->request, &done, MPI_STATUS_IGNORE)));
+        HY_IMPL_TRY(HY_IMPL_MPI(port->exec.log, MPI_Test(&receive->request, &done, MPI_STATUS_IGNORE)));
         if (!done)
             break;
         if (HY_IMPL_RARELY(box->usable && box->read != box->wire))
-            HY_IMPL_TRY(hy_impl_lane_copy(&port->lane, box->read + receive->offset, box->wire + receive->offset,
+            HY_IMPL_TRY(hy_impl_exec_copy(&port->exec, box->read + receive->offset, box->wire + receive->offset,
                                           receive->bytes));
     }
     return HY_OK;
@@ -142,18 +142,18 @@ static inline hy_status hy_impl_inbox_test(hy_impl_port *port, hy_impl_inbox *bo
 
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_cancel(hy_impl_port *port, hy_impl_inbox *box) {
     for (int64_t k = box->received; k < box->receives.count; ++k)
-        HY_IMPL_TRY(HY_IMPL_MPI(port->lane.voice, MPI_Cancel(&box->receives.at[k].request)));
+        HY_IMPL_TRY(HY_IMPL_MPI(port->exec.log, MPI_Cancel(&box->receives.at[k].request)));
     return HY_OK;
 }
 
 static inline hy_status hy_impl_inbox_probe(hy_impl_port *port, const hy_impl_inbox *box, uint32_t which, int *found,
                                             MPI_Status *probed) {
-    return HY_IMPL_MPI(port->lane.voice, MPI_Iprobe(box->channel.peer, hy_impl_tag(port, which),
-                                                    port->object->group->comm, found, probed));
+    return HY_IMPL_MPI(port->exec.log, MPI_Iprobe(box->channel.peer, hy_impl_tag(port, which),
+                                                  port->object->group->comm, found, probed));
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_drain(hy_impl_port *port, hy_impl_inbox *box) {
-    hy_impl_voice *voice = port->lane.voice;
+    hy_impl_log *log = port->exec.log;
     for (;;) {
         MPI_Status probed;
         int found = 0, bytes = 0;
@@ -167,8 +167,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_drain(hy_impl_port *port, hy_
         HY_IMPL_TRY(hy_impl_inbox_probe(port, box, box->drain_tag, &found, &probed));
         if (!found)
             return HY_OK;
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Get_count(&probed, MPI_BYTE, &bytes)));
-        HY_IMPL_TRY(hy_impl_stores_get(&port->lane, &box->wires, voice->ctx->host, bytes, &box->wire));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Get_count(&probed, MPI_BYTE, &bytes)));
+        HY_IMPL_TRY(hy_impl_buffers_get(&port->exec, &box->wires, log->ctx->host, bytes, &box->wire));
         box->receives.count = box->received = 0;
         --box->to_drain;
         HY_IMPL_TRY(hy_impl_inbox_irecv(port, box, box->wire, 0, bytes, MPI_BYTE, box->drain_tag));
@@ -201,8 +201,8 @@ static inline hy_status hy_impl_inbox_follow_mpi(hy_impl_port *port, hy_impl_inb
                                                  uint32_t which) {
     hy_impl_message shape = hy_impl_inbox_shape(box, message);
     shape.in_place = 0; /* a round that is not like the last is the likeliest to fail, and then writes no ghost */
-    if (box->usable && port->lane.device)
-        HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
+    if (box->usable && port->exec.device)
+        HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
     if (box->usable && hy_impl_inbox_room(port, box, &shape, hy_impl_mpi_space(port, &box->channel))) {
         box->state = HY_IMPL_IN_MPI;
         return hy_impl_inbox_post(port, box, &shape, which);
@@ -217,7 +217,7 @@ static inline hy_status hy_impl_inbox_follow_mpi(hy_impl_port *port, hy_impl_inb
 
 /* Looks for a header that came by MPI. It may be for a later round, since a sender can run ahead. */
 static inline hy_status hy_impl_inbox_listen(hy_impl_port *port, hy_impl_inbox *box, int *fresh) {
-    hy_impl_voice *voice = port->lane.voice;
+    hy_impl_log *log = port->exec.log;
     const hy_impl_channel *channel = &box->channel;
     hy_impl_header *held = hy_impl_header_at(channel, 2);
     int complete = 0;
@@ -225,11 +225,11 @@ static inline hy_status hy_impl_inbox_listen(hy_impl_port *port, hy_impl_inbox *
         HY_IMPL_TRY(hy_impl_inbox_probe(port, box, HY_IMPL_TAG_HEADER, &box->header_held, MPI_STATUS_IGNORE));
         if (!box->header_held)
             return HY_OK;
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Irecv(held, (int)channel->header_bytes, MPI_BYTE, channel->peer,
-                                                 hy_impl_tag(port, HY_IMPL_TAG_HEADER), port->object->group->comm,
-                                                 &box->header_request)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Irecv(held, (int)channel->header_bytes, MPI_BYTE, channel->peer,
+                                               hy_impl_tag(port, HY_IMPL_TAG_HEADER), port->object->group->comm,
+                                               &box->header_request)));
     }
-    HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Test(&box->header_request, &complete, MPI_STATUS_IGNORE)));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Test(&box->header_request, &complete, MPI_STATUS_IGNORE)));
     *fresh = complete && held->posted == channel->number;
     if (*fresh) {
         memcpy(hy_impl_inbox_header(box), held, (size_t)channel->header_bytes);
@@ -255,7 +255,7 @@ static inline hy_status hy_impl_inbox_poll_mpi_header(hy_impl_port *port, hy_imp
     if (fresh) {
         HY_IMPL_TRY(hy_impl_inbox_cancel(port, box));
         for (int64_t k = 0; k < box->receives.count; ++k)
-            HY_IMPL_TRY(hy_impl_requests_wait(port->lane.voice, &box->receives.at[k].request, 1));
+            HY_IMPL_TRY(hy_impl_requests_wait(port->exec.log, &box->receives.at[k].request, 1));
     } else if (!posted) {
         HY_IMPL_TRY(hy_impl_inbox_probe(port, box, standing_tag, &standing, MPI_STATUS_IGNORE));
     }
@@ -269,11 +269,11 @@ static inline hy_status hy_impl_inbox_poll_mailbox(hy_impl_port *port, hy_impl_i
                                                    const hy_impl_message *message) {
     hy_impl_channel *channel = &box->channel;
     const hy_impl_header *header = hy_impl_inbox_header(box);
-    const hy_impl_device *device = hy_impl_on_device(&port->lane) ? port->lane.device : NULL;
+    const hy_impl_device *device = hy_impl_on_device(&port->exec) ? port->exec.device : NULL;
     /* Acquire: the header, and data that a host wrote. */
     if (HY_IMPL_ACQUIRE(&header->posted) != channel->number)
         return HY_OK;
-    if (header->place == HY_IMPL_BY_MPI && !hy_impl_may_call_mpi(port->lane.voice->ctx))
+    if (header->place == HY_IMPL_BY_MPI && !hy_impl_may_call_mpi(port->exec.log->ctx))
         return HY_ERR_THREAD;
     box->owes_release = 1;
     hy_impl_inbox_judge(box, message);
@@ -311,7 +311,7 @@ static inline hy_status hy_impl_inbox_poll(hy_impl_port *port, hy_impl_inbox *bo
     if (box->state == HY_IMPL_IN_DONE || box->state == HY_IMPL_IN_ARENA ||
         (box->state == HY_IMPL_IN_HEADER && box->channel.mailbox.base))
         return HY_OK;
-    if (!hy_impl_may_call_mpi(port->lane.voice->ctx))
+    if (!hy_impl_may_call_mpi(port->exec.log->ctx))
         return HY_ERR_THREAD;
     if (box->state == HY_IMPL_IN_HEADER)
         HY_IMPL_TRY(hy_impl_inbox_poll_mpi_header(port, box, message));
@@ -328,29 +328,30 @@ static inline hy_status hy_impl_inbox_poll(hy_impl_port *port, hy_impl_inbox *bo
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_bring_over(hy_impl_port *port, hy_impl_inbox *box,
                                                               const hy_impl_message *shape) {
     const char *arena = box->wire;
-    HY_IMPL_TRY(hy_impl_lane_drain(&port->lane));
-    if (!hy_impl_inbox_room(port, box, shape, hy_impl_lane_host_space(&port->lane)))
+    HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
+    if (!hy_impl_inbox_room(port, box, shape, hy_impl_exec_host_space(&port->exec)))
         return HY_OK;
     if (box->place == HY_IMPL_HOST_ARENA)
         memcpy(box->wire, arena, (size_t)shape->bytes);
     else if (shape->bytes > 0)
-        HY_IMPL_TRY(hy_impl_copy_and_wait(port->lane.voice, port->device, box->wire, arena, shape->bytes,
+        HY_IMPL_TRY(hy_impl_copy_and_wait(port->exec.log, port->device, box->wire, arena, shape->bytes,
                                           port->device->stream, &port->copied));
     return hy_impl_parts_copy(port, box->read, box->wire, shape->parts, shape->part_count);
 }
 
-/* In end, once the inbox is done. Afterwards `read` holds the message in the lane's order, if it is still `usable`. */
+/* In end, once the inbox is done. Afterwards `read` holds the message in the executor's order, if it is still `usable`.
+ */
 static inline hy_status hy_impl_inbox_collect(hy_impl_port *port, hy_impl_inbox *box, const hy_impl_message *message) {
-    if (!box->usable || box->place == HY_IMPL_BY_MPI || (!port->lane.device && box->place == HY_IMPL_HOST_ARENA))
+    if (!box->usable || box->place == HY_IMPL_BY_MPI || (!port->exec.device && box->place == HY_IMPL_HOST_ARENA))
         return HY_OK;
     const hy_impl_message shape = hy_impl_inbox_shape(box, message);
-    if (!port->lane.device || !box->on_stream)
+    if (!port->exec.device || !box->on_stream)
         return hy_impl_inbox_bring_over(port, box, &shape);
     HY_IMPL_TRY(hy_impl_stream_await(port, &box->channel, &hy_impl_inbox_header(box)->ready, box->channel.number));
     if (!shape.by_hand)
         return HY_OK;
     /* The user's kernels read it after end, so it needs a place that is not the sender's. */
-    const hy_status room = hy_impl_stores_get(&port->lane, &box->reads, port->lane.space, shape.bytes, &box->read);
+    const hy_status room = hy_impl_buffers_get(&port->exec, &box->reads, port->exec.space, shape.bytes, &box->read);
     (void)hy_impl_object_fail(port->object, room);
     return room != HY_OK ? HY_OK : hy_impl_parts_copy(port, box->read, box->wire, shape.parts, shape.part_count);
 }
@@ -362,7 +363,7 @@ static inline char *hy_impl_inbox_origin(const hy_impl_inbox *box) {
     return box->typed ? NULL : box->read;
 }
 
-/* Release: this rank's reads of the sender's fields, which the leader has acquired from its crew. */
+/* Release: this rank's reads of the sender's fields, which the leader has acquired from its workers. */
 static inline void hy_impl_inbox_give_back(hy_impl_inbox *box) {
     if (HY_IMPL_USUALLY(!box->sources))
         return;
@@ -371,7 +372,7 @@ static inline void hy_impl_inbox_give_back(hy_impl_inbox *box) {
 }
 
 /* After the last reader, or behind it on the stream. Release: this rank's reads of the header and the data, which the
- * leader has acquired from its crew. `taken` comes second: it promises that the first is done or queued. */
+ * leader has acquired from its workers. `taken` comes second: it promises that the first is done or queued. */
 static inline hy_status hy_impl_inbox_release(hy_impl_port *port, hy_impl_inbox *box) {
     if (!box->owes_release)
         return HY_OK;
@@ -388,7 +389,7 @@ static inline hy_status hy_impl_inbox_release(hy_impl_port *port, hy_impl_inbox 
     return HY_OK;
 }
 
-/* Once the lane is idle. Only a broken halo still has receives, which are withdrawn. */
+/* Once the executor is idle. Only a broken halo still has receives, which are withdrawn. */
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_settled(hy_impl_port *port, hy_impl_inbox *box, int *settled) {
     int complete = 1;
     if (box->state != HY_IMPL_IN_DONE)
@@ -397,13 +398,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_settled(hy_impl_port *port, h
     box->usable = 0;
     HY_IMPL_TRY(hy_impl_inbox_test(port, box));
     if (box->header_held)
-        HY_IMPL_TRY(HY_IMPL_MPI(port->lane.voice, MPI_Test(&box->header_request, &complete, MPI_STATUS_IGNORE)));
+        HY_IMPL_TRY(HY_IMPL_MPI(port->exec.log, MPI_Test(&box->header_request, &complete, MPI_STATUS_IGNORE)));
     box->header_held = !complete;
     *settled &= complete && box->received == box->receives.count;
     return HY_OK;
 }
 
-/* Once the lane is idle. Release: the last reads of the sender's arenas. */
+/* Once the executor is idle. Release: the last reads of the sender's arenas. */
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_close(hy_impl_port *port, hy_impl_inbox *box) {
     hy_status status = HY_OK;
     for (int kind = 0; kind < HY_IMPL_ARENAS; ++kind)
@@ -414,11 +415,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_inbox_close(hy_impl_port *port, hy_
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_inbox_free(hy_impl_port *port, hy_impl_inbox *box) {
-    hy_impl_voice *voice = port->lane.voice;
+    hy_impl_log *log = port->exec.log;
     hy_status status = hy_impl_inbox_close(port, box);
-    hy_impl_keep_first(&status, hy_impl_stores_free(voice, &box->wires));
-    hy_impl_keep_first(&status, hy_impl_stores_free(voice, &box->reads));
-    hy_impl_keep_first(&status, hy_impl_channel_free(voice, &box->channel, box->header_held));
+    hy_impl_keep_first(&status, hy_impl_buffers_free(log, &box->wires));
+    hy_impl_keep_first(&status, hy_impl_buffers_free(log, &box->reads));
+    hy_impl_keep_first(&status, hy_impl_channel_free(log, &box->channel, box->header_held));
     free(box->receives.at);
     free(box->parts.at);
     return status;

@@ -39,9 +39,9 @@ static inline int hy_impl_loan_claim(hy_impl_header *header, uint32_t claim) {
 }
 
 /* Waits for the end that was first, which is copying. Acquire: its reads or its writes. */
-static inline hy_status hy_impl_loan_await(hy_impl_voice *voice, const uint32_t *word, uint32_t value) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "a peer on this node to finish a copy");
-    waiter.aloof = 1;
+static inline hy_status hy_impl_loan_await(hy_impl_log *log, const uint32_t *word, uint32_t value) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "a peer on this node to finish a copy");
+    waiter.no_progress = 1;
     while (HY_IMPL_ACQUIRE(word) != value)
         HY_IMPL_TRY(hy_impl_wait(&waiter));
     return HY_OK;

@@ -18,7 +18,7 @@ typedef struct hy_impl_outbox {
     hy_route route, planned;
     hy_impl_requests requests[2]; /* by slot */
     hy_impl_own_arena arenas[HY_IMPL_ARENAS];
-    hy_impl_stores slots[2], fills;
+    hy_impl_buffers slots[2], fills;
 } hy_impl_outbox;
 
 static inline hy_impl_header *hy_impl_outbox_header(const hy_impl_outbox *box) {
@@ -38,7 +38,7 @@ static inline void hy_impl_outbox_read_receipts(hy_impl_outbox *box) {
 static inline hy_status hy_impl_outbox_claim_slot(hy_impl_port *port, hy_impl_outbox *box, uint32_t number) {
     if (HY_IMPL_USUALLY(hy_impl_reached(box->released[number & 1], number - 2)))
         return HY_OK;
-    hy_impl_waiter waiter = hy_impl_waiter_for(port->lane.voice, "a peer's device to read an earlier message");
+    hy_impl_waiter waiter = hy_impl_waiter_for(port->exec.log, "a peer's device to read an earlier message");
     for (hy_impl_outbox_read_receipts(box); !hy_impl_reached(box->released[number & 1], number - 2);
          hy_impl_outbox_read_receipts(box))
         HY_IMPL_TRY(hy_impl_wait(&waiter));
@@ -51,25 +51,25 @@ static inline hy_status hy_impl_outbox_claim_slot(hy_impl_port *port, hy_impl_ou
 /* The other half is always free; the same one is too, if the receiver is done with it. */
 static inline uint32_t hy_impl_outbox_choose_half(const hy_impl_port *port, hy_impl_outbox *box, int64_t bytes) {
     const uint32_t last = box->channel.number;
-    if (port->lane.device || bytes < HY_IMPL_REUSE_BYTES)
+    if (port->exec.device || bytes < HY_IMPL_REUSE_BYTES)
         return !box->last_half;
     hy_impl_outbox_read_receipts(box);
     return hy_impl_reached(box->released[last & 1], last) ? box->last_half : !box->last_half;
 }
 
 HY_IMPL_COLD static inline const char *hy_impl_why_no_ipc(const hy_impl_port *port) {
-    if (port->lane.device != port->device)
+    if (port->exec.device != port->device)
         return "not every rank had this device's space when the halo was created";
-    return port->object->voice.options.ipc == HY_OFF ? "the option ipc is off" : "IPC could not be opened";
+    return port->object->log.options.ipc == HY_OFF ? "the option ipc is off" : "IPC could not be opened";
 }
 
 /* Takes the best arena that the receiver maps, if any. */
 static inline hy_status hy_impl_outbox_find_arena(hy_impl_port *port, hy_impl_outbox *box, int64_t bytes) {
     hy_impl_channel *channel = &box->channel;
-    const hy_impl_device *device = hy_impl_on_device(&port->lane) ? port->lane.device : NULL;
+    const hy_impl_device *device = hy_impl_on_device(&port->exec) ? port->exec.device : NULL;
     const uint32_t number = channel->number + 1;
     const uint32_t *released = &hy_impl_receipts_of(channel)->released[number & 1];
-    int kind = device && device == port->device && port->object->voice.options.ipc != HY_OFF, usable = 0;
+    int kind = device && device == port->device && port->object->log.options.ipc != HY_OFF, usable = 0;
     box->planned.reason = "the device cannot reach shared memory";
     if (device && !hy_impl_stream_flag(port, channel, released))
         return HY_OK;
@@ -111,18 +111,18 @@ static inline hy_route hy_impl_mpi_route(const hy_impl_port *port, const hy_impl
         return hy_impl_route(HY_VIA_GPU_MPI, port->survey.gpu_aware_reason);
     if (hy_impl_channel_could_be_aware(port, &box->channel))
         why = "staging was timed against GPU-aware MPI";
-    else if (port->lane.device != port->device)
+    else if (port->exec.device != port->device)
         why = hy_impl_why_no_ipc(port);
     else if (!box->channel.mailbox.base)
-        why = port->object->voice.options.gpu_aware == HY_OFF ? port->survey.gpu_aware_reason
-                                                              : "MPI was not shown to take device memory";
+        why = port->object->log.options.gpu_aware == HY_OFF ? port->survey.gpu_aware_reason
+                                                            : "MPI was not shown to take device memory";
     return hy_impl_route(HY_VIA_STAGED, why);
 }
 
 /* Sets `fill`; `in_place` if the parts that allow it need no packing; and `lends` or `typed` if nothing does. */
 static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbox *box,
                                                const hy_impl_message *message) {
-    hy_impl_lane *lane = &port->lane;
+    hy_impl_executor *exec = &port->exec;
     const uint32_t slot = (box->channel.number + 1) & 1;
     hy_space *wire = NULL;
     box->place = HY_IMPL_BY_MPI;
@@ -147,19 +147,19 @@ static inline hy_status hy_impl_outbox_prepare(hy_impl_port *port, hy_impl_outbo
     if (box->place == HY_IMPL_BY_MPI) {
         wire = hy_impl_mpi_space(port, &box->channel);
         box->planned = hy_impl_mpi_route(port, box, wire);
-        HY_IMPL_TRY(HY_IMPL_RESERVE(lane->voice, box->requests[slot],
+        HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, box->requests[slot],
                                     hy_impl_chunks_bound(port, message->bytes, message->part_count)));
         /* A standing message is gone by the end of its round, so one buffer will do, and it stays in cache. */
-        const hy_impl_store *first = &box->slots[0].in[wire->memory];
+        const hy_impl_buffer *first = &box->slots[0].in[wire->memory];
         const int fits = first->space == wire && first->bytes >= message->bytes;
         const uint32_t buffer = box->standing && fits && box->requests[!slot].count == 0 ? 0 : slot;
-        HY_IMPL_TRY(hy_impl_stores_get(lane, &box->slots[buffer], wire, message->bytes, &box->wire));
-    } else if (HY_IMPL_RARELY(lane->device && message->by_hand)) {
-        wire = box->place == HY_IMPL_DEVICE_ARENA ? lane->device->spaces[HY_MEMORY_DEVICE] : lane->voice->ctx->host;
+        HY_IMPL_TRY(hy_impl_buffers_get(exec, &box->slots[buffer], wire, message->bytes, &box->wire));
+    } else if (HY_IMPL_RARELY(exec->device && message->by_hand)) {
+        wire = box->place == HY_IMPL_DEVICE_ARENA ? exec->device->spaces[HY_MEMORY_DEVICE] : exec->log->ctx->host;
     }
     box->fill = box->wire;
     hy_space *work = wire ? hy_impl_work_space(port, message, wire) : NULL;
-    return work == wire ? HY_OK : hy_impl_stores_get(lane, &box->fills, work, message->bytes, &box->fill);
+    return work == wire ? HY_OK : hy_impl_buffers_get(exec, &box->fills, work, message->bytes, &box->fill);
 }
 
 static inline int hy_impl_outbox_needs_mpi(const hy_impl_outbox *box, hy_status verdict) {
@@ -202,22 +202,22 @@ static inline void hy_impl_outbox_write_header(hy_impl_outbox *box, hy_impl_head
 
 static inline hy_status hy_impl_outbox_isend(hy_impl_port *port, hy_impl_outbox *box, const void *data, int64_t count,
                                              MPI_Datatype type, uint32_t which) {
-    hy_impl_voice *voice = port->lane.voice;
+    hy_impl_log *log = port->exec.log;
     hy_impl_requests *requests = &box->requests[box->channel.number & 1];
     MPI_Request *request = &requests->at[requests->count];
     MPI_Comm comm = port->object->group->comm;
     const int peer = box->channel.peer, tag = hy_impl_tag(port, which);
     HY_IMPL_TRY(which == HY_IMPL_TAG_FRESH
-                    ? HY_IMPL_MPI(voice, MPI_Issend(data, (int)count, type, peer, tag, comm, request))
-                    : HY_IMPL_MPI(voice, MPI_Isend(data, (int)count, type, peer, tag, comm, request)));
+                    ? HY_IMPL_MPI(log, MPI_Issend(data, (int)count, type, peer, tag, comm, request))
+                    : HY_IMPL_MPI(log, MPI_Isend(data, (int)count, type, peer, tag, comm, request)));
     ++requests->count;
     return HY_OK;
 }
 
-/* The lane has been synchronised. Each chunk leaves the device while MPI sends the one before. */
+/* The executor has been synchronised. Each chunk leaves the device while MPI sends the one before. */
 static inline hy_status hy_impl_outbox_send_data(hy_impl_port *port, hy_impl_outbox *box,
                                                  const hy_impl_message *message) {
-    hy_impl_lane *lane = &port->lane;
+    hy_impl_executor *exec = &port->exec;
     const uint32_t which =
         box->standing ? HY_IMPL_TAG_STANDING + (box->channel.number & 1) : (uint32_t)HY_IMPL_TAG_FRESH;
     if (HY_IMPL_RARELY(box->typed))
@@ -226,16 +226,16 @@ static inline hy_status hy_impl_outbox_send_data(hy_impl_port *port, hy_impl_out
     const int copies = box->fill != box->wire;
     for (int more = hy_impl_chunks_next(&ahead); more;) {
         if (HY_IMPL_RARELY(copies && ahead.count == 1)) {
-            HY_IMPL_TRY(hy_impl_lane_copy(lane, box->wire + ahead.offset, box->fill + ahead.offset, ahead.bytes));
-            HY_IMPL_TRY(hy_impl_lane_mark(lane));
+            HY_IMPL_TRY(hy_impl_exec_copy(exec, box->wire + ahead.offset, box->fill + ahead.offset, ahead.bytes));
+            HY_IMPL_TRY(hy_impl_exec_mark(exec));
         }
         chunks = ahead;
         more = hy_impl_chunks_next(&ahead);
         if (HY_IMPL_RARELY(copies))
-            HY_IMPL_TRY(hy_impl_event_wait(lane->voice, lane->device, lane->rig->mark));
+            HY_IMPL_TRY(hy_impl_event_wait(exec->log, exec->device, exec->device_state->mark));
         if (HY_IMPL_RARELY(copies && more)) {
-            HY_IMPL_TRY(hy_impl_lane_copy(lane, box->wire + ahead.offset, box->fill + ahead.offset, ahead.bytes));
-            HY_IMPL_TRY(hy_impl_lane_mark(lane));
+            HY_IMPL_TRY(hy_impl_exec_copy(exec, box->wire + ahead.offset, box->fill + ahead.offset, ahead.bytes));
+            HY_IMPL_TRY(hy_impl_exec_mark(exec));
         }
         HY_IMPL_TRY(hy_impl_outbox_isend(port, box, hy_impl_chunk_address(&chunks, box->wire, box->in_place),
                                          chunks.bytes, MPI_BYTE, which));
@@ -298,8 +298,8 @@ static inline int hy_impl_outbox_pending(const hy_impl_outbox *box) {
 }
 
 static inline hy_status hy_impl_outbox_test(hy_impl_port *port, hy_impl_outbox *box) {
-    HY_IMPL_TRY(hy_impl_requests_test(port->lane.voice, &box->requests[0]));
-    return hy_impl_requests_test(port->lane.voice, &box->requests[1]);
+    HY_IMPL_TRY(hy_impl_requests_test(port->exec.log, &box->requests[0]));
+    return hy_impl_requests_test(port->exec.log, &box->requests[1]);
 }
 
 static inline hy_status hy_impl_outbox_poll(hy_impl_port *port, hy_impl_outbox *box) {
@@ -307,7 +307,7 @@ static inline hy_status hy_impl_outbox_poll(hy_impl_port *port, hy_impl_outbox *
         hy_impl_outbox_read_receipts(box);
     if (box->requests[0].count == 0 && box->requests[1].count == 0)
         return HY_OK;
-    if (hy_impl_may_call_mpi(port->lane.voice->ctx))
+    if (hy_impl_may_call_mpi(port->exec.log->ctx))
         return hy_impl_outbox_test(port, box);
     return box->requests[~box->channel.number & 1].count > 0 || box->standing ? HY_ERR_THREAD : HY_OK;
 }
@@ -334,16 +334,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_outbox_settled(hy_impl_port *port, 
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_outbox_free(hy_impl_port *port, hy_impl_outbox *box) {
-    hy_impl_voice *voice = port->lane.voice;
+    hy_impl_log *log = port->exec.log;
     const int in_use = box->requests[0].count > 0 || box->requests[1].count > 0;
-    hy_status status = hy_impl_stores_free(voice, &box->fills);
+    hy_status status = hy_impl_buffers_free(log, &box->fills);
     for (int k = 0; k < 2; ++k) {
-        hy_impl_keep_first(&status, hy_impl_requests_free(voice, &box->requests[k]));
-        hy_impl_keep_first(&status, hy_impl_stores_free(voice, &box->slots[k]));
+        hy_impl_keep_first(&status, hy_impl_requests_free(log, &box->requests[k]));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &box->slots[k]));
     }
     for (int kind = 0; kind < HY_IMPL_ARENAS; ++kind)
         hy_impl_keep_first(&status, hy_impl_own_arena_free(port, &box->arenas[kind], kind));
-    hy_impl_keep_first(&status, hy_impl_channel_free(voice, &box->channel, in_use));
+    hy_impl_keep_first(&status, hy_impl_channel_free(log, &box->channel, in_use));
     return status;
 }
 

@@ -39,7 +39,7 @@ static inline hy_answer *hy_impl_answer_to(hy_survey *survey, int trial) {
 HY_IMPL_COLD static inline hy_answer hy_impl_gpu_claim(hy_context *ctx, const hy_impl_device *device) {
     const int cuda = strcmp(device->backend.vendor, "cuda") == 0, hip = strcmp(device->backend.vendor, "hip") == 0;
     int claim = -1;
-    hy_impl_mpi_lock(&ctx->voice);
+    hy_impl_mpi_lock(&ctx->log);
 #if defined(MPIX_CUDA_AWARE_SUPPORT)
     claim = cuda ? MPIX_Query_cuda_support() : claim;
 #endif
@@ -51,12 +51,12 @@ HY_IMPL_COLD static inline hy_answer hy_impl_gpu_claim(hy_context *ctx, const hy
         MPIX_GPU_query_support(cuda ? MPIX_GPU_SUPPORT_CUDA : MPIX_GPU_SUPPORT_HIP, &claim) != MPI_SUCCESS)
         claim = -1;
 #endif
-    hy_impl_mpi_unlock(&ctx->voice);
+    hy_impl_mpi_unlock(&ctx->log);
     return claim < 0 || !(cuda || hip) ? HY_UNKNOWN : claim ? HY_YES : HY_NO;
 }
 
 typedef struct hy_impl_probe {
-    hy_impl_voice *voice;
+    hy_impl_log *log;
     const hy_impl_group *group;
     const hy_impl_device *device;
     int32_t *block, *host;
@@ -76,7 +76,7 @@ HY_IMPL_COLD static inline MPI_Comm hy_impl_trial_comm(const hy_impl_group *grou
 /* Sends ones from the first half of `data`. Sets how many values of the second half should then be `*expected`. */
 HY_IMPL_COLD static inline hy_status hy_impl_trial_move(const hy_impl_probe *probe, int trial, int32_t *data, int count,
                                                         int *received, int32_t *expected) {
-    hy_impl_voice *voice = probe->voice;
+    hy_impl_log *log = probe->log;
     int rank = 0, size = 0;
     MPI_Comm comm = hy_impl_trial_comm(probe->group, trial, &rank, &size);
     MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
@@ -87,20 +87,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_trial_move(const hy_impl_probe *pro
         return HY_OK;
     *received = (trial == HY_IMPL_TRY_BROADCAST && rank == 0) || (trial == HY_IMPL_TRY_REDUCE && rank != 0) ? 0 : count;
     if (trial <= HY_IMPL_TRY_OFF_NODE) {
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Irecv(in, count, MPI_INT32_T, (rank + size - 1) % size, 2, comm, requests)));
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Isend(data, count, MPI_INT32_T, (rank + 1) % size, 2, comm, requests + 1)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Irecv(in, count, MPI_INT32_T, (rank + size - 1) % size, 2, comm, requests)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Isend(data, count, MPI_INT32_T, (rank + 1) % size, 2, comm, requests + 1)));
     } else if (trial == HY_IMPL_TRY_BROADCAST) {
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Ibcast(rank ? in : data, count, MPI_INT32_T, 0, comm, requests)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Ibcast(rank ? in : data, count, MPI_INT32_T, 0, comm, requests)));
     } else if (trial == HY_IMPL_TRY_ALLGATHER) {
         const int each = (int)hy_impl_min(hy_impl_ceil_div(count, size), HY_IMPL_PROBE_HALF / size);
         *received = each * size;
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Iallgather(data, each, MPI_INT32_T, in, each, MPI_INT32_T, comm, requests)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Iallgather(data, each, MPI_INT32_T, in, each, MPI_INT32_T, comm, requests)));
     } else if (trial == HY_IMPL_TRY_REDUCE) {
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Ireduce(data, in, count, MPI_INT32_T, MPI_SUM, 0, comm, requests)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Ireduce(data, in, count, MPI_INT32_T, MPI_SUM, 0, comm, requests)));
     } else {
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Iallreduce(data, in, count, MPI_INT32_T, MPI_SUM, comm, requests)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Iallreduce(data, in, count, MPI_INT32_T, MPI_SUM, comm, requests)));
     }
-    return hy_impl_requests_wait(voice, requests, 2);
+    return hy_impl_requests_wait(log, requests, 2);
 }
 
 /* A failure of the device only spoils the answer, so that this rank stays in step with the others. */
@@ -111,10 +111,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_trial_run(const hy_impl_probe *prob
     int32_t expected = 0;
     for (int k = 0; k < 2 * HY_IMPL_PROBE_HALF; ++k)
         probe->host[k] = k < HY_IMPL_PROBE_HALF;
-    if (hy_impl_copy_now(probe->voice, device, probe->block, probe->host, HY_IMPL_PROBE_BYTES, device->stream) != HY_OK)
+    if (hy_impl_copy_now(probe->log, device, probe->block, probe->host, HY_IMPL_PROBE_BYTES, device->stream) != HY_OK)
         *passed = 0;
     HY_IMPL_TRY(hy_impl_trial_move(probe, trial, probe->block, count, &received, &expected));
-    if (received > 0 && hy_impl_copy_now(probe->voice, device, probe->host, probe->block + HY_IMPL_PROBE_HALF,
+    if (received > 0 && hy_impl_copy_now(probe->log, device, probe->host, probe->block + HY_IMPL_PROBE_HALF,
                                          (int64_t)received * 4, device->stream) != HY_OK)
         *passed = 0;
     for (int k = 0; k < received; ++k)
@@ -144,7 +144,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_trials(const hy_impl_probe *p
         HY_IMPL_TRY(hy_impl_trial_move(probe, k / 2, probe->host, counts[k % 2], &received, &expected));
     const int shadowed = probe->block && hy_impl_shadow_open(probe->block);
     *ran = shadowed;
-    hy_status status = hy_impl_vote(probe->voice, probe->group->comm, ran, 1, MPI_MIN);
+    hy_status status = hy_impl_vote(probe->log, probe->group->comm, ran, 1, MPI_MIN);
     for (int trial = 0; trial < HY_IMPL_TRIALS && *ran && status == HY_OK; ++trial) {
         passed[trial] = 1;
         for (int k = 0; k < 2 && wanted[trial] && status == HY_OK; ++k)
@@ -152,27 +152,27 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_trials(const hy_impl_probe *p
     }
     if (shadowed && mprotect(probe->block, (size_t)HY_IMPL_PROBE_BYTES, PROT_NONE) != 0)
         *ran = 0;
-    hy_impl_keep_first(&status, hy_impl_vote(probe->voice, probe->group->comm, ran, 1, MPI_MIN));
-    hy_impl_keep_first(&status, hy_impl_vote(probe->voice, probe->group->comm, passed, HY_IMPL_TRIALS, MPI_MIN));
+    hy_impl_keep_first(&status, hy_impl_vote(probe->log, probe->group->comm, ran, 1, MPI_MIN));
+    hy_impl_keep_first(&status, hy_impl_vote(probe->log, probe->group->comm, passed, HY_IMPL_TRIALS, MPI_MIN));
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_probe_run(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_probe_run(hy_impl_log *log, const hy_impl_group *group,
                                                        const hy_impl_device *device, const int64_t *wanted,
                                                        hy_survey *found) {
     int64_t passed[HY_IMPL_TRIALS] = {0, 0, 0, 0, 0, 0}, ran = 0;
     void *host = NULL, *block = NULL;
-    HY_IMPL_TRY(hy_impl_calloc_together(voice, group->comm, HY_IMPL_PROBE_BYTES, 1, &host));
+    HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, HY_IMPL_PROBE_BYTES, 1, &host));
     if (hy_impl_gpu_allocate(NULL, device, HY_MEMORY_DEVICE, (size_t)HY_IMPL_PROBE_BYTES, &block) != HY_OK)
         block = NULL;
-    const hy_impl_probe probe = {voice, group, device, (int32_t *)block, (int32_t *)host};
+    const hy_impl_probe probe = {log, group, device, (int32_t *)block, (int32_t *)host};
     int previous = device->number;
     /* MPI looks pointers up on the calling thread's device. */
-    hy_status local = hy_impl_gpu_enter(voice, device, &previous);
+    hy_status local = hy_impl_gpu_enter(log, device, &previous);
     const hy_status status = hy_impl_probe_trials(&probe, wanted, passed, &ran);
-    local = hy_impl_gpu_leave(voice, device, previous, local);
+    local = hy_impl_gpu_leave(log, device, previous, local);
     if (block)
-        hy_impl_keep_first(&local, hy_impl_gpu_release(voice, device, HY_MEMORY_DEVICE, block));
+        hy_impl_keep_first(&local, hy_impl_gpu_release(log, device, HY_MEMORY_DEVICE, block));
     free(host);
     HY_IMPL_TRY(status);
 
@@ -183,17 +183,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_run(hy_impl_voice *voice, con
     }
     found->gpu_aware_reason = ran ? "probed with real transfers"
                                   : "the probe cannot run on this device, so MPI's own claim stands for point to point";
-    return hy_impl_agree(voice, group->comm, local);
+    return hy_impl_agree(log, group->comm, local);
 }
 
 /* Collective; every rank has a device. Fills the GPU answers of `found` alike on all ranks. The context remembers
  * them, apart for groups within a node and beyond one, where MPI's collectives may work differently. */
-HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_log *log, const hy_impl_group *group,
                                                          const hy_impl_device *device, hy_survey *found) {
-    hy_context *ctx = voice->ctx;
+    hy_context *ctx = log->ctx;
     hy_survey *cache = &ctx->probed[group->nodes > 1];
-    const hy_switch override = voice->options.gpu_aware;
-    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
+    const hy_switch override = log->options.gpu_aware;
+    hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
     hy_survey known = *cache;
     hy_impl_unlock(&ctx->devices_lock);
 
@@ -204,7 +204,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_voice *voice, c
         votes[HY_IMPL_TRIALS + trial] = -(votes[trial] = *hy_impl_answer_to(&known, trial));
     claim[1] = -(claim[0] = hy_impl_gpu_claim(ctx, device));
     claim[2] = group->node_size;
-    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, votes, 2 * HY_IMPL_TRIALS + 3, MPI_MAX));
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, votes, 2 * HY_IMPL_TRIALS + 3, MPI_MAX));
     found->claimed = claim[0] == HY_YES && claim[1] == 0 ? HY_UNKNOWN : (hy_answer)claim[0];
     found->gpu_aware_reason = override == HY_ON    ? "the option gpu_aware is on"
                               : override == HY_OFF ? "the option gpu_aware is off"
@@ -225,8 +225,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_voice *voice, c
     }
     if (!any)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_probe_run(voice, group, device, wanted, found));
-    hy_impl_take_lock(&ctx->voice, &ctx->devices_lock);
+    HY_IMPL_TRY(hy_impl_probe_run(log, group, device, wanted, found));
+    hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
     for (int trial = 0; trial < HY_IMPL_TRIALS; ++trial)
         if (wanted[trial])
             *hy_impl_answer_to(cache, trial) = *hy_impl_answer_to(found, trial);
@@ -236,15 +236,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_group(hy_impl_voice *voice, c
 }
 
 /* Collective. *agreed is this rank's first device if every rank has one, and otherwise NULL. */
-HY_IMPL_COLD static inline hy_status hy_impl_probe_devices(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_probe_devices(hy_impl_log *log, const hy_impl_group *group,
                                                            hy_impl_device **agreed, int *any, hy_survey *found) {
-    hy_impl_device *device = hy_impl_first_device(voice->ctx);
+    hy_impl_device *device = hy_impl_first_device(log->ctx);
     int64_t votes[2] = {device != NULL, device == NULL};
-    HY_IMPL_TRY(hy_impl_vote(voice, group->comm, votes, 2, MPI_MAX));
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, votes, 2, MPI_MAX));
     *any = (int)votes[0];
     *agreed = votes[1] ? NULL : device;
     found->gpu_aware_reason = "not every rank had a device when this was created";
-    return *agreed ? hy_impl_probe_group(voice, group, device, found) : HY_OK;
+    return *agreed ? hy_impl_probe_group(log, group, device, found) : HY_OK;
 }
 
 #endif

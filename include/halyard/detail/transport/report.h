@@ -12,7 +12,7 @@ typedef struct hy_impl_report_line {
 } hy_impl_report_line;
 
 /* `totals` holds three sums for each record, then two maxima for each, then the transports of each. */
-HY_IMPL_COLD static inline hy_status hy_impl_report_start(hy_impl_voice *voice, hy_impl_group *group) {
+HY_IMPL_COLD static inline hy_status hy_impl_report_start(hy_impl_log *log, hy_impl_group *group) {
     const int64_t count = group->records.count;
     if (count == 0 || group->reporting.at)
         return HY_OK;
@@ -31,8 +31,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_report_start(hy_impl_voice *voice, 
     }
     group->reporting.at = group->totalling;
     for (int k = 0; k < HY_IMPL_TOTALLING; ++k, ++group->reporting.count)
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Iallreduce(MPI_IN_PLACE, parts[k], (int)count * (3 - k), MPI_INT64_T, ops[k],
-                                                      group->comm, &group->totalling[k])));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Iallreduce(MPI_IN_PLACE, parts[k], (int)count * (3 - k), MPI_INT64_T, ops[k],
+                                                    group->comm, &group->totalling[k])));
     return HY_OK;
 }
 
@@ -60,13 +60,13 @@ HY_IMPL_COLD static inline void hy_impl_report_describe(const hy_impl_group *gro
 
 /* For a group that has no objects, and will get none. Does not block. It is done when the group has no records left. */
 HY_IMPL_COLD static inline hy_status hy_impl_report_advance(hy_context *ctx, hy_impl_group *group) {
-    HY_IMPL_TRY(hy_impl_report_start(&ctx->voice, group));
-    HY_IMPL_TRY(hy_impl_requests_test(&ctx->voice, &group->reporting));
+    HY_IMPL_TRY(hy_impl_report_start(&ctx->log, group));
+    HY_IMPL_TRY(hy_impl_requests_test(&ctx->log, &group->reporting));
     if (group->reporting.count > 0)
         return HY_OK;
     hy_status status = HY_OK;
     for (int64_t k = 0; k < group->records.count && group->rank == 0; ++k) {
-        hy_impl_report_line *line = HY_IMPL_NEW(&ctx->voice, hy_impl_report_line, 1);
+        hy_impl_report_line *line = HY_IMPL_NEW(&ctx->log, hy_impl_report_line, 1);
         hy_impl_text text;
         status = line ? HY_OK : HY_ERR_MEMORY;
         if (!line)
@@ -86,9 +86,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_report_advance(hy_context *ctx, hy_
 HY_IMPL_COLD static inline hy_status hy_impl_report_print(hy_context *ctx) {
     hy_status status = HY_OK;
     for (hy_impl_group *group = ctx->groups; group; group = group->next)
-        hy_impl_keep_first(&status, hy_impl_report_start(&ctx->voice, group));
+        hy_impl_keep_first(&status, hy_impl_report_start(&ctx->log, group));
     for (hy_impl_group *group = ctx->groups; group && status == HY_OK; group = group->next) {
-        status = hy_impl_requests_wait(&ctx->voice, group->totalling, group->reporting.count);
+        status = hy_impl_requests_wait(&ctx->log, group->totalling, group->reporting.count);
         if (status == HY_OK)
             status = hy_impl_report_advance(ctx, group);
     }
@@ -99,12 +99,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_report_print(hy_context *ctx) {
         line->next = oldest;
         oldest = line;
     }
-    hy_impl_voice voice = ctx->voice;
-    voice.rank = 0;
+    hy_impl_log log = ctx->log;
+    log.rank = 0;
     for (hy_impl_report_line *next = NULL; oldest; oldest = next) {
         next = oldest->next;
-        memcpy(voice.name, oldest->name, sizeof voice.name);
-        hy_impl_say(&voice, HY_OK, "%s", oldest->text);
+        memcpy(log.name, oldest->name, sizeof log.name);
+        hy_impl_say(&log, HY_OK, "%s", oldest->text);
         free(oldest);
     }
     return status;

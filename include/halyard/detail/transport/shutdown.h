@@ -10,7 +10,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down_objects(hy_context *ctx) 
     hy_status status = HY_OK;
     for (hy_impl_object *object = ctx->objects; object; object = object->next) {
         if (hy_impl_object_in_flight(object)) {
-            hy_impl_say(&object->voice, HY_OK, "MPI is being finalised while a round is in flight; end it first");
+            hy_impl_say(&object->log, HY_OK, "MPI is being finalised while a round is in flight; end it first");
             hy_impl_object_break(object, HY_ERR_STATE);
         }
         hy_impl_object_retire(object);
@@ -18,8 +18,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down_objects(hy_context *ctx) 
     }
     for (int parked = 0; parked < 2; ++parked) {
         for (hy_impl_object *object = parked ? ctx->parked : ctx->objects, *next = NULL; object; object = next) {
-            hy_impl_waiter waiter =
-                hy_impl_waiter_for(&object->voice, "its peers to take its last messages and let go");
+            hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "its peers to take its last messages and let go");
             hy_status one = HY_OK;
             int settled = 0;
             while ((one = object->steps.settled(object, &settled)) == HY_OK && !settled && !object->broken &&
@@ -38,26 +37,26 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down_objects(hy_context *ctx) 
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_shut_down_mpi(hy_context *ctx) {
-    hy_impl_voice *voice = &ctx->voice;
+    hy_impl_log *log = &ctx->log;
     hy_status status = hy_impl_report_print(ctx);
     for (hy_impl_group *group = ctx->groups, *next = NULL; group; group = next) {
         next = group->next;
-        hy_impl_keep_first(&status, hy_impl_group_free(voice, group));
+        hy_impl_keep_first(&status, hy_impl_group_free(log, group));
     }
     ctx->groups = NULL;
     hy_impl_keep_first(&status, hy_impl_ccl_shut_down(ctx));
     for (size_t k = 0; k < sizeof ctx->ops / sizeof(MPI_Op); ++k)
         if (ctx->ops[k] != MPI_OP_NULL)
-            hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Op_free(&ctx->ops[k])));
+            hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Op_free(&ctx->ops[k])));
     if (ctx->pair_type != MPI_DATATYPE_NULL)
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Type_free(&ctx->pair_type)));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Type_free(&ctx->pair_type)));
     if (ctx->group_key != MPI_KEYVAL_INVALID)
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Comm_free_keyval(&ctx->group_key)));
-    if (ctx->beat != MPI_REQUEST_NULL) {
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Cancel(&ctx->beat)));
-        hy_impl_keep_first(&status, HY_IMPL_MPI(voice, MPI_Wait(&ctx->beat, MPI_STATUS_IGNORE)));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Comm_free_keyval(&ctx->group_key)));
+    if (ctx->progress_request != MPI_REQUEST_NULL) {
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Cancel(&ctx->progress_request)));
+        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Wait(&ctx->progress_request, MPI_STATUS_IGNORE)));
     }
-    hy_impl_keep_first(&status, hy_impl_comm_free(voice, &ctx->pulse));
+    hy_impl_keep_first(&status, hy_impl_comm_free(log, &ctx->progress_comm));
     return status;
 }
 
@@ -67,10 +66,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down(hy_context *ctx, int keep
     hy_status status = hy_impl_shut_down_objects(ctx);
     hy_impl_keep_first(&status, hy_impl_shut_down_mpi(ctx));
     for (hy_space *space = ctx->host; space && !ctx->stranded; space = hy_impl_next_space(space))
-        hy_impl_keep_first(&status, keep_live_blocks ? hy_impl_pool_shed(&ctx->voice, space, 0)
-                                                     : hy_impl_pool_empty(&ctx->voice, space));
+        hy_impl_keep_first(&status, keep_live_blocks ? hy_impl_pool_shed(&ctx->log, space, 0)
+                                                     : hy_impl_pool_empty(&ctx->log, space));
     for (const hy_impl_device *device = ctx->devices; device; device = device->next)
-        hy_impl_keep_first(&status, hy_impl_gpu_stream_destroy(&ctx->voice, device, device->stream));
+        hy_impl_keep_first(&status, hy_impl_gpu_stream_destroy(&ctx->log, device, device->stream));
     ctx->closed = 1;
     return status;
 }
@@ -78,7 +77,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down(hy_context *ctx, int keep
 /* What is left after that: host memory alone. */
 HY_IMPL_COLD static inline void hy_impl_free_spaces(hy_context *ctx, hy_space **remains) {
     for (hy_space *space = ctx->host; space; space = hy_impl_next_space(space))
-        (void)hy_impl_pool_empty(&ctx->voice, space); /* a closed context calls nothing that can fail */
+        (void)hy_impl_pool_empty(&ctx->log, space); /* a closed context calls nothing that can fail */
     for (hy_impl_device *device = ctx->devices, *next = NULL; device; device = next) {
         next = device->next;
         hy_impl_device_free(device, remains);

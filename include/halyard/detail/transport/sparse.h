@@ -24,54 +24,54 @@ HY_IMPL_COLD static inline void hy_impl_mail_free(hy_impl_mail *mail) {
 }
 
 /* Appends to the letter for `peer`, which is not below any earlier one. */
-static inline hy_status hy_impl_mail_add(hy_impl_voice *voice, hy_impl_mail *mail, int64_t peer, const int64_t *words,
+static inline hy_status hy_impl_mail_add(hy_impl_log *log, hy_impl_mail *mail, int64_t peer, const int64_t *words,
                                          int64_t count) {
     if (mail->letters.count == 0 || mail->letters.at[mail->letters.count - 1].peer != peer) {
         const hy_impl_letter letter = {peer, mail->words.count, 0};
-        HY_IMPL_PUSH(voice, mail->letters, letter);
+        HY_IMPL_PUSH(log, mail->letters, letter);
     }
-    HY_IMPL_TRY(HY_IMPL_RESERVE(voice, mail->words, mail->words.count + count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, mail->words, mail->words.count + count));
     for (int64_t k = 0; k < count; ++k)
         mail->words.at[mail->words.count++] = words[k];
     mail->letters.at[mail->letters.count - 1].count += count;
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_mail_note(hy_impl_voice *voice, hy_impl_mail *in, hy_impl_letter letter) {
-    HY_IMPL_PUSH(voice, in->letters, letter);
+HY_IMPL_COLD static inline hy_status hy_impl_mail_note(hy_impl_log *log, hy_impl_mail *in, hy_impl_letter letter) {
+    HY_IMPL_PUSH(log, in->letters, letter);
     return HY_OK;
 }
 
 /* Announces the letters' lengths with synchronous sends. Once a rank's are all received it enters a barrier, and when
  * that completes nothing is left on the way. A rank that runs out of memory keeps listening, and says so in *local. */
-HY_IMPL_COLD static inline hy_status hy_impl_mail_announce(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_mail_announce(hy_impl_log *log, const hy_impl_group *group,
                                                            const hy_impl_mail *out, hy_impl_mail *in,
                                                            hy_impl_requests *requests, hy_status *local) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(voice, "the other ranks of the communicator, in a collective call");
-    waiter.patient = 1;
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "the other ranks of the communicator, in a collective call");
+    waiter.no_deadline = 1;
     for (; *local == HY_OK && requests->count < out->letters.count; ++requests->count) {
         const hy_impl_letter *letter = &out->letters.at[requests->count];
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Issend(&letter->count, 1, MPI_INT64_T, (int)letter->peer, 0, group->comm,
-                                                  &requests->at[requests->count])));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Issend(&letter->count, 1, MPI_INT64_T, (int)letter->peer, 0, group->comm,
+                                                &requests->at[requests->count])));
     }
     MPI_Request barrier = MPI_REQUEST_NULL;
     for (int entered = 0, done = 0; !done;) {
         MPI_Status probed;
         int found = 0;
-        HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Iprobe(MPI_ANY_SOURCE, 0, group->comm, &found, &probed)));
+        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Iprobe(MPI_ANY_SOURCE, 0, group->comm, &found, &probed)));
         if (found) {
             hy_impl_letter letter = {probed.MPI_SOURCE, 0, 0};
-            HY_IMPL_TOGETHER(voice,
+            HY_IMPL_TOGETHER(log,
                              MPI_Irecv(&letter.count, 1, MPI_INT64_T, probed.MPI_SOURCE, 0, group->comm, &request));
             if (*local == HY_OK)
-                *local = hy_impl_mail_note(voice, in, letter);
+                *local = hy_impl_mail_note(log, in, letter);
             continue;
         }
-        HY_IMPL_TRY(hy_impl_requests_test(voice, requests));
+        HY_IMPL_TRY(hy_impl_requests_test(log, requests));
         if (entered) {
-            HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Test(&barrier, &done, MPI_STATUS_IGNORE)));
+            HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Test(&barrier, &done, MPI_STATUS_IGNORE)));
         } else if (requests->count == 0) {
-            HY_IMPL_TRY(HY_IMPL_MPI(voice, MPI_Ibarrier(group->comm, &barrier)));
+            HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Ibarrier(group->comm, &barrier)));
             entered = 1;
         }
         HY_IMPL_TRY(hy_impl_wait(&waiter));
@@ -81,7 +81,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mail_announce(hy_impl_voice *voice,
 
 #define HY_IMPL_MAIL_CHUNK (HY_IMPL_MAX_CHUNK / 8)
 
-HY_IMPL_COLD static inline hy_status hy_impl_mail_post(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_mail_post(hy_impl_log *log, const hy_impl_group *group,
                                                        const hy_impl_mail *mail, int sends,
                                                        hy_impl_requests *requests) {
     for (int64_t k = 0; k < mail->letters.count; ++k) {
@@ -90,9 +90,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_mail_post(hy_impl_voice *voice, con
             int64_t *words = mail->words.at + letter->start + done;
             const int count = (int)hy_impl_min(letter->count - done, HY_IMPL_MAIL_CHUNK), peer = (int)letter->peer;
             MPI_Request *request = &requests->at[requests->count++];
-            HY_IMPL_TRY(sends
-                            ? HY_IMPL_MPI(voice, MPI_Isend(words, count, MPI_INT64_T, peer, 1, group->comm, request))
-                            : HY_IMPL_MPI(voice, MPI_Irecv(words, count, MPI_INT64_T, peer, 1, group->comm, request)));
+            HY_IMPL_TRY(sends ? HY_IMPL_MPI(log, MPI_Isend(words, count, MPI_INT64_T, peer, 1, group->comm, request))
+                              : HY_IMPL_MPI(log, MPI_Irecv(words, count, MPI_INT64_T, peer, 1, group->comm, request)));
         }
     }
     return HY_OK;
@@ -100,12 +99,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_mail_post(hy_impl_voice *voice, con
 
 /* Collective. `local` is this rank's status so far; if any rank's is a failure, all return it. `in` starts empty, and
  * is the caller's to free either way. */
-HY_IMPL_COLD static inline hy_status hy_impl_mail_exchange(hy_impl_voice *voice, const hy_impl_group *group,
+HY_IMPL_COLD static inline hy_status hy_impl_mail_exchange(hy_impl_log *log, const hy_impl_group *group,
                                                            hy_status local, const hy_impl_mail *out, hy_impl_mail *in) {
     hy_impl_requests requests = {NULL, 0, 0};
     if (local == HY_OK)
-        local = HY_IMPL_RESERVE(voice, requests, out->letters.count);
-    hy_status status = hy_impl_mail_announce(voice, group, out, in, &requests, &local);
+        local = HY_IMPL_RESERVE(log, requests, out->letters.count);
+    hy_status status = hy_impl_mail_announce(log, group, out, in, &requests, &local);
 
     hy_impl_sort(in->letters.at, in->letters.count, sizeof(hy_impl_letter));
     for (int64_t k = 0; k < in->letters.count; ++k) {
@@ -113,20 +112,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_mail_exchange(hy_impl_voice *voice,
         in->words.count += in->letters.at[k].count;
     }
     if (local == HY_OK)
-        local = HY_IMPL_RESERVE(voice, in->words, in->words.count);
+        local = HY_IMPL_RESERVE(log, in->words, in->words.count);
     if (local == HY_OK)
-        local = HY_IMPL_RESERVE(voice, requests,
+        local = HY_IMPL_RESERVE(log, requests,
                                 in->letters.count + out->letters.count +
                                     (in->words.count + out->words.count) / HY_IMPL_MAIL_CHUNK);
     /* This also keeps the next exchange's announcements from overtaking this one's. */
     if (status == HY_OK)
-        status = hy_impl_agree(voice, group->comm, local);
+        status = hy_impl_agree(log, group->comm, local);
     if (status == HY_OK)
-        status = hy_impl_mail_post(voice, group, in, 0, &requests);
+        status = hy_impl_mail_post(log, group, in, 0, &requests);
     if (status == HY_OK)
-        status = hy_impl_mail_post(voice, group, out, 1, &requests);
+        status = hy_impl_mail_post(log, group, out, 1, &requests);
     if (status == HY_OK)
-        status = hy_impl_requests_wait(voice, requests.at, requests.count);
+        status = hy_impl_requests_wait(log, requests.at, requests.count);
     free(requests.at);
     return status;
 }

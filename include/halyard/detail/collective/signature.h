@@ -1,27 +1,27 @@
-/* A rank's claim about a round: what all ranks must agree on, in half a cache line. */
-#ifndef HALYARD_DETAIL_COLLECTIVE_CLAIM_H
-#define HALYARD_DETAIL_COLLECTIVE_CLAIM_H
+/* A rank's signature about a round: what all ranks must agree on, in half a cache line. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_SIGNATURE_H
+#define HALYARD_DETAIL_COLLECTIVE_SIGNATURE_H
 
 #include "../base/object.h"
 #include "transfer.h"
 
 enum { HY_IMPL_BLOCKS = 1, HY_IMPL_ON_DEVICE = 2, HY_IMPL_BALANCES = 4 };
 
-typedef struct hy_impl_claim {
+typedef struct hy_impl_signature {
     uint32_t posted; /* on a node: the step that this belongs to */
     uint8_t status, kind, op, type;
     int32_t root;
     uint16_t manner;
-    uint16_t ahead; /* the rank starts MPI without waiting for the others' claims */
+    uint16_t ahead; /* the rank starts MPI without waiting for the others' signatures */
     int64_t count;  /* elements of the first field, where all ranks know them */
     /* A hash of the fields and all counts. With HY_IMPL_BALANCES, ranks know only their own: what each sends less what
      * it receives, which must add up to 0. */
     uint64_t digest;
-} hy_impl_claim;
+} hy_impl_signature;
 
-/* Holds one rank's claim against this rank's, and adds its digest to *balance. */
-static inline void hy_impl_claim_judge(hy_impl_object *object, const hy_impl_claim *ours, const hy_impl_claim *theirs,
-                                       int rank, uint64_t *balance) {
+/* Holds one rank's signature against this rank's, and adds its digest to *balance. */
+static inline void hy_impl_signature_judge(hy_impl_object *object, const hy_impl_signature *ours,
+                                           const hy_impl_signature *theirs, int rank, uint64_t *balance) {
     const char *remedy = "give every rank the same arguments";
     *balance += theirs->digest;
     if (theirs->status != HY_OK)
@@ -55,7 +55,7 @@ static inline void hy_impl_claim_judge(hy_impl_object *object, const hy_impl_cla
             rank, remedy);
 }
 
-static inline void hy_impl_claim_balance(hy_impl_object *object, const hy_impl_claim *ours, uint64_t balance) {
+static inline void hy_impl_signature_balance(hy_impl_object *object, const hy_impl_signature *ours, uint64_t balance) {
     if (ours->manner & HY_IMPL_BALANCES && balance != 0)
         HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
                            "some rank's send count differs from its peer's receive count, or their fields differ; make "

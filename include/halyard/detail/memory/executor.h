@@ -1,0 +1,311 @@
+/* An executor is where an object's round runs: the host, or a stream of a device. It orders one round after the last,
+ * and owns the buffers and the tables of jobs that they use. */
+#ifndef HALYARD_DETAIL_MEMORY_EXECUTOR_H
+#define HALYARD_DETAIL_MEMORY_EXECUTOR_H
+
+#include "../base/object.h"
+#include "array.h"
+
+/* A block that only grows. */
+typedef struct hy_impl_buffer {
+    hy_space *space;
+    char *data;
+    int64_t bytes;
+} hy_impl_buffer;
+
+/* Jobs in device memory, and the pinned copy that they were loaded from. */
+typedef struct hy_impl_table {
+    hy_impl_buffer host, device;
+    int64_t count;
+    void *loaded;
+} hy_impl_table;
+
+/* Enough to pack and unpack, in both slots, for every plan that a halo keeps. */
+#define HY_IMPL_TABLES 16
+
+typedef HY_IMPL_VECTOR(hy_impl_job) hy_impl_jobs;
+
+/* An executor's belongings on one device. */
+typedef struct hy_impl_device_state {
+    struct hy_impl_device_state *next;
+    hy_impl_device *device;
+    hy_impl_activity activity;
+    void *last_stream;
+    void *opened; /* the round may start on other streams */
+    void *mark;   /* for one use at a time */
+    hy_impl_table tables[HY_IMPL_TABLES];
+    int next_table;
+} hy_impl_device_state;
+
+typedef struct hy_impl_executor {
+    hy_impl_log *log;
+    hy_space *space;
+    hy_impl_device *device; /* NULL on the host, and then nothing below `lock` is used */
+    void *stream;
+    int host_reads;                    /* the round is complete on the host when it ends */
+    HY_IMPL_VECTOR(hy_space *) spaces; /* those used so far */
+    hy_impl_lock lock;                 /* for contributions */
+    hy_impl_device_state *device_state, *device_states;
+    hy_impl_jobs jobs;
+} hy_impl_executor;
+
+/* Beside a kernel's launch a jump costs nothing, so the host's case is the straight one. */
+static inline int hy_impl_on_device(const hy_impl_executor *exec) {
+    return HY_IMPL_RARELY(exec->device) != 0;
+}
+
+static inline hy_status hy_impl_buffer_free(hy_impl_log *log, hy_impl_buffer *buffer) {
+    const hy_impl_buffer old = *buffer;
+    memset(buffer, 0, sizeof *buffer);
+    return old.data ? hy_impl_pool_free(log, old.space, old.data, HY_NO_STREAM) : HY_OK;
+}
+
+static inline hy_status hy_impl_exec_mark(hy_impl_executor *exec) {
+    return hy_impl_on_device(exec)
+               ? hy_impl_gpu_event_record(exec->log, exec->device, exec->device_state->mark, exec->stream)
+               : HY_OK;
+}
+
+/* Waits for what the round has queued so far. */
+static inline hy_status hy_impl_exec_sync(hy_impl_executor *exec) {
+    HY_IMPL_TRY(hy_impl_exec_mark(exec));
+    return hy_impl_on_device(exec) ? hy_impl_event_wait(exec->log, exec->device, exec->device_state->mark) : HY_OK;
+}
+
+/* Waits for the device work of earlier rounds. */
+HY_IMPL_COLD static inline hy_status hy_impl_exec_drain(hy_impl_executor *exec) {
+    for (const hy_impl_device_state *device_state = exec->device_states; device_state;
+         device_state = device_state->next)
+        HY_IMPL_TRY(hy_impl_event_wait(exec->log, device_state->device, device_state->activity.last));
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_exec_idle(hy_impl_executor *exec, int *idle) {
+    *idle = 1;
+    for (const hy_impl_device_state *device_state = exec->device_states; device_state && *idle;
+         device_state = device_state->next)
+        HY_IMPL_TRY(hy_impl_gpu_event_done(exec->log, device_state->device, device_state->activity.last, idle));
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_buffer_grow(hy_impl_executor *exec, hy_impl_buffer *buffer,
+                                                         hy_space *space, int64_t bytes) {
+    void *data = NULL;
+    if (buffer->data && buffer->space->device) {
+        /* The user's kernels that read a lent buffer come after the last round, and before this one. */
+        HY_IMPL_TRY(hy_impl_exec_drain(exec));
+        HY_IMPL_TRY(hy_impl_exec_sync(exec));
+    }
+    HY_IMPL_TRY(hy_impl_buffer_free(exec->log, buffer));
+    HY_IMPL_TRY(hy_impl_pool_alloc(exec->log, space, &bytes, HY_NO_STREAM, &data));
+    buffer->space = space;
+    buffer->data = (char *)data;
+    buffer->bytes = bytes;
+    return HY_OK;
+}
+
+/* The contents are lost if it grows. */
+static inline hy_status hy_impl_buffer_fit(hy_impl_executor *exec, hy_impl_buffer *buffer, hy_space *space,
+                                           int64_t bytes) {
+    return HY_IMPL_RARELY(buffer->space != space || buffer->bytes < bytes)
+               ? hy_impl_buffer_grow(exec, buffer, space, bytes)
+               : HY_OK;
+}
+
+/* A buffer for each kind of memory, so that rounds in different spaces do not evict each other. */
+typedef struct hy_impl_buffers {
+    hy_impl_buffer in[4];
+} hy_impl_buffers;
+
+static inline hy_status hy_impl_buffers_get(hy_impl_executor *exec, hy_impl_buffers *buffers, hy_space *space,
+                                            int64_t bytes, char **out) {
+    HY_IMPL_TRY(hy_impl_buffer_fit(exec, &buffers->in[space->memory], space, bytes));
+    *out = buffers->in[space->memory].data;
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_buffers_free(hy_impl_log *log, hy_impl_buffers *buffers) {
+    hy_status status = HY_OK;
+    for (int memory = 0; memory < 4; ++memory)
+        hy_impl_keep_first(&status, hy_impl_buffer_free(log, &buffers->in[memory]));
+    return status;
+}
+
+/* Where MPI without GPU support, and the host, can reach the executor's data. */
+static inline hy_space *hy_impl_exec_host_space(const hy_impl_executor *exec) {
+    return hy_impl_on_device(exec) ? exec->device->spaces[HY_MEMORY_PINNED] : exec->log->ctx->host;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_device_state_free(hy_impl_log *log, hy_impl_device_state *device_state) {
+    hy_impl_device *device = device_state->device;
+    hy_impl_take_lock(log, &device->lock);
+    hy_impl_activity **link = &device->activities;
+    while (*link && *link != &device_state->activity)
+        link = &(*link)->next;
+    if (*link)
+        *link = device_state->activity.next;
+    hy_impl_unlock(&device->lock);
+
+    hy_status status = hy_impl_event_free(log, device, device_state->activity.last);
+    hy_impl_keep_first(&status, hy_impl_event_free(log, device, device_state->opened));
+    hy_impl_keep_first(&status, hy_impl_event_free(log, device, device_state->mark));
+    for (hy_impl_table *table = device_state->tables; table < device_state->tables + HY_IMPL_TABLES; ++table) {
+        hy_impl_keep_first(&status, hy_impl_buffer_free(log, &table->host));
+        hy_impl_keep_first(&status, hy_impl_buffer_free(log, &table->device));
+        hy_impl_keep_first(&status, hy_impl_event_free(log, device, table->loaded));
+    }
+    free(device_state);
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_device_state_add(hy_impl_executor *exec, hy_impl_device *device) {
+    hy_impl_device_state *device_state = HY_IMPL_NEW(exec->log, hy_impl_device_state, 1);
+    if (!device_state)
+        return HY_ERR_MEMORY;
+    device_state->device = device;
+    if (hy_impl_gpu_event_create(exec->log, device, &device_state->activity.last) != HY_OK ||
+        hy_impl_gpu_event_create(exec->log, device, &device_state->opened) != HY_OK ||
+        hy_impl_gpu_event_create(exec->log, device, &device_state->mark) != HY_OK) {
+        (void)hy_impl_device_state_free(exec->log, device_state); /* the first failure is the one to return */
+        return HY_ERR_DEVICE;
+    }
+    hy_impl_take_lock(exec->log, &device->lock);
+    device_state->activity.next = device->activities;
+    device->activities = &device_state->activity;
+    hy_impl_unlock(&device->lock);
+    device_state->next = exec->device_states;
+    exec->device_state = exec->device_states = device_state;
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_refuse_capture(hy_impl_log *log, const hy_impl_device *device, void *stream) {
+    int capturing = 0;
+    HY_IMPL_TRY(hy_impl_gpu_stream_capturing(log, device, stream, &capturing));
+    if (capturing)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
+                            "the stream is being captured into a graph, which cannot replay a round's work on the "
+                            "host; call Halyard outside the capture");
+    return HY_OK;
+}
+
+/* An executor that failed to open is a host executor. */
+static inline void hy_impl_exec_reset(hy_impl_executor *exec) {
+    exec->space = exec->log->ctx->host;
+    exec->device = NULL;
+    exec->host_reads = 0;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_exec_add_space(hy_impl_executor *exec, hy_space *space) {
+    HY_IMPL_PUSH(exec->log, exec->spaces, space);
+    return HY_OK;
+}
+
+/* Starts a round in the field's space and on its stream. */
+static inline hy_status hy_impl_exec_open(hy_impl_executor *exec, const hy_field *field, const hy_impl_call *call) {
+    hy_space *space = hy_impl_field_space(exec->log->ctx, field);
+    hy_impl_device *device = space->device;
+    int64_t k = 0;
+    while (k < exec->spaces.count && exec->spaces.at[k] != space)
+        ++k;
+    if (k == exec->spaces.count)
+        HY_IMPL_TRY(hy_impl_exec_add_space(exec, space));
+    if (!device)
+        return HY_OK;
+
+    if ((uintptr_t)field->stream == HY_IMPL_PER_THREAD_STREAM &&
+        (call->workers.team.size > 1 || call->form != HY_IMPL_WHOLE))
+        return HY_IMPL_FAIL(
+            exec->log, HY_ERR_ARGUMENT,
+            "the per-thread default stream serves only a blocking call by one thread, since any thread may "
+            "advance another round; create a stream");
+    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, device, field->stream));
+    for (exec->device_state = exec->device_states; exec->device_state && exec->device_state->device != device;)
+        exec->device_state = exec->device_state->next;
+    if (!exec->device_state)
+        HY_IMPL_TRY(hy_impl_device_state_add(exec, device));
+    if (field->stream != exec->device_state->last_stream || !hy_impl_stream_is_one(field->stream))
+        HY_IMPL_TRY(hy_impl_gpu_stream_follow(exec->log, device, field->stream, exec->device_state->activity.last));
+    exec->device_state->last_stream = field->stream;
+    HY_IMPL_POKE(&exec->device_state->activity.running, 1);
+    exec->space = space;
+    exec->device = device;
+    exec->stream = field->stream;
+    exec->host_reads = space->memory != HY_MEMORY_DEVICE && !field->stream_ordered;
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_exec_close(hy_impl_executor *exec) {
+    if (!hy_impl_on_device(exec))
+        return HY_OK;
+    hy_impl_activity *activity = &exec->device_state->activity;
+    const hy_status status = hy_impl_gpu_event_record(exec->log, exec->device, activity->last, exec->stream);
+    HY_IMPL_POKE(&activity->running, 0);
+    return status == HY_OK && exec->host_reads ? hy_impl_event_wait(exec->log, exec->device, activity->last) : status;
+}
+
+/* Closes the executor of a round that will never end. */
+HY_IMPL_COLD static inline hy_status hy_impl_exec_abandon(hy_impl_executor *exec) {
+    exec->host_reads = 0;
+    return hy_impl_on_device(exec) && HY_IMPL_PEEK(&exec->device_state->activity.running) ? hy_impl_exec_close(exec)
+                                                                                          : HY_OK;
+}
+
+/* These two go around steps that may call MPI or NCCL, since a GPU-aware MPI works on the current one. */
+static inline hy_status hy_impl_exec_enter(const hy_impl_executor *exec, int needed, int *previous) {
+    *previous = hy_impl_on_device(exec) ? exec->device->number : 0;
+    return hy_impl_on_device(exec) && needed ? hy_impl_gpu_enter(exec->log, exec->device, previous) : HY_OK;
+}
+
+static inline hy_status hy_impl_exec_leave(const hy_impl_executor *exec, int previous, hy_status status) {
+    return hy_impl_on_device(exec) ? hy_impl_gpu_leave(exec->log, exec->device, previous, status) : status;
+}
+
+/* In the executor's order. */
+static inline hy_status hy_impl_exec_copy(hy_impl_executor *exec, void *to, const void *from, int64_t bytes) {
+    if (bytes > 0 && exec->device)
+        return hy_impl_gpu_copy(exec->log, exec->device, to, from, (size_t)bytes, exec->stream);
+    if (bytes > 0)
+        memcpy(to, from, (size_t)bytes);
+    return HY_OK;
+}
+
+/* From here on, contributions on other streams may use the round's buffers. */
+static inline hy_status hy_impl_exec_invite(hy_impl_executor *exec) {
+    return hy_impl_on_device(exec)
+               ? hy_impl_gpu_event_record(exec->log, exec->device, exec->device_state->opened, exec->stream)
+               : HY_OK;
+}
+
+/* Before Halyard queues work on a contribution's stream. */
+static inline hy_status hy_impl_exec_branch(hy_impl_executor *exec, void *stream) {
+    if (!exec->device || stream == exec->stream)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, exec->device, stream));
+    return hy_impl_gpu_stream_follow(exec->log, exec->device, stream, exec->device_state->opened);
+}
+
+/* Orders the rest of the round after a contribution's stream. */
+static inline hy_status hy_impl_exec_join(hy_impl_executor *exec, void *stream) {
+    if (!exec->device || stream == exec->stream)
+        return HY_OK;
+    hy_impl_take_lock(exec->log, &exec->lock);
+    hy_status status = hy_impl_gpu_event_record(exec->log, exec->device, exec->device_state->mark, stream);
+    if (status == HY_OK)
+        status = hy_impl_gpu_stream_follow(exec->log, exec->device, exec->stream, exec->device_state->mark);
+    hy_impl_unlock(&exec->lock);
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_exec_free(hy_impl_executor *exec) {
+    hy_status status = HY_OK;
+    for (hy_impl_device_state *device_state = exec->device_states, *next = NULL; device_state; device_state = next) {
+        next = device_state->next;
+        hy_impl_keep_first(&status, hy_impl_device_state_free(exec->log, device_state));
+    }
+    exec->device_states = NULL;
+    free(exec->spaces.at);
+    free(exec->jobs.at);
+    return status;
+}
+
+#endif
