@@ -134,6 +134,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_admit(hy_halo *halo, hy_impl_p
                                  hy_impl_type_name((int)field->type), hy_impl_op_name(plan->kind));
     if (pattern->is_grid && field->ghosts)
         return HY_IMPL_BAD_FIELD(log, field, f, " has a separate array of ghosts; on a grid, frame the box with them");
+    if (!field->ghosts && field->ghost_points > 0)
+        return hy_impl_refuse_member(log, field, f, "ghost_points", "`ghosts` is NULL; pass that array too");
     HY_IMPL_TRY(hy_impl_field_check_axes(log, field, f, pattern->is_grid ? pattern->dims : 0));
     HY_IMPL_TRY(hy_impl_pattern_need_view(log, pattern, field->staggered));
     hy_impl_end *ends = pattern->views[field->staggered]->ends,

@@ -92,9 +92,6 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
         return HY_IMPL_BAD_FIELD(log, field, number, "'s size overflows 2^56 bytes; check its points and strides");
     if (field->type != HY_BYTES && field->element_bytes != 0 && field->element_bytes != hy_impl_element_bytes(field))
         return hy_impl_refuse_member(log, field, number, "element_bytes", "use type HY_BYTES, or `components`");
-    if (!field->ghosts && field->ghost_points > 0)
-        return hy_impl_refuse_member(log, field, number, "ghost_points",
-                                     "only a halo reads it, and only with `ghosts`; pass that array too");
     if (!space->device && field->stream && field->stream != HY_NO_STREAM)
         return hy_impl_refuse_member(log, field, number, "a stream",
                                      "it is described as host memory, not a device's; set its space");
