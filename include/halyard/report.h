@@ -35,8 +35,6 @@ typedef struct hy_stats {
     int spaces;          /* the spaces in which it has made a buffer */
     int threads;         /* the threads that packed the latest round */
     hy_stores stores;    /* the stores that they used */
-    int splits;          /* it sent MPI messages of a few KiB as several short ones */
-    int datatypes;       /* it left the packing of some sends to MPI */
     int tuned;           /* the latest round's method won a trial */
 } hy_stats;
 

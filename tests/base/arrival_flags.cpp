@@ -31,6 +31,7 @@ constexpr int few_rounds = 10;
 } // namespace
 
 TEST_CASE("small exchanges in a row leave fresh ghosts, and each is issued once") {
+    const Courtesy courtesy;
     Rig rig(way(GENERATE("shared memory", "MPI")));
     const Halo halo(rig.ctx, ring(1, true));
     Arrays arrays;
@@ -50,6 +51,7 @@ TEST_CASE("small exchanges in a row leave fresh ghosts, and each is issued once"
 }
 
 TEST_CASE("a thread that differs after many equal rounds fails the round for its whole team") {
+    const Courtesy courtesy;
     Rig rig;
     const Halo halo(rig.ctx, ring(1, true));
     const Jitter jitter;
@@ -74,6 +76,7 @@ TEST_CASE("a thread that differs after many equal rounds fails the round for its
 }
 
 TEST_CASE("one thread may go on alone, or destroy the halo, while its team leaves") {
+    const Courtesy courtesy;
     Rig rig;
     const Jitter jitter;
     for (int turn = 0; turn < repeats(12, 300); turn++) {

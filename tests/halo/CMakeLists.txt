@@ -1,6 +1,7 @@
 halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
-    SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp datatypes.cpp faults.cpp
-            grids.cpp ids.cpp lifetime.cpp links.cpp loans.cpp mismatch.cpp order.cpp properties.cpp soak.cpp
+    SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp direct_reads.cpp faults.cpp
+            grids.cpp ids.cpp lifetime.cpp links.cpp mismatch.cpp order.cpp progress.cpp properties.cpp
+            resources.cpp soak.cpp
             streams.cpp transports.cpp)
 
 # Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
@@ -14,6 +15,9 @@ add_halo_test(funneled 3 funneled "~[long]")
 add_halo_test(serialized 4 serialized "~[long]~[faults]" LABELS once)
 add_halo_test(threads.funneled 2 funneled "[threads]")
 add_halo_test(threads.serialized 2 serialized "[threads]")
+# Open MPI reads the first two, and UCX, under MPICH, the others.
+halyard_add_mpi_test(halo.tcp COMMAND test-halo "[progress]" RANKS 2 TIMEOUT 120
+                     ENVIRONMENT OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo UCX_TLS=self,tcp UCX_NET_DEVICES=lo)
 
 halyard_add_mpi_test(halo.device COMMAND test-halo "[gpu]~[peers]" RANKS 1 LABELS device TIMEOUT 300
                      ENVIRONMENT HYTEST_DEVICE=real)

@@ -177,6 +177,23 @@ TEST_CASE("what was received stays valid while the sender goes on with later rou
     }
 }
 
+TEST_CASE("buffers that stay within their earlier size go as one MPI message a peer", "[peers]") {
+    Rig rig(way("MPI"));
+    Migration migration(rig);
+    mpi::Log log;
+    for (int round = 0; round < 8; round++) {
+        const int64_t count = 2000 - 250 * round;
+        REQUIRE_OK(migration.open({3000, 3000}, 1));
+        for (const int link : {0, 1})
+            migration.append(link, Migration::ids(rank(), link, round, count));
+        REQUIRE_OK(hy_halo_contribute(migration.halo, 0, 1, nullptr));
+        REQUIRE_OK(hy_halo_end(migration.halo, hy_solo()));
+        REQUIRE(migration.received_in_order(1) == Migration::ids(next_rank(), 1, round, count));
+        const size_t sends = log.take_sends().size();
+        REQUIRE((round == 0 || sends == (ranks() == 2 ? 1U : 2U)));
+    }
+}
+
 TEST_CASE("misuse of buffers is refused") {
     Rig rig;
     Migration migration(rig);

@@ -20,7 +20,7 @@ void fail_in_turn(const Way &way, Tally &tally, const char *name,
     REQUIRE(skip > 1);
 }
 
-// A round either delivers, or fails with a message and unpacks nothing.
+// A round either delivers, or fails with a message and leaves each ghost old or new.
 bool round_delivers(Rig &rig, hy_halo *halo, Fields &fields) {
     fields.fill();
     const hy_status status = hy_halo_exchange(halo, hy_solo(), fields.data(), fields.size());
@@ -30,7 +30,7 @@ bool round_delivers(Rig &rig, hy_halo *halo, Fields &fields) {
         REQUIRE((status == HY_ERR_MEMORY || status == HY_ERR_DEVICE || status == HY_ERR_PEER));
         REQUIRE(rig.messages.take(status) != "");
     }
-    REQUIRE(fields.differences() == "");
+    REQUIRE((status == HY_OK ? fields.differences() : fields.differences_from_old_or_new()) == "");
     return status == HY_OK;
 }
 
@@ -124,8 +124,13 @@ TEST_CASE("when the driver refuses a block for staging or for MPI, a round is lo
 
 TEST_CASE("without segments on one rank, both ends of its links use MPI", "[peers]") {
     Rig rig;
-    const char *name = GENERATE("memfd_create", "posix_fallocate", "open", "mmap");
-    const bool from_the_start = GENERATE(true, false);
+    const auto refusal = GENERATE(values<std::pair<const char *, bool>>({{"memfd_create", true},
+                                                                         {"posix_fallocate", true},
+                                                                         {"open", true},
+                                                                         {"mmap", true},
+                                                                         {"posix_fallocate", false}}));
+    const char *name = refusal.first;
+    const bool from_the_start = refusal.second;
     CAPTURE(name, from_the_start);
     const auto refuse = [&] {
         if (rank() == 1)
@@ -145,6 +150,20 @@ TEST_CASE("without segments on one rank, both ends of its links use MPI", "[peer
         REQUIRE_MENTIONS(route.reason, "shared");
     }
     REQUIRE(rig.messages.take_errors() == "");
+}
+
+TEST_CASE("a rank that is short of memory for a whole round loses that round only", "[peers]") {
+    Rig rig(way(GENERATE("shared memory", "MPI")));
+    Problem problem(rig, ring(1 << 18, true), {{HY_I32}});
+    problem.fields.fill();
+    if (rank() == 1)
+        os::refuse_above(1 << 20);
+    const hy_status status = problem.exchange();
+    os::refuse_above(0);
+    REQUIRE(status == (rank() == 1 ? HY_ERR_MEMORY : next_rank() == 1 || previous_rank() == 1 ? HY_ERR_PEER : HY_OK));
+    REQUIRE((status == HY_OK || rig.messages.take(status) != ""));
+    REQUIRE(problem.fields.differences_from_old_or_new() == "");
+    REQUIRE(problem.rounds(GENERATE(0, 3)) == "");
 }
 
 TEST_CASE("when a rank cannot open its peers' device memory, they fall back", "[peers]") {

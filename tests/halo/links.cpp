@@ -225,3 +225,32 @@ TEST_CASE("like fields may take turns, though only some need a buffer for what a
         for (Fields *fields : {&apart, &overlapping, &twin, &overlapping})
             REQUIRE(exchange_rounds(halo, *fields, 1) == "");
 }
+
+// With work that grows as the square of the links, this takes many minutes.
+TEST_CASE("a halo of very many short links is created, accumulated and contributed to link by link") {
+    Rig rig;
+    const int links = 120000;
+    const bool one_target = GENERATE(false, true);
+    const int64_t owned = 4 * int64_t{links};
+    std::vector<hy_link> sends, recvs;
+    for (int64_t k = 0; k < links; k++) {
+        sends.push_back(hy_link_range(next_rank(), one_target ? 0 : 4 * k, 3));
+        recvs.push_back(hy_link_range(previous_rank(), owned + 4 * k, 3));
+    }
+    Halo halo;
+    REQUIRE_OK(
+        hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, sends.data(), links, recvs.data(), links, nullptr, halo.out()));
+    std::vector<int32_t> values(2 * owned, 1);
+    const hy_field field = hy_field_of(values.data(), HY_I32, 2 * owned);
+    REQUIRE_OK(hy_halo_accumulate(halo, hy_solo(), &field, 1, HY_SUM));
+    REQUIRE_OK(hy_halo_open(halo, hy_solo(), &field, 1, owned));
+    for (int64_t first = 0; first < owned; first += 4)
+        must(hy_halo_contribute(halo, first, 4, nullptr));
+    REQUIRE_OK(hy_halo_end(halo, hy_solo()));
+    int64_t wrong = 0;
+    for (int64_t point = 0; point < 2 * owned; point++) {
+        const bool linked = point % 4 < 3 && (!one_target || point < 4 || point >= owned);
+        wrong += values[point] != (!linked ? 1 : one_target ? 1 + links : 2) ? 1 : 0;
+    }
+    REQUIRE(wrong == 0);
+}

@@ -2,6 +2,7 @@
 #include "halo/testing.hpp"
 
 #include <algorithm>
+#include <deque>
 
 using namespace hytest;
 
@@ -43,12 +44,11 @@ TEST_CASE("across simulated nodes, only links within a node use shared memory", 
     REQUIRE(settled_transport(problem) == (together ? HY_VIA_SHARED : HY_VIA_MPI));
 }
 
-TEST_CASE("settled rounds on a node, or within a rank, send no MPI message") {
+TEST_CASE("rounds on a node, or within a rank, send no MPI message") {
     Rig rig(way(GENERATE("shared memory", "IPC", "staged shared", "device and host")));
     Problem problem(rig, ring(GENERATE(1, 3, 5000)), {{HY_I32}});
-    REQUIRE(problem.settle() == "");
     mpi::Log log;
-    REQUIRE(problem.rounds(4) == "");
+    REQUIRE(problem.settle() == "");
     REQUIRE(log.take_sends().empty());
 }
 
@@ -94,30 +94,74 @@ TEST_CASE("links that adjoin at one end share a message, which that end does not
     mpi::Log log;
     REQUIRE(problem.rounds(1, 2) == "");
     const std::vector<mpi::Message> sends = log.take_sends();
-    REQUIRE(sends.size() == (rank() == 0 ? 1U : 0U));
+    REQUIRE(sends.size() == (rank() == 0 || rank() == ranks() - 1 ? 1U : 0U)); // the answer is empty
     REQUIRE(count_within(sends, problem.fields.array()) == 0);
     REQUIRE(count_within(log.take_receives(), problem.fields.array()) == (adjoin && rank() == ranks() - 1 ? 1 : 0));
 }
 
-TEST_CASE("tuning tries a message of a few KiB in short pieces, and every round around that is right", "[peers]") {
+TEST_CASE("a grid's faces go over MPI in place where they are contiguous", "[peers]") {
     Rig rig(way("MPI"));
-    const int variant = GENERATE(0, 1, 2, 3);
-    hy_options options{};
-    options.tune = variant == 2 ? HY_OFF : HY_DEFAULT;
-    options.chunk_bytes = variant == 3 ? 1 << 20 : 0;
-    Problem problem(rig, variant == 0 ? one_way(1100) : ring(1100), {Kind()}, options);
-    REQUIRE(problem.settle() == "");
+    const int cut_axis = GENERATE(0, 1);
+    const int parts[] = {cut_axis == 0 ? ranks() : 1, cut_axis == 1 ? ranks() : 1};
+    const int64_t size[] = {cut_axis == 0 ? 2 * ranks() : 9000, cut_axis == 1 ? 2 * ranks() : 9000};
+    hy_grid grid = hy_grid_of(2, size, 1);
+    grid.periodic[cut_axis] = 1;
+    const Decomposition boxes = split(grid, parts);
+    const Halo halo(rig.ctx, boxes.grid);
+    Fields fields(rig.place);
+    add_grid_field(fields, boxes);
+    REQUIRE(exchange_rounds(halo, fields, 2) == "");
     mpi::Log log;
-    int split_rounds = 0;
-    for (int round = 0; round < 80; round++) {
-        REQUIRE(problem.rounds(1) == "");
-        const std::vector<mpi::Message> sends = log.take_sends();
-        const bool split =
-            std::any_of(sends.begin(), sends.end(), [](const mpi::Message &message) { return message.bytes == 4000; });
-        REQUIRE(problem.halo.stats().splits == (split ? 1 : 0));
-        split_rounds += split ? 1 : 0;
+    REQUIRE(exchange_rounds(halo, fields, 1) == "");
+    REQUIRE(count_within(log.take_sends(), fields.array()) == (cut_axis == 0 ? 2 : 0));
+    REQUIRE(count_within(log.take_receives(), fields.array()) == (cut_axis == 0 ? 2 : 0));
+}
+
+TEST_CASE("sets of fields in any rotation send their data and nothing else", "[peers]") {
+    Rig rig(way("MPI"));
+    const Pattern pattern = ring(20);
+    const Halo halo(rig.ctx, pattern);
+    std::deque<Fields> sets;
+    for (int components = 1; components <= 30; components++) {
+        sets.emplace_back(rig.place, pattern, std::vector<Kind>{{HY_I32, components}});
+        REQUIRE(exchange_rounds(halo, sets.back(), 1) == "");
     }
-    REQUIRE((split_rounds > 0) == (variant == 1 || (variant == 0 && rank() == 0)));
+    Random random(first_seed());
+    mpi::Log log;
+    for (int round = 0; round < 60; round++) {
+        Fields &fields = sets[random.below(30)];
+        REQUIRE(exchange_rounds(halo, fields, 1) == "");
+        const std::vector<mpi::Message> sends = log.take_sends();
+        REQUIRE(sends.size() == (ranks() == 2 ? 1U : 2U));
+        REQUIRE(sends[0].bytes * static_cast<int64_t>(sends.size()) == 2 * 20 * 4 * fields[0].components);
+    }
+}
+
+TEST_CASE("more sets of fields than there are tags or schedules for are still exchanged", "[peers]") {
+    const mpi::Pretend few_tags({mpi::aware_none, INT64_MAX, GENERATE(32767, 65535)});
+    Context ctx(way("MPI").options);
+    const Pattern pattern = ring(600, true);
+    const Halo halo(ctx, pattern);
+    std::deque<Fields> sets;
+    for (int components = 1; components <= 70; components++)
+        sets.emplace_back(Place(), pattern, std::vector<Kind>{{HY_I8, components}});
+    Random random(first_seed());
+    for (int turn = 0; turn < 150; turn++)
+        REQUIRE(exchange_rounds(halo, sets[turn < 70 ? turn : random.below(turn < 110 ? 70 : 4)], 1) == "");
+}
+
+TEST_CASE("arrays of one shape share a schedule, so a new one takes no memory", "[gpu]") {
+    Rig rig(way(GENERATE("shared memory", "MPI in place")));
+    const Pattern pattern = ring(100, true);
+    const Halo halo(rig.ctx, pattern);
+    std::deque<Fields> arrays;
+    for (int salt = 0; salt < 30; salt++)
+        arrays.emplace_back(rig.place, pattern, std::vector<Kind>(1), salt);
+    REQUIRE(exchange_rounds(halo, arrays[0], rounds_to_settle) == "");
+    const int64_t before = os::calls().count();
+    for (Fields &fields : arrays)
+        REQUIRE(exchange_rounds(halo, fields, 1) == "");
+    REQUIRE(os::calls().count() == before);
 }
 
 TEST_CASE("no message is longer than the least chunk that any rank asks for", "[peers]") {

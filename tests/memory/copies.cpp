@@ -99,9 +99,10 @@ TEST_CASE("every kind of store copies exactly a job's items, however it is share
         hy_impl_work work{};
         for (Copy &copy : copies) {
             const hy_impl_job job = copy.job();
-            REQUIRE_OK(hy_impl_work_add(nullptr, &work, &job, -1, packs, 0));
+            REQUIRE_OK(hy_impl_work_add(nullptr, &work, &job, {-1, -1, packs ? -1 : 0}, 0));
         }
-        hy_impl_batch batch = hy_impl_batch_of(&work, nullptr, stores);
+        char *const due = copies[0].to.bytes.data();
+        hy_impl_batch batch = hy_impl_batch_of(&work, hy_impl_all_moves(&work), &due, stores);
         for (int parts = random.between(1, 3), part = parts - 1; part >= 0; part--)
             hy_impl_batch_run(&batch, part, parts);
         free(work.moves.at);

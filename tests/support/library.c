@@ -1,8 +1,8 @@
 /* The library that the tests link, with delays injected around its atomics. */
 void hytest_jitter(void);
 #define HY_IMPL_JITTER() hytest_jitter()
-#define HY_IMPL_CROWDED_COURTESY 12
-#define HY_IMPL_LONG_ROW_BYTES 1
+int hytest_courtesy(void);
+#define HY_IMPL_CROWDED_COURTESY hytest_courtesy()
 
 /* Told to ignore MPI's libraries, ThreadSanitizer also ignores every call to memcpy, and so all that Halyard packs. */
 #ifdef __has_feature

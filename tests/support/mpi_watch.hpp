@@ -71,7 +71,7 @@ public:
     struct Traits {
         unsigned aware = aware_none;
         int64_t aware_bytes = INT64_MAX; // longer point-to-point messages are not understood
-        int tag_limit = 32767;           // the least that MPI allows, and what every test runs under
+        int tag_limit = (1 << 20) - 1;   // the least among common MPIs; the standard allows 32767
     };
 
     explicit Pretend(const Traits &traits);

@@ -22,7 +22,8 @@ void change(Counter &counter, int64_t amount) {
 }
 
 bool refused(std::string_view name, int error) {
-    if (unwatched != 0 || !calls().fails(name))
+    const int64_t limit = refused_above.get();
+    if (unwatched != 0 || !(calls().fails(name) || (limit > 0 && static_cast<int64_t>(size) > limit)))
         return false;
     errno = error;
     return true;
@@ -58,6 +59,10 @@ Tally &calls() {
     static auto *tally =
         new Tally{"malloc", "calloc", "realloc", "aligned_alloc", "memfd_create", "posix_fallocate", "mmap", "open"};
     return *tally;
+}
+
+void refuse_above(int64_t most) {
+    refused_above.set(most);
 }
 
 int64_t heap_blocks() {
@@ -99,15 +104,15 @@ extern "C" {
     type __wrap_##name parameters
 
 HYTEST_WRAPPED(void *, malloc, (size_t size)) {
-    return refused("malloc", ENOMEM) ? nullptr : count_block(__real_malloc(size), 1);
+    return refused("malloc", ENOMEM, size) ? nullptr : count_block(__real_malloc(size), 1);
 }
 
 HYTEST_WRAPPED(void *, calloc, (size_t count, size_t size)) {
-    return refused("calloc", ENOMEM) ? nullptr : count_block(__real_calloc(count, size), 1);
+    return refused("calloc", ENOMEM, count * size) ? nullptr : count_block(__real_calloc(count, size), 1);
 }
 
 HYTEST_WRAPPED(void *, aligned_alloc, (size_t alignment, size_t size)) {
-    return refused("aligned_alloc", ENOMEM) ? nullptr : count_block(__real_aligned_alloc(alignment, size), 1);
+    return refused("aligned_alloc", ENOMEM, size) ? nullptr : count_block(__real_aligned_alloc(alignment, size), 1);
 }
 
 HYTEST_WRAPPED(void *, realloc, (void *block, size_t size)) {
@@ -147,7 +152,7 @@ HYTEST_WRAPPED(int, close, (int descriptor)) {
 }
 
 HYTEST_WRAPPED(void *, mmap, (void *at, size_t length, int protection, int flags, int descriptor, off_t offset)) {
-    if (refused("mmap", ENOMEM))
+    if (refused("mmap", ENOMEM, length))
         return MAP_FAILED;
     void *pages = __real_mmap(at, length, protection, flags, descriptor, offset);
     change(mapped, pages == MAP_FAILED || (flags & MAP_FIXED) != 0 ? 0 : whole_pages(length));

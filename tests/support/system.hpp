@@ -10,6 +10,9 @@ namespace hytest::os {
 // malloc, calloc, realloc, aligned_alloc, memfd_create, posix_fallocate, mmap and open.
 Tally &calls();
 
+// Makes every allocation and mapping of more bytes fail; 0 lifts the limit.
+void refuse_above(int64_t most);
+
 int64_t heap_blocks();
 int64_t heap_bytes();
 int64_t mapped_bytes();

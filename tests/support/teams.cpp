@@ -11,7 +11,7 @@
 namespace hytest {
 namespace {
 
-Counter jitter_scopes, jitter_seeds;
+Counter jitter_scopes, jitter_seeds, courtesy_scopes;
 
 hy_status verdict(const std::vector<hy_status> &statuses) {
     if (std::adjacent_find(statuses.begin(), statuses.end(), std::not_equal_to<>()) == statuses.end())
@@ -92,7 +92,19 @@ Jitter::~Jitter() {
     jitter_scopes.add(-step_);
 }
 
+Courtesy::Courtesy() {
+    courtesy_scopes.add(1);
+}
+
+Courtesy::~Courtesy() {
+    courtesy_scopes.add(-1);
+}
+
 } // namespace hytest
+
+int hytest_courtesy() {
+    return hytest::courtesy_scopes.get() > 0 ? 12 : 0;
+}
 
 void hytest_jitter() {
     using namespace hytest;

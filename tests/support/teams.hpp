@@ -50,9 +50,19 @@ private:
     int step_;
 };
 
+// For a scope, makes a team wait for its thread 0 even with more threads than CPUs, as it does on a larger machine.
+class Courtesy {
+public:
+    Courtesy();
+    Courtesy(const Courtesy &) = delete;
+    Courtesy &operator=(const Courtesy &) = delete;
+    ~Courtesy();
+};
+
 } // namespace hytest
 
 // One such chance to stall.
 extern "C" void hytest_jitter();
+extern "C" int hytest_courtesy();
 
 #endif

@@ -159,4 +159,21 @@ std::string Fields::differences() {
     return text;
 }
 
+std::string Fields::differences_from_old_or_new() {
+    for (Field &field : fields_) {
+        const size_t element = element_size(field.kind.type, field.kind.element_bytes);
+        std::vector<Bytes> old;
+        for (const auto &array : field.arrays)
+            old.emplace_back(array->image(), array->image() + array->size());
+        field.transfer(true, HY_REPLACE);
+        for (size_t k = 0; k < old.size(); k++) {
+            const Bytes found = fetch(place_, field.arrays[k]->data(), old[k].size());
+            for (size_t at = 0; at < found.size(); at += element)
+                if (std::memcmp(&found[at], &old[k][at], element) == 0)
+                    std::memcpy(field.arrays[k]->image() + at, &found[at], element);
+        }
+    }
+    return differences();
+}
+
 } // namespace hytest

@@ -65,6 +65,8 @@ public:
 
     void snapshot();
     std::string differences();
+    // In place of expect_exchange() and differences(), after an exchange that failed: each ghost may be old or new.
+    std::string differences_from_old_or_new();
 
 private:
     using Bytes = std::vector<unsigned char>;

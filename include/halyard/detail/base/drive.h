@@ -1,4 +1,4 @@
-/* Driving a round once its count is complete: issue it once, poll it, finish it. */
+/* Driving a round once its count is complete: whichever thread holds the driver lock advances it. */
 #ifndef HALYARD_DETAIL_BASE_DRIVE_H
 #define HALYARD_DETAIL_BASE_DRIVE_H
 
@@ -16,32 +16,34 @@ static inline void hy_impl_round_break(hy_impl_object *object, hy_status status)
         object->steps.abandon(object);
 }
 
-/* With the driver lock. A round refused with HY_ERR_THREAD issues nothing, so any thread may take the step. */
-static inline hy_status hy_impl_round_issue(hy_impl_object *object) {
-    if (HY_IMPL_ACQUIRE(&object->round_state) != HY_IMPL_FILLED || HY_IMPL_PEEK(&object->broken))
-        return HY_OK;
-    if (object->needs_mpi && !hy_impl_may_call_mpi(object->log.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
-        return HY_ERR_THREAD;
-    object->tester.log = NULL; /* the wait for the peers starts here */
+/* Sends the round off, in a profiler's range. With the driver lock. */
+static inline void hy_impl_round_issue(hy_impl_object *object) {
     hy_impl_range_push(&object->log, "halyard:send");
-    hy_impl_round_break(object, object->steps.issue(object));
+    hy_impl_round_break(object, object->steps.advance(object, NULL, HY_IMPL_ISSUED));
     hy_impl_range_pop(&object->log);
-    HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED); /* read only under the lock from here on */
-    return HY_OK;
 }
 
-/* With the driver lock. Fails only with HY_ERR_THREAD; anything worse breaks the object. */
-static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers) {
-    int done = 0;
-    HY_IMPL_TRY(hy_impl_round_issue(object));
-    if (HY_IMPL_PEEK(&object->round_state) != HY_IMPL_ISSUED || HY_IMPL_PEEK(&object->broken))
+/* Takes a filled round as far towards `goal` as it can go without waiting. With the driver lock. It fails only with
+ * HY_ERR_THREAD; anything worse breaks the object. */
+static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers,
+                                              hy_impl_round_state goal) {
+    const int state = HY_IMPL_ACQUIRE(&object->round_state);
+    if (state == HY_IMPL_FILLING || state >= (int)goal || HY_IMPL_PEEK(&object->broken))
         return HY_OK;
-    const hy_status status = object->steps.poll(object, workers, &done);
-    if (status == HY_ERR_THREAD)
+    if (state == HY_IMPL_FILLED) {
+        /* A round that was refused with HY_ERR_THREAD sends nothing, so any thread may advance it. */
+        if (object->needs_mpi && !hy_impl_may_call_mpi(object->log.ctx) && hy_impl_verdict(object) != HY_ERR_THREAD)
+            return HY_ERR_THREAD;
+        object->tester.log = NULL; /* the wait for the peers starts here */
+        if (goal == HY_IMPL_ISSUED || HY_IMPL_RARELY(object->log.options.profiler.push)) {
+            hy_impl_round_issue(object);
+            return HY_OK;
+        }
+    }
+    const hy_status status = object->steps.advance(object, workers, goal);
+    if (HY_IMPL_USUALLY(status == HY_OK) || status == HY_ERR_THREAD)
         return status;
     hy_impl_round_break(object, status);
-    if (status == HY_OK && done)
-        HY_IMPL_POKE(&object->round_state, HY_IMPL_ARRIVED);
     return HY_OK;
 }
 
@@ -50,8 +52,17 @@ static inline void hy_impl_round_nudge(void *subject) {
     hy_impl_object *object = (hy_impl_object *)subject;
     if (!hy_impl_try_lock(&object->driver))
         return;
-    (void)hy_impl_round_advance(object, NULL);
+    (void)hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED);
     hy_impl_unlock(&object->driver);
+}
+
+HY_IMPL_COLD static inline void hy_impl_advance_all(hy_context *ctx) {
+    if (ctx->closing || !hy_impl_try_lock(&ctx->objects_lock))
+        return;
+    for (hy_impl_object *object = ctx->objects; object; object = object->next)
+        if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ISSUED)
+            hy_impl_round_nudge(object);
+    hy_impl_unlock(&ctx->objects_lock);
 }
 
 static inline hy_status hy_impl_round_status(const hy_impl_object *object) {
@@ -66,7 +77,7 @@ static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
     hy_impl_take_lock(&object->log, &object->driver);
     const int in_line = object->needs_polling;
     hy_impl_round_filled(object);
-    (void)hy_impl_round_issue(object);
+    (void)hy_impl_round_advance(object, NULL, HY_IMPL_ISSUED);
     const hy_status status = hy_impl_round_status(object);
     if (in_line)
         (void)HY_IMPL_TALLY(&ctx->users, 1); /* another team may end the round, and destroy all */
@@ -94,6 +105,13 @@ HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_tex
     hy_impl_text_add(text, " in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
+static inline hy_impl_waiter hy_impl_round_waiter(hy_impl_object *object) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
+    waiter.explain = hy_impl_round_explain;
+    waiter.subject = object;
+    return waiter;
+}
+
 /* A pause between two calls of test counts as waiting up to this long. Beyond it, the caller was computing. */
 #define HY_IMPL_TEST_GAP_SECONDS 1.0
 
@@ -101,14 +119,13 @@ HY_IMPL_COLD static inline void hy_impl_round_explain(void *subject, hy_impl_tex
 static inline void hy_impl_round_time_test(hy_impl_object *object) {
     hy_impl_waiter *waiter = &object->tester;
     if (!waiter->log) {
-        *waiter = hy_impl_waiter_for(&object->log, NULL);
-        waiter->explain = hy_impl_round_explain;
-        waiter->subject = object;
+        *waiter = hy_impl_round_waiter(object);
         object->tested = hy_impl_waiter_clock(waiter);
     }
     const double now = hy_impl_now(), computed = now - object->tested - HY_IMPL_TEST_GAP_SECONDS;
     waiter->start += computed > 0 ? computed : 0;
     object->tested = now;
+    hy_impl_wait_advance_all(waiter, now);
     hy_impl_waiter_warn(waiter, now);
     hy_impl_round_break(object, hy_impl_wait_deadline(waiter, now));
 }
@@ -123,7 +140,7 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
         return HY_OK;
     }
     if (hy_impl_try_lock(&object->driver)) {
-        (void)hy_impl_round_advance(object, NULL);
+        (void)hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED);
         *done = HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED;
         if (!*done && HY_IMPL_ACQUIRE(&object->state) == HY_IMPL_IN_FLIGHT && !HY_IMPL_PEEK(&object->broken))
             hy_impl_round_time_test(object);
@@ -141,17 +158,33 @@ HY_IMPL_COLD static inline void hy_impl_say_no_main(hy_impl_object *object, cons
                 object->log.ctx->election_reason, remedy);
 }
 
-/* With the driver lock, until the round's data is here or cannot come. */
-static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_workers *workers) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
-    waiter.explain = hy_impl_round_explain;
-    waiter.subject = object;
-    for (;;) {
-        HY_IMPL_TRY(hy_impl_round_advance(object, workers));
-        if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED || HY_IMPL_PEEK(&object->broken))
-            return HY_OK;
-        hy_impl_object_break(object, hy_impl_wait(&waiter));
-    }
+static inline int hy_impl_round_short_of(const hy_impl_object *object, hy_impl_round_state goal) {
+    return HY_IMPL_PEEK(&object->round_state) < (int)goal && !HY_IMPL_PEEK(&object->broken);
+}
+
+/* Advances the round until it has reached `goal`, or the object is broken. With the driver lock. */
+static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_workers *workers,
+                                            hy_impl_round_state goal) {
+    HY_IMPL_TRY(hy_impl_round_advance(object, workers, goal));
+    if (!hy_impl_round_short_of(object, goal))
+        return HY_OK;
+    hy_impl_waiter waiter = hy_impl_round_waiter(object);
+    do {
+        hy_impl_round_break(object, hy_impl_wait(&waiter));
+        HY_IMPL_TRY(hy_impl_round_advance(object, workers, goal));
+    } while (hy_impl_round_short_of(object, goal));
+    return HY_OK;
+}
+
+/* The same up to the arrival of the data, for a profiler or the report. */
+static inline hy_status hy_impl_round_await_timed(hy_impl_object *object, const hy_impl_workers *workers) {
+    HY_IMPL_TRY(hy_impl_round_advance(object, workers, HY_IMPL_ISSUED));
+    const double start = hy_impl_object_clock(object) - object->stats.pack_seconds;
+    hy_impl_range_push(&object->log, "halyard:wait");
+    const hy_status status = hy_impl_round_await(object, workers, HY_IMPL_ARRIVED);
+    hy_impl_range_pop(&object->log);
+    object->stats.wait_seconds += hy_impl_object_clock(object) - object->stats.pack_seconds - start;
+    return status;
 }
 
 /* Whether the team that began, which need not be the one that ends, is done with the round. A thread that came after
@@ -167,12 +200,11 @@ static inline int hy_impl_round_entered(const hy_impl_object *object) {
 /* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
  * thread. */
 static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_workers *workers, int *over) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
-    waiter.explain = hy_impl_round_explain;
-    waiter.subject = object;
-    while (!hy_impl_round_entered(object) && !HY_IMPL_PEEK(&object->broken))
-        hy_impl_object_break(object, hy_impl_wait(&waiter));
-
+    if (HY_IMPL_RARELY(!hy_impl_round_entered(object))) {
+        hy_impl_waiter waiter = hy_impl_round_waiter(object);
+        while (!hy_impl_round_entered(object) && !HY_IMPL_PEEK(&object->broken))
+            hy_impl_object_break(object, hy_impl_wait(&waiter));
+    }
     hy_impl_take_lock(&object->log, &object->driver);
     if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLING) {
         if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED))
@@ -182,18 +214,13 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
                                (long long)HY_IMPL_PEEK(&object->contributed), (long long)object->total);
         hy_impl_round_filled(object);
     }
-    hy_status status = hy_impl_round_issue(object);
-    if (status == HY_OK) {
-        const double start = hy_impl_object_clock(object);
-        hy_impl_range_push(&object->log, "halyard:wait");
-        status = hy_impl_round_await(object, workers);
-        hy_impl_range_pop(&object->log);
-        object->stats.wait_seconds += hy_impl_object_clock(object) - start;
-    }
+    const int timed = HY_IMPL_RARELY(object->log.options.profiler.push || object->log.options.report == HY_ON) != 0;
+    hy_status status = timed ? hy_impl_round_await_timed(object, workers) : HY_OK;
+    if (status == HY_OK)
+        status = hy_impl_round_await(object, workers, HY_IMPL_FINISHED);
     *over = status == HY_OK;
     if (*over) {
-        const hy_status broken = (hy_status)HY_IMPL_PEEK(&object->broken);
-        hy_impl_round_break(object, broken != HY_OK ? broken : object->steps.finish(object, workers));
+        hy_impl_round_break(object, (hy_status)HY_IMPL_PEEK(&object->broken));
         status = hy_impl_round_status(object);
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
         HY_IMPL_POKE(&object->round_state, HY_IMPL_FILLING);

@@ -81,7 +81,8 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_count
  * about as long as moving them would take, thread 0 is given the chance to be the first in and the last counted. */
 #define HY_IMPL_COURTESY_SPINS 96
 
-/* With more threads than CPUs it would only cost time. Tests define this, to take the same paths on a small machine. */
+/* With more threads than CPUs it would only cost time. A test of this path defines it, to take it on a small machine.
+ */
 #ifndef HY_IMPL_CROWDED_COURTESY
 #define HY_IMPL_CROWDED_COURTESY 0
 #endif

@@ -29,8 +29,16 @@ typedef struct hy_impl_call {
     void *result;  /* for `take`, or NULL */
 } hy_impl_call;
 
-/* Failures are returned, having been reported. After one, `issue`, `poll` and `finish` still run, to tell the peers and
- * to use up what they send; a failure of those three is final, unless they pass it to hy_impl_object_fail. */
+/* How far a round has come. */
+typedef enum hy_impl_round_state {
+    HY_IMPL_FILLING, /* the count is not complete */
+    HY_IMPL_FILLED,
+    HY_IMPL_ISSUED,  /* the peers need only MPI progress from this rank */
+    HY_IMPL_ARRIVED, /* end would wait for no call by a peer */
+    HY_IMPL_FINISHED
+} hy_impl_round_state;
+
+/* What the gate asks of a halo or collective. Failures are returned, having been reported. */
 typedef struct hy_impl_steps {
     /* By the first thread in, alone. */
     hy_status (*prepare)(hy_impl_object *object, const hy_impl_call *call);
@@ -40,11 +48,12 @@ typedef struct hy_impl_steps {
     uint64_t (*digest)(const hy_impl_object *object, const hy_impl_call *call);
     /* By each of the `packers`: its share. */
     void (*share)(hy_impl_object *object, const hy_impl_call *call);
-    /* The next three hold the driver lock. `poll` does not block; it returns HY_ERR_THREAD, unreported, if it needs MPI
-     * on a thread that may not call it. `workers` is NULL outside end. */
-    hy_status (*issue)(hy_impl_object *object);
-    hy_status (*poll)(hy_impl_object *object, const hy_impl_workers *workers, int *done);
-    hy_status (*finish)(hy_impl_object *object, const hy_impl_workers *workers);
+    /* With the driver lock, once the round is filled: takes it as far towards `goal` as it can without waiting for a
+     * peer's call, and sets `round_state`. `workers` is NULL outside end. It runs in a failed round too, to tell the
+     * peers and to take what they send. It returns HY_ERR_THREAD, unreported, if it needs MPI on a thread that may not
+     * call it. Any other failure that it returns breaks the object; one that only fails the round goes to
+     * hy_impl_object_fail. */
+    hy_status (*advance)(hy_impl_object *object, const hy_impl_workers *workers, hy_impl_round_state goal);
     /* By every thread that leaves a good round with a `result`. */
     void (*take)(const hy_impl_object *object, void *result);
     void (*explain)(const hy_impl_object *object, hy_impl_text *text);
@@ -64,13 +73,6 @@ typedef struct hy_impl_steps {
 #define HY_IMPL_IN_FLIGHT 0x10000U
 #define HY_IMPL_PREPARING 0x20000U
 #define HY_IMPL_LEAVERS 0xffffU
-
-typedef enum hy_impl_round_state {
-    HY_IMPL_FILLING,
-    HY_IMPL_FILLED,
-    HY_IMPL_ISSUED,
-    HY_IMPL_ARRIVED
-} hy_impl_round_state;
 
 struct hy_impl_object {
     hy_impl_log log; /* first, so that the two pointers are one */
@@ -106,7 +108,7 @@ struct hy_impl_object {
     HY_IMPL_OWN_LINE int tasks_left;
     int64_t reserved, contributed; /* of `total` */
 
-    HY_IMPL_OWN_LINE hy_impl_lock driver; /* held to issue, poll or finish */
+    HY_IMPL_OWN_LINE hy_impl_lock driver; /* held to advance the round */
     int round_state;                      /* a hy_impl_round_state */
     hy_impl_waiter tester;                /* times the calls of test that find the round unfinished */
     double tested;                        /* the latest of them */

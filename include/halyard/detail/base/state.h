@@ -14,7 +14,7 @@
 
 typedef struct hy_context hy_context;
 
-/* Who speaks in a message, and with which options it works. */
+/* What every function needs to report and to wait: the name and rank that messages give, and the options in force. */
 typedef struct hy_impl_log {
     hy_context *ctx; /* NULL only where a call was given none */
     hy_options options;
@@ -38,9 +38,7 @@ typedef struct hy_impl_queue {
     uint32_t drawn, serving;
 } hy_impl_queue;
 
-/* Locks nest in this order: split_lock, objects_lock, progress_lock, a round's driver, a pool's, mpi_lock,
- * message_lock.
- */
+/* docs/architecture.md gives the order in which locks nest. */
 struct hy_context {
     hy_impl_log log;
     hy_options environment; /* what HALYARD_* variables override */
@@ -55,10 +53,12 @@ struct hy_context {
     int cpus, warned_of_binding;
 
     int owns_mpi;
+    int closing;  /* shutting down has begun */
     int closed;   /* MPI and the devices are out of reach */
     int stranded; /* MPI may still read buffers of a round that was given up, so they are never freed */
     int users;    /* the handle and each object; the last one frees this struct */
     int group_key, finalize_key;
+    int tags;                     /* for each halo */
     MPI_Comm progress_comm;       /* private and silent */
     MPI_Request progress_request; /* a receive on it: testing that makes MPI progress, where MPICH skips a probe */
     MPI_Datatype pair_type;
@@ -70,6 +70,7 @@ struct hy_context {
     struct hy_impl_ccl *ccl;
     hy_survey probed[2]; /* the GPU probe's answers so far, for one node and for several */
     hy_impl_progress_item *progress_list;
+    void (*advance_all)(hy_context *ctx); /* every round in flight; a pointer, since waits know no objects */
 
     HY_IMPL_OWN_LINE hy_impl_lock mpi_lock;
     HY_IMPL_OWN_LINE hy_impl_lock progress_lock;

@@ -65,10 +65,22 @@ static inline hy_status hy_impl_wait_deadline(const hy_impl_waiter *waiter, doub
     return HY_ERR_TIMEOUT;
 }
 
+/* A peer may be held up by another round of this rank, if that has failed or its messages differ from those expected.
+ * So a wait advances all rounds in flight this often. */
+#define HY_IMPL_ADVANCE_SECONDS 1e-3
+
+static inline void hy_impl_wait_advance_all(hy_impl_waiter *waiter, double now) {
+    if (waiter->no_progress || now - waiter->advanced < HY_IMPL_ADVANCE_SECONDS)
+        return;
+    waiter->log->ctx->advance_all(waiter->log->ctx);
+    waiter->advanced = now;
+}
+
 static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
     if (!waiter->no_progress)
         HY_IMPL_TRY(hy_impl_progress(waiter->log));
     const double now = hy_impl_waiter_clock(waiter);
+    hy_impl_wait_advance_all(waiter, now);
     HY_IMPL_TRY(hy_impl_wait_deadline(waiter, now));
     hy_impl_waiter_rest(waiter, now);
     return HY_OK;

@@ -24,11 +24,12 @@ typedef struct hy_impl_waiter {
     int no_progress; /* it advances nothing, since that could block while others wait for this thread */
     int spins, warned;
     double start, yielded;
+    double advanced;    /* when it last advanced all rounds */
     double moved, woke; /* when data last moved, and when the latest sleep ended */
 } hy_impl_waiter;
 
 static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_log *log, const char *awaited) {
-    const hy_impl_waiter waiter = {log, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+    const hy_impl_waiter waiter = {log, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
     return waiter;
 }
 
@@ -57,7 +58,7 @@ static inline int hy_impl_waiter_spin(hy_impl_waiter *waiter) {
 static inline double hy_impl_waiter_clock(hy_impl_waiter *waiter) {
     const double now = hy_impl_now();
     if (waiter->start <= 0)
-        waiter->start = waiter->yielded = waiter->moved = now;
+        waiter->start = waiter->advanced = waiter->yielded = waiter->moved = now;
     return now;
 }
 

@@ -232,7 +232,7 @@ static inline void hy_impl_node_buffer_choose_stores(const hy_impl_object *objec
     const int64_t bytes = node_buffer->window
                               ? hy_impl_min(node_buffer->window, node_buffer->length - node_buffer->start)
                               : node_buffer->length;
-    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0, 0, 0}, 1, 0, 0, 0, 0, 1, 1, 0};
+    const hy_impl_choices choices = {{HY_STORES_PLAIN, 1, 0, 0}, 1, 0, 0, 1, 1, 0};
     hy_impl_method way;
     node_buffer->stores = options->stores;
     node_buffer->tuner = NULL;

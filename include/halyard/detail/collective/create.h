@@ -92,14 +92,26 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     return hy_impl_ccl_acquire(log, group, coll->device, &coll->ccl, &coll->why_no_ccl);
 }
 
+static inline hy_status hy_impl_collective_round(hy_impl_object *object, const hy_impl_workers *workers,
+                                                 hy_impl_round_state goal) {
+    int arrived = HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED;
+    if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED) {
+        HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
+        HY_IMPL_TRY(hy_impl_collective_issue(object));
+    }
+    if (!arrived && goal > HY_IMPL_ISSUED)
+        HY_IMPL_TRY(hy_impl_collective_poll(object, workers, &arrived));
+    if (!arrived)
+        return HY_OK;
+    HY_IMPL_POKE(&object->round_state, (int)goal);
+    return goal == HY_IMPL_FINISHED ? hy_impl_collective_finish(object, workers) : HY_OK;
+}
+
 HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out) {
-    const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,
-                                 hy_impl_collective_digest,  hy_impl_collective_share,
-                                 hy_impl_collective_issue,   hy_impl_collective_poll,
-                                 hy_impl_collective_finish,  hy_impl_collective_take,
-                                 hy_impl_collective_explain, hy_impl_collective_close,
-                                 hy_impl_collective_settled, hy_impl_collective_release,
-                                 hy_impl_shortcut_in_flight, NULL};
+    const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,  hy_impl_collective_digest,
+                                 hy_impl_collective_share,   hy_impl_collective_round,   hy_impl_collective_take,
+                                 hy_impl_collective_explain, hy_impl_collective_close,   hy_impl_collective_settled,
+                                 hy_impl_collective_release, hy_impl_shortcut_in_flight, NULL};
     const hy_impl_creation_args creation_args = {
         ctx, comm, NULL, options, HY_IMPL_COLLECTIVE_CREATE, sizeof(hy_collective), out != NULL};
     hy_impl_object *object = NULL;

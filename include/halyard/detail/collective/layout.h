@@ -99,7 +99,8 @@ static inline hy_status hy_impl_operand_plan_work(hy_collective *coll, int opera
             const hy_impl_array array = hy_impl_linear_array(field, 0, first);
             hy_impl_job job;
             hy_impl_job_make(&job, field, HY_REPLACE, packs ? &wire : &array, packs ? &array : &wire, 1, &points);
-            HY_IMPL_TRY(hy_impl_work_add(log, &own->work, &job, 0, packs, 0));
+            const hy_impl_anchors anchors = {packs ? 0 : -1, packs ? -1 : 0, 0};
+            HY_IMPL_TRY(hy_impl_work_add(log, &own->work, &job, anchors, 0));
             coll->cursors.at[block] = offset + points * hy_impl_point_bytes(field);
             first += points;
         }

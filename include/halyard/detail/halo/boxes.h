@@ -28,12 +28,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter,
     piece.rank = cutter->rank;
     piece.link = cutter->end->links++;
     piece.ascends = 1;
-    piece.separable = dims == 1;
     piece.box = *points;
     for (int axis = 0; axis < dims; ++axis)
         piece.box.first[axis] +=
             (cutter->side == HY_IMPL_GHOSTS ? cutter->shift[axis] : 0) - cutter->boxes[cutter->side]->first[axis];
     piece.count = hy_impl_box_cells(dims, &piece.box);
+    /* In a framed array, a piece can be contiguous only if it is thick along at most one axis that has a frame. */
+    int thick = 0;
+    for (int axis = 0; axis < dims; ++axis)
+        thick +=
+            points->count[axis] > 1 && (cutter->pattern->grid.low[axis] > 0 || cutter->pattern->grid.high[axis] > 0);
+    piece.separable = thick <= 1;
     HY_IMPL_PUSH(cutter->log, cutter->end->pieces, piece);
     return HY_OK;
 }
@@ -142,7 +147,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_fill_view(hy_impl_log *log, co
                                          &view->ends[side], &found));
         HY_IMPL_TRY(hy_impl_end_index(log, pattern, &view->ends[side]));
     }
-    return hy_impl_end_schedule(log, pattern->dims, &view->ends[HY_IMPL_GHOSTS]);
+    return hy_impl_end_find_levels(log, pattern->dims, &view->ends[HY_IMPL_GHOSTS]);
 }
 
 /* With the pattern's lock, or during creation. */

@@ -116,7 +116,7 @@ HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_fiel
 HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
     const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
     HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
-    if (halo->plan == &halo->hand)
+    if (halo->schedule == &halo->hand)
         return hy_impl_contribute_work(&halo->object, &halo->port.exec, count, stream);
     if (halo->pattern->dims == 1)
         return hy_impl_contribute_points(halo, &box, stream);
@@ -142,7 +142,7 @@ HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {
                             halo->object.group->size - 1);
     const int k = hy_impl_peer_find(halo->pattern, peer);
     if (k >= 0)
-        *out = k == halo->pattern->self ? halo->self_route : halo->peers[k].out.route;
+        *out = halo->channels[k].route;
     if (k < 0 || out->transport == HY_VIA_NONE)
         *out = hy_impl_route(HY_VIA_NONE, "nothing has been sent to this rank");
     return HY_OK;

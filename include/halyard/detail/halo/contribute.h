@@ -2,14 +2,15 @@
 #ifndef HALYARD_DETAIL_HALO_CONTRIBUTE_H
 #define HALYARD_DETAIL_HALO_CONTRIBUTE_H
 
-#include "plan.h"
+#include "schedule.h"
 
 /* The points that may be contributed: a grid's own cells, or what all the fields have. */
 static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
     hy_box domain = halo->pattern->grid.box;
     memset(domain.first, 0, sizeof domain.first);
-    for (int64_t f = 0; f < halo->plan->fields.count && !halo->pattern->is_grid; ++f) {
-        const int64_t points = hy_impl_max(halo->plan->fields.at[f].points - halo->plan->fields.at[f].origin[0], 0);
+    for (int64_t f = 0; f < halo->schedule->fields.count && !halo->pattern->is_grid; ++f) {
+        const int64_t points =
+            hy_impl_max(halo->schedule->fields.at[f].points - halo->schedule->fields.at[f].origin[0], 0);
         domain.count[0] = f == 0 ? points : hy_impl_min(domain.count[0], points);
     }
     return domain;
@@ -80,8 +81,8 @@ static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *d
 /* Names a sent point that nobody contributed; returns 0 if there is none. */
 HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
     const hy_box domain = hy_impl_domain_of(halo);
-    for (int64_t f = 0; f < halo->plan->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_plan_end(halo, halo->plan, f, HY_IMPL_OUT);
+    for (int64_t f = 0; f < halo->schedule->fields.count; ++f) {
+        const hy_impl_end *end = hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_OUT);
         for (int64_t k = 0; k < end->pieces.count; ++k) {
             const hy_impl_piece *piece = &end->pieces.at[k];
             for (int64_t position = 0; position < piece->count; ++position) {
@@ -105,9 +106,9 @@ static inline void hy_impl_contributions_close(hy_halo *halo) {
     int64_t sent = 0;
     if (verdict != HY_OK && (verdict != HY_ERR_MISMATCH || HY_IMPL_PEEK(&object->contributed) >= object->total))
         return;
-    for (int64_t f = 0; f < halo->plan->fields.count; ++f)
+    for (int64_t f = 0; f < halo->schedule->fields.count; ++f)
         for (int peer = 0; peer < halo->peer_count; ++peer)
-            sent += hy_impl_end_points(hy_impl_plan_end(halo, halo->plan, f, HY_IMPL_OUT), peer);
+            sent += hy_impl_end_points(hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_OUT), peer);
     const int64_t covered = HY_IMPL_PEEK(&halo->covered);
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
@@ -121,8 +122,8 @@ static inline void hy_impl_contributions_close(hy_halo *halo) {
 /* Packs what `box` covers of one piece, and adds that to *covered. */
 static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f, const hy_impl_piece *piece,
                                                  const hy_box *box, hy_impl_job_queue *job_queue, int64_t *covered) {
-    const hy_impl_plan *plan = halo->plan;
-    const int dims = halo->pattern->dims, order = plan->legs.at[piece->peer].messages[HY_IMPL_OUT].order;
+    const hy_impl_schedule *schedule = halo->schedule;
+    const int dims = halo->pattern->dims, order = halo->port.order;
     const hy_impl_list *list = piece->ascends ? &piece->list : &piece->sorted;
     int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0}, first = 0;
     hy_box common = piece->box;
@@ -133,11 +134,11 @@ static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f,
         points = common.count[0] = hy_impl_list_find(list, common.first[0] + common.count[0]) - first;
     }
     *covered += points;
-    if (points == 0 || (piece->peer == halo->pattern->self && plan->self_direct))
+    if (points == 0 || (piece->peer == halo->pattern->self && schedule->self_direct))
         return HY_OK;
 
-    hy_impl_array to = hy_impl_wire_array(halo, plan, f, HY_IMPL_OUT, piece, order, n);
-    hy_impl_array from = hy_impl_plan_array(halo, plan, f, HY_IMPL_OWNERS, list->at ? NULL : &common, order);
+    hy_impl_array to = hy_impl_wire_array(halo, schedule, f, HY_IMPL_OUT, piece, n);
+    hy_impl_array from = hy_impl_field_array(halo, schedule, f, HY_IMPL_OWNERS, list->at ? NULL : &common, order);
     int64_t offset = (int64_t)(uintptr_t)to.side.base;
     for (int place = 0; place < dims; ++place) {
         const int axis = hy_impl_order_axis(order, place);
@@ -146,29 +147,31 @@ static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f,
                                            : piece->ascends ? first
                                                             : 0);
     }
-    to.side.base = halo->buffers[HY_IMPL_OUT][(ptrdiff_t)2 * piece->peer] + offset;
+    to.side.base = halo->port.addresses[hy_impl_buffer_entry(piece->peer, HY_IMPL_OUT, 0)] + offset;
+    from.side.base = hy_impl_anchored(from.side.base, hy_impl_field_entry(halo, f, 0), halo->port.addresses);
     hy_impl_list_apply(list, halo->port.exec.device, first, &from.side);
     hy_impl_list_apply(&piece->positions, halo->port.exec.device, first, &to.side);
-    hy_impl_job_make(&job, &plan->fields.at[f], HY_REPLACE, &to, &from, dims, n);
+    hy_impl_job_make(&job, &schedule->fields.at[f], HY_REPLACE, &to, &from, dims, n);
     return hy_impl_job_queue_add(job_queue, &job);
 }
 
 static inline hy_status hy_impl_contribute_pack(hy_halo *halo, const hy_box *domain, const hy_box *box, void *stream) {
-    const hy_impl_plan *plan = halo->plan;
+    const hy_impl_schedule *schedule = halo->schedule;
     hy_impl_job_queue job_queue;
     int64_t covered = 0;
     job_queue.exec = &halo->port.exec;
     job_queue.stream = stream;
     job_queue.count = 0;
     HY_IMPL_TRY(hy_impl_exec_branch(job_queue.exec, stream));
-    for (int64_t f = 0; f < plan->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_plan_end(halo, plan, f, HY_IMPL_OUT);
+    for (int64_t f = 0; f < schedule->fields.count; ++f) {
+        const hy_impl_end *end = hy_impl_schedule_end(halo, schedule, f, HY_IMPL_OUT);
         hy_box points = *box;
         for (int axis = 0; axis < halo->pattern->dims; ++axis)
             points.count[axis] +=
-                plan->fields.at[f].staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]);
-        for (int64_t k = 0; k < end->pieces.count; ++k)
-            HY_IMPL_TRY(hy_impl_contribute_piece(halo, f, &end->pieces.at[k], &points, &job_queue, &covered));
+                schedule->fields.at[f].staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]);
+        for (int64_t k = -1; (k = hy_impl_end_search(end, k + 1, &points)) >= 0;)
+            HY_IMPL_TRY(hy_impl_contribute_piece(halo, f, &end->pieces.at[end->bounds.at[k].piece], &points, &job_queue,
+                                                 &covered));
     }
     if (covered > 0)
         (void)HY_IMPL_TALLY(&halo->covered, covered); /* the count of work carries it */

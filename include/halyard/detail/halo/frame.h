@@ -5,7 +5,8 @@
 #include "../../grid.h"
 #include "../memory/array.h"
 
-/* Resolves a field on a box that is not empty, with the base at its first owned point and strides by axis. */
+/* Resolves a field on a box that is not empty, with strides by axis. The base is the offset of its first owned point
+ * from its data. */
 HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_log *log, const hy_grid *grid, const hy_field *field,
                                                         int number, hy_impl_array *array) {
     const int64_t element = hy_impl_element_bytes(field);
@@ -15,7 +16,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_array(hy_impl_log *log, const 
         dense &= field->strides[axis] == 0;
     }
     memset(array, 0, sizeof *array);
-    array->side.base = (char *)field->data;
     array->component_stride = hy_impl_interleaved(field) ? element : field->component_stride * element;
     int64_t points = 1;
     for (int k = 0; k < grid->dims; ++k) {

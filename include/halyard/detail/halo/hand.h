@@ -1,112 +1,200 @@
-/* Buffers filled by hand. A message has one part for each link, as far apart as their capacities; the header tells the
- * receiver where they are and how full. Links to this rank and to MPI_PROC_NULL share the halo's own buffer. */
+/* Buffers filled by hand. The links to one peer make one variable message: first their counts, then their points, each
+ * from a multiple of 64 bytes.
+ *
+ * On the host the caller fills the message itself, with the links as far apart as their capacities, and the gaps are
+ * closed before it is sent. On a device, and for links to this rank or to MPI_PROC_NULL, the caller fills the halo's
+ * own buffer. */
 #ifndef HALYARD_DETAIL_HALO_HAND_H
 #define HALYARD_DETAIL_HALO_HAND_H
 
-#include "plan.h"
+#include "schedule.h"
 
 /* Threads that fill different links should not share a line. */
-#define HY_IMPL_COUNTER_BYTES 64
+#define HY_IMPL_HAND_ALIGNMENT 64
 
 static inline const hy_impl_end *hy_impl_hand_end(const hy_halo *halo, int side) {
     return &halo->pattern->views[0]->ends[side];
 }
 
-/* The peer whose buffer holds a send link's; -1 for the halo's own. */
+/* The peer whose message holds a send link's buffer; -1 for the halo's own. */
 static inline int hy_impl_hand_peer(const hy_halo *halo, int64_t link) {
     const hy_impl_end *end = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     const int peer = end->by_link[link] < 0 ? -1 : end->pieces.at[end->by_link[link]].peer;
-    return peer == halo->pattern->self ? -1 : peer;
+    return peer == halo->pattern->self || halo->hand_on_device ? -1 : peer;
 }
 
-/* The executor is open. Sets *own_bytes to what the halo's own buffer needs. */
-static inline hy_status hy_impl_hand_plan(hy_halo *halo, const hy_impl_halo_call *call, int64_t *own_bytes) {
+static inline int64_t hy_impl_hand_counts_bytes(const hy_impl_end *end, int peer) {
+    return (end->by_peer[peer + 1] - end->by_peer[peer]) * (int64_t)sizeof(int64_t);
+}
+
+/* Where the next link starts after `points` points from `offset`. */
+static inline int64_t hy_impl_hand_after(const hy_halo *halo, int64_t offset, int64_t points) {
+    return hy_impl_round_up(offset + hy_impl_times(points, hy_impl_point_bytes(halo->hand.fields.at)),
+                            HY_IMPL_HAND_ALIGNMENT);
+}
+
+/* Opens the executor, and lays the buffers out for this round's capacities. */
+static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_log *log = &halo->object.log;
-    hy_impl_plan *plan = &halo->hand;
-    const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
+    hy_impl_schedule *schedule = &halo->hand;
+    const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS), *recvs = hy_impl_hand_end(halo, HY_IMPL_GHOSTS);
+    HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
     if (halo->pattern->is_grid)
         return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "a grid has no links to fill by hand; make a halo from links");
     if (!call->fields || (!call->capacities && sends->links > 0))
         return hy_impl_null(log, call->fields ? "capacities" : "like");
-    HY_IMPL_TRY(hy_impl_plan_start(halo, plan, call));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, plan->parts, sends->pieces.count + 1));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->lent, sends->links));
+    HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
+    HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_OWNERS], sends->links));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_GHOSTS], recvs->links));
+    hy_impl_legs_list(halo, call, &schedule->legs);
+    halo->hand_on_device = halo->port.exec.device != NULL;
+    halo->port.order = 0;
+    for (hy_impl_leg *leg = schedule->legs.list.at; leg < schedule->legs.list.at + schedule->legs.list.count; ++leg)
+        leg->messages[HY_IMPL_OUT].bytes = hy_impl_hand_after(halo, hy_impl_hand_counts_bytes(sends, leg->peer), 0);
     for (int64_t link = 0; link < sends->links; ++link) {
-        const int peer = hy_impl_hand_peer(halo, link);
         const int64_t capacity = call->capacities[link];
-        int64_t *bytes = peer < 0 ? own_bytes : &plan->legs.at[peer].messages[HY_IMPL_OUT].bytes;
-        const hy_impl_lent lent = {capacity, *bytes, -1, 0};
-        halo->lent.at[link] = lent;
-        if (capacity < 0 || *bytes + hy_impl_times(capacity, hy_impl_point_bytes(call->fields)) > HY_IMPL_LIMIT)
+        const int peer = sends->by_link[link] < 0 ? halo->pattern->self : sends->pieces.at[sends->by_link[link]].peer;
+        int64_t *own = &schedule->self.messages[HY_IMPL_OUT].bytes;
+        int64_t *sent =
+            peer == halo->pattern->self
+                ? own
+                : &schedule->legs.list.at[hy_impl_leg_find(halo, schedule, peer)].messages[HY_IMPL_OUT].bytes;
+        int64_t *filled = halo->hand_on_device ? own : sent;
+        const hy_impl_hand_link laid = {capacity, *filled, -1, 0};
+        if (capacity < 0 || hy_impl_hand_after(halo, hy_impl_max(*sent, *filled), capacity) > HY_IMPL_LIMIT)
             return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the capacity of link %lld is %s (%lld); give 0 to 2^56 bytes",
                                 (long long)link, capacity < 0 ? "negative" : "overflowing", (long long)capacity);
-        *bytes = hy_impl_round_up(*bytes + capacity * hy_impl_point_bytes(call->fields), 64);
+        halo->hand_links[HY_IMPL_OWNERS].at[link] = laid;
+        *sent = hy_impl_hand_after(halo, *sent, capacity);
+        *filled = hy_impl_hand_after(halo, laid.offset, capacity);
     }
-    for (int peer = 0; peer < halo->peer_count; ++peer) {
-        hy_impl_leg *leg = &plan->legs.at[peer];
-        for (int direction = 0; direction < 2; ++direction) {
-            const hy_impl_end *end = hy_impl_hand_end(halo, direction);
-            leg->messages[direction].by_hand = 1;
-            leg->messages[direction].part_count = end->by_peer[peer + 1] - end->by_peer[peer];
-            leg->active[direction] = leg->messages[direction].part_count > 0;
-        }
-        leg->messages[HY_IMPL_OUT].parts = plan->parts.at + sends->by_peer[peer];
-    }
-    plan->valid = 1;
+    schedule->valid = halo->port.unbound = 1;
     return HY_OK;
 }
 
 /* After the buffers are there. Where the host may write them, the last round's copies must be over. */
 static inline hy_status hy_impl_hand_open(hy_halo *halo) {
     hy_impl_executor *exec = &halo->port.exec;
-    const int64_t bytes = (hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links + 1) * HY_IMPL_COUNTER_BYTES;
+    const int64_t bytes = (hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links + 1) * HY_IMPL_HAND_ALIGNMENT;
     HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->counters, exec->space, bytes, &halo->counter_base));
     if (!exec->device) {
         memset(halo->counter_base, 0, (size_t)bytes);
         return HY_OK;
     }
+    const int64_t counts =
+        hy_impl_hand_end(halo, HY_IMPL_OWNERS)->pieces.count + hy_impl_hand_end(halo, HY_IMPL_GHOSTS)->pieces.count;
+    HY_IMPL_TRY(
+        hy_impl_buffers_get(exec, &halo->counts, hy_impl_exec_host_space(exec), bytes + 8 * counts, &halo->count_base));
     HY_IMPL_TRY(hy_impl_gpu_zero(exec->log, exec->device, halo->counter_base, (size_t)bytes, exec->stream));
     return exec->space->memory == HY_MEMORY_DEVICE ? HY_OK : hy_impl_exec_sync(exec);
+}
+
+/* The counts of a peer's message, where the host has them. A device round keeps them behind its copy of the counters.
+ */
+static inline int64_t *hy_impl_hand_counts(const hy_halo *halo, int side, int peer, char *message) {
+    const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
+    if (!halo->hand_on_device)
+        return (int64_t *)(void *)message;
+    int64_t *counts = (int64_t *)(void *)(halo->count_base + (sends->links + 1) * HY_IMPL_HAND_ALIGNMENT);
+    return counts + (side == HY_IMPL_GHOSTS ? sends->pieces.count : 0) + hy_impl_hand_end(halo, side)->by_peer[peer];
+}
+
+static inline hy_status hy_impl_hand_put_together(hy_halo *halo, hy_impl_leg *leg) {
+    const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
+    const int64_t point_bytes = hy_impl_point_bytes(halo->hand.fields.at),
+                  counts_bytes = hy_impl_hand_counts_bytes(sends, leg->peer);
+    char *message = leg->channel->out.data;
+    int64_t *counts = hy_impl_hand_counts(halo, HY_IMPL_OWNERS, leg->peer, message);
+    int64_t offset = hy_impl_hand_after(halo, counts_bytes, 0);
+    for (int64_t k = 0; k < counts_bytes / 8; ++k) {
+        const hy_impl_hand_link *link =
+            &halo->hand_links[HY_IMPL_OWNERS].at[sends->pieces.at[sends->by_peer[leg->peer] + k].link];
+        counts[k] = link->count;
+        if (halo->hand_on_device)
+            HY_IMPL_TRY(hy_impl_exec_copy(&halo->port.exec, message + offset, halo->self_buffer + link->offset,
+                                          link->count * point_bytes));
+        else if (offset != link->offset)
+            memmove(message + offset, message + link->offset, (size_t)(link->count * point_bytes));
+        offset = hy_impl_hand_after(halo, offset, link->count);
+    }
+    leg->messages[HY_IMPL_OUT].bytes = offset;
+    return halo->hand_on_device ? hy_impl_exec_copy(&halo->port.exec, message, counts, counts_bytes) : HY_OK;
 }
 
 /* When the round is issued: reads the counters, which on a device means waiting for the contributions. */
 static inline hy_status hy_impl_hand_close(hy_halo *halo) {
     hy_impl_executor *exec = &halo->port.exec;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
-    const int64_t point_bytes = hy_impl_point_bytes(halo->hand.fields.at), bytes = sends->links * HY_IMPL_COUNTER_BYTES;
-    char *counters = halo->counter_base;
+    char *counters = exec->device ? halo->count_base : halo->counter_base;
+    const hy_impl_hand_link *links = halo->hand_links[HY_IMPL_OWNERS].at;
     int64_t overflowed = -1;
     if (exec->device) {
-        HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->counts, hy_impl_exec_host_space(exec), bytes, &counters));
-        HY_IMPL_TRY(hy_impl_exec_copy(exec, counters, halo->counter_base, bytes));
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, counters, halo->counter_base, sends->links * HY_IMPL_HAND_ALIGNMENT));
         HY_IMPL_TRY(hy_impl_exec_sync(exec));
     }
-    for (int64_t link = sends->links - 1; link >= 0; --link) {
-        hy_impl_lent *lent = &halo->lent.at[link];
-        const int64_t set = HY_IMPL_PEEK(&lent->set);
-        lent->count = set >= 0 ? set : HY_IMPL_PEEK((int64_t *)(void *)(counters + link * HY_IMPL_COUNTER_BYTES));
-        if (lent->count > lent->capacity) {
-            overflowed = link;
-        } else if (sends->by_link[link] >= 0) {
-            const hy_impl_part part = {lent->offset, lent->count * point_bytes, NULL};
-            halo->hand.parts.at[sends->by_link[link]] = part;
-            halo->hand.bytes += part.bytes;
-        }
+    for (int64_t k = sends->links - 1; k >= 0; --k) {
+        hy_impl_hand_link *link = &halo->hand_links[HY_IMPL_OWNERS].at[k];
+        const int64_t set = HY_IMPL_PEEK(&link->set);
+        link->count = set >= 0 ? set : HY_IMPL_PEEK((int64_t *)(void *)(counters + k * HY_IMPL_HAND_ALIGNMENT));
+        if (link->count > link->capacity)
+            overflowed = k;
+        else if (sends->by_link[k] >= 0)
+            halo->hand.bytes += link->count * hy_impl_point_bytes(halo->hand.fields.at);
     }
-    if (overflowed < 0)
+    if (overflowed >= 0)
+        return HY_IMPL_FAIL(
+            exec->log, HY_ERR_OVERFLOW,
+            "send link %lld overflowed: it needs %lld points, and its capacity is %lld; nothing was sent, so "
+            "open the round again with more",
+            (long long)overflowed, (long long)links[overflowed].count, (long long)links[overflowed].capacity);
+    for (int64_t k = 0; k < halo->hand.legs.list.count; ++k)
+        HY_IMPL_TRY(hy_impl_hand_put_together(halo, &halo->hand.legs.list.at[k]));
+    return HY_OK;
+}
+
+/* Finds each receive link in its message. Returns the message's bytes. Offsets count from `start`. */
+static inline int64_t hy_impl_hand_find_links(hy_halo *halo, const hy_impl_leg *leg, int64_t start) {
+    const hy_impl_end *recvs = hy_impl_hand_end(halo, HY_IMPL_GHOSTS);
+    const int64_t counts_bytes = hy_impl_hand_counts_bytes(recvs, leg->peer);
+    const int64_t *counts = hy_impl_hand_counts(halo, HY_IMPL_GHOSTS, leg->peer, leg->channel->in.data);
+    int64_t offset = hy_impl_hand_after(halo, counts_bytes, 0);
+    for (int64_t k = 0; k < counts_bytes / 8; offset = hy_impl_hand_after(halo, offset, counts[k++])) {
+        const hy_impl_hand_link link = {counts[k], start + offset, -1, counts[k]};
+        halo->hand_links[HY_IMPL_GHOSTS].at[recvs->pieces.at[recvs->by_peer[leg->peer] + k].link] = link;
+    }
+    return offset;
+}
+
+/* Once the messages are collected. The host reads them where they lie. The caller's kernels run after end, so on a
+ * device they are copied to a place that is not the sender's. */
+static inline hy_status hy_impl_hand_receive(hy_halo *halo) {
+    hy_impl_executor *exec = &halo->port.exec;
+    const hy_impl_leg *leg = NULL;
+    int64_t bytes = 0;
+    for (leg = halo->legs; leg < halo->legs_end && exec->device; ++leg)
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, hy_impl_hand_counts(halo, HY_IMPL_GHOSTS, leg->peer, NULL),
+                                      leg->channel->in.data,
+                                      hy_impl_hand_counts_bytes(hy_impl_hand_end(halo, HY_IMPL_GHOSTS), leg->peer)));
+    HY_IMPL_TRY(hy_impl_exec_sync(exec));
+    for (leg = halo->legs; leg < halo->legs_end; ++leg)
+        bytes += hy_impl_hand_find_links(halo, leg, 0);
+    if (!exec->device)
         return HY_OK;
-    return HY_IMPL_FAIL(
-        exec->log, HY_ERR_OVERFLOW,
-        "send link %lld overflowed: it needs %lld points, and its capacity is %lld; nothing was sent, so "
-        "open the round again with more",
-        (long long)overflowed, (long long)halo->lent.at[overflowed].count,
-        (long long)halo->lent.at[overflowed].capacity);
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->arrivals, exec->space, bytes, &halo->arrival_base));
+    bytes = 0;
+    for (leg = halo->legs; leg < halo->legs_end; ++leg) {
+        const int64_t message_bytes = hy_impl_hand_find_links(halo, leg, bytes);
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, halo->arrival_base + bytes, leg->channel->in.data, message_bytes));
+        bytes += message_bytes;
+    }
+    return HY_OK;
 }
 
 static inline int hy_impl_hand_agrees(const hy_halo *halo, const int64_t *capacities) {
     int same = 1;
     for (int64_t link = 0; same && link < hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links; ++link)
-        same = capacities && capacities[link] == halo->lent.at[link].capacity;
+        same = capacities && capacities[link] == halo->hand_links[HY_IMPL_OWNERS].at[link].capacity;
     return same;
 }
 
@@ -115,7 +203,7 @@ static inline hy_status hy_impl_hand_check(hy_halo *halo, int side, int link) {
     hy_impl_log *log = &halo->object.log;
     HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
     const int in_flight = hy_impl_gate_settle(&halo->object) != HY_IMPL_IDLE;
-    if (halo->plan != &halo->hand || (side == HY_IMPL_GHOSTS && (in_flight || !halo->received)))
+    if (halo->schedule != &halo->hand || (side == HY_IMPL_GHOSTS && (in_flight || !halo->received)))
         return HY_IMPL_FAIL(log, HY_ERR_STATE, "there are no %s buffers; call hy_halo_open_buffers%s first",
                             hy_impl_side_name(side), side == HY_IMPL_GHOSTS ? ", and end the round," : "");
     if (link < 0 || link >= hy_impl_hand_end(halo, side)->links)
@@ -129,7 +217,7 @@ HY_API hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out) {
         return hy_impl_null(halo ? &halo->object.log : NULL, halo ? "out" : "halo");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_hand_check(halo, HY_IMPL_OWNERS, link));
-    const hy_impl_lent *lent = &halo->lent.at[link];
+    const hy_impl_hand_link *lent = &halo->hand_links[HY_IMPL_OWNERS].at[link];
     const int peer = hy_impl_hand_peer(halo, link);
     out->capacity = lent->capacity;
     out->point_bytes = hy_impl_point_bytes(halo->hand.fields.at);
@@ -137,8 +225,8 @@ HY_API hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out) {
         out->count = lent->count;
         return HY_OK;
     }
-    out->data = (peer < 0 ? halo->self_buffer : halo->peers[peer].out.fill) + lent->offset;
-    out->counter = (int64_t *)(void *)(halo->counter_base + (ptrdiff_t)link * HY_IMPL_COUNTER_BYTES);
+    out->data = (peer < 0 ? halo->self_buffer : halo->channels[peer].out.data) + lent->offset;
+    out->counter = (int64_t *)(void *)(halo->counter_base + (ptrdiff_t)link * HY_IMPL_HAND_ALIGNMENT);
     return HY_OK;
 }
 
@@ -152,7 +240,7 @@ HY_API hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count) {
                            link, (long long)count);
         return HY_ERR_ARGUMENT;
     }
-    HY_IMPL_POKE(&halo->lent.at[link].set, count); /* the contribution that follows carries it */
+    HY_IMPL_POKE(&halo->hand_links[HY_IMPL_OWNERS].at[link].set, count); /* the contribution that follows carries it */
     return HY_OK;
 }
 
@@ -165,12 +253,17 @@ HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out) {
     out->point_bytes = hy_impl_point_bytes(halo->hand.fields.at);
     if (end->by_link[link] < 0)
         return HY_OK;
-    const int peer = end->pieces.at[end->by_link[link]].peer, self = peer == halo->pattern->self;
-    const hy_impl_inbox *box = &halo->peers[peer].in;
-    const hy_impl_part *parts = self ? halo->hand.legs.at[peer].messages[HY_IMPL_OUT].parts : box->parts.at;
-    const hy_impl_part *part = &parts[end->by_link[link] - end->by_peer[peer]];
-    out->data = (self ? halo->self_buffer : box->read) + part->offset;
-    out->capacity = out->count = part->bytes / hy_impl_max(out->point_bytes, 1);
+    const int peer = end->pieces.at[end->by_link[link]].peer;
+    const hy_impl_hand_link *found = &halo->hand_links[HY_IMPL_GHOSTS].at[link];
+    char *base = halo->hand_on_device ? halo->arrival_base : halo->channels[peer].in.data;
+    if (peer == halo->pattern->self) {
+        const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
+        const int64_t piece = sends->by_peer[peer] + end->by_link[link] - end->by_peer[peer];
+        found = &halo->hand_links[HY_IMPL_OWNERS].at[sends->pieces.at[piece].link];
+        base = halo->self_buffer;
+    }
+    out->data = base + found->offset;
+    out->capacity = out->count = found->count;
     return HY_OK;
 }
 

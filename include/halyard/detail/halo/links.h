@@ -178,7 +178,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_links_copy(hy_impl_log *log, const 
     HY_IMPL_TRY(hy_impl_peers_from_view(log, pattern, view));
     for (int side = 0; side < 2; ++side)
         HY_IMPL_TRY(hy_impl_end_index(log, pattern, &view->ends[side]));
-    HY_IMPL_TRY(hy_impl_end_schedule(log, 1, &view->ends[HY_IMPL_GHOSTS]));
+    HY_IMPL_TRY(hy_impl_end_find_levels(log, 1, &view->ends[HY_IMPL_GHOSTS]));
     return hy_impl_view_find_overlap(log, view);
 }
 

@@ -14,6 +14,7 @@ typedef struct hy_impl_piece {
     int64_t rank, link; /* first, for sorting; `link` is its place in the user's order */
     int peer;           /* its place in the pattern's peers */
     int ascends;        /* strictly */
+    int in_doubt;       /* its bounds alone do not show whether it repeats a target */
     int separable;      /* one end is contiguous, so a message of its own may spare a copy */
     int64_t count;
     int64_t start; /* the points of earlier pieces for the same peer */
@@ -26,18 +27,27 @@ typedef struct hy_impl_piece {
 /* A piece as a target, or the part of one in which no target repeats. */
 typedef struct hy_impl_layer {
     hy_impl_piece *piece;
-    int stage, serial;
+    int level, serial;
     hy_impl_list list, positions; /* none for a whole piece */
 } hy_impl_layer;
+
+/* A piece's extent along the first axis. An end has these in ascending order, and also reads them as a search tree
+ * whose root is the middle one. */
+typedef struct hy_impl_bounds {
+    int64_t first, piece; /* first, for sorting */
+    int64_t stop;
+    int64_t reach; /* the largest `stop` in its subtree */
+} hy_impl_bounds;
 
 typedef struct hy_impl_end {
     HY_IMPL_VECTOR(hy_impl_piece) pieces; /* by peer, then by link */
     int64_t *by_peer;                     /* where each peer's pieces start, and then their number */
     int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL */
     int64_t links;
-    int64_t least, most; /* links: the bounds of all indices */
+    int64_t least, most;                   /* links: the bounds of all indices */
+    HY_IMPL_VECTOR(hy_impl_bounds) bounds; /* of the pieces that have points */
     HY_IMPL_VECTOR(hy_impl_layer) layers;
-    int scheduled, stages;
+    int layered, levels;
 } hy_impl_end;
 
 /* The pieces for the fields with one staggering. */
@@ -95,6 +105,37 @@ static inline int64_t hy_impl_box_meet(int dims, const hy_box *a, const hy_box *
     return points;
 }
 
+HY_IMPL_COLD static inline int64_t hy_impl_bounds_find_reach(hy_impl_bounds *bounds, int64_t low, int64_t high) {
+    if (low >= high)
+        return INT64_MIN;
+    const int64_t root = low + (high - low) / 2;
+    const int64_t below = hy_impl_bounds_find_reach(bounds, low, root),
+                  above = hy_impl_bounds_find_reach(bounds, root + 1, high);
+    return bounds[root].reach = hy_impl_max(bounds[root].stop, hy_impl_max(below, above));
+}
+
+/* Of the bounds from `from` on, in the subtree [low, high), the first that meet `box` along the first axis; or -1. */
+static inline int64_t hy_impl_bounds_search(const hy_impl_bounds *bounds, int64_t low, int64_t high, int64_t from,
+                                            const hy_box *box) {
+    const int64_t first = box->first[0], stop = first + box->count[0];
+    while (hy_impl_max(low, from) < high) {
+        const int64_t root = low + (high - low) / 2;
+        if (bounds[root].reach <= first || bounds[low].first >= stop)
+            break;
+        const int64_t found = root > from ? hy_impl_bounds_search(bounds, low, root, from, box) : -1;
+        if (found >= 0)
+            return found;
+        if (root >= from && bounds[root].first < stop && bounds[root].stop > first)
+            return root;
+        low = root + 1;
+    }
+    return -1;
+}
+
+static inline int64_t hy_impl_end_search(const hy_impl_end *end, int64_t from, const hy_box *box) {
+    return hy_impl_bounds_search(end->bounds.at, 0, end->bounds.count, from, box);
+}
+
 /* Once the pieces are sorted and the peers are known. */
 HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern,
                                                        hy_impl_end *end) {
@@ -104,6 +145,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const h
         return HY_ERR_MEMORY;
     for (int64_t link = 0; link < end->links; ++link)
         end->by_link[link] = -1;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, end->pieces.count));
     end->least = HY_IMPL_LIMIT;
     end->most = -1;
     int64_t k = 0;
@@ -118,12 +160,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const h
                                     (long long)piece->rank);
             end->by_link[piece->link] = k;
             if (piece->count > 0) {
+                const hy_impl_bounds bounds = {piece->box.first[0], k, piece->box.first[0] + piece->box.count[0], 0};
+                end->bounds.at[end->bounds.count++] = bounds;
                 end->least = hy_impl_min(end->least, piece->box.first[0]);
                 end->most = hy_impl_max(end->most, piece->box.first[0] + piece->box.count[0] - 1);
             }
         }
         end->by_peer[peer + 1] = k;
     }
+    hy_impl_sort(end->bounds.at, end->bounds.count, sizeof(hy_impl_bounds));
+    (void)hy_impl_bounds_find_reach(end->bounds.at, 0, end->bounds.count);
     return HY_OK;
 }
 
@@ -148,6 +194,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl
             hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].positions));
         }
         free(end->layers.at);
+        free(end->bounds.at);
         free(end->pieces.at);
         free(end->by_peer);
         free(end->by_link);

@@ -5,106 +5,109 @@
 #include "../../halo.h"
 #include "../base/tuner.h"
 #include "../memory/work.h"
-#include "../transport/inbox.h"
-#include "../transport/outbox.h"
-#include "label.h"
+#include "../transport/connect.h"
 #include "pattern.h"
+#include "signature.h"
 
-/* Solvers swap a few arrays, so a few plans are kept. */
-#define HY_IMPL_PLANS 4
+/* The sets of field shapes that a halo keeps a schedule for. */
+#define HY_IMPL_SCHEDULES 64
 
-/* Memory moves in whole cache lines, so a message is left to a peer or to MPI to gather only if most of it lies in rows
- * of this length. Tests define it, to do so with every layout. */
-#ifndef HY_IMPL_LONG_ROW_BYTES
-#define HY_IMPL_LONG_ROW_BYTES 64
-#endif
-
-typedef enum hy_impl_typing { HY_IMPL_UNTYPED, HY_IMPL_TYPES_WANTED, HY_IMPL_TYPED } hy_impl_typing;
-
-typedef struct hy_impl_datatypes {
-    MPI_Datatype *at;
-    int64_t count;
-} hy_impl_datatypes;
-
-/* One peer's part in a plan, out and in. */
-enum { HY_IMPL_OUT = 0, HY_IMPL_IN = 1 };
-
+/* One peer's part in a schedule; all by direction. */
 typedef struct hy_impl_leg {
+    hy_impl_channel *channel;
+    int peer; /* its place in the pattern */
     hy_impl_message messages[2];
-    int active[2];
+    hy_impl_move_range moves[2]; /* the first leg on the node has those of all on the node */
 } hy_impl_leg;
 
-/* All that follows from the fields of a call. */
-typedef struct hy_impl_plan {
+/* The peers that a round involves: first those that only MPI reaches, then those with a mailbox. */
+typedef struct hy_impl_legs {
+    HY_IMPL_VECTOR(hy_impl_leg) list;
+    int64_t remote;
+} hy_impl_legs;
+
+/* All that follows from the kind of a call and the shapes of its fields, wherever their arrays lie. */
+typedef struct hy_impl_schedule {
     int valid;
     int kind; /* HY_IMPL_EXCHANGE, HY_IMPL_BY_HAND, or the hy_op of an accumulation */
-    uint64_t names;
-    uint64_t likeness; /* equal for plans that leave the halo set up alike; 0 until it has been adopted */
-    HY_IMPL_VECTOR(hy_field) fields;
-    HY_IMPL_VECTOR(hy_impl_leg) legs;
-    hy_impl_work pack, unpack;
-    int64_t bytes;   /* sent, to this rank too */
-    int self_direct; /* what this rank sends itself needs no buffer */
+    uint64_t names, signature;
+    HY_IMPL_VECTOR(hy_field) fields; /* as the latest call gave them */
+    hy_impl_legs legs;
+    hy_impl_leg self;     /* what this rank sends itself */
+    hy_impl_work work[2]; /* by direction: packing and unpacking */
+    int64_t bytes;        /* sent, to this rank too */
+    int self_direct;      /* what this rank sends itself needs no buffer */
+    int any_order;        /* messages may be unpacked as they arrive, before it is known that the round is good */
     int may_be_in_place[2];
+    int orders_learnt;                    /* the port's count when the unpacking was laid out */
+    struct hy_impl_schedule *successor;   /* the one that came after it last time */
     HY_IMPL_VECTOR(hy_impl_array) arrays; /* grids: the fields, resolved */
     hy_impl_numbers offsets;              /* of each field in each message */
-    HY_IMPL_VECTOR(hy_impl_part) parts;
-    HY_IMPL_VECTOR(hy_impl_array) sources; /* of the messages that can be lent */
-    uint32_t releases;                     /* the heap's, when those were found */
-    int typable;                           /* some message could have a datatype */
-    hy_impl_typing typing;
-    hy_impl_datatypes datatypes;
-    hy_impl_label label;
-} hy_impl_plan;
+    HY_IMPL_VECTOR(hy_impl_part) parts[2];
+    hy_impl_numbers checked; /* addresses that were found to lie in the fields' space */
+    hy_impl_description description;
+} hy_impl_schedule;
 
-typedef struct hy_impl_peer {
-    hy_impl_outbox out;
-    hy_impl_inbox in;
-} hy_impl_peer;
-
-/* A send link's buffer in a round that is filled by hand. */
-typedef struct hy_impl_lent {
+/* A link's points in a round that is filled by hand. */
+typedef struct hy_impl_hand_link {
     int64_t capacity, offset;
     int64_t set, count; /* what hy_halo_set_count gave, or -1; what the round came to */
-} hy_impl_lent;
+} hy_impl_hand_link;
+
+/* A layer of a field, while moves are being put in order. */
+typedef struct hy_impl_sorted_layer {
+    int64_t level, place, field; /* the first two are the keys */
+    const hy_impl_piece *piece;
+    const hy_impl_layer *layer; /* NULL when packing */
+} hy_impl_sorted_layer;
 
 struct hy_halo {
     hy_impl_object object; /* first, so that the two pointers are one */
     hy_impl_port port;
     hy_impl_pattern *pattern;
-    hy_impl_peer *peers; /* as the pattern's; this rank's own is never active */
+    hy_impl_channel *channels; /* as the pattern's peers; that of this rank itself has only a route */
     int peer_count;
-    /* This round's addresses, out and in: for each peer its buffer, then the same unless parts travel in place. */
-    char **buffers[2];
-    hy_impl_buffers self;
+    int64_t address_capacity;
+    hy_impl_buffers self_buffers;
     char *self_buffer;
-    hy_route self_route;
 
-    HY_IMPL_OWN_LINE hy_impl_plan *plan; /* this round's; NULL if it failed before it had one */
-    HY_IMPL_OWN_LINE hy_impl_method way;
-    hy_impl_workers workers; /* the call that the way is for */
+    /* What stays as it is while a call repeats. */
+    HY_IMPL_OWN_LINE hy_impl_schedule *schedule; /* NULL if the round failed before it had one */
+    const hy_impl_leg *legs, *legs_on_node, *legs_end;
+    hy_impl_workers workers; /* of the call that the method is for */
     hy_impl_form form;
+    hy_impl_method method;
     hy_impl_choices choices;
-    hy_impl_tuner *chooser; /* if there are any */
-    hy_impl_tuner *tuner;   /* if this round is timed */
-    double started, packing;
-    int discarded;     /* this round sends nothing, and is not used up */
-    int lends;         /* it has loans to settle */
-    uint64_t editions; /* of sources, so far */
-    int next_plan;
-    HY_IMPL_OWN_LINE hy_impl_plan plans[HY_IMPL_PLANS];
+    hy_impl_tuner *tuner; /* if there are any choices */
+    int packs_by_peer;    /* the thread that issues packs each message just before it sends it */
+
+    /* The round in flight. */
+    HY_IMPL_OWN_LINE int timed; /* for the tuner */
+    double started, own_seconds;
+    int discarded; /* it sends nothing, and is not used up */
+    int self_unpacked;
+
+    HY_IMPL_VECTOR(hy_impl_schedule *) schedules;
+    int64_t next_schedule;  /* to be replaced, once there are enough */
+    hy_impl_legs bare_legs; /* of a round without a schedule */
+    HY_IMPL_VECTOR(hy_impl_sorted_layer) sorted_layers;
     hy_impl_tuner tuners[2][24];
 
+    /* Direct reads. */
+    HY_IMPL_VECTOR(hy_impl_exposed) exposed;
+    hy_impl_work direct_work;
+
     /* Contributions. */
-    int64_t covered;                    /* points packed, over all fields */
+    HY_IMPL_OWN_LINE int64_t covered;   /* points packed, over all fields */
     int64_t contributing;               /* nanoseconds of packing, for the report */
     HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed */
 
     /* Buffers filled by hand. */
-    hy_impl_plan hand;
-    HY_IMPL_VECTOR(hy_impl_lent) lent;
-    hy_impl_buffers counters, counts;
-    char *counter_base;
+    HY_IMPL_OWN_LINE hy_impl_schedule hand;
+    HY_IMPL_VECTOR(hy_impl_hand_link) hand_links[2]; /* by end */
+    hy_impl_buffers counters, counts, arrivals;
+    char *counter_base, *count_base, *arrival_base;
+    int hand_on_device;
     int received; /* the last round was one, and succeeded */
 };
 
@@ -121,7 +124,24 @@ static inline hy_halo *hy_impl_halo_of(hy_impl_object *object) {
     return (hy_halo *)(void *)object;
 }
 
-/* From this size up, data that needs no message of its own to stay where it is, is not packed. */
+/* The address table has two entries for each peer and direction: the message's buffer, and the same again for the parts
+ * that could travel in place. An entry is NULL in a round that has nothing to copy there. */
+static inline int hy_impl_buffer_entry(int peer, int direction, int could_be_in_place) {
+    return 4 * peer + 2 * direction + could_be_in_place;
+}
+
+/* Then it has two for each field: its data and its ghosts. */
+static inline int hy_impl_field_entry(const hy_halo *halo, int64_t f, int ghosts) {
+    return 4 * halo->peer_count + 2 * (int)f + ghosts;
+}
+
+static inline void hy_impl_set_buffer_entries(hy_halo *halo, int peer, int direction, char *buffer, int in_place) {
+    char **entries = halo->port.addresses + hy_impl_buffer_entry(peer, direction, 0);
+    entries[0] = buffer;
+    entries[1] = in_place ? NULL : buffer;
+}
+
+/* A message that is contiguous as a whole is worth leaving where it lies from this size up. */
 static inline int64_t hy_impl_least_in_place(const hy_halo *halo) {
     return halo->object.log.options.in_place_bytes / 16;
 }

@@ -20,8 +20,8 @@ typedef struct hy_impl_table {
     void *loaded;
 } hy_impl_table;
 
-/* Enough to pack and unpack, in both slots, for every plan that a halo keeps. */
-#define HY_IMPL_TABLES 16
+/* Enough to pack and unpack 32 sets of arrays in turn, in both halves of their buffers. */
+#define HY_IMPL_TABLES 128
 
 typedef HY_IMPL_VECTOR(hy_impl_job) hy_impl_jobs;
 
@@ -49,7 +49,7 @@ typedef struct hy_impl_executor {
     hy_impl_jobs jobs;
 } hy_impl_executor;
 
-/* Beside a kernel's launch a jump costs nothing, so the host's case is the straight one. */
+/* Tells the compiler to expect the host: a device round is dominated by its launches, and a host round is not. */
 static inline int hy_impl_on_device(const hy_impl_executor *exec) {
     return HY_IMPL_RARELY(exec->device) != 0;
 }
@@ -88,6 +88,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_idle(hy_impl_executor *exec, i
     return HY_OK;
 }
 
+/* Replaces the buffer with a larger one. If there is none to be had, keeps it and returns HY_ERR_MEMORY unreported. */
 HY_IMPL_COLD static inline hy_status hy_impl_buffer_grow(hy_impl_executor *exec, hy_impl_buffer *buffer,
                                                          hy_space *space, int64_t bytes) {
     void *data = NULL;
@@ -96,20 +97,24 @@ HY_IMPL_COLD static inline hy_status hy_impl_buffer_grow(hy_impl_executor *exec,
         HY_IMPL_TRY(hy_impl_exec_drain(exec));
         HY_IMPL_TRY(hy_impl_exec_sync(exec));
     }
-    HY_IMPL_TRY(hy_impl_buffer_free(exec->log, buffer));
-    HY_IMPL_TRY(hy_impl_pool_alloc(exec->log, space, &bytes, HY_NO_STREAM, &data));
+    HY_IMPL_TRY(hy_impl_pool_try(exec->log, space, &bytes, HY_NO_STREAM, 0, &data));
+    const hy_status status = hy_impl_buffer_free(exec->log, buffer);
     buffer->space = space;
     buffer->data = (char *)data;
     buffer->bytes = bytes;
-    return HY_OK;
+    return status;
+}
+
+static inline int hy_impl_buffer_holds(const hy_impl_buffer *buffer, const hy_space *space, int64_t bytes) {
+    return HY_IMPL_USUALLY(buffer->space == space && buffer->bytes >= bytes) != 0;
 }
 
 /* The contents are lost if it grows. */
 static inline hy_status hy_impl_buffer_fit(hy_impl_executor *exec, hy_impl_buffer *buffer, hy_space *space,
                                            int64_t bytes) {
-    return HY_IMPL_RARELY(buffer->space != space || buffer->bytes < bytes)
-               ? hy_impl_buffer_grow(exec, buffer, space, bytes)
-               : HY_OK;
+    if (hy_impl_buffer_holds(buffer, space, bytes))
+        return HY_OK;
+    return hy_impl_pool_status(exec->log, space, bytes, hy_impl_buffer_grow(exec, buffer, space, bytes));
 }
 
 /* A buffer for each kind of memory, so that rounds in different spaces do not evict each other. */

@@ -282,13 +282,18 @@ static inline hy_status hy_impl_pool_try(hy_impl_log *log, hy_space *space, int6
     return HY_OK;
 }
 
+/* Reports a shortage, and passes the status on. */
+static inline hy_status hy_impl_pool_status(hy_impl_log *log, const hy_space *space, int64_t bytes, hy_status status) {
+    if (status == HY_ERR_MEMORY)
+        hy_impl_say(log, status, "out of %s memory for %lld bytes; free some, or use more nodes", space->name,
+                    (long long)bytes);
+    return status;
+}
+
 static inline hy_status hy_impl_pool_alloc(hy_impl_log *log, hy_space *space, int64_t *bytes, void *stream,
                                            void **out) {
     const hy_status status = hy_impl_pool_try(log, space, bytes, stream, 0, out);
-    if (status == HY_ERR_MEMORY)
-        hy_impl_say(log, status, "out of %s memory for %lld bytes; free some, or use more nodes", space->name,
-                    (long long)*bytes);
-    return status;
+    return hy_impl_pool_status(log, space, *bytes, status);
 }
 
 /* Returns HY_ERR_ARGUMENT, unreported, for what is not a live block of this space. */

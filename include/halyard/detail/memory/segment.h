@@ -95,18 +95,28 @@ static inline int hy_impl_key_matches(const hy_impl_segment_key *key, const stru
            facts->st_size >= key->bytes;
 }
 
-/* The path may lead elsewhere: in another PID namespace, or if the owner has closed the file. So what it leads to is
- * checked before it is opened, and again after. */
-static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key, int writable) {
+/* Opens another process's file, or returns -1. The path may lead elsewhere: in another PID namespace, or if the owner
+ * has closed the file. So what it leads to is checked before it is opened, and again after. */
+HY_IMPL_COLD static inline int hy_impl_file_open(const hy_impl_segment_key *key) {
+    const int close_on_exec = 02000000;
     char path[64];
     struct stat facts;
-    memset(segment, 0, sizeof *segment);
     (void)snprintf(path, sizeof path, "/proc/%lld/fd/%lld", (long long)key->process, (long long)key->file);
     if (key->bytes == 0 || stat(path, &facts) != 0 || !hy_impl_key_matches(key, &facts))
-        return 0;
-    segment->file = open(path, O_RDWR);
+        return -1;
+    const int file = open(path, O_RDWR | close_on_exec);
+    if (file < 0 || (fstat(file, &facts) == 0 && hy_impl_key_matches(key, &facts)))
+        return file;
+    (void)close(file); /* nothing was written */
+    return -1;
+}
+
+HY_IMPL_COLD static inline int hy_impl_segment_open(hy_impl_segment *segment, const hy_impl_segment_key *key,
+                                                    int writable) {
+    memset(segment, 0, sizeof *segment);
+    segment->file = hy_impl_file_open(key);
     segment->file_open = segment->file >= 0;
-    if (segment->file_open && fstat(segment->file, &facts) == 0 && hy_impl_key_matches(key, &facts))
+    if (segment->file_open)
         segment->base = hy_impl_file_map(segment->file, 0, key->bytes, writable);
     segment->bytes = key->bytes;
     hy_impl_segment_seal(segment);

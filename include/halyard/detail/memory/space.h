@@ -158,7 +158,7 @@ HY_API hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **ou
     if (!pointer || !out)
         return hy_impl_null(&ctx->log, pointer ? "out" : "pointer");
     *out = ctx->shared;
-    return hy_impl_heap_offset(&ctx->shared->heap, pointer, 1) >= 0 ? HY_OK : hy_impl_locate(&ctx->log, pointer, out);
+    return hy_impl_heap_locate(&ctx->shared->heap, pointer, 1).serial ? HY_OK : hy_impl_locate(&ctx->log, pointer, out);
 }
 
 #define HY_IMPL_SPACE_GONE "space %s has gone with its context; keep that alive"

@@ -74,8 +74,16 @@ static inline int hy_impl_field_same(const hy_field *a, const hy_field *b) {
     return memcmp(a, b, offsetof(hy_field, name)) == 0;
 }
 
-/* Of all that the two functions above look at. Each word has an odd factor of its own, so any one that differs shows.
- */
+/* Whether two fields differ at most in their names and in where their arrays lie. */
+static inline int hy_impl_field_same_shape(const hy_field *a, const hy_field *b) {
+    hy_field moved = *b;
+    moved.data = a->data;
+    moved.ghosts = a->ghosts;
+    return hy_impl_field_same(a, &moved) && !a->data == !b->data && !a->ghosts == !b->ghosts &&
+           (a->ghosts == a->data) == (b->ghosts == b->data);
+}
+
+/* A hash of the fields and their names. Each word has an odd factor of its own, so any one that differs shows. */
 static inline uint64_t hy_impl_fields_digest(const hy_field *fields, int count) {
     uint64_t sum = (uint64_t)count, factor = UINT64_C(0x9fb21c651e98df25);
     if (!fields || count <= 0)

@@ -5,17 +5,21 @@
 #include "../base/gate.h"
 #include "executor.h"
 
-/* A job that may have one side in a buffer whose address changes from round to round. */
+/* Addresses change from round to round, so a job's bases may be offsets from entries of the round's address table. */
+typedef struct hy_impl_anchors {
+    int to, from; /* the entries; -1 where the base is an address */
+    int guard;    /* the job is skipped in a round in which this entry is NULL; -1 for never */
+} hy_impl_anchors;
+
 typedef struct hy_impl_move {
     hy_impl_job job;
-    int buffer; /* its place in the round's list of addresses, or -1; that side's base is an offset */
-    int packs;  /* the buffer is the target */
-    int tiles;  /* the target is dense, so any stores will do */
-    int stage;  /* moves of one stage have no target in common */
+    hy_impl_anchors anchors;
+    int tiles; /* the target is a dense buffer, so any stores will do */
+    int level; /* moves of one level have no target in common */
 } hy_impl_move;
 
 typedef struct hy_impl_work {
-    HY_IMPL_VECTOR(hy_impl_move) moves; /* by stage */
+    HY_IMPL_VECTOR(hy_impl_move) moves; /* by level */
     int64_t bytes;
 } hy_impl_work;
 
@@ -24,53 +28,62 @@ static inline void hy_impl_work_clear(hy_impl_work *work) {
     work->bytes = 0;
 }
 
-static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, const hy_impl_job *job, int buffer,
-                                         int packs, int stage) {
+/* A move is taken to pack if its guard is the entry of its target. */
+static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, const hy_impl_job *job,
+                                         hy_impl_anchors anchors, int level) {
     hy_impl_move *last = work->moves.count > 0 ? &work->moves.at[work->moves.count - 1] : NULL;
     work->bytes += job->items * job->unit;
-    if (job->items == 0 ||
-        (last && last->buffer == buffer && last->stage == stage && hy_impl_job_extend(&last->job, job)))
+    if (job->items == 0 || (last && memcmp(&last->anchors, &anchors, sizeof anchors) == 0 && last->level == level &&
+                            hy_impl_job_extend(&last->job, job)))
         return HY_OK;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, work->moves, work->moves.count + 1));
     hy_impl_move *move = &work->moves.at[work->moves.count++];
     move->job = *job;
-    move->buffer = buffer;
-    move->packs = packs;
-    move->tiles = packs && job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
-    move->stage = stage;
+    move->anchors = anchors;
+    move->tiles =
+        anchors.to == anchors.guard && job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
+    move->level = level;
     return HY_OK;
 }
 
-/* Returns 0 if the move's buffer has no address in this round, because its data travels in place. */
-static inline int hy_impl_move_bases(const hy_impl_move *move, char *const *buffers, char **to, char **from) {
-    *to = move->job.to.base;
-    *from = move->job.from.base;
-    if (move->buffer < 0)
-        return 1;
-    char **side = move->packs ? to : from;
-    *side = hy_impl_offset(buffers[move->buffer], (int64_t)(uintptr_t)*side);
-    return buffers[move->buffer] != NULL;
+static inline int hy_impl_move_due(const hy_impl_move *move, char *const *addresses) {
+    return move->anchors.guard < 0 || addresses[move->anchors.guard];
 }
 
-/* Whether any move is left to do. */
-static inline int hy_impl_work_due(const hy_impl_work *work, char *const *buffers) {
-    for (int64_t k = 0; k < work->moves.count; ++k)
-        if (work->moves.at[k].buffer < 0 || buffers[work->moves.at[k].buffer])
-            return 1;
-    return 0;
+static inline char *hy_impl_anchored(char *base, int entry, char *const *addresses) {
+    return entry < 0 ? base : hy_impl_offset(addresses[entry], (int64_t)(uintptr_t)base);
 }
 
-/* Consecutive moves, for the host. */
+/* Some consecutive moves of a work. */
+typedef struct hy_impl_move_range {
+    int64_t first, count, bytes;
+} hy_impl_move_range;
+
+static inline hy_impl_move_range hy_impl_all_moves(const hy_impl_work *work) {
+    const hy_impl_move_range all = {0, work->moves.count, work->bytes};
+    return all;
+}
+
+/* The same, ready to run on the host. */
 typedef struct hy_impl_batch {
     const hy_impl_move *moves;
     int64_t count, bytes;
-    char *const *buffers;
+    char *const *addresses;
     hy_stores stores;
 } hy_impl_batch;
 
-static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, char *const *buffers, hy_stores stores) {
-    const hy_impl_batch batch = {work->moves.at, work->moves.count, work->bytes, buffers, stores};
+static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, hy_impl_move_range moves, char *const *addresses,
+                                             hy_stores stores) {
+    const hy_impl_batch batch = {moves.count ? work->moves.at + moves.first : NULL, moves.count, moves.bytes, addresses,
+                                 stores};
     return batch;
+}
+
+static inline int hy_impl_batch_due(const hy_impl_batch *batch) {
+    for (int64_t k = 0; k < batch->count; ++k)
+        if (hy_impl_move_due(&batch->moves[k], batch->addresses))
+            return 1;
+    return 0;
 }
 
 /* The average job is run in slices of this size, all jobs in turn. Fields then share their indices in cache, and
@@ -81,9 +94,10 @@ static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, char *con
 
 HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *batch, const hy_impl_move *move,
                                                          int64_t first, int64_t last) {
-    char *to = NULL, *from = NULL;
-    if (first >= last || !hy_impl_move_bases(move, batch->buffers, &to, &from))
+    if (first >= last || !hy_impl_move_due(move, batch->addresses))
         return;
+    char *to = hy_impl_anchored(move->job.to.base, move->anchors.to, batch->addresses);
+    char *from = hy_impl_anchored(move->job.from.base, move->anchors.from, batch->addresses);
     const int streams = move->tiles && batch->stores == HY_STORES_STREAMING;
     if (streams ? !hy_impl_job_streams(&move->job, to) : move->tiles && batch->stores == HY_STORES_TILED)
         hy_impl_job_run_tiled(&move->job, to, from, first, last, streams);
@@ -91,15 +105,10 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
         hy_impl_job_run_at(&move->job, to, from, first, last, streams);
 }
 
-/* A hy_impl_task, for moves of one stage. A thread takes the same stretch of every job in every round, which is where
+/* A hy_impl_task, for moves of one level. A thread takes the same stretch of every job in every round, which is where
  * a static schedule has left the points in its cache. */
 static inline void hy_impl_batch_run(void *work, int part, int parts) {
     const hy_impl_batch *batch = (const hy_impl_batch *)work;
-    if (parts == 1 && batch->bytes < HY_IMPL_SLICE_BYTES && batch->stores != HY_STORES_STREAMING) {
-        for (int64_t k = 0; k < batch->count; ++k)
-            hy_impl_move_run(batch, &batch->moves[k], 0, batch->moves[k].job.items);
-        return;
-    }
     const int64_t turn = batch->count * parts * HY_IMPL_SLICE_BYTES;
     const int64_t own = batch->count > 1 && batch->bytes >= 2 * turn ? batch->bytes / turn : 1, slices = own * parts;
     for (int64_t slice = part * own; slice < (part + 1) * own; ++slice) {
@@ -119,6 +128,23 @@ static inline void hy_impl_batch_run(void *work, int part, int parts) {
     }
     if (batch->stores == HY_STORES_STREAMING)
         hy_impl_stream_fence();
+}
+
+/* Runs moves of one level on the calling thread. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_moves_run(const hy_impl_work *work, const hy_impl_move_range *moves,
+                                                          char *const *addresses, hy_stores stores) {
+    if (HY_IMPL_RARELY(moves->bytes >= HY_IMPL_SLICE_BYTES || stores != HY_STORES_PLAIN)) {
+        hy_impl_batch batch = hy_impl_batch_of(work, *moves, addresses, stores);
+        hy_impl_batch_run(&batch, 0, 1);
+        return;
+    }
+    for (int64_t k = moves->first, end = k + moves->count; k < end; ++k) {
+        const hy_impl_move *move = &work->moves.at[k];
+        if (hy_impl_move_due(move, addresses))
+            hy_impl_job_run_at(&move->job, hy_impl_anchored(move->job.to.base, move->anchors.to, addresses),
+                               hy_impl_anchored(move->job.from.base, move->anchors.from, addresses), 0, move->job.items,
+                               0);
+    }
 }
 
 /* Deals out the blocks of one kernel. */
@@ -155,8 +181,8 @@ static inline hy_status hy_impl_exec_table(hy_impl_executor *exec, const hy_impl
     return HY_OK;
 }
 
-/* One kernel for each stage. */
-static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_impl_work *work, char *const *buffers) {
+/* One kernel for each level. */
+static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_impl_work *work, char *const *addresses) {
     hy_impl_jobs *jobs = &exec->jobs;
     const hy_impl_job *table = NULL;
     HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, *jobs, work->moves.count));
@@ -165,8 +191,10 @@ static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_imp
         const hy_impl_move *move = &work->moves.at[k];
         hy_impl_job *job = &jobs->at[jobs->count];
         *job = move->job;
-        jobs->count += hy_impl_move_bases(move, buffers, &job->to.base, &job->from.base);
-        if (k + 1 == work->moves.count || move[1].stage != move->stage) {
+        job->to.base = hy_impl_anchored(job->to.base, move->anchors.to, addresses);
+        job->from.base = hy_impl_anchored(job->from.base, move->anchors.from, addresses);
+        jobs->count += hy_impl_move_due(move, addresses);
+        if (k + 1 == work->moves.count || move[1].level != move->level) {
             hy_impl_jobs_number(jobs->at + first, jobs->count - first);
             first = jobs->count;
         }
@@ -182,38 +210,43 @@ static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_imp
     return HY_OK;
 }
 
-/* By each packer in begin, for work of one stage. A device has one packer. */
+/* By each packer in begin, for work of one level. A device has one packer. */
 static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
-                                      const hy_impl_work *work, char *const *buffers, hy_stores stores) {
-    hy_impl_batch batch = hy_impl_batch_of(work, buffers, stores);
+                                      const hy_impl_work *work, char *const *addresses, hy_stores stores) {
+    const hy_impl_move_range all = hy_impl_all_moves(work);
+    hy_impl_batch batch = hy_impl_batch_of(work, all, addresses, stores);
     hy_impl_range_push(&object->log, "halyard:pack");
     if (hy_impl_on_device(exec))
-        (void)hy_impl_object_fail(object, hy_impl_work_launch(exec, work, buffers));
+        (void)hy_impl_object_fail(object, hy_impl_work_launch(exec, work, addresses));
+    else if (object->packers == 1)
+        hy_impl_moves_run(work, &all, addresses, stores);
     else
         hy_impl_workers_share(workers, object->packers, hy_impl_batch_run, &batch);
     hy_impl_range_pop(&object->log);
 }
 
-/* By the leader in end, or with no workers by whoever drives the round. At most `threads` take part. */
+/* Runs a work level by level: by the leader in end, or without workers by whoever drives the round. At most `threads`
+ * take part. */
 static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
-                                         int threads, const hy_impl_work *work, char *const *buffers) {
+                                         int threads, const hy_impl_work *work, char *const *addresses) {
     if (hy_impl_on_device(exec))
-        return hy_impl_work_launch(exec, work, buffers);
-    if (!hy_impl_work_due(work, buffers))
-        return HY_OK;
-    hy_impl_batch batch = hy_impl_batch_of(work, buffers, HY_STORES_PLAIN);
-    if (work->moves.at[work->moves.count - 1].stage == 0) {
-        hy_impl_workers_run(object, workers, threads, hy_impl_batch_run, &batch);
-        return HY_OK;
-    }
-    for (int64_t first = 0; first < work->moves.count; first += batch.count) {
-        batch.moves = work->moves.at + first;
-        batch.count = batch.bytes = 0;
-        for (; first + batch.count < work->moves.count && batch.moves[batch.count].stage == batch.moves->stage;
-             ++batch.count)
-            batch.bytes += batch.moves[batch.count].job.items * batch.moves[batch.count].job.unit;
-        const int parts = hy_impl_threads_for(object, workers, batch.bytes);
-        hy_impl_workers_run(object, workers, (int)hy_impl_min(parts, threads), hy_impl_batch_run, &batch);
+        return hy_impl_work_launch(exec, work, addresses);
+    const hy_impl_move *moves = work->moves.at;
+    for (hy_impl_move_range level = hy_impl_all_moves(work); level.first < work->moves.count;
+         level.first += level.count) {
+        int parts = threads;
+        if (moves[work->moves.count - 1].level > 0) {
+            level.count = level.bytes = 0;
+            for (int64_t k = level.first; k < work->moves.count && moves[k].level == moves[level.first].level;
+                 ++k, ++level.count)
+                level.bytes += moves[k].job.items * moves[k].job.unit;
+            parts = (int)hy_impl_min(hy_impl_threads_for(object, workers, level.bytes), threads);
+        }
+        hy_impl_batch batch = hy_impl_batch_of(work, level, addresses, HY_STORES_PLAIN);
+        if (parts == 1)
+            hy_impl_moves_run(work, &level, addresses, HY_STORES_PLAIN);
+        else if (hy_impl_batch_due(&batch))
+            hy_impl_workers_run(object, workers, parts, hy_impl_batch_run, &batch);
     }
     return HY_OK;
 }

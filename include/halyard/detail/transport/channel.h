@@ -1,91 +1,68 @@
-/* A channel carries one numbered message a round from this rank to a peer, or the other way. This file has what the
- * sending end (outbox.h) and the receiving end (inbox.h) share.
+/* A channel joins this rank to one peer of a halo. This file has its members, and the table of functions that a
+ * transport fills in; transports.h has the calls that a round makes.
  *
- * Messages take turns in two slots. A rank ends the round of message n only when n - 1 has been taken, so n + 1 finds
- * its slot free and begin never waits for a peer.
- *
- * On a node, each message's header lies in a mailbox that both ranks map, and its data in an arena: shared memory, or a
- * device block opened through IPC. A new arena is offered in a header, and data goes by MPI until the receiver has
- * mapped it; so growing needs no collective call, and an arena that cannot be mapped is simply never used.
- *
- * Without a mailbox, a header is sent only if it differs from the slot's last one, and the data follows on the tag for
- * fresh messages. Otherwise the data goes alone on the slot's standing tag, where the receiver has posted for it. So
- * no receive is ever too short, even if ranks disagree on their fields, and steady state costs one message. Fresh
- * data is sent synchronously, which tells the sender that receives posted for the old header have been withdrawn. */
+ * In a round that involves the peer, exactly one message goes each way, even if one of them is empty or only tells of
+ * a failure. A rank ends round n only when it has the peer's message n, which the peer sent after ending round n - 1.
+ * So neither is ever more than one message ahead, and two of everything, used in turn, need no acknowledgement. */
 #ifndef HALYARD_DETAIL_TRANSPORT_CHANNEL_H
 #define HALYARD_DETAIL_TRANSPORT_CHANNEL_H
 
 #include "../memory/executor.h"
+#include "../memory/node_peer.h"
 #include "lifecycle.h"
 
-enum { HY_IMPL_TAG_HEADER = 0, HY_IMPL_TAG_FRESH = 1, HY_IMPL_TAG_STANDING = 2 /* and 3 */ };
+enum { HY_IMPL_OUT = 0, HY_IMPL_IN = 1 };
 
-/* Where a message's data is. The third arena is the sender's whole shared space; see loan.h. */
-enum { HY_IMPL_HOST_ARENA, HY_IMPL_DEVICE_ARENA, HY_IMPL_FIELD_ARENA, HY_IMPL_BY_MPI, HY_IMPL_NOWHERE };
-#define HY_IMPL_ARENAS 3
+#define HY_IMPL_DESCRIPTION_BYTES 640
 
-#define HY_IMPL_LABEL_BYTES 640
-
-/* A stretch of a message that MPI sends by itself. */
+/* A stretch of a message that MPI sends by itself. Both ends cut a message into the same parts. */
 typedef struct hy_impl_part {
     int64_t offset, bytes;
-    char *in_place; /* where in the user's field it may be sent from or received, or NULL */
+    int anchor;           /* where it lies whole in a field: an entry of the address table, or -1, */
+    int64_t field_offset; /* and the bytes from there */
 } hy_impl_part;
 
-/* Where a message lies in the sender's fields, if it can be lent. */
-typedef struct hy_impl_loan {
-    const hy_impl_array *sources; /* for each field and piece; a base is an offset in the shared space's file */
-    int64_t count;                /* 0: it cannot */
-    int64_t reach;                /* the bytes of that file that must be mapped */
-    uint64_t edition;             /* tells these sources from all others; a receiver has those that it unpacks, or 0 */
-} hy_impl_loan;
+/* A piece of a message as it lies in the sender's shared space. The array's base is an offset from the location. */
+typedef struct hy_impl_exposed {
+    hy_impl_location location;
+    hy_impl_array array;
+} hy_impl_exposed;
 
-/* One round's message, as the halo describes it to either end. */
+/* What goes one way over a channel in a round. */
 typedef struct hy_impl_message {
-    uint64_t signature; /* equal at both ends, and not 0 */
-    int64_t bytes;
+    int64_t bytes; /* of a variable message: at most, until it is sent; 0 at the receiver */
     const hy_impl_part *parts;
     int64_t part_count;
-    const void *label;            /* HY_IMPL_LABEL_BYTES that explain the signature */
-    int order;                    /* the sender's to choose, and the receiver's to follow */
-    int by_hand;                  /* only the sender knows the bytes and the parts */
-    int in_place;                 /* this round allows it */
-    const MPI_Datatype *datatype; /* of the whole message in the fields, or NULL */
-    hy_impl_loan loan;
+    const hy_impl_exposed *exposed; /* every piece, if the peer may read them in place */
+    int64_t exposed_count;
 } hy_impl_message;
 
-typedef struct hy_impl_offer {
-    int64_t kind, slot_bytes;
-    hy_impl_segment_key key;
-    unsigned char handle[HY_IMPL_HANDLE_BYTES];
-} hy_impl_offer;
-
-/* A message filled by hand has its parts behind the header. A receiver in steady state reads the first line only, or
- * for a loan the first two. */
-typedef struct hy_impl_header {
-    uint32_t posted; /* the message's number */
-    uint32_t ready;  /* mailbox: the same, once the data is in its arena; a stream may write it */
-    int32_t status;  /* the sender's verdict */
-    int32_t place;
+/* What a sender says about a message. On a node every message has one, of which a steady round touches only the first
+ * cache line. Between nodes it is sent only if the receiver cannot know it. */
+typedef struct hy_impl_envelope {
+    HY_IMPL_OWN_LINE uint32_t number; /* counts the channel's messages */
+    int32_t status;                   /* the sender's verdict; a failed round sends no data */
+    int64_t round;                    /* counts the halo's rounds */
     uint64_t signature;
-    int64_t bytes, mpi_messages;
-    int32_t order, by_hand;
-    uint32_t offered;    /* the offer's generation, or 0 */
-    uint32_t half;       /* of the arena, which holds the data */
-    int64_t chunk_bytes; /* the longest of the MPI messages */
-    uint32_t loan;       /* for a message that is lent: its state, which both ends write */
-    uint64_t edition;
-    hy_impl_offer offer;
-    unsigned char label[HY_IMPL_LABEL_BYTES];
-} hy_impl_header;
+    int64_t bytes;
+    uint8_t order; /* of a grid's axes in the data */
+    /* The rest, but for the description, is for mailbox.h. */
+    uint8_t transport;    /* its place in the table */
+    uint8_t half;         /* of the buffer, which holds the data */
+    uint8_t on_stream;    /* the data is there only once the mailbox's flag `ready` says so */
+    uint32_t released[2]; /* the peer's messages that the sender's host has done with, by half */
+    uint32_t offers;      /* changes whenever one of the offers below does */
+    uint32_t read_state;  /* of a direct read; both ends write it */
+    uint32_t releases;    /* of blocks of the sender's shared space */
+    int64_t exposed_count;
 
-/* The receiver's line of a mailbox. The two headers follow it. */
-typedef struct hy_impl_receipts {
-    uint32_t taken;                   /* the last message whose header was read and whose release is done or queued */
-    uint32_t released[2];             /* by slot: the last message whose data was read; a stream may write it */
-    uint32_t answers[HY_IMPL_ARENAS]; /* by arena: twice the generation last seen, plus 1 if it is mapped */
-    uint32_t closed;                  /* no arena is mapped any more */
-} hy_impl_receipts;
+    hy_impl_location buffer; /* offered for shared memory, */
+    int64_t half_bytes;
+    int64_t ipc_half_bytes; /* and for IPC */
+    uint32_t ipc_serial;
+    unsigned char ipc_handle[HY_IMPL_HANDLE_BYTES];
+    unsigned char description[HY_IMPL_DESCRIPTION_BYTES]; /* explains the signature; all 0 if it is not known */
+} hy_impl_envelope;
 
 /* What the channels of one halo share. */
 typedef struct hy_impl_port {
@@ -96,164 +73,144 @@ typedef struct hy_impl_port {
     hy_survey survey;
     const char *why_no_mailbox;
     int64_t chunk_bytes;
-    int stages; /* this round stages even where MPI takes device memory */
-    int splits; /* this round splits the messages that are worth it */
-    int lends;  /* this round lends the messages that allow it */
-    int types;  /* this round gives MPI the datatypes that messages have */
+    int order;         /* of a grid's axes in all that this rank sends; -1 until it has had a field */
+    int orders_learnt; /* counts the peers that have turned out to use another */
+    char **addresses;  /* the round's address table */
+
+    /* The round in hand. */
+    HY_IMPL_OWN_LINE int64_t round;
+    hy_status verdict; /* as it was when the round was sent */
+    uint64_t signature;
+    const void *description;
+    int variable; /* only the sender of a message knows its size */
+    int in_place; /* MPI may be given the parts that lie whole in a field */
+    int stages;   /* device data is staged even where MPI would take it */
+    int unbound;  /* the next round must bind its messages again */
+    int exposes;  /* some peer may be reading the fields */
+    int faulty;   /* some channel has a fault */
 } hy_impl_port;
 
-typedef struct hy_impl_channel {
-    int peer, on_node;
-    int active;      /* in this round */
+typedef struct hy_impl_channel hy_impl_channel;
+
+/* A way for data to travel. `state` is the transport's own for that channel, and starts as zeros. Any function but
+ * `bind`, `post` and `send` may be NULL. None waits for a call by the peer. */
+typedef struct hy_impl_transport {
+    size_t state_bytes;
+    /* At creation. */
+    hy_status (*open)(hy_impl_channel *channel, void *state);
+    /* Sets *bound if it can carry the outgoing message; then also the channel's route, and without `acquire` its
+     * `out.data`. That holds for later rounds too, until something sets the port's `unbound`. */
+    hy_status (*bind)(hy_impl_channel *channel, void *state, int *bound);
+    /* Before each round packs: sets `out.data`. */
+    hy_status (*acquire)(hy_impl_channel *channel, void *state);
+    /* Gets ready to receive: between nodes before anything is sent, and on a node when the envelope has come. */
+    hy_status (*post)(hy_impl_channel *channel, void *state);
+    /* The data is packed, or on a device its packing is queued. */
+    hy_status (*send)(hy_impl_channel *channel, void *state);
+    /* Clears `pending` of each direction that it serves and finds complete. */
+    hy_status (*test)(hy_impl_channel *channel, void *state);
+    /* In end, for a usable message: makes `in.data` readable in the executor's order. */
+    hy_status (*collect)(hy_impl_channel *channel, void *state);
+    /* After the message's last reader. */
+    void (*release)(hy_impl_channel *channel, void *state);
+    /* On a node, whenever the channel's `offers` has changed: the sender writes its offer, the receiver takes it up. */
+    void (*offer)(const void *state, hy_impl_envelope *envelope);
+    hy_status (*accept)(hy_impl_channel *channel, void *state);
+    /* At destruction, as in hy_impl_steps. */
+    hy_status (*close)(hy_impl_channel *channel, void *state);
+    hy_status (*settled)(hy_impl_channel *channel, void *state, int *settled);
+    hy_status (*free)(hy_impl_channel *channel, void *state);
+} hy_impl_transport;
+
+/* One direction of a channel, in the round in hand. */
+typedef struct hy_impl_direction {
+    const hy_impl_transport *transport; /* NULL for an outgoing message on a node that has no data */
+    int index;                          /* its place in the table */
+    void *state;
+    const hy_impl_message *message;
+    char *data;   /* where the executor packs or unpacks it */
+    int in_place; /* the parts that have an anchor are not there, but in their fields */
+    int pending;
+} hy_impl_direction;
+
+typedef enum hy_impl_fault {
+    HY_IMPL_NO_FAULT,
+    HY_IMPL_PEER_FAILED,
+    HY_IMPL_OTHER_SIGNATURE,
+    HY_IMPL_OTHER_ROUND
+} hy_impl_fault;
+
+struct hy_impl_channel {
+    hy_impl_port *port;
+    int peer;
     uint32_t number; /* of the latest message */
-    int64_t links, header_bytes;
-    hy_impl_segment mailbox;
-    char *headers; /* two by slot, in the mailbox or else in memory of its own */
-} hy_impl_channel;
+    hy_impl_direction out, in;
+    int usable;   /* this round wants the incoming data, and so far it can be had */
+    int unpacked; /* the round has done with it */
+    hy_impl_fault fault;
+    struct hy_impl_mailbox *mailbox; /* NULL if only MPI joins the two ranks */
+    hy_impl_envelope *sent;          /* two, used in turn */
+    hy_impl_envelope *received;      /* the latest */
+    const hy_impl_exposed *exposed;  /* while the peer's fields may be read; their bases are addresses here */
+    int exposes;                     /* the peer may be reading this rank's */
+    int on_node;
+    int order; /* the peer's, or -1 while it is taken to be this rank's */
+    hy_route route;
+    char *states; /* of all transports */
+};
 
-static inline hy_impl_header *hy_impl_header_at(const hy_impl_channel *channel, uint32_t index) {
-    return (hy_impl_header *)(void *)(channel->headers + index * channel->header_bytes);
+static inline hy_impl_envelope *hy_impl_outgoing_envelope(const hy_impl_channel *channel) {
+    return &channel->sent[channel->number & 1];
 }
 
-static inline hy_impl_part *hy_impl_header_parts(hy_impl_header *header) {
-    return (hy_impl_part *)(void *)(header + 1);
+/* Writes the members that every transport sends. */
+static inline void hy_impl_envelope_fill(const hy_impl_channel *channel, hy_impl_envelope *envelope) {
+    const hy_impl_port *port = channel->port;
+    const int good = port->verdict == HY_OK;
+    if (HY_IMPL_RARELY(good && envelope->signature != port->signature))
+        memcpy(envelope->description, port->description, sizeof envelope->description);
+    envelope->status = (int32_t)port->verdict;
+    envelope->round = port->round;
+    envelope->signature = good ? port->signature : 0;
+    envelope->bytes = good ? channel->out.message->bytes : 0;
+    envelope->order = (uint8_t)port->order;
 }
 
-static inline hy_impl_receipts *hy_impl_receipts_of(const hy_impl_channel *channel) {
-    return (hy_impl_receipts *)(void *)channel->mailbox.base;
+static inline int hy_impl_incoming_order(const hy_impl_channel *channel) {
+    return channel->order < 0 ? channel->port->order : channel->order;
 }
 
-static inline void hy_impl_channel_init(hy_impl_channel *channel, const hy_impl_group *group, int peer, int64_t links) {
-    channel->peer = peer;
-    channel->on_node = hy_impl_group_on_node(group, peer);
-    channel->links = links;
-    channel->header_bytes =
-        hy_impl_round_up((int64_t)sizeof(hy_impl_header) + links * (int64_t)sizeof(hy_impl_part), HY_IMPL_LINE);
+/* Holds the envelope that has come against this rank's round. */
+static inline void hy_impl_envelope_judge(hy_impl_channel *channel) {
+    hy_impl_port *port = channel->port;
+    const hy_impl_envelope *envelope = channel->received;
+    const int good = port->verdict == HY_OK;
+    channel->fault = envelope->round != port->round                   ? HY_IMPL_OTHER_ROUND
+                     : envelope->status != HY_OK                      ? HY_IMPL_PEER_FAILED
+                     : good && envelope->signature != port->signature ? HY_IMPL_OTHER_SIGNATURE
+                                                                      : HY_IMPL_NO_FAULT;
+    channel->usable = good && channel->fault == HY_IMPL_NO_FAULT;
+    port->faulty |= channel->fault != HY_IMPL_NO_FAULT;
+    if (HY_IMPL_RARELY(channel->order < 0) && channel->usable && envelope->bytes > 0) {
+        channel->order = envelope->order;
+        port->orders_learnt += envelope->order != (uint8_t)port->order;
+    }
 }
 
-static inline int64_t hy_impl_mailbox_bytes(const hy_impl_channel *channel) {
-    return HY_IMPL_LINE + 2 * channel->header_bytes;
+/* Sets `in.data` to a buffer of the receiver's own. A shortage of memory here fails the round, not the halo. */
+static inline int hy_impl_channel_make_room(hy_impl_channel *channel, hy_impl_buffers *buffers, hy_space *space,
+                                            int64_t bytes) {
+    hy_impl_port *port = channel->port;
+    const hy_status status = hy_impl_buffers_get(&port->exec, buffers, space, bytes, &channel->in.data);
+    (void)hy_impl_object_fail(port->object, status);
+    channel->usable = status == HY_OK;
+    return channel->usable;
 }
 
-/* Once the mailbox is there, or known not to be. A third header holds one that arrives before its round. */
-HY_IMPL_COLD static inline hy_status hy_impl_channel_place_headers(hy_impl_log *log, hy_impl_channel *channel) {
-    channel->headers = channel->mailbox.base ? channel->mailbox.base + HY_IMPL_LINE
-                                             : HY_IMPL_NEW(log, char, 3 * channel->header_bytes);
-    return channel->headers ? HY_OK : HY_ERR_MEMORY;
-}
-
-/* Headers that MPI may still read are left to it. */
-HY_IMPL_COLD static inline hy_status hy_impl_channel_free(hy_impl_log *log, hy_impl_channel *channel, int in_use) {
-    if (!channel->mailbox.base && !in_use)
-        free(channel->headers);
-    return hy_impl_segment_close(log, &channel->mailbox);
-}
-
-static inline int hy_impl_tag(const hy_impl_port *port, uint32_t which) {
-    return port->object->id * HY_IMPL_TAGS + (int)which;
-}
-
-/* Whether the slot's next message, if it has this signature, goes without a header. */
-static inline int hy_impl_standing(const hy_impl_header *last, uint64_t signature) {
-    return last->signature == signature && last->status == HY_OK && !last->by_hand;
-}
-
-/* A flag of the mailbox as the round's stream reaches it; NULL if it cannot. */
-static inline uint32_t *hy_impl_stream_flag(hy_impl_port *port, hy_impl_channel *channel, const uint32_t *flag) {
-    const hy_impl_device *device = port->exec.device;
-    if (!device || !device->backend.signal || !device->backend.await)
-        return NULL;
-    return (uint32_t *)(void *)hy_impl_segment_alias(&channel->mailbox, device, flag);
-}
-
-/* Holds the round's stream until a flag, whose signal is known to be queued, reaches `value`. */
-static inline hy_status hy_impl_stream_await(hy_impl_port *port, hy_impl_channel *channel, const uint32_t *flag,
-                                             uint32_t value) {
-    if (hy_impl_reached(HY_IMPL_ACQUIRE(flag), value))
-        return HY_OK;
-    return hy_impl_gpu_await(port->exec.log, port->exec.device, port->exec.stream,
-                             hy_impl_stream_flag(port, channel, flag), value);
-}
-
-static inline hy_status hy_impl_stream_signal(hy_impl_port *port, hy_impl_channel *channel, const uint32_t *flag,
-                                              uint32_t value) {
-    return hy_impl_gpu_signal(port->exec.log, port->exec.device, port->exec.stream,
-                              hy_impl_stream_flag(port, channel, flag), value);
-}
-
-static inline int hy_impl_channel_could_be_aware(const hy_impl_port *port, const hy_impl_channel *channel) {
-    return port->exec.device && port->exec.device == port->device && !channel->mailbox.base &&
-           (channel->on_node ? port->survey.on_node : port->survey.off_node) == HY_YES;
-}
-
-/* The space of the buffer that MPI is given. Each end chooses its own. */
-static inline hy_space *hy_impl_mpi_space(const hy_impl_port *port, const hy_impl_channel *channel) {
-    if (hy_impl_channel_could_be_aware(port, channel) && !port->stages)
-        return port->device->spaces[HY_MEMORY_DEVICE];
-    return hy_impl_exec_host_space(&port->exec);
-}
-
-/* The space in which the round's kernels or the user meet a message whose transport has it in `wire`. Kernels reach
- * pinned memory directly; a message of several chunks is copied instead, so that copies overlap with MPI. */
-static inline hy_space *hy_impl_work_space(const hy_impl_port *port, const hy_impl_message *message, hy_space *wire) {
-    if (message->by_hand)
-        return port->exec.space;
-    return port->exec.device && message->bytes > port->chunk_bytes ? port->exec.device->spaces[HY_MEMORY_DEVICE] : wire;
-}
-
-/* MPI sends a short message at once, and a longer one after a handshake, which can cost more than a few short ones. The
- * lowest limit in common use is 4 KiB, with MPI's own header. */
-#define HY_IMPL_EAGER_BYTES 4000
-#define HY_IMPL_EAGER_CHUNKS 8
-
-static inline int hy_impl_worth_splitting(int64_t bytes) {
-    return bytes > HY_IMPL_EAGER_BYTES && bytes <= HY_IMPL_EAGER_BYTES * HY_IMPL_EAGER_CHUNKS;
-}
-
-/* Whether a standing message in chunks of this size goes by its datatype. */
-static inline int hy_impl_goes_typed(const hy_impl_port *port, const hy_impl_message *message, int64_t chunk_bytes) {
-    return HY_IMPL_RARELY(port->types) && message->datatype && message->in_place && message->bytes <= chunk_bytes;
-}
-
-/* Walks a message's MPI messages: each part in chunks, or a single empty one if there are no bytes. */
-typedef struct hy_impl_chunks {
-    const hy_impl_part *part, *end;
-    int64_t limit, count;
-    int64_t within, offset, bytes; /* the present chunk: in its part, in the message */
-} hy_impl_chunks;
-
-static inline hy_impl_chunks hy_impl_chunks_of(int64_t limit, const hy_impl_part *parts, int64_t count) {
-    const hy_impl_chunks chunks = {parts, count ? parts + count : parts, limit, 0, 0, 0, 0};
-    return chunks;
-}
-
-static inline int hy_impl_chunks_next(hy_impl_chunks *chunks) {
-    for (chunks->within += chunks->bytes; chunks->part != chunks->end && chunks->within >= chunks->part->bytes;
-         ++chunks->part)
-        chunks->within = 0;
-    const int more = chunks->part != chunks->end;
-    chunks->offset = more ? chunks->part->offset + chunks->within : 0;
-    chunks->bytes = more ? hy_impl_min(chunks->part->bytes - chunks->within, chunks->limit) : 0;
-    return ++chunks->count == 1 || more;
-}
-
-/* Where MPI reads or writes the chunk. */
-static inline char *hy_impl_chunk_address(const hy_impl_chunks *chunks, char *wire, int in_place) {
-    if (in_place && chunks->bytes > 0 && chunks->part->in_place)
-        return chunks->part->in_place + chunks->within;
-    return wire + chunks->offset;
-}
-
-static inline int64_t hy_impl_chunks_bound(const hy_impl_port *port, int64_t bytes, int64_t parts) {
-    return (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0) + HY_IMPL_EAGER_CHUNKS + parts + 2;
-}
-
-/* Copies each part between two buffers of the same layout, in the executor's order. */
-static inline hy_status hy_impl_parts_copy(hy_impl_port *port, char *to, const char *from, const hy_impl_part *parts,
-                                           int64_t count) {
-    for (int64_t k = 0; k < count && to != from; ++k)
-        HY_IMPL_TRY(hy_impl_exec_copy(&port->exec, to + parts[k].offset, from + parts[k].offset, parts[k].bytes));
-    return HY_OK;
+HY_IMPL_COLD static inline const char *hy_impl_why_no_ipc(const hy_impl_port *port) {
+    if (port->exec.device != port->device)
+        return "not every rank had this device's space when the halo was created";
+    return port->object->log.options.ipc == HY_OFF ? "the option ipc is off" : "IPC is not open to the peer";
 }
 
 #endif

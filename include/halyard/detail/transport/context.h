@@ -68,7 +68,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
     hy_impl_log *log = &ctx->log;
     hy_options defaults = hy_options_default();
     uint64_t mask[HY_IMPL_MASK_WORDS];
-    int started = 0, finished = 0, provided = 0;
+    int started = 0, finished = 0, provided = 0, found = 0, *last_tag = NULL;
     defaults.in_place_bytes = 65536;
     defaults.warn_seconds = 60;
     HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Finalized(&finished)));
@@ -89,6 +89,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
         HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_rank(MPI_COMM_WORLD, &log->rank)));
     }
     HY_IMPL_TRY(hy_impl_choose_election(ctx));
+    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &last_tag, &found)));
+    ctx->tags = (int)hy_impl_min(found ? ((int64_t)*last_tag + 1) / (64 * HY_IMPL_ID_WORDS) : 0, HY_IMPL_MOST_TAGS);
+    ctx->tags = (int)hy_impl_max(ctx->tags, HY_IMPL_LEAST_TAGS);
     const int allowed = hy_impl_cpu_mask(mask);
     ctx->cpus = (int)hy_impl_max(allowed > 0 ? allowed : sysconf(_SC_NPROCESSORS_ONLN), hy_impl_omp_cpus());
     ctx->identity =
@@ -119,6 +122,7 @@ HY_API hy_status hy_context_create(const hy_options *options, hy_context **out) 
     ctx->log.ctx = ctx;
     ctx->process = getpid();
     ctx->users = 1;
+    ctx->advance_all = hy_impl_advance_all;
     ctx->group_key = ctx->finalize_key = MPI_KEYVAL_INVALID;
     ctx->progress_comm = MPI_COMM_NULL;
     ctx->progress_request = MPI_REQUEST_NULL;

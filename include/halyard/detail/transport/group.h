@@ -6,9 +6,9 @@
 #include "../base/object.h"
 #include "agree.h"
 
-/* Tags below HY_IMPL_TAGS serve set-up; each object has the next HY_IMPL_TAGS. All stay within 32767, the least limit
- * that an MPI may have. */
-#define HY_IMPL_TAGS 4
+/* Each object has an id, and with it an equal share of MPI's tags within these bounds. Those of id 0 serve set-up. */
+#define HY_IMPL_LEAST_TAGS 4
+#define HY_IMPL_MOST_TAGS 128
 #define HY_IMPL_ID_WORDS 128
 #define HY_IMPL_MASK_WORDS 16
 
@@ -31,7 +31,8 @@ typedef struct hy_impl_group {
     int spoiled; /* messages of a broken halo may yet come */
     int rank, size;
     int node_index, nodes, node_rank, node_size;
-    int *node_ranks; /* ascending */
+    int *node_ranks;           /* ascending */
+    uint64_t *node_identities; /* of their contexts */
     int cpu_sharers;
     int64_t created;
     uint64_t ids[HY_IMPL_ID_WORDS]; /* a bit for each object */
@@ -41,13 +42,14 @@ typedef struct hy_impl_group {
     hy_impl_requests reporting; /* those, once they are started */
 } hy_impl_group;
 
-static inline int hy_impl_group_on_node(const hy_impl_group *group, int rank) {
+/* The rank's place in `node_ranks`, or -1 if it is on another node. */
+static inline int hy_impl_group_node_rank(const hy_impl_group *group, int rank) {
     int low = 0;
     for (int high = group->node_size; high - low > 1;) {
         const int middle = (low + high) / 2;
         *(group->node_ranks[middle] <= rank ? &low : &high) = middle;
     }
-    return group->node_ranks[low] == rank;
+    return group->node_ranks[low] == rank ? low : -1;
 }
 
 /* MPI calls this when the user frees the communicator. It runs inside MPI, so it leaves the rest to a later sweep. */
@@ -113,6 +115,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_free(hy_impl_log *log, hy_imp
     if (!group->spoiled)
         hy_impl_keep_first(&status, hy_impl_comm_free(log, &group->comm));
     free(group->node_ranks);
+    free(group->node_identities);
     free(group->records.at);
     if (group->reporting.count == 0) /* else MPI has failed, and may still write there */
         free(group->totals.at);
@@ -155,7 +158,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_place(hy_impl_log *log, hy_im
 
 /* Collective, with `split_lock`. */
 HY_IMPL_COLD static inline hy_status hy_impl_group_split(hy_impl_log *log, hy_impl_group *group, int64_t per_node) {
-    void *ranks = NULL;
+    void *ranks = NULL, *identities = NULL;
     HY_IMPL_TRY(HY_IMPL_MPI(
         log, MPI_Comm_split_type(group->comm, MPI_COMM_TYPE_SHARED, group->rank, MPI_INFO_NULL, &group->node)));
     HY_IMPL_TRY(hy_impl_group_place(log, group));
@@ -172,6 +175,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_group_split(hy_impl_log *log, hy_im
     HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->node_size, sizeof(int), &ranks));
     group->node_ranks = (int *)ranks;
     HY_IMPL_TRY(hy_impl_gather(log, group->node, &group->rank, ranks, (int)sizeof(int)));
+    HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->node_size, sizeof(uint64_t), &identities));
+    group->node_identities = (uint64_t *)identities;
+    HY_IMPL_TRY(hy_impl_gather(log, group->node, &log->ctx->identity, identities, (int)sizeof(uint64_t)));
 
     int place[2] = {0, 1};
     if (group->node_size < group->size) {

@@ -261,14 +261,4 @@ static inline hy_status hy_impl_object_expect_idle(hy_impl_object *object, const
     return HY_OK;
 }
 
-/* Gives up requests that will never complete. Collective ones cannot be freed, and are dropped by their owner. */
-HY_IMPL_COLD static inline hy_status hy_impl_requests_free(hy_impl_log *log, hy_impl_requests *requests) {
-    hy_status status = HY_OK;
-    for (int64_t k = 0; k < requests->count; ++k)
-        if (requests->at[k] != MPI_REQUEST_NULL)
-            hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Request_free(&requests->at[k])));
-    free(requests->at);
-    return status;
-}
-
 #endif

@@ -63,6 +63,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_shut_down_mpi(hy_context *ctx) {
 /* Makes the context's last calls to MPI and the devices. MPI_Finalize leaves the user's blocks alone, since the program
  * may still use them. */
 HY_IMPL_COLD static inline hy_status hy_impl_shut_down(hy_context *ctx, int keep_live_blocks) {
+    ctx->closing = 1;
     hy_status status = hy_impl_shut_down_objects(ctx);
     hy_impl_keep_first(&status, hy_impl_shut_down_mpi(ctx));
     for (hy_space *space = ctx->host; space && !ctx->stranded; space = hy_impl_next_space(space))

@@ -1,6 +1,8 @@
 // Fields in the shared space, which peers read where they lie. The way "single copy" also runs in the other files.
 #include "halo/testing.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 using namespace hytest;
@@ -59,7 +61,7 @@ TEST_CASE("a rank that ends first reads its peers' fields, and packs its own for
 
 TEST_CASE("a grid is read in the sender's layout, by the host or for a device", "[peers][gpu]") {
     Rig rig(way(GENERATE("single copy", "device and shared")));
-    const int64_t size[] = {4 * ranks(), 5, 9};
+    const int64_t size[] = {4 * ranks(), 64, 64};
     const int parts[] = {ranks(), 1, 1};
     hy_grid grid = hy_grid_of(3, size, 2);
     grid.periodic[0] = grid.periodic[2] = grid.corners = 1;
@@ -89,7 +91,7 @@ TEST_CASE("lists, small messages, other memory, buffering and deadlines are pack
     REQUIRE(transport_to_an_early_peer(halo, fields) == HY_VIA_SHARED);
 }
 
-TEST_CASE("a field is lent whether or not it names the shared space", "[peers]") {
+TEST_CASE("a field is read in place whether or not it names the shared space", "[peers]") {
     Rig rig(way("single copy"));
     Problem problem(rig, ring(700, true), {Kind(), Kind()});
     problem.fields[0].space = nullptr;
@@ -129,18 +131,16 @@ TEST_CASE("fields that take turns are each read in their own place", "[peers]") 
     REQUIRE(os::calls().count() == calls);
 }
 
-TEST_CASE("a peer that cannot map the shared space gets packed messages", "[peers]") {
+TEST_CASE("a rank with a limit on its address space maps no peer's fields", "[peers]") {
     Rig rig(way("single copy"));
-    const Pattern pattern = ring(700, true);
-    const Halo halo(rig.ctx, pattern);
-    Fields larger(Place(), pattern, {{HY_F64, 2}});
-    REQUIRE(exchange_rounds(halo, larger, rounds_to_settle) == "");
-    Fields fields(rig.place, pattern);
-    if (rank() == 0)
-        os::calls().fail_always("open");
-    const hy_transport found = transport_to_an_early_peer(halo, fields);
-    REQUIRE(os::calls().restore() == (rank() == 0));
-    REQUIRE(found == (next_rank() == 0 ? HY_VIA_SHARED : HY_VIA_SINGLE_COPY));
+    rlimit usual{};
+    REQUIRE(getrlimit(RLIMIT_AS, &usual) == 0);
+    const rlimit limited{rank() == 0 ? rlim_t{1} << 60 : usual.rlim_cur, usual.rlim_max};
+    REQUIRE(setrlimit(RLIMIT_AS, &limited) == 0);
+    Problem problem(rig, ring(700, true));
+    REQUIRE(setrlimit(RLIMIT_AS, &usual) == 0);
+    REQUIRE(transport_to_an_early_peer(problem.halo, problem.fields) ==
+            (next_rank() == 0 ? HY_VIA_SHARED : HY_VIA_SINGLE_COPY));
 }
 
 TEST_CASE("tuning tries the single copy, and every round around that is right", "[peers]") {
@@ -150,14 +150,14 @@ TEST_CASE("tuning tries the single copy, and every round around that is right", 
     Problem problem(rig, ring(700, true));
     REQUIRE(problem.settle() == "");
     int single = 0;
-    for (int round = rounds_to_settle; round < 78; round++) {
+    for (int round = rounds_to_settle; round < 58; round++) {
         in_turn(problem.halo, problem.fields, 0);
         single += problem.halo.route(0).transport == HY_VIA_SINGLE_COPY ? 1 : 0;
     }
     REQUIRE(single == (rank() == 1 || rank() == ranks() - 1 ? 10 : 0));
 }
 
-TEST_CASE("a rank whose round fails still packs for the peers that it has lent to", "[peers]") {
+TEST_CASE("a rank whose round fails still packs for the peers that it has offered its fields", "[peers]") {
     Rig rig(way("single copy"));
     Problem problem(rig, ring(700, true));
     REQUIRE(problem.settle() == "");
@@ -167,15 +167,12 @@ TEST_CASE("a rank whose round fails still packs for the peers that it has lent t
     const hy_status status = hy_halo_exchange(problem.halo, hy_solo(), &field, 1);
     const bool neighbour = next_rank() == 0 || previous_rank() == 0;
     REQUIRE(status == (rank() == 0 ? HY_ERR_ARGUMENT : neighbour ? HY_ERR_PEER : HY_OK));
-    if (status == HY_OK)
-        problem.fields.expect_exchange();
-    else
-        REQUIRE(rig.messages.take(status) != "");
-    REQUIRE(problem.fields.differences() == "");
+    REQUIRE((status == HY_OK || rig.messages.take(status) != ""));
+    REQUIRE((status == HY_OK ? problem.check_exchanged() : problem.fields.differences_from_old_or_new()) == "");
     REQUIRE(transport_to_an_early_peer(problem.halo, problem.fields) == HY_VIA_SINGLE_COPY);
 }
 
-TEST_CASE("a team that disagrees on its size in end still packs all that it has lent", "[peers]") {
+TEST_CASE("a team that disagrees on its size in end still packs all that it has offered", "[peers]") {
     Rig rig(way("single copy"));
     hy_options options{};
     options.share_bytes = 256;
@@ -195,7 +192,7 @@ TEST_CASE("a team that disagrees on its size in end still packs all that it has 
     REQUIRE(problem.fields.differences() == "");
 }
 
-TEST_CASE("a halo that breaks takes its loans back before the caller has the fields again", "[peers]") {
+TEST_CASE("a halo that breaks recalls its offers before the caller has the fields again", "[peers]") {
     if (ranks() < 3)
         return;
     const int threads = GENERATE(1, 2); // the second hears of the failure while the first may still be packing
@@ -206,7 +203,7 @@ TEST_CASE("a halo that breaks takes its loans back before the caller has the fie
     Problem problem(rig, ring(10, true));
     REQUIRE(problem.settle() == "");
     problem.fields.fill();
-    if (rank() == 1) { // it lends to rank 0, and receives from rank 2 by MPI
+    if (rank() == 1) { // it offers its fields to rank 0, and receives from rank 2 by MPI
         const auto begin_or_watch = [&](hy_team team) {
             hy_status status = team.thread == 0 ? problem.begin() : HY_OK;
             for (int done = 0; status == HY_OK;)
@@ -227,7 +224,7 @@ TEST_CASE("a halo that breaks takes its loans back before the caller has the fie
     barrier();
 }
 
-TEST_CASE("a halo that breaks while its team gathers in end takes its loans back", "[peers][threads]") {
+TEST_CASE("a halo that breaks while its team gathers in end recalls its offers", "[peers][threads]") {
     Rig rig(way("single copy"));
     rig.ctx.may_leak = true;
     Problem problem(rig, ring(700, true));

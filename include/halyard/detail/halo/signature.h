@@ -1,6 +1,7 @@
-/* What the two ends of a link must agree on: as a signature to compare, and as a label to explain a difference. */
-#ifndef HALYARD_DETAIL_HALO_LABEL_H
-#define HALYARD_DETAIL_HALO_LABEL_H
+/* What the two ends of a link must agree on: as a signature to compare, and as a description to explain a difference.
+ */
+#ifndef HALYARD_DETAIL_HALO_SIGNATURE_H
+#define HALYARD_DETAIL_HALO_SIGNATURE_H
 
 #include "../transport/channel.h"
 
@@ -8,35 +9,37 @@
 #define HY_IMPL_EXCHANGE 0
 #define HY_IMPL_BY_HAND (-1)
 
-#define HY_IMPL_LABELLED_FIELDS 12
+#define HY_IMPL_DESCRIBED_FIELDS 12
 
-typedef struct hy_impl_field_label {
+typedef struct hy_impl_field_description {
     int32_t type, components, element_bytes, staggered;
     char name[36];
-} hy_impl_field_label;
+} hy_impl_field_description;
 
-typedef union hy_impl_label {
+typedef union hy_impl_description {
     struct {
-        int32_t kind, count;
-        hy_impl_field_label fields[HY_IMPL_LABELLED_FIELDS];
+        int32_t known, kind, count;
+        hy_impl_field_description fields[HY_IMPL_DESCRIBED_FIELDS];
     } says;
-    unsigned char bytes[HY_IMPL_LABEL_BYTES];
-} hy_impl_label;
+    unsigned char bytes[HY_IMPL_DESCRIPTION_BYTES];
+} hy_impl_description;
 
 /* Returns the signature. */
-static inline uint64_t hy_impl_label_make(hy_impl_label *label, int kind, const hy_field *fields, int count) {
+static inline uint64_t hy_impl_halo_signature(hy_impl_description *description, int kind, const hy_field *fields,
+                                              int count) {
     uint64_t signature = hy_impl_hash((uint64_t)kind, (uint64_t)count << 32);
-    memset(label, 0, sizeof *label);
-    label->says.kind = kind;
-    label->says.count = count;
+    memset(description, 0, sizeof *description);
+    description->says.known = 1;
+    description->says.kind = kind;
+    description->says.count = count;
     for (int f = 0; f < count; ++f) {
         const hy_field *field = &fields[f];
         const int64_t element = hy_impl_element_bytes(field);
         signature = hy_impl_hash(signature, (uint64_t)field->type << 32 | (uint64_t)field->components);
         signature = hy_impl_hash_text(hy_impl_hash(signature, (uint64_t)element << 32 | (uint64_t)field->staggered),
                                       field->name);
-        if (f < HY_IMPL_LABELLED_FIELDS) {
-            hy_impl_field_label *entry = &label->says.fields[f];
+        if (f < HY_IMPL_DESCRIBED_FIELDS) {
+            hy_impl_field_description *entry = &description->says.fields[f];
             entry->type = (int32_t)field->type;
             entry->components = field->components;
             entry->element_bytes = (int32_t)element;
@@ -47,17 +50,19 @@ static inline uint64_t hy_impl_label_make(hy_impl_label *label, int kind, const 
     return signature | 1;
 }
 
-HY_IMPL_COLD static inline void hy_impl_label_describe(const hy_impl_label *label, int f, hy_impl_text *text) {
-    const int kind = label->says.kind;
+HY_IMPL_COLD static inline void hy_impl_description_print(const hy_impl_description *description, int f,
+                                                          hy_impl_text *text) {
+    const int kind = description->says.kind;
     if (f < 0) {
         hy_impl_text_add(text, "%s%s of %d field%s",
                          kind == HY_IMPL_EXCHANGE  ? "an exchange"
                          : kind == HY_IMPL_BY_HAND ? "buffers filled by hand"
                                                    : "an accumulation with ",
-                         kind > 0 ? hy_impl_op_name(kind) : "", label->says.count, label->says.count == 1 ? "" : "s");
+                         kind > 0 ? hy_impl_op_name(kind) : "", description->says.count,
+                         description->says.count == 1 ? "" : "s");
         return;
     }
-    const hy_impl_field_label *field = &label->says.fields[f];
+    const hy_impl_field_description *field = &description->says.fields[f];
     hy_impl_text_add(text, "field %d with type %s", f, hy_impl_type_name(field->type));
     if (field->type == HY_BYTES)
         hy_impl_text_add(text, " of %d bytes", field->element_bytes);
@@ -67,21 +72,29 @@ HY_IMPL_COLD static inline void hy_impl_label_describe(const hy_impl_label *labe
     hy_impl_text_add(text, field->name[0] ? ", name \"%s\"" : ", no name%s", field->name);
 }
 
-HY_IMPL_COLD static inline void hy_impl_say_mismatch(hy_impl_log *log, int peer, const hy_impl_label *ours,
+HY_IMPL_COLD static inline void hy_impl_say_mismatch(hy_impl_log *log, int peer, const hy_impl_description *ours,
                                                      const void *bytes) {
-    hy_impl_label theirs;
+    hy_impl_description theirs;
     hy_impl_text text;
     memcpy(&theirs, bytes, sizeof theirs);
     hy_impl_text_clear(&text);
-    int f = ours->says.kind == theirs.says.kind && ours->says.count == theirs.says.count ? 0 : -1;
-    while (f >= 0 && f < HY_IMPL_LABELLED_FIELDS &&
-           memcmp(&ours->says.fields[f], &theirs.says.fields[f], sizeof(hy_impl_field_label)) == 0)
-        ++f;
-    if (f < HY_IMPL_LABELLED_FIELDS) {
+    if (!theirs.says.known) {
         hy_impl_text_add(&text, "this rank has ");
-        hy_impl_label_describe(ours, f, &text);
+        hy_impl_description_print(ours, -1, &text);
+        hy_impl_say(log, HY_ERR_MISMATCH,
+                    "%s, but rank %d repeats another, earlier call; pass the same fields on every rank", text.line,
+                    peer);
+        return;
+    }
+    int f = ours->says.kind == theirs.says.kind && ours->says.count == theirs.says.count ? 0 : -1;
+    while (f >= 0 && f < HY_IMPL_DESCRIBED_FIELDS &&
+           memcmp(&ours->says.fields[f], &theirs.says.fields[f], sizeof(hy_impl_field_description)) == 0)
+        ++f;
+    if (f < HY_IMPL_DESCRIBED_FIELDS) {
+        hy_impl_text_add(&text, "this rank has ");
+        hy_impl_description_print(ours, f, &text);
         hy_impl_text_add(&text, ", but rank %d has ", peer);
-        hy_impl_label_describe(&theirs, f, &text);
+        hy_impl_description_print(&theirs, f, &text);
     } else {
         hy_impl_text_add(&text, "rank %d differs at the end of a long name, or in a field past the first %d", peer, f);
     }

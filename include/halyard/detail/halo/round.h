@@ -1,0 +1,274 @@
+/* A halo's round, from the moment when its count is complete. Start at hy_impl_halo_round, near the end. */
+#ifndef HALYARD_DETAIL_HALO_ROUND_H
+#define HALYARD_DETAIL_HALO_ROUND_H
+
+#include "prepare.h"
+
+/* Fixes the verdict that the peers are told. Returns a failure that breaks the halo. */
+static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
+    hy_impl_object *object = &halo->object;
+    if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED) && halo->schedule) {
+        if (halo->schedule != &halo->hand)
+            hy_impl_contributions_close(halo);
+        else if (hy_impl_verdict(object) == HY_OK)
+            (void)hy_impl_object_fail(object, hy_impl_hand_close(halo));
+    } else if (HY_IMPL_RARELY(object->log.options.report == HY_ON) && halo->schedule) {
+        object->stats.pack_seconds += hy_impl_now() - halo->started;
+    }
+    const hy_status verdict = halo->port.verdict = hy_impl_verdict(object);
+    halo->self_unpacked = 0;
+    if (HY_IMPL_RARELY(verdict != HY_OK)) {
+        if (verdict == HY_ERR_TIMEOUT)
+            return verdict;
+        halo->packs_by_peer = 0;
+        halo->discarded = verdict == HY_ERR_THREAD || verdict == HY_ERR_OVERFLOW;
+        if (halo->discarded)
+            halo->legs_on_node = halo->legs_end = halo->legs;
+    }
+    /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
+    return hy_impl_on_device(&halo->port.exec) && object->needs_mpi ? hy_impl_exec_sync(&halo->port.exec) : HY_OK;
+}
+
+static inline int hy_impl_halo_measures(const hy_halo *halo) {
+    const hy_options *options = &halo->object.log.options;
+    return HY_IMPL_RARELY(halo->timed || options->report == HY_ON || options->profiler.push) != 0;
+}
+
+/* These two go around packing and unpacking, if the round is measured. */
+HY_IMPL_COLD static inline double hy_impl_halo_start_clock(hy_halo *halo, int direction) {
+    hy_impl_range_push(&halo->object.log, direction == HY_IMPL_OUT ? "halyard:pack" : "halyard:unpack");
+    return hy_impl_now();
+}
+
+HY_IMPL_COLD static inline void hy_impl_halo_stop_clock(hy_halo *halo, double start) {
+    const double seconds = hy_impl_now() - start;
+    hy_impl_range_pop(&halo->object.log);
+    halo->own_seconds += seconds;
+    halo->object.stats.pack_seconds += halo->object.log.options.report == HY_ON ? seconds : 0;
+}
+
+/* Packs or unpacks one leg on this thread. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_halo_copy(hy_halo *halo, const hy_impl_leg *leg, int direction,
+                                                          int measures) {
+    if (leg->moves[direction].count == 0)
+        return;
+    const double start = measures ? hy_impl_halo_start_clock(halo, direction) : 0;
+    hy_impl_moves_run(&halo->schedule->work[direction], &leg->moves[direction], halo->port.addresses,
+                      direction == HY_IMPL_OUT ? halo->method.stores : HY_STORES_PLAIN);
+    if (measures)
+        hy_impl_halo_stop_clock(halo, start);
+}
+
+/* For the tuner, once all is sent. Stores that still wait for their lines are part of the cost. */
+HY_IMPL_COLD static inline void hy_impl_halo_time_sending(hy_halo *halo) {
+    int fence = 0;
+    (void)__atomic_exchange_n(&fence, 1, __ATOMIC_SEQ_CST);
+    halo->own_seconds = hy_impl_now() - halo->started;
+}
+
+/* Whether the leader unpacks each message as it comes. With more threads or a device, all are unpacked at once. */
+static inline int hy_impl_halo_unpacks_early(const hy_halo *halo, const hy_impl_workers *workers) {
+    return workers && hy_impl_verdict(&halo->object) == HY_OK && halo->schedule->any_order &&
+           hy_impl_halo_unpackers(halo, workers) == 1;
+}
+
+/* Whether the leg's moves fit its message, which has come. They do not if that has just shown the peer's order of axes.
+ */
+static inline int hy_impl_leg_can_unpack(const hy_halo *halo, const hy_impl_channel *channel) {
+    return !channel->in.pending && channel->usable && halo->schedule->orders_learnt == halo->port.orders_learnt;
+}
+
+/* Collects the messages that are not yet unpacked, and unpacks them together. */
+static inline hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_impl_workers *workers) {
+    hy_impl_object *object = &halo->object;
+    hy_impl_schedule *schedule = halo->schedule;
+    const hy_impl_work *work = &schedule->work[HY_IMPL_IN];
+    int reads_directly = 0;
+    (void)hy_impl_object_fail(object, hy_impl_schedule_follow_orders(halo, schedule));
+    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end && hy_impl_verdict(object) == HY_OK; ++leg) {
+        hy_impl_channel *channel = leg->channel;
+        HY_IMPL_TRY(hy_impl_channel_collect(channel));
+        if (HY_IMPL_RARELY(channel->exposed) && halo->port.exec.device)
+            HY_IMPL_TRY(hy_impl_halo_pack_for_peer(halo, leg));
+        reads_directly |= channel->exposed != NULL;
+        hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, channel->unpacked ? NULL : channel->in.data,
+                                   channel->in.in_place);
+    }
+    if (schedule->self.channel)
+        hy_impl_set_buffer_entries(halo, schedule->self.peer, HY_IMPL_IN,
+                                   halo->self_unpacked ? NULL : halo->self_buffer, 0);
+    if (HY_IMPL_RARELY(reads_directly)) {
+        work = &halo->direct_work;
+        (void)hy_impl_object_fail(object, hy_impl_make_moves(halo, schedule, HY_IMPL_IN, &halo->direct_work));
+    }
+    if (hy_impl_verdict(object) == HY_OK)
+        (void)hy_impl_object_fail(object, HY_IMPL_RARELY(schedule == &halo->hand)
+                                              ? hy_impl_hand_receive(halo)
+                                              : hy_impl_work_run(object, &halo->port.exec, workers,
+                                                                 hy_impl_halo_unpackers(halo, workers), work,
+                                                                 halo->port.addresses));
+    if (HY_IMPL_RARELY(reads_directly))
+        hy_impl_halo_finish_reading(halo);
+    return HY_OK;
+}
+
+/* The description that explains a signature which a peer has sent without one. */
+HY_IMPL_COLD static inline const void *hy_impl_halo_describe(const hy_halo *halo, const hy_impl_envelope *envelope) {
+    for (int64_t k = 0; k < halo->schedules.count; ++k)
+        if (halo->schedules.at[k]->signature == envelope->signature)
+            return &halo->schedules.at[k]->description;
+    return halo->hand.signature == envelope->signature ? (const void *)&halo->hand.description : envelope->description;
+}
+
+/* Fails the round for the faults that its channels have found. A failed peer that owed this rank nothing is no fault of
+ * this round's. Returns a failure that breaks the halo. */
+HY_IMPL_COLD static inline hy_status hy_impl_halo_blame(hy_halo *halo) {
+    hy_impl_object *object = &halo->object;
+    hy_status status = HY_OK;
+    halo->port.faulty = 0;
+    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg) {
+        const hy_impl_channel *channel = leg->channel;
+        const hy_impl_envelope *envelope = channel->received;
+        const int owed = halo->schedule == &halo->hand
+                             ? hy_impl_hand_counts_bytes(hy_impl_hand_end(halo, HY_IMPL_GHOSTS), leg->peer) > 0
+                             : leg->messages[HY_IMPL_IN].bytes > 0 || leg->messages[HY_IMPL_OUT].bytes == 0;
+        if (channel->fault == HY_IMPL_OTHER_ROUND && status == HY_OK)
+            status =
+                HY_IMPL_FAIL(&object->log, HY_ERR_MISMATCH,
+                             "this rank is in round %lld, but the message of rank %d is from round %lld; every rank "
+                             "must make every call on a halo, with the same fields",
+                             (long long)halo->port.round, channel->peer, (long long)envelope->round);
+        if (channel->fault == HY_IMPL_OTHER_SIGNATURE && hy_impl_object_fail(object, HY_ERR_MISMATCH))
+            hy_impl_say_mismatch(&object->log, channel->peer, &halo->schedule->description,
+                                 hy_impl_halo_describe(halo, envelope));
+        if (channel->fault == HY_IMPL_PEER_FAILED && owed)
+            HY_IMPL_FAIL_ROUND(object, HY_ERR_PEER,
+                               "rank %d failed in round %lld with %s, and sent nothing; see its message", channel->peer,
+                               (long long)object->stats.rounds + 1, hy_status_name((hy_status)envelope->status));
+    }
+    return status;
+}
+
+/* Lets the peers have their buffers back, takes the fields back from them, and counts the round. */
+static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers *workers) {
+    hy_impl_object *object = &halo->object;
+    hy_impl_port *port = &halo->port;
+    const int good = hy_impl_verdict(object) == HY_OK;
+    halo->received = good && HY_IMPL_RARELY(halo->schedule == &halo->hand);
+    if (!halo->received || port->exec.device)
+        HY_IMPL_TRY(hy_impl_halo_release(halo));
+    if (HY_IMPL_RARELY(port->exposes)) {
+        /* The failure may be that the team is not what its threads say, so then the leader packs alone. */
+        const double start = hy_impl_halo_start_clock(halo, HY_IMPL_OUT);
+        const hy_status status =
+            hy_impl_halo_end_exposure(halo, workers, good ? hy_impl_halo_unpackers(halo, workers) : 1);
+        hy_impl_halo_stop_clock(halo, start);
+        HY_IMPL_TRY(status);
+    }
+    if (HY_IMPL_USUALLY(good)) {
+        ++port->round;
+        object->stats.bytes += halo->schedule->bytes;
+        if (HY_IMPL_RARELY(halo->timed))
+            hy_impl_tuner_record(halo->tuner, halo->own_seconds, hy_impl_now() - halo->started);
+        if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED))
+            object->stats.pack_seconds += 1e-9 * (double)__atomic_exchange_n(&halo->contributing, 0, __ATOMIC_RELAXED);
+    } else {
+        port->round += !halo->discarded;
+        halo->discarded = 0;
+        port->unbound = 1;
+        port->exec.host_reads = 1; /* what this round packed must not land in a buffer after the next round's data */
+    }
+    return hy_impl_exec_close(&port->exec);
+}
+
+/* One round. The gate calls this until `goal` is reached; each call goes on from where the last had to stop. */
+static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl_workers *workers,
+                                           hy_impl_round_state goal) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    const int measures = hy_impl_halo_measures(halo);
+    const hy_impl_leg *leg = NULL;
+
+    /* Post every receive; then pack and send peer by peer. Even if a call fails, the other peers are served. */
+    if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED) {
+        hy_status status = HY_OK;
+        HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
+        HY_IMPL_TRY(hy_impl_halo_seal(halo));
+        for (leg = halo->legs; leg < halo->legs_end; ++leg)
+            hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
+        for (leg = halo->legs; leg < halo->legs_end; ++leg) {
+            if (halo->packs_by_peer)
+                hy_impl_halo_copy(halo, leg, HY_IMPL_OUT, measures);
+            hy_impl_keep_first(&status, hy_impl_channel_send(leg->channel));
+        }
+        if (halo->packs_by_peer && HY_IMPL_RARELY(!halo->schedule->self_direct))
+            hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_OUT, measures);
+        if (measures && halo->timed)
+            hy_impl_halo_time_sending(halo);
+        if (status != HY_OK || goal == HY_IMPL_ISSUED)
+            return status;
+    }
+
+    /* Copy what this rank sends itself while the messages travel. */
+    const int early = hy_impl_halo_unpacks_early(halo, workers);
+    if (early && halo->schedule->self.channel && !halo->self_unpacked) {
+        hy_impl_set_buffer_entries(halo, halo->schedule->self.peer, HY_IMPL_IN, halo->self_buffer, 0);
+        hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_IN, measures);
+        halo->self_unpacked = 1;
+    }
+
+    /* Unpack each message from MPI as it arrives. */
+    int pending = 0, unpacked = early;
+    for (leg = halo->legs; leg < halo->legs_end; ++leg) {
+        hy_impl_channel *channel = leg->channel;
+        if (hy_impl_channel_pending(channel))
+            HY_IMPL_TRY(hy_impl_channel_test(channel));
+        if (early && leg < halo->legs_on_node && !channel->unpacked && hy_impl_leg_can_unpack(halo, channel)) {
+            hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, channel->in.data, channel->in.in_place);
+            hy_impl_halo_copy(halo, leg, HY_IMPL_IN, measures);
+            channel->unpacked = 1;
+        }
+        pending |= hy_impl_channel_pending(channel);
+        unpacked &= channel->unpacked;
+    }
+    if (pending)
+        return HY_OK;
+    HY_IMPL_POKE(&object->round_state, (int)goal);
+    if (goal == HY_IMPL_ARRIVED)
+        return HY_OK;
+
+    /* All are here. Unpack the rest, if the round is good. */
+    if (HY_IMPL_RARELY(halo->port.faulty))
+        HY_IMPL_TRY(hy_impl_halo_blame(halo));
+    if (!unpacked && hy_impl_verdict(object) == HY_OK) {
+        const double start = measures ? hy_impl_halo_start_clock(halo, HY_IMPL_IN) : 0;
+        const hy_status status = hy_impl_halo_unpack_rest(halo, workers);
+        if (measures)
+            hy_impl_halo_stop_clock(halo, start);
+        HY_IMPL_TRY(status);
+    }
+    return hy_impl_halo_finish(halo, workers);
+}
+
+/* The same with the round's device selected, since a GPU-aware MPI works on the current one. */
+static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
+                                             hy_impl_round_state goal) {
+    const hy_impl_executor *exec = &hy_impl_halo_of(object)->port.exec;
+    int previous = 0;
+    if (!hy_impl_on_device(exec))
+        return hy_impl_halo_round(object, workers, goal);
+    HY_IMPL_TRY(hy_impl_exec_enter(exec, object->needs_mpi, &previous));
+    return hy_impl_exec_leave(exec, previous, hy_impl_halo_round(object, workers, goal));
+}
+
+HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {
+    const hy_halo *halo = (const hy_halo *)(const void *)object;
+    int named = 0;
+    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg)
+        if (hy_impl_channel_pending(leg->channel) && named++ < 8)
+            hy_impl_text_add(text, "%srank %d to %s", named > 1 ? ", " : "", leg->channel->peer,
+                             leg->channel->in.pending ? "send" : "receive");
+    if (named > 8)
+        hy_impl_text_add(text, " and %d more ranks", named - 8);
+}
+
+#endif

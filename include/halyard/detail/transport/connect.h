@@ -1,0 +1,179 @@
+/* Opening a halo's channels together with its peers, and closing them alone. */
+#ifndef HALYARD_DETAIL_TRANSPORT_CONNECT_H
+#define HALYARD_DETAIL_TRANSPORT_CONNECT_H
+
+#include "sparse.h"
+#include "transports.h"
+
+/* Short enough for copies to and from a device to overlap with MPI. */
+#define HY_IMPL_STAGING_CHUNK ((int64_t)1 << 21)
+
+/* What a peer needs to map a mailbox's page. */
+typedef struct hy_impl_mailbox_address {
+    hy_impl_segment_key heap;
+    hy_impl_location page;
+} hy_impl_mailbox_address;
+
+/* The peer no longer reads this rank's regions, or the context is closing, so that they are not used again. */
+HY_IMPL_COLD static inline hy_status hy_impl_mailbox_free(hy_impl_channel *channel) {
+    hy_impl_mailbox *box = channel->mailbox;
+    hy_status status = HY_OK;
+    channel->mailbox = NULL;
+    if (box && box->peer) {
+        status = hy_impl_region_close(box->peer, &box->retired);
+        for (int direction = 0; direction < 2; ++direction) {
+            hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->buffers[direction]));
+            hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->pages[direction]));
+            hy_impl_keep_first(&status, hy_impl_buffers_free(channel->port->exec.log, &box->copies[direction]));
+        }
+        hy_impl_node_peer_drop(box->peer);
+    }
+    free(box);
+    return status;
+}
+
+/* Makes this rank's page, and adds its address to the mail. Clears *opened if there is no shared memory for it. */
+HY_IMPL_COLD static inline hy_status hy_impl_mailbox_create(hy_impl_channel *channel, hy_impl_mail *mail,
+                                                            int64_t *opened) {
+    hy_impl_object *object = channel->port->object;
+    hy_impl_heap *heap = &object->log.ctx->shared->heap;
+    const uint64_t identity = object->group->node_identities[hy_impl_group_node_rank(object->group, channel->peer)];
+    hy_impl_mailbox *box = channel->mailbox = HY_IMPL_NEW(&object->log, hy_impl_mailbox, 1);
+    if (!box || (box->peer = hy_impl_node_peer_get(&object->log, heap, identity)) == NULL)
+        return HY_ERR_MEMORY;
+    hy_impl_region *page = &box->pages[HY_IMPL_OUT];
+    if (!hy_impl_region_create(box->peer, (int64_t)sizeof(hy_impl_mailbox_page), page)) {
+        *opened = 0;
+        return HY_OK;
+    }
+    memset(page->base, 0, sizeof(hy_impl_mailbox_page));
+    hy_impl_take_lock(&object->log, &heap->lock);
+    const hy_impl_mailbox_address address = {heap->key, hy_impl_location_in(page->extent, page->base)};
+    hy_impl_unlock(&heap->lock);
+    int64_t words[sizeof address / 8];
+    memcpy(words, &address, sizeof address);
+    return hy_impl_mail_add(&object->log, mail, channel->peer, words, (int64_t)(sizeof address / 8));
+}
+
+/* Collective. Every channel on a node gets its mailbox, or none does. */
+HY_IMPL_COLD static inline hy_status hy_impl_mailboxes_open(hy_impl_port *port, hy_impl_channel *channels, int count,
+                                                            hy_status local) {
+    hy_impl_log *log = &port->object->log;
+    const hy_impl_group *group = port->object->group;
+    hy_impl_mail out, in;
+    int64_t opened = 1;
+    memset(&out, 0, sizeof out);
+    memset(&in, 0, sizeof in);
+    for (int k = 0; k < count && local == HY_OK; ++k)
+        if (channels[k].on_node && channels[k].peer != group->rank)
+            local = hy_impl_mailbox_create(&channels[k], &out, &opened);
+    hy_status status = hy_impl_mail_exchange(log, group, local, &out, &in);
+    /* Letters and channels both ascend by rank. */
+    for (int64_t letter = 0, k = 0; letter < in.letters.count && status == HY_OK && opened; ++letter) {
+        hy_impl_mailbox_address address;
+        memcpy(&address, in.words.at + in.letters.at[letter].start, sizeof address);
+        while (k < count && channels[k].peer != in.letters.at[letter].peer)
+            ++k;
+        hy_impl_mailbox *box = k < count ? channels[k].mailbox : NULL;
+        opened = box && hy_impl_node_peer_open(box->peer, &address.heap) &&
+                 hy_impl_region_map(box->peer, &address.page, 1, &box->pages[HY_IMPL_IN]);
+    }
+    hy_impl_mail_free(&out);
+    hy_impl_mail_free(&in);
+    if (status == HY_OK)
+        status = hy_impl_vote(log, group->comm, &opened, 1, MPI_MIN);
+    for (int k = 0; k < count && (status != HY_OK || !opened); ++k)
+        hy_impl_keep_first(&status, hy_impl_mailbox_free(&channels[k]));
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_channel_open(hy_impl_channel *channel) {
+    hy_impl_log *log = &channel->port->object->log;
+    hy_status status = HY_OK;
+    channel->sent = channel->mailbox ? hy_impl_page(channel, HY_IMPL_OUT)->envelopes
+                                     : (hy_impl_envelope *)hy_impl_calloc_lines(log, 3 * sizeof(hy_impl_envelope));
+    channel->states = channel->sent ? HY_IMPL_NEW(log, char, (int64_t)hy_impl_state_offset(HY_IMPL_TRANSPORTS)) : NULL;
+    if (!channel->states)
+        return HY_ERR_MEMORY;
+    channel->received = channel->mailbox ? hy_impl_page(channel, HY_IMPL_IN)->envelopes : &channel->sent[2];
+    hy_impl_direction_use(channel, &channel->out, HY_IMPL_TRANSPORTS - 1);
+    hy_impl_direction_use(channel, &channel->in, HY_IMPL_TRANSPORTS - 1);
+    for (int k = 0; k < HY_IMPL_TRANSPORTS; ++k)
+        if (hy_impl_transport_at(k)->open)
+            hy_impl_keep_first(&status, hy_impl_transport_at(k)->open(channel, hy_impl_state_of(channel, k)));
+    return status;
+}
+
+/* Collective. Opens a channel to each of `ranks`, which ascend, but for this rank itself. `local` is this rank's status
+ * so far. */
+HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy_impl_channel *channels,
+                                                          const int *ranks, int count, hy_status local) {
+    hy_impl_log *log = &port->object->log;
+    const hy_impl_group *group = port->object->group;
+    int any_device = 0;
+    for (int k = 0; k < count; ++k) {
+        channels[k].port = port;
+        channels[k].peer = ranks[k];
+        channels[k].on_node = hy_impl_group_node_rank(group, ranks[k]) >= 0;
+        channels[k].order = -1;
+    }
+    HY_IMPL_TRY(hy_impl_probe_devices(log, group, &port->device, &any_device, &port->survey));
+    port->order = -1;
+    port->round = 1;
+    port->chunk_bytes = log->options.chunk_bytes > 0 ? log->options.chunk_bytes
+                        : any_device                 ? HY_IMPL_STAGING_CHUNK
+                                                     : HY_IMPL_MAX_CHUNK;
+    port->why_no_mailbox = log->options.shared_memory == HY_OFF ? "the option shared_memory is off"
+                                                                : "shared memory could not be opened on some rank";
+    if (log->options.shared_memory != HY_OFF)
+        HY_IMPL_TRY(hy_impl_mailboxes_open(port, channels, count, local));
+    for (int k = 0; k < count && local == HY_OK; ++k)
+        if (ranks[k] != group->rank)
+            local = hy_impl_channel_open(&channels[k]);
+    return hy_impl_agree(log, group->comm, local);
+}
+
+/* Lets go of the peer's memory, once the executor is idle. Release: this rank's last reads of it. */
+HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *channel) {
+    hy_impl_mailbox *box = channel->mailbox;
+    hy_status status = HY_OK;
+    for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
+        if (hy_impl_transport_at(k)->close)
+            hy_impl_keep_first(&status, hy_impl_transport_at(k)->close(channel, hy_impl_state_of(channel, k)));
+    if (!box || !box->pages[HY_IMPL_IN].base)
+        return status;
+    HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_IN)->closed, 1);
+    hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->buffers[HY_IMPL_IN]));
+    hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->pages[HY_IMPL_IN]));
+    return status;
+}
+
+/* Clears *settled while the peer or MPI may still use the channel's memory. Shared buffers go as soon as they have been
+ * read. A closing context reuses nothing, so it need not wait for the peer to close its page. */
+HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *channel, int *settled) {
+    hy_impl_mailbox *box = channel->mailbox;
+    for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
+        if (hy_impl_transport_at(k)->settled)
+            HY_IMPL_TRY(hy_impl_transport_at(k)->settled(channel, hy_impl_state_of(channel, k), settled));
+    if (!box || channel->port->object->log.ctx->closing || HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed))
+        return HY_OK;
+    *settled = 0;
+    if (!hy_impl_half_is_free(channel, 0) || !hy_impl_half_is_free(channel, 1))
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_region_close(box->peer, &box->retired));
+    return hy_impl_region_close(box->peer, &box->buffers[HY_IMPL_OUT]);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_channel_free(hy_impl_channel *channel) {
+    hy_status status = hy_impl_channel_close(channel);
+    for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
+        if (hy_impl_transport_at(k)->free)
+            hy_impl_keep_first(&status, hy_impl_transport_at(k)->free(channel, hy_impl_state_of(channel, k)));
+    if (!channel->mailbox)
+        free(channel->sent);
+    free(channel->states);
+    hy_impl_keep_first(&status, hy_impl_mailbox_free(channel));
+    return status;
+}
+
+#endif

@@ -1,0 +1,170 @@
+/* The transport from device to device on a node: the two halves lie in a device block that the receiver opens.
+ *
+ * Opening may fail, so a new block is first offered in an envelope, and messages go another way until the receiver has
+ * answered. A block that it could not open is not offered again. */
+#ifndef HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
+#define HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
+
+#include "mailbox.h"
+
+/* IPC shares the driver's whole underlying block, which is a multiple of this. */
+#define HY_IMPL_IPC_GRAIN ((int64_t)2 << 20)
+
+typedef struct hy_impl_ipc {
+    char *blocks[2]; /* by direction */
+    int64_t half_bytes[2];
+    uint32_t serials[2];
+    int offered, stuck; /* this rank awaits an answer; it has given up growing */
+    char *retired;      /* the block before, until the receiver has closed it */
+    unsigned char handle[HY_IMPL_HANDLE_BYTES];
+} hy_impl_ipc;
+
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_free_block(hy_impl_port *port, char **block) {
+    char *old = *block;
+    *block = NULL;
+    return old ? hy_impl_pool_free(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], old, HY_NO_STREAM) : HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_grow(hy_impl_channel *channel, hy_impl_ipc *ipc, int64_t bytes) {
+    hy_impl_port *port = channel->port;
+    void *block = NULL;
+    HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
+    (void)hy_impl_block_size(&bytes);
+    bytes = hy_impl_round_up(2 * bytes, HY_IMPL_IPC_GRAIN);
+    ipc->stuck = hy_impl_pool_try(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], &bytes, HY_NO_STREAM, 1,
+                                  &block) != HY_OK ||
+                 hy_impl_gpu_ipc_export(NULL, port->device, block, ipc->handle) != HY_OK;
+    char *made = (char *)block;
+    if (ipc->stuck)
+        return hy_impl_ipc_free_block(port, &made);
+    ipc->retired = ipc->blocks[HY_IMPL_OUT];
+    ipc->blocks[HY_IMPL_OUT] = made;
+    ipc->half_bytes[HY_IMPL_OUT] = bytes / 2;
+    ipc->offered = 1;
+    ++ipc->serials[HY_IMPL_OUT];
+    ++channel->mailbox->offers[HY_IMPL_OUT];
+    return HY_OK;
+}
+
+/* Acquire: the receiver has closed the retired block before it answers. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_read_answer(hy_impl_channel *channel, hy_impl_ipc *ipc) {
+    const uint32_t answer = HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->ipc_answer);
+    if (answer / 2 != ipc->serials[HY_IMPL_OUT])
+        return HY_OK;
+    ipc->offered = 0;
+    ipc->stuck = !(answer & 1);
+    if (ipc->stuck) {
+        ipc->half_bytes[HY_IMPL_OUT] = 0;
+        HY_IMPL_TRY(hy_impl_ipc_free_block(channel->port, &ipc->blocks[HY_IMPL_OUT]));
+    }
+    return hy_impl_ipc_free_block(channel->port, &ipc->retired);
+}
+
+static inline hy_status hy_impl_ipc_bind(hy_impl_channel *channel, void *state, int *bound) {
+    hy_impl_ipc *ipc = (hy_impl_ipc *)state;
+    hy_impl_port *port = channel->port;
+    hy_impl_mailbox *box = channel->mailbox;
+    const int64_t bytes = channel->out.message->bytes;
+    if (!box || !hy_impl_on_device(&port->exec) || port->exec.device != port->device ||
+        port->object->log.options.ipc == HY_OFF || !hy_impl_stream_reaches(channel, HY_IMPL_OUT))
+        return HY_OK;
+    if (ipc->offered)
+        HY_IMPL_TRY(hy_impl_ipc_read_answer(channel, ipc));
+    if (!ipc->offered && !ipc->stuck && ipc->half_bytes[HY_IMPL_OUT] < bytes)
+        HY_IMPL_TRY(hy_impl_ipc_grow(channel, ipc, bytes));
+    port->unbound |= ipc->offered;
+    *bound = !ipc->offered && ipc->half_bytes[HY_IMPL_OUT] >= bytes;
+    if (!*bound)
+        return HY_OK;
+    box->writes_on_stream = 1;
+    channel->route = hy_impl_route(HY_VIA_IPC, "the peer is on this node");
+    const int unneeded = box->buffers[HY_IMPL_OUT].base && !box->host_needs_buffer && !ipc->stuck;
+    return unneeded ? hy_impl_mailbox_resize(channel, 0) : HY_OK;
+}
+
+static inline hy_status hy_impl_ipc_acquire(hy_impl_channel *channel, void *state) {
+    const hy_impl_ipc *ipc = (const hy_impl_ipc *)state;
+    HY_IMPL_TRY(hy_impl_half_acquire(channel));
+    channel->out.data = ipc->blocks[HY_IMPL_OUT] + channel->mailbox->half * ipc->half_bytes[HY_IMPL_OUT];
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_ipc_send(hy_impl_channel *channel, void *state) {
+    (void)state;
+    return hy_impl_half_send(channel);
+}
+
+static inline hy_status hy_impl_ipc_post(hy_impl_channel *channel, void *state) {
+    const hy_impl_ipc *ipc = (const hy_impl_ipc *)state;
+    channel->in.data = ipc->blocks[HY_IMPL_IN] + channel->received->half * ipc->half_bytes[HY_IMPL_IN];
+    hy_impl_half_post(channel, channel->port->exec.device == channel->port->device ? channel->in.data : NULL);
+    return HY_OK;
+}
+
+/* A round on the host, or on another device, gets the data by way of host memory. */
+static inline hy_status hy_impl_ipc_collect(hy_impl_channel *channel, void *state) {
+    hy_impl_port *port = channel->port;
+    const char *half = channel->in.data;
+    (void)state;
+    if (channel->mailbox->reads_on_stream)
+        return hy_impl_half_collect_on_stream(channel);
+    HY_IMPL_TRY(hy_impl_half_make_room(channel));
+    if (!channel->usable)
+        return HY_OK;
+    return hy_impl_copy_and_wait(port->exec.log, port->device, channel->in.data, half, channel->received->bytes,
+                                 port->device->stream, &port->copied);
+}
+
+HY_IMPL_COLD static inline void hy_impl_ipc_offer(const void *state, hy_impl_envelope *envelope) {
+    const hy_impl_ipc *ipc = (const hy_impl_ipc *)state;
+    envelope->ipc_serial = ipc->serials[HY_IMPL_OUT];
+    envelope->ipc_half_bytes = ipc->half_bytes[HY_IMPL_OUT];
+    memcpy(envelope->ipc_handle, ipc->handle, sizeof ipc->handle);
+}
+
+/* This rank's device work on the peer's block is done. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_close(hy_impl_channel *channel, void *state) {
+    hy_impl_ipc *ipc = (hy_impl_ipc *)state;
+    char *block = ipc->blocks[HY_IMPL_IN];
+    ipc->blocks[HY_IMPL_IN] = NULL;
+    return block ? hy_impl_gpu_ipc_close(channel->port->exec.log, channel->port->device, block) : HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_accept(hy_impl_channel *channel, void *state) {
+    hy_impl_ipc *ipc = (hy_impl_ipc *)state;
+    const hy_impl_envelope *envelope = channel->received;
+    void *block = NULL;
+    if (envelope->ipc_serial == ipc->serials[HY_IMPL_IN])
+        return HY_OK;
+    if (ipc->blocks[HY_IMPL_IN])
+        HY_IMPL_TRY(hy_impl_exec_drain(&channel->port->exec));
+    HY_IMPL_TRY(hy_impl_ipc_close(channel, ipc));
+    const int opened = hy_impl_gpu_ipc_open(NULL, channel->port->device, envelope->ipc_handle, &block) == HY_OK;
+    ipc->blocks[HY_IMPL_IN] = opened ? (char *)block : NULL;
+    ipc->half_bytes[HY_IMPL_IN] = envelope->ipc_half_bytes;
+    ipc->serials[HY_IMPL_IN] = envelope->ipc_serial;
+    HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_IN)->ipc_answer, 2 * envelope->ipc_serial + (uint32_t)opened);
+    return HY_OK;
+}
+
+/* A block must stay until the receiver has closed it. Acquire: the receiver's last reads. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_settled(hy_impl_channel *channel, void *state, int *settled) {
+    if (((const hy_impl_ipc *)state)->blocks[HY_IMPL_OUT])
+        *settled &= (int)HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed);
+    return HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_free(hy_impl_channel *channel, void *state) {
+    hy_impl_ipc *ipc = (hy_impl_ipc *)state;
+    hy_status status = hy_impl_ipc_free_block(channel->port, &ipc->retired);
+    hy_impl_keep_first(&status, hy_impl_ipc_free_block(channel->port, &ipc->blocks[HY_IMPL_OUT]));
+    return status;
+}
+
+/* clang-format off */
+#define HY_IMPL_OVER_IPC {sizeof(hy_impl_ipc), NULL, hy_impl_ipc_bind, hy_impl_ipc_acquire, hy_impl_ipc_post,          \
+    hy_impl_ipc_send, hy_impl_half_test, hy_impl_ipc_collect, NULL, hy_impl_ipc_offer, hy_impl_ipc_accept,             \
+    hy_impl_ipc_close, hy_impl_ipc_settled, hy_impl_ipc_free}
+/* clang-format on */
+
+#endif

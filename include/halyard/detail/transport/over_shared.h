@@ -1,0 +1,104 @@
+/* The transport through shared memory: the sender packs into a half of its buffer, and the receiver unpacks from there.
+ * A device does either through pinned pages, ordered on its stream; where it cannot, the host copies for it. */
+#ifndef HALYARD_DETAIL_TRANSPORT_OVER_SHARED_H
+#define HALYARD_DETAIL_TRANSPORT_OVER_SHARED_H
+
+#include "mailbox.h"
+
+static inline hy_status hy_impl_shared_bind(hy_impl_channel *channel, void *state, int *bound) {
+    hy_impl_mailbox *box = channel->mailbox;
+    hy_impl_executor *exec = &channel->port->exec;
+    hy_impl_region *buffer = box ? &box->buffers[HY_IMPL_OUT] : NULL;
+    (void)state;
+    if (box)
+        HY_IMPL_TRY(hy_impl_mailbox_fit(channel, channel->out.message->bytes, bound));
+    if (!box || !*bound)
+        return HY_OK;
+    box->writes_on_stream = exec->device && hy_impl_stream_reaches(channel, HY_IMPL_OUT) &&
+                            hy_impl_region_alias(box->peer, buffer, exec->device, buffer->base);
+    channel->route = exec->device ? hy_impl_route(HY_VIA_STAGED_SHARED, hy_impl_why_no_ipc(channel->port))
+                                  : hy_impl_route(HY_VIA_SHARED, "the peer is on this node");
+    if (!exec->device || box->writes_on_stream)
+        return HY_OK;
+    return hy_impl_buffers_get(exec, &box->copies[HY_IMPL_OUT], hy_impl_exec_host_space(exec),
+                               channel->out.message->bytes, &channel->out.data);
+}
+
+static inline hy_status hy_impl_shared_acquire(hy_impl_channel *channel, void *state) {
+    hy_impl_mailbox *box = channel->mailbox;
+    const hy_impl_device *device = channel->port->exec.device;
+    (void)state;
+    HY_IMPL_TRY(hy_impl_half_acquire(channel));
+    char *half = hy_impl_half_at(box, HY_IMPL_OUT, box->half);
+    if (HY_IMPL_USUALLY(!device))
+        channel->out.data = half;
+    else if (box->writes_on_stream)
+        channel->out.data = hy_impl_region_alias(box->peer, &box->buffers[HY_IMPL_OUT], device, half);
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_shared_send(hy_impl_channel *channel, void *state) {
+    const hy_impl_mailbox *box = channel->mailbox;
+    (void)state;
+    if (hy_impl_on_device(&channel->port->exec) && !box->writes_on_stream) {
+        HY_IMPL_TRY(hy_impl_exec_sync(&channel->port->exec));
+        memcpy(hy_impl_half_at(box, HY_IMPL_OUT, box->half), channel->out.data, (size_t)channel->out.message->bytes);
+    }
+    return hy_impl_half_send(channel);
+}
+
+static inline hy_status hy_impl_shared_post(hy_impl_channel *channel, void *state) {
+    hy_impl_mailbox *box = channel->mailbox;
+    const hy_impl_device *device = channel->port->exec.device;
+    char *alias = NULL;
+    (void)state;
+    if (HY_IMPL_RARELY(!box->buffers[HY_IMPL_IN].base) && channel->usable) {
+        HY_IMPL_TRY(hy_impl_mailbox_map(channel));
+        if (!box->buffers[HY_IMPL_IN].base)
+            hy_impl_mailbox_cannot_map(channel);
+    }
+    if (channel->usable) {
+        char *data = channel->in.data = hy_impl_half_at(box, HY_IMPL_IN, channel->received->half);
+        if (HY_IMPL_RARELY(device))
+            alias = hy_impl_region_alias(box->peer, &box->buffers[HY_IMPL_IN], device, data);
+        for (int64_t k = 0, end = device ? 0 : hy_impl_min(channel->received->bytes, HY_IMPL_WARM_BYTES); k < end;
+             k += 64)
+            __builtin_prefetch(data + k);
+    }
+    hy_impl_half_post(channel, alias);
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_shared_collect(hy_impl_channel *channel, void *state) {
+    const char *half = channel->in.data;
+    (void)state;
+    if (!hy_impl_on_device(&channel->port->exec))
+        return HY_OK;
+    if (channel->mailbox->reads_on_stream)
+        return hy_impl_half_collect_on_stream(channel);
+    HY_IMPL_TRY(hy_impl_half_make_room(channel));
+    if (channel->usable)
+        memcpy(channel->in.data, half, (size_t)channel->received->bytes);
+    return HY_OK;
+}
+
+/* At the end of a round, the other half of this rank's own buffer is free. Its lines are taken back from the peer's
+ * cache now, rather than one by one while the next round packs. */
+static inline void hy_impl_shared_release(hy_impl_channel *channel, void *state) {
+    const hy_impl_mailbox *box = channel->mailbox;
+    const int64_t bytes = channel->out.message->bytes;
+    (void)state;
+    if (hy_impl_on_device(&channel->port->exec) ||
+        bytes > hy_impl_min(HY_IMPL_WARM_BYTES, box->half_bytes[HY_IMPL_OUT]))
+        return;
+    hy_impl_prefetch_to_write(&channel->sent[~channel->number & 1]);
+    for (int64_t k = 0; k < bytes; k += 64)
+        hy_impl_prefetch_to_write(hy_impl_half_at(box, HY_IMPL_OUT, !box->last_half) + k);
+}
+
+/* clang-format off */
+#define HY_IMPL_OVER_SHARED {0, NULL, hy_impl_shared_bind, hy_impl_shared_acquire, hy_impl_shared_post,                \
+    hy_impl_shared_send, hy_impl_half_test, hy_impl_shared_collect, hy_impl_shared_release, NULL, NULL, NULL, NULL, NULL}
+/* clang-format on */
+
+#endif
