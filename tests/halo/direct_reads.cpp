@@ -61,7 +61,7 @@ TEST_CASE("a rank that ends first reads its peers' fields, and packs its own for
 
 TEST_CASE("a grid is read in the sender's layout, by the host or for a device", "[peers][gpu]") {
     Rig rig(way(GENERATE("single copy", "device and shared")));
-    const int64_t size[] = {4 * ranks(), 64, 64};
+    const int64_t size[] = {4 * ranks(), 5, 9};
     const int parts[] = {ranks(), 1, 1};
     hy_grid grid = hy_grid_of(3, size, 2);
     grid.periodic[0] = grid.periodic[2] = grid.corners = 1;
@@ -70,16 +70,17 @@ TEST_CASE("a grid is read in the sender's layout, by the host or for a device", 
     Random own(first_seed() * 100 + rank());
     for (int variant = 0; variant < 4; variant++) {
         Fields fields(rig.place);
-        add_grid_field(fields, boxes, {HY_F32, 3}, variant, random_grid_layout(own));
+        // Elements of a whole cache line make long rows in any layout.
+        add_grid_field(fields, boxes, {HY_BYTES, 3, 64}, variant, random_grid_layout(own));
         add_grid_field(fields, boxes, {HY_I8}, 7 - variant, random_grid_layout(own));
         const hy_transport found = transport_to_an_early_peer(halo, fields);
         REQUIRE((found == HY_VIA_SINGLE_COPY) == (rig.place.device == nullptr));
     }
 }
 
-TEST_CASE("lists, small messages, other memory, buffering and deadlines are packed", "[peers]") {
+TEST_CASE("lists, short rows, small messages, other memory, buffering and deadlines are packed", "[peers]") {
     Rig rig(way("single copy"));
-    const std::string cause = GENERATE("list", "small", "other memory", "buffered", "deadline");
+    const std::string cause = GENERATE("list", "short rows", "small", "other memory", "buffered", "deadline");
     CAPTURE(cause);
     hy_options options{};
     options.in_place_bytes = cause == "small" ? 1 << 20 : 0;
@@ -87,7 +88,8 @@ TEST_CASE("lists, small messages, other memory, buffering and deadlines are pack
     options.deadline_seconds = cause == "deadline" ? 100 : 0;
     const Pattern pattern = ring(700, cause != "list");
     const Halo halo(rig.ctx, pattern, options);
-    Fields fields(cause == "other memory" ? Place() : rig.place, pattern);
+    Fields fields(cause == "other memory" ? Place() : rig.place);
+    fields.add(pattern, Kind(), {false, cause == "short rows" ? 1 : 0});
     REQUIRE(transport_to_an_early_peer(halo, fields) == HY_VIA_SHARED);
 }
 

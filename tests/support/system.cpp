@@ -11,7 +11,7 @@
 namespace hytest::os {
 namespace {
 
-Counter blocks, bytes, peak, mapped, files;
+Counter blocks, bytes, peak, mapped, files, refused_above;
 constexpr int most_descriptors = 1 << 16;
 Counter is_ours[most_descriptors]; // opened through a wrapper, unlike a pipe
 thread_local int unwatched = 0;
@@ -21,7 +21,7 @@ void change(Counter &counter, int64_t amount) {
         counter.add(amount);
 }
 
-bool refused(std::string_view name, int error) {
+bool refused(std::string_view name, int error, size_t size = 0) {
     const int64_t limit = refused_above.get();
     if (unwatched != 0 || !(calls().fails(name) || (limit > 0 && static_cast<int64_t>(size) > limit)))
         return false;

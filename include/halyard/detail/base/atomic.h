@@ -53,7 +53,7 @@ typedef struct hy_impl_lock {
 } hy_impl_lock;
 
 /* Acquire, to see what the last holder did; the peek keeps a waiting thread from taking the line away from it. */
-static inline int hy_impl_try_lock(hy_impl_lock *lock) {
+HY_IMPL_FORCE_INLINE static inline int hy_impl_try_lock(hy_impl_lock *lock) {
     return !HY_IMPL_PEEK(&lock->held) && !__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE);
 }
 

@@ -45,12 +45,13 @@ static inline int hy_impl_counter_seated(const hy_impl_counter *counter, int thr
 /* Returns 0 if a thread with this number is already here. Seats only name threads, so they order nothing. `alone`
  * means that no other thread can be taking a seat. */
 static inline int hy_impl_counter_sit(hy_impl_counter *counter, int thread, int alone) {
-    const uint64_t seat = UINT64_C(1) << thread % 64;
+    uint64_t *word = &counter->seats[(unsigned)thread / 64];
+    const uint64_t seat = UINT64_C(1) << (unsigned)thread % 64;
     if (HY_IMPL_RARELY(thread >= 64))
         HY_IMPL_POKE(&counter->wide, 1);
     if (!alone)
-        return !(__atomic_fetch_or(&counter->seats[thread / 64], seat, __ATOMIC_RELAXED) & seat);
-    HY_IMPL_POKE(&counter->seats[thread / 64], seat);
+        return !(__atomic_fetch_or(word, seat, __ATOMIC_RELAXED) & seat);
+    HY_IMPL_POKE(word, seat);
     return 1;
 }
 

@@ -17,7 +17,7 @@ static inline void hy_impl_round_break(hy_impl_object *object, hy_status status)
 }
 
 /* Sends the round off, in a profiler's range. With the driver lock. */
-static inline void hy_impl_round_issue(hy_impl_object *object) {
+static HY_IMPL_APART void hy_impl_round_issue(hy_impl_object *object) {
     hy_impl_range_push(&object->log, "halyard:send");
     hy_impl_round_break(object, object->steps.advance(object, NULL, HY_IMPL_ISSUED));
     hy_impl_range_pop(&object->log);
@@ -25,8 +25,8 @@ static inline void hy_impl_round_issue(hy_impl_object *object) {
 
 /* Takes a filled round as far towards `goal` as it can go without waiting. With the driver lock. It fails only with
  * HY_ERR_THREAD; anything worse breaks the object. */
-static inline hy_status hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers,
-                                              hy_impl_round_state goal) {
+HY_IMPL_FORCE_INLINE static inline hy_status
+hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers, hy_impl_round_state goal) {
     const int state = HY_IMPL_ACQUIRE(&object->round_state);
     if (state == HY_IMPL_FILLING || state >= (int)goal || HY_IMPL_PEEK(&object->broken))
         return HY_OK;
@@ -163,21 +163,17 @@ static inline int hy_impl_round_short_of(const hy_impl_object *object, hy_impl_r
 }
 
 /* Advances the round until it has reached `goal`, or the object is broken. With the driver lock. */
-static inline hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_workers *workers,
-                                            hy_impl_round_state goal) {
-    HY_IMPL_TRY(hy_impl_round_advance(object, workers, goal));
-    if (!hy_impl_round_short_of(object, goal))
-        return HY_OK;
-    hy_impl_waiter waiter = hy_impl_round_waiter(object);
-    do {
-        hy_impl_round_break(object, hy_impl_wait(&waiter));
+static HY_IMPL_APART hy_status hy_impl_round_await(hy_impl_object *object, const hy_impl_workers *workers,
+                                                   hy_impl_round_state goal) {
+    for (hy_impl_waiter waiter = hy_impl_round_waiter(object);; hy_impl_round_break(object, hy_impl_wait(&waiter))) {
         HY_IMPL_TRY(hy_impl_round_advance(object, workers, goal));
-    } while (hy_impl_round_short_of(object, goal));
-    return HY_OK;
+        if (!hy_impl_round_short_of(object, goal))
+            return HY_OK;
+    }
 }
 
 /* The same up to the arrival of the data, for a profiler or the report. */
-static inline hy_status hy_impl_round_await_timed(hy_impl_object *object, const hy_impl_workers *workers) {
+HY_IMPL_COLD static inline hy_status hy_impl_round_await_timed(hy_impl_object *object, const hy_impl_workers *workers) {
     HY_IMPL_TRY(hy_impl_round_advance(object, workers, HY_IMPL_ISSUED));
     const double start = hy_impl_object_clock(object) - object->stats.pack_seconds;
     hy_impl_range_push(&object->log, "halyard:wait");
@@ -189,7 +185,7 @@ static inline hy_status hy_impl_round_await_timed(hy_impl_object *object, const 
 
 /* Whether the team that began, which need not be the one that ends, is done with the round. A thread that came after
  * the end would start another. Acquire: its last reads of the round. */
-static inline int hy_impl_round_entered(const hy_impl_object *object) {
+HY_IMPL_FORCE_INLINE static inline int hy_impl_round_entered(const hy_impl_object *object) {
     if (object->form == HY_IMPL_WHOLE)
         return 1;
     const int launches = object->form == HY_IMPL_SPLIT || object->total == 0;
@@ -199,7 +195,8 @@ static inline int hy_impl_round_entered(const hy_impl_object *object) {
 
 /* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
  * thread. */
-static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_workers *workers, int *over) {
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_workers *workers,
+                                                                int *over) {
     if (HY_IMPL_RARELY(!hy_impl_round_entered(object))) {
         hy_impl_waiter waiter = hy_impl_round_waiter(object);
         while (!hy_impl_round_entered(object) && !HY_IMPL_PEEK(&object->broken))
@@ -214,14 +211,16 @@ static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl
                                (long long)HY_IMPL_PEEK(&object->contributed), (long long)object->total);
         hy_impl_round_filled(object);
     }
-    const int timed = HY_IMPL_RARELY(object->log.options.profiler.push || object->log.options.report == HY_ON) != 0;
-    hy_status status = timed ? hy_impl_round_await_timed(object, workers) : HY_OK;
-    if (status == HY_OK)
+    const int timed = HY_IMPL_RARELY(hy_impl_object_watched(object)) != 0;
+    hy_status status =
+        timed ? hy_impl_round_await_timed(object, workers) : hy_impl_round_advance(object, workers, HY_IMPL_FINISHED);
+    if (status == HY_OK && HY_IMPL_PEEK(&object->round_state) != HY_IMPL_FINISHED)
         status = hy_impl_round_await(object, workers, HY_IMPL_FINISHED);
     *over = status == HY_OK;
     if (*over) {
-        hy_impl_round_break(object, (hy_status)HY_IMPL_PEEK(&object->broken));
         status = hy_impl_round_status(object);
+        if (HY_IMPL_RARELY(status != HY_OK))
+            hy_impl_round_break(object, (hy_status)HY_IMPL_PEEK(&object->broken));
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
         HY_IMPL_POKE(&object->round_state, HY_IMPL_FILLING);
         object->tester.log = NULL;

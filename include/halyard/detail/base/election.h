@@ -101,8 +101,24 @@ static inline void hy_impl_gate_require_main(hy_impl_object *object) {
     HY_IMPL_POKE(&object->verdict, HY_ERR_THREAD);
 }
 
-static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_counter *counter, const hy_impl_call *call) {
-    const uint32_t followers = (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&counter->count)) - 1;
+/* For a round that must be ended again, by a team with the main thread. Its count starts afresh, so the followers must
+ * get past this one first. */
+HY_IMPL_COLD static inline hy_status hy_impl_gate_reopen(hy_impl_object *object, uint32_t followers, hy_status status) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "its team to leave");
+    object->outcome = status;
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_PREPARING + followers);
+    while (HY_IMPL_ACQUIRE(&object->state) != HY_IMPL_PREPARING)
+        hy_impl_pause(&waiter);
+    if (object->form == HY_IMPL_WHOLE)
+        object->form = HY_IMPL_SPLIT;
+    hy_impl_counter_reset(&object->exit, 0);
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
+    return status;
+}
+
+/* By the elected thread, once the count is complete: sees the round out, and lets its followers go. */
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_counter *counter,
+                                                               const hy_impl_call *call, uint32_t followers) {
     int over = 0;
     const hy_status status = hy_impl_round_lead(object, &call->workers, &over);
     if (status == HY_OK && call->result)
@@ -113,31 +129,13 @@ static inline hy_status hy_impl_gate_lead(hy_impl_object *object, hy_impl_counte
         while (HY_IMPL_COUNT(&counter->watchers, 0) != 0)
             hy_impl_pause(&waiter);
     }
-    if (HY_IMPL_RARELY(!over)) {
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "its team to leave");
-        /* The round is ended again, so its count starts afresh: let the followers get past this one first. */
-        object->outcome = status;
-        HY_IMPL_RELEASE(&object->state, HY_IMPL_PREPARING + followers);
-        while (HY_IMPL_ACQUIRE(&object->state) != HY_IMPL_PREPARING)
-            hy_impl_pause(&waiter);
-        if (object->form == HY_IMPL_WHOLE)
-            object->form = HY_IMPL_SPLIT;
-        hy_impl_counter_reset(&object->exit, 0);
-        HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
-        return status;
-    }
+    if (HY_IMPL_RARELY(!over))
+        return hy_impl_gate_reopen(object, followers, status);
     object->outcome = status;
     HY_IMPL_JITTER();
     /* Release: the ghosts and the outcome. The object may be destroyed from here on. */
     HY_IMPL_RELEASE(&object->state, HY_IMPL_IDLE + followers);
     return status;
-}
-
-/* A team of one completes the count with a plain store: an atomic one would wait for all that it has just packed. */
-static inline hy_status hy_impl_gate_stay_alone(hy_impl_object *object, const hy_impl_call *call) {
-    hy_impl_counter_complete(&object->entry, 1);
-    hy_impl_gate_require_main(object);
-    return hy_impl_gate_lead(object, &object->entry, call);
 }
 
 static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_counter *counter, uint64_t count,
@@ -187,7 +185,7 @@ static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_counte
         return hy_impl_gate_follow(object, counter, count, call, served);
     if (counter == &object->entry)
         hy_impl_gate_require_main(object);
-    return hy_impl_gate_lead(object, counter, call);
+    return hy_impl_gate_lead(object, counter, call, (uint32_t)hy_impl_count_size(HY_IMPL_PEEK(&counter->count)) - 1);
 }
 
 #endif

@@ -11,7 +11,7 @@
 #include "election.h"
 
 static inline hy_status hy_impl_gate_admit(hy_impl_object *object, hy_team team) {
-    if (team.size < 1 || team.size > HY_MAX_THREADS || team.thread < 0 || team.thread >= team.size)
+    if (HY_IMPL_RARELY((unsigned)team.size > HY_MAX_THREADS || (unsigned)team.thread >= (unsigned)team.size))
         return HY_IMPL_FAIL(&object->log, HY_ERR_ARGUMENT,
                             "the team is thread %d of %d; number threads from 0, in teams of 1 to %d", team.thread,
                             team.size, HY_MAX_THREADS);
@@ -42,7 +42,7 @@ static inline uint32_t hy_impl_gate_settle(hy_impl_object *object) {
     }
 }
 
-static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_call *call) {
+HY_IMPL_FORCE_INLINE static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_call *call) {
     hy_impl_gate_note_crowding(object, call->workers.team.size);
     if (hy_impl_verdict(object) != HY_OK)
         HY_IMPL_POKE(&object->verdict, HY_OK);
@@ -183,8 +183,6 @@ static inline hy_status hy_impl_gate_take_part(hy_impl_object *object, const hy_
     if (hy_impl_verdict(object) == HY_OK && form != HY_IMPL_OPENED &&
         (object->packers == 1 ? first : team.thread < object->packers))
         object->steps.share(object, call);
-    if (form == HY_IMPL_WHOLE && first && team.size == 1)
-        return hy_impl_gate_stay_alone(object, call);
     const hy_status status = hy_impl_verdict(object);
     if (form == HY_IMPL_WHOLE)
         return hy_impl_gate_stay(object, &object->entry, call);
@@ -202,11 +200,8 @@ static inline hy_status hy_impl_gate_take_part(hy_impl_object *object, const hy_
     return call->form == HY_IMPL_WHOLE ? hy_impl_gate_end(object, team) : launched;
 }
 
-/* Exchange, begin and open. */
-static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
+static HY_IMPL_APART hy_status hy_impl_gate_enter_with_others(hy_impl_object *object, const hy_impl_call *call) {
     const hy_team team = call->workers.team;
-    HY_IMPL_TRY(hy_impl_gate_admit(object, team));
-    hy_impl_progress_list_run(object->log.ctx, 0);
     const uint64_t digest = hy_impl_gate_digest(object, call);
     hy_impl_arrival_flag *arrival_flag =
         digest && team.thread > 0 && hy_impl_arrival_flag_sign(&object->arrival_flags[team.thread], digest)
@@ -226,6 +221,24 @@ static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl
         HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
     }
     return hy_impl_gate_take_part(object, call, entrance == HY_IMPL_FIRST);
+}
+
+/* Exchange, begin and open. A blocking call by a team of one is first in, last in and leader, so it counts nothing. */
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_gate_enter(hy_impl_object *object, const hy_impl_call *call) {
+    uint32_t idle = HY_IMPL_IDLE;
+    HY_IMPL_TRY(hy_impl_gate_admit(object, call->workers.team));
+    hy_impl_progress_list_run(object->log.ctx, 0);
+    if (call->workers.team.size > 1 || call->form != HY_IMPL_WHOLE ||
+        !HY_IMPL_SWAP_IF(&object->state, &idle, HY_IMPL_PREPARING))
+        return hy_impl_gate_enter_with_others(object, call);
+    hy_impl_gate_prepare(object, call);
+    hy_impl_counter_complete(&object->entry, 1);
+    /* Release: the prepared round, for threads that test it. */
+    HY_IMPL_RELEASE(&object->state, HY_IMPL_IN_FLIGHT);
+    if (object->packers > 0 && hy_impl_verdict(object) == HY_OK)
+        object->steps.share(object, call);
+    hy_impl_gate_require_main(object);
+    return hy_impl_gate_lead(object, &object->entry, call, 0);
 }
 
 /* ---- Counting work ---- */

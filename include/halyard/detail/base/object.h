@@ -83,6 +83,7 @@ struct hy_impl_object {
     int64_t origin;  /* its number among those made in the group; a clone has its parent's */
     int64_t record;  /* its line in the group's report, or -1 */
     int cpu_sharers; /* ranks that compete for this one's CPUs */
+    int own_cpus;    /* its share of them */
     int released;
     int broken; /* a hy_status: why the object can only be destroyed */
 
@@ -173,6 +174,11 @@ static inline hy_status hy_impl_object_usable(hy_impl_object *object) {
         return HY_IMPL_FAIL(&object->log, HY_ERR_STATE,
                             "its context was destroyed or MPI was finalised; it can only be destroyed");
     return HY_OK;
+}
+
+/* Whether a profiler or the report wants to know where a round's time goes. */
+static inline int hy_impl_object_watched(const hy_impl_object *object) {
+    return object->log.options.profiler.push || object->log.options.report == HY_ON;
 }
 
 /* For the report. Reading the clock costs a tenth of a small exchange, so it is read only on request. */

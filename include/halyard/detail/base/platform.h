@@ -24,6 +24,12 @@
 #else
 #define HY_IMPL_OPAQUE __attribute__((noipa, unused))
 #endif
+/* For a rare or long branch of a small round, which would otherwise make its caller save registers in every round. */
+#if defined(__clang__) || defined(__CUDACC__) || !defined(__OPTIMIZE__)
+#define HY_IMPL_APART inline
+#else
+#define HY_IMPL_APART __attribute__((noinline, unused))
+#endif
 /* For creation, teardown and failures: compiled for size, and kept out of the rounds' own code. */
 #define HY_IMPL_COLD __attribute__((cold))
 /* A small round runs on a cold branch predictor, so its time follows the jumps that it takes. This keeps failures,

@@ -83,7 +83,7 @@ struct hy_context {
     char last_error[HY_IMPL_MESSAGE_BYTES];
 };
 
-static inline int hy_impl_may_call_mpi(const hy_context *ctx) {
+HY_IMPL_FORCE_INLINE static inline int hy_impl_may_call_mpi(const hy_context *ctx) {
     return !ctx->main_only || pthread_equal(pthread_self(), ctx->main_thread);
 }
 

@@ -97,13 +97,13 @@ static inline void hy_impl_pause(hy_impl_waiter *waiter) {
         hy_impl_waiter_rest(waiter, hy_impl_waiter_clock(waiter));
 }
 
-HY_IMPL_COLD static inline void hy_impl_lock_wait(hy_impl_log *log, hy_impl_lock *lock) {
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_lock_wait(hy_impl_log *log, hy_impl_lock *lock) {
     hy_impl_waiter waiter = hy_impl_waiter_for(log, "another thread to give up a lock");
     while (!hy_impl_try_lock(lock))
         hy_impl_pause(&waiter);
 }
 
-static inline void hy_impl_take_lock(hy_impl_log *log, hy_impl_lock *lock) {
+HY_IMPL_FORCE_INLINE static inline void hy_impl_take_lock(hy_impl_log *log, hy_impl_lock *lock) {
     if (HY_IMPL_RARELY(!hy_impl_try_lock(lock)))
         hy_impl_lock_wait(log, lock);
 }

@@ -11,10 +11,9 @@
 
 static inline hy_impl_workers hy_impl_workers_of(const hy_impl_object *object, hy_team team) {
     hy_impl_workers workers = {team, NULL, team.size};
-    const int spare = object->log.ctx->cpus / object->cpu_sharers;
-    if (team.size == 1 && team.may_fork && spare > 1) {
+    if (object->own_cpus > 1 && team.size == 1 && team.may_fork) {
         workers.fork = hy_impl_fork;
-        workers.width = (int)hy_impl_min(hy_impl_fork_limit(), spare);
+        workers.width = (int)hy_impl_min(hy_impl_fork_limit(), object->own_cpus);
     }
     return workers;
 }

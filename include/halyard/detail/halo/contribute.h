@@ -16,7 +16,7 @@ static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
     return domain;
 }
 
-static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
+static HY_IMPL_APART hy_status hy_impl_contributions_open(hy_halo *halo) {
     hy_impl_log *log = &halo->object.log;
     hy_impl_end *end = &halo->pattern->views[0]->ends[HY_IMPL_OWNERS];
     hy_status status = HY_OK;
@@ -100,7 +100,7 @@ HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
 }
 
 /* When the round is issued: a total that adds up may still have missed points that are sent. */
-static inline void hy_impl_contributions_close(hy_halo *halo) {
+static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     const hy_status verdict = hy_impl_verdict(object);
     int64_t sent = 0;

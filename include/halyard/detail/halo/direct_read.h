@@ -115,7 +115,7 @@ static inline void hy_impl_halo_finish_reading(const hy_halo *halo) {
 
 /* Afterwards no peer reads this rank's fields. Recalled messages are packed before any wait, since a peer that waits
  * for one may itself be keeping another rank waiting. */
-static inline hy_status hy_impl_halo_end_exposure(hy_halo *halo, const hy_impl_workers *workers, int threads) {
+static HY_IMPL_APART hy_status hy_impl_halo_end_exposure(hy_halo *halo, const hy_impl_workers *workers, int threads) {
     const hy_impl_leg *leg = NULL;
     hy_status status = HY_OK;
     halo->port.exposes = 0;

@@ -74,7 +74,7 @@ static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_
 }
 
 /* After the buffers are there. Where the host may write them, the last round's copies must be over. */
-static inline hy_status hy_impl_hand_open(hy_halo *halo) {
+static HY_IMPL_APART hy_status hy_impl_hand_open(hy_halo *halo) {
     hy_impl_executor *exec = &halo->port.exec;
     const int64_t bytes = (hy_impl_hand_end(halo, HY_IMPL_OWNERS)->links + 1) * HY_IMPL_HAND_ALIGNMENT;
     HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->counters, exec->space, bytes, &halo->counter_base));
@@ -123,7 +123,7 @@ static inline hy_status hy_impl_hand_put_together(hy_halo *halo, hy_impl_leg *le
 }
 
 /* When the round is issued: reads the counters, which on a device means waiting for the contributions. */
-static inline hy_status hy_impl_hand_close(hy_halo *halo) {
+static HY_IMPL_APART hy_status hy_impl_hand_close(hy_halo *halo) {
     hy_impl_executor *exec = &halo->port.exec;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
     char *counters = exec->device ? halo->count_base : halo->counter_base;

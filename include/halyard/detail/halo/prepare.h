@@ -7,7 +7,7 @@
 #include "hand.h"
 
 /* Sets the usual method for a new schedule or another kind of call, and what the tuner may change of it. */
-static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *call) {
+static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *call) {
     hy_impl_object *object = &halo->object;
     const hy_options *options = &object->log.options;
     const hy_impl_schedule *schedule = halo->schedule;
@@ -23,6 +23,8 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *
     choices->usual.direct_reads = options->tune == HY_OFF;
     halo->method = choices->usual;
     halo->tuner = NULL;
+    halo->timed = 0;
+    halo->measured = hy_impl_object_watched(object);
     object->stats.tuned = 0;
     if (options->tune == HY_OFF || call->form == HY_IMPL_OPENED || (!on_device && schedule->bytes < HY_IMPL_TUNE_BYTES))
         return;
@@ -40,7 +42,7 @@ static inline void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *
 }
 
 /* For a call whose fields are not exactly the last one's. Opens the executor. */
-static inline hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_halo_call *call) {
+static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_schedule *schedule = &halo->hand;
     HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_schedule(halo, call)
                                               : hy_impl_schedule_get(halo, call, &schedule));
@@ -88,7 +90,7 @@ static inline hy_status hy_impl_halo_bind_self(hy_halo *halo) {
 
 /* Binds each message of the schedule to a transport, and tells the gate what the round needs. All of that holds until
  * the schedule or the method changes, or a transport asks to be bound again. */
-static inline hy_status hy_impl_halo_bind(hy_halo *halo) {
+static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     hy_impl_port *port = &halo->port;
     hy_impl_schedule *schedule = halo->schedule;
@@ -129,6 +131,7 @@ static inline void hy_impl_halo_tune(hy_halo *halo) {
     halo->timed = hy_impl_tuner_choose(halo->tuner, &halo->choices, halo->workers.width, &halo->method);
     halo->port.unbound |= memcmp(&last, &halo->method, sizeof last) != 0;
     halo->object.stats.tuned = halo->tuner->won;
+    halo->measured = halo->timed || hy_impl_object_watched(&halo->object);
 }
 
 static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_call *call) {
@@ -146,7 +149,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         hy_impl_halo_tune(halo);
     if (HY_IMPL_RARELY(halo->port.unbound))
         HY_IMPL_TRY(hy_impl_halo_bind(halo));
-    if (HY_IMPL_RARELY(halo->timed || halo->object.log.options.report == HY_ON))
+    if (HY_IMPL_RARELY(halo->measured))
         halo->started = hy_impl_now();
     for (const hy_impl_leg *leg = halo->legs_on_node; leg < halo->legs_end; ++leg) {
         HY_IMPL_TRY(hy_impl_channel_acquire(leg->channel));
@@ -160,7 +163,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
 
 /* A round that has no schedule still meets the peers that a good one would have, as far as its call shows who they are.
  */
-HY_IMPL_COLD static inline void hy_impl_halo_prepare_failure(hy_halo *halo, const hy_impl_halo_call *call) {
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_pattern *pattern = halo->pattern;
     hy_impl_take_lock(&halo->object.log, &pattern->lock);
     for (int f = 0; pattern->is_grid && call->fields && f < call->count; ++f)
@@ -170,6 +173,7 @@ HY_IMPL_COLD static inline void hy_impl_halo_prepare_failure(hy_halo *halo, cons
     hy_impl_unlock(&pattern->lock);
     hy_impl_halo_use_legs(halo, &halo->bare_legs);
     halo->schedule = NULL;
+    halo->timed = 0;
     halo->object.needs_mpi = halo->bare_legs.remote > 0;
     hy_impl_object_set_small(&halo->object, 0);
 }
@@ -185,7 +189,7 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
     /* A host reads buffers that were filled by hand where the sender left them, so they are released only now. */
     hy_status status = HY_IMPL_RARELY(halo->received) ? hy_impl_halo_release(halo) : HY_OK;
-    halo->received = halo->timed = 0;
+    halo->received = 0;
     hy_impl_exec_reset(&halo->port.exec);
     if (status == HY_OK)
         status = hy_impl_halo_set_up(halo, call);

@@ -29,38 +29,33 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
     return hy_impl_on_device(&halo->port.exec) && object->needs_mpi ? hy_impl_exec_sync(&halo->port.exec) : HY_OK;
 }
 
-static inline int hy_impl_halo_measures(const hy_halo *halo) {
-    const hy_options *options = &halo->object.log.options;
-    return HY_IMPL_RARELY(halo->timed || options->report == HY_ON || options->profiler.push) != 0;
-}
-
 /* These two go around packing and unpacking, if the round is measured. */
-HY_IMPL_COLD static inline double hy_impl_halo_start_clock(hy_halo *halo, int direction) {
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_start_clock(hy_halo *halo, int direction) {
     hy_impl_range_push(&halo->object.log, direction == HY_IMPL_OUT ? "halyard:pack" : "halyard:unpack");
-    return hy_impl_now();
+    halo->copy_started = hy_impl_now();
 }
 
-HY_IMPL_COLD static inline void hy_impl_halo_stop_clock(hy_halo *halo, double start) {
-    const double seconds = hy_impl_now() - start;
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_stop_clock(hy_halo *halo) {
+    const double seconds = hy_impl_now() - halo->copy_started;
     hy_impl_range_pop(&halo->object.log);
     halo->own_seconds += seconds;
     halo->object.stats.pack_seconds += halo->object.log.options.report == HY_ON ? seconds : 0;
 }
 
 /* Packs or unpacks one leg on this thread. */
-HY_IMPL_FORCE_INLINE static inline void hy_impl_halo_copy(hy_halo *halo, const hy_impl_leg *leg, int direction,
-                                                          int measures) {
+HY_IMPL_FORCE_INLINE static inline void hy_impl_halo_copy(hy_halo *halo, const hy_impl_leg *leg, int direction) {
     if (leg->moves[direction].count == 0)
         return;
-    const double start = measures ? hy_impl_halo_start_clock(halo, direction) : 0;
+    if (HY_IMPL_RARELY(halo->measured))
+        hy_impl_halo_start_clock(halo, direction);
     hy_impl_moves_run(&halo->schedule->work[direction], &leg->moves[direction], halo->port.addresses,
                       direction == HY_IMPL_OUT ? halo->method.stores : HY_STORES_PLAIN);
-    if (measures)
-        hy_impl_halo_stop_clock(halo, start);
+    if (HY_IMPL_RARELY(halo->measured))
+        hy_impl_halo_stop_clock(halo);
 }
 
 /* For the tuner, once all is sent. Stores that still wait for their lines are part of the cost. */
-HY_IMPL_COLD static inline void hy_impl_halo_time_sending(hy_halo *halo) {
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_time_sending(hy_halo *halo) {
     int fence = 0;
     (void)__atomic_exchange_n(&fence, 1, __ATOMIC_SEQ_CST);
     halo->own_seconds = hy_impl_now() - halo->started;
@@ -79,7 +74,7 @@ static inline int hy_impl_leg_can_unpack(const hy_halo *halo, const hy_impl_chan
 }
 
 /* Collects the messages that are not yet unpacked, and unpacks them together. */
-static inline hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_impl_workers *workers) {
+static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_impl_workers *workers) {
     hy_impl_object *object = &halo->object;
     hy_impl_schedule *schedule = halo->schedule;
     const hy_impl_work *work = &schedule->work[HY_IMPL_IN];
@@ -122,7 +117,7 @@ HY_IMPL_COLD static inline const void *hy_impl_halo_describe(const hy_halo *halo
 
 /* Fails the round for the faults that its channels have found. A failed peer that owed this rank nothing is no fault of
  * this round's. Returns a failure that breaks the halo. */
-HY_IMPL_COLD static inline hy_status hy_impl_halo_blame(hy_halo *halo) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_blame(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     hy_status status = HY_OK;
     halo->port.faulty = 0;
@@ -159,10 +154,12 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
         HY_IMPL_TRY(hy_impl_halo_release(halo));
     if (HY_IMPL_RARELY(port->exposes)) {
         /* The failure may be that the team is not what its threads say, so then the leader packs alone. */
-        const double start = hy_impl_halo_start_clock(halo, HY_IMPL_OUT);
+        if (halo->measured)
+            hy_impl_halo_start_clock(halo, HY_IMPL_OUT);
         const hy_status status =
             hy_impl_halo_end_exposure(halo, workers, good ? hy_impl_halo_unpackers(halo, workers) : 1);
-        hy_impl_halo_stop_clock(halo, start);
+        if (halo->measured)
+            hy_impl_halo_stop_clock(halo);
         HY_IMPL_TRY(status);
     }
     if (HY_IMPL_USUALLY(good)) {
@@ -185,7 +182,6 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
 static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl_workers *workers,
                                            hy_impl_round_state goal) {
     hy_halo *halo = hy_impl_halo_of(object);
-    const int measures = hy_impl_halo_measures(halo);
     const hy_impl_leg *leg = NULL;
 
     /* Post every receive; then pack and send peer by peer. Even if a call fails, the other peers are served. */
@@ -197,12 +193,12 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
             hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
         for (leg = halo->legs; leg < halo->legs_end; ++leg) {
             if (halo->packs_by_peer)
-                hy_impl_halo_copy(halo, leg, HY_IMPL_OUT, measures);
+                hy_impl_halo_copy(halo, leg, HY_IMPL_OUT);
             hy_impl_keep_first(&status, hy_impl_channel_send(leg->channel));
         }
         if (halo->packs_by_peer && HY_IMPL_RARELY(!halo->schedule->self_direct))
-            hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_OUT, measures);
-        if (measures && halo->timed)
+            hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_OUT);
+        if (HY_IMPL_RARELY(halo->timed))
             hy_impl_halo_time_sending(halo);
         if (status != HY_OK || goal == HY_IMPL_ISSUED)
             return status;
@@ -212,7 +208,7 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
     const int early = hy_impl_halo_unpacks_early(halo, workers);
     if (early && halo->schedule->self.channel && !halo->self_unpacked) {
         hy_impl_set_buffer_entries(halo, halo->schedule->self.peer, HY_IMPL_IN, halo->self_buffer, 0);
-        hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_IN, measures);
+        hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_IN);
         halo->self_unpacked = 1;
     }
 
@@ -224,7 +220,7 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
             HY_IMPL_TRY(hy_impl_channel_test(channel));
         if (early && leg < halo->legs_on_node && !channel->unpacked && hy_impl_leg_can_unpack(halo, channel)) {
             hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, channel->in.data, channel->in.in_place);
-            hy_impl_halo_copy(halo, leg, HY_IMPL_IN, measures);
+            hy_impl_halo_copy(halo, leg, HY_IMPL_IN);
             channel->unpacked = 1;
         }
         pending |= hy_impl_channel_pending(channel);
@@ -240,24 +236,29 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
     if (HY_IMPL_RARELY(halo->port.faulty))
         HY_IMPL_TRY(hy_impl_halo_blame(halo));
     if (!unpacked && hy_impl_verdict(object) == HY_OK) {
-        const double start = measures ? hy_impl_halo_start_clock(halo, HY_IMPL_IN) : 0;
+        if (HY_IMPL_RARELY(halo->measured))
+            hy_impl_halo_start_clock(halo, HY_IMPL_IN);
         const hy_status status = hy_impl_halo_unpack_rest(halo, workers);
-        if (measures)
-            hy_impl_halo_stop_clock(halo, start);
+        if (HY_IMPL_RARELY(halo->measured))
+            hy_impl_halo_stop_clock(halo);
         HY_IMPL_TRY(status);
     }
     return hy_impl_halo_finish(halo, workers);
 }
 
 /* The same with the round's device selected, since a GPU-aware MPI works on the current one. */
-static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
-                                             hy_impl_round_state goal) {
+static HY_IMPL_APART hy_status hy_impl_halo_round_on_device(hy_impl_object *object, const hy_impl_workers *workers,
+                                                            hy_impl_round_state goal) {
     const hy_impl_executor *exec = &hy_impl_halo_of(object)->port.exec;
     int previous = 0;
-    if (!hy_impl_on_device(exec))
-        return hy_impl_halo_round(object, workers, goal);
     HY_IMPL_TRY(hy_impl_exec_enter(exec, object->needs_mpi, &previous));
     return hy_impl_exec_leave(exec, previous, hy_impl_halo_round(object, workers, goal));
+}
+
+static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
+                                             hy_impl_round_state goal) {
+    return hy_impl_on_device(&hy_impl_halo_of(object)->port.exec) ? hy_impl_halo_round_on_device(object, workers, goal)
+                                                                  : hy_impl_halo_round(object, workers, goal);
 }
 
 HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {

@@ -83,7 +83,8 @@ struct hy_halo {
 
     /* The round in flight. */
     HY_IMPL_OWN_LINE int timed; /* for the tuner */
-    double started, own_seconds;
+    int measured;               /* for that, a profiler or the report */
+    double started, copy_started, own_seconds;
     int discarded; /* it sends nothing, and is not used up */
     int self_unpacked;
 

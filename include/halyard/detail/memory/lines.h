@@ -176,32 +176,38 @@ static inline void hy_impl_copy_blocks(const hy_impl_blocks *blocks, int streams
         hy_impl_copy_block(row.to, row.from, blocks->bytes, streams);
 }
 
+HY_IMPL_FORCE_INLINE static inline void hy_impl_gather_four(char *to, const char *from, const int32_t *index,
+                                                            int64_t unit, int streams) {
+    char four[32];
+    memcpy(four, from + index[0] * unit, (size_t)unit);
+    memcpy(four + unit, from + index[1] * unit, (size_t)unit);
+    memcpy(four + 2 * unit, from + index[2] * unit, (size_t)unit);
+    memcpy(four + 3 * unit, from + index[3] * unit, (size_t)unit);
+    if (!streams) {
+        memcpy(to, four, (size_t)(4 * unit));
+        return;
+    }
+    hy_impl_stream_store(to, four, (size_t)unit);
+    hy_impl_stream_store(to + unit, four + unit, (size_t)unit);
+    hy_impl_stream_store(to + 2 * unit, four + 2 * unit, (size_t)unit);
+    hy_impl_stream_store(to + 3 * unit, four + 3 * unit, (size_t)unit);
+}
+
 /* It is inlined with a literal `unit` and `streams`. Loads of single items beat the gather instructions of AVX2 on AMD,
  * and tie on Intel. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_gather_sized(char *to, const char *from, const int32_t *index,
                                                              int64_t count, int64_t unit, int streams) {
-    const int64_t ahead = HY_IMPL_REACH_BYTES / unit;
-    int64_t i = 0;
-    for (int64_t at = 0; !streams && at < hy_impl_min(ahead, count) * unit; at += 64)
+    const char *const end = to + count * unit, *const end_of_fours = to + (count & ~3) * unit;
+    for (int64_t at = 0, reach = hy_impl_min(count * unit, HY_IMPL_REACH_BYTES); !streams && at < reach; at += 64)
         hy_impl_prefetch_to_write(to + at);
-    for (; i + 4 <= count; i += 4) {
-        char four[32];
-        memcpy(four, from + index[i] * unit, (size_t)unit);
-        memcpy(four + unit, from + index[i + 1] * unit, (size_t)unit);
-        memcpy(four + 2 * unit, from + index[i + 2] * unit, (size_t)unit);
-        memcpy(four + 3 * unit, from + index[i + 3] * unit, (size_t)unit);
-        if (streams) {
-            hy_impl_stream_store(to + i * unit, four, (size_t)unit);
-            hy_impl_stream_store(to + (i + 1) * unit, four + unit, (size_t)unit);
-            hy_impl_stream_store(to + (i + 2) * unit, four + 2 * unit, (size_t)unit);
-            hy_impl_stream_store(to + (i + 3) * unit, four + 3 * unit, (size_t)unit);
-        } else {
-            hy_impl_prefetch_to_write(to + hy_impl_min(i + ahead, count - 1) * unit);
-            memcpy(to + i * unit, four, (size_t)(4 * unit));
-        }
+    for (; !streams && end - to > HY_IMPL_REACH_BYTES; to += 4 * unit, index += 4) {
+        hy_impl_prefetch_to_write(to + HY_IMPL_REACH_BYTES);
+        hy_impl_gather_four(to, from, index, unit, 0);
     }
-    for (; i < count; ++i)
-        memcpy(to + i * unit, from + index[i] * unit, (size_t)unit);
+    for (; to != end_of_fours; to += 4 * unit, index += 4)
+        hy_impl_gather_four(to, from, index, unit, streams);
+    for (; to != end; to += unit)
+        memcpy(to, from + *index++ * unit, (size_t)unit);
 }
 
 /* to[i] = from[index[i]], for items of 4 or 8 bytes. */

@@ -107,7 +107,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
 
 /* A hy_impl_task, for moves of one level. A thread takes the same stretch of every job in every round, which is where
  * a static schedule has left the points in its cache. */
-static inline void hy_impl_batch_run(void *work, int part, int parts) {
+static HY_IMPL_APART void hy_impl_batch_run(void *work, int part, int parts) {
     const hy_impl_batch *batch = (const hy_impl_batch *)work;
     const int64_t turn = batch->count * parts * HY_IMPL_SLICE_BYTES;
     const int64_t own = batch->count > 1 && batch->bytes >= 2 * turn ? batch->bytes / turn : 1, slices = own * parts;
@@ -130,7 +130,7 @@ static inline void hy_impl_batch_run(void *work, int part, int parts) {
         hy_impl_stream_fence();
 }
 
-/* Runs moves of one level on the calling thread. */
+/* Runs one or more moves of one level on the calling thread. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_moves_run(const hy_impl_work *work, const hy_impl_move_range *moves,
                                                           char *const *addresses, hy_stores stores) {
     if (HY_IMPL_RARELY(moves->bytes >= HY_IMPL_SLICE_BYTES || stores != HY_STORES_PLAIN)) {
@@ -138,13 +138,12 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_moves_run(const hy_impl_work *wo
         hy_impl_batch_run(&batch, 0, 1);
         return;
     }
-    for (int64_t k = moves->first, end = k + moves->count; k < end; ++k) {
-        const hy_impl_move *move = &work->moves.at[k];
+    const hy_impl_move *move = work->moves.at + moves->first;
+    for (const hy_impl_move *end = move + moves->count; move != end; ++move)
         if (hy_impl_move_due(move, addresses))
             hy_impl_job_run_at(&move->job, hy_impl_anchored(move->job.to.base, move->anchors.to, addresses),
                                hy_impl_anchored(move->job.from.base, move->anchors.from, addresses), 0, move->job.items,
                                0);
-    }
 }
 
 /* Deals out the blocks of one kernel. */
@@ -218,7 +217,7 @@ static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_executor *
     hy_impl_range_push(&object->log, "halyard:pack");
     if (hy_impl_on_device(exec))
         (void)hy_impl_object_fail(object, hy_impl_work_launch(exec, work, addresses));
-    else if (object->packers == 1)
+    else if (object->packers == 1 && all.count > 0)
         hy_impl_moves_run(work, &all, addresses, stores);
     else
         hy_impl_workers_share(workers, object->packers, hy_impl_batch_run, &batch);

@@ -240,6 +240,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_creatio
     object->origin = creation_args->parent ? creation_args->parent->origin : group->created;
     object->record = -1;
     object->cpu_sharers = group->cpu_sharers;
+    object->own_cpus = ctx->cpus / group->cpu_sharers;
     object->progress_item.advance = hy_impl_round_nudge;
     object->progress_item.object = object;
     (void)HY_IMPL_TALLY(&ctx->users, 1);

@@ -60,7 +60,8 @@ typedef struct hy_impl_p2p {
     HY_IMPL_VECTOR(hy_impl_tag_slot) slots;
     int next_slot;
     MPI_Request envelopes[2], late_envelope;
-    hy_impl_chunks late; /* sends that the last round left behind */
+    hy_impl_chunks late; /* sends of the last round, */
+    int left_behind;     /* which are not known to be complete */
     int64_t to_discard;
     int discard_tag;
     hy_impl_buffers wire_buffers[2], late_buffers, device_buffers[2];

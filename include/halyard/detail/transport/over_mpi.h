@@ -12,9 +12,12 @@ static inline hy_status hy_impl_request_test(hy_impl_log *log, MPI_Request *requ
 }
 
 /* Counts the chunks that have completed. */
-static inline hy_status hy_impl_chunks_test(hy_impl_log *log, hy_impl_chunks *chunks) {
-    for (int done = 1; done && chunks->completed < chunks->started; chunks->completed += done != 0)
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_chunks_test(hy_impl_log *log, hy_impl_chunks *chunks) {
+    for (int done; chunks->completed < chunks->started; ++chunks->completed) {
         HY_IMPL_TRY(hy_impl_request_test(log, &chunks->list.at[chunks->completed].request, &done));
+        if (!done)
+            break;
+    }
     return HY_OK;
 }
 
@@ -35,7 +38,7 @@ static inline hy_status hy_impl_p2p_receive(hy_impl_channel *channel, hy_impl_p2
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_listen(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_listen(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_object *object = channel->port->object;
     const int tag = hy_impl_p2p_tag(channel, p2p, -1);
     if (!channel->usable || p2p->slot >= 0)
@@ -107,7 +110,8 @@ static inline hy_status hy_impl_p2p_post(hy_impl_channel *channel, void *state) 
 
 /* Looks on one of the tags that nothing is posted for. A message there is this round's: it is announced, or it is
  * expected with another signature, which the slot then tells. */
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_probe(hy_impl_channel *channel, hy_impl_p2p *p2p, unsigned turn) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_probe(hy_impl_channel *channel, hy_impl_p2p *p2p,
+                                                              unsigned turn) {
     hy_impl_object *object = channel->port->object;
     const int slot = (int)(turn % (unsigned)(p2p->slots.count + 1)) - 1;
     int found = 0;
@@ -133,7 +137,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_probe(hy_impl_channel *channel,
 
 /* Receives the next chunk into scratch memory, if it has come. Without such memory it is tried again later, since the
  * peer's send cannot be called off. */
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_discard_one(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_discard_one(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_object *object = channel->port->object;
     hy_impl_buffer *scratch = &p2p->wire_buffers[HY_IMPL_IN].in[HY_MEMORY_HOST];
     hy_space *host = object->log.ctx->host;
@@ -152,7 +156,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_discard_one(hy_impl_channel *ch
     return hy_impl_p2p_receive(channel, p2p, p2p->discard_tag);
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_test_envelope(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_envelope(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     int done = 1;
     if (channel->mailbox)
         return hy_impl_p2p_follow(channel, p2p);
@@ -198,7 +202,7 @@ static inline hy_status hy_impl_p2p_test_receive(hy_impl_channel *channel, hy_im
 /* ---- Sending ---- */
 
 /* Cuts a message whose chunks were not known when it was bound, and sends its envelope if it is announced. */
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_cut_late(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_cut_late(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     const hy_impl_port *port = channel->port;
     hy_impl_envelope *envelope = hy_impl_outgoing_envelope(channel);
     const int64_t bytes = port->verdict == HY_OK ? channel->out.message->bytes : 0;
@@ -218,7 +222,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_cut_late(hy_impl_channel *chann
 }
 
 /* Waits until chunk k of a staged message has left the device, and lets the next leave while MPI sends it. */
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_stage(hy_impl_channel *channel, const hy_impl_p2p *p2p, int64_t k) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_stage(hy_impl_channel *channel, const hy_impl_p2p *p2p,
+                                                              int64_t k) {
     hy_impl_executor *exec = &channel->port->exec;
     const hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_OUT];
     for (int64_t next = k > 0 ? k + 1 : 0; next <= k + 1; ++next) {
@@ -257,23 +262,23 @@ static inline hy_status hy_impl_p2p_send(hy_impl_channel *channel, void *state) 
     return HY_OK;
 }
 
-/* Sets *done to whether the sends that were left behind are complete. */
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_test_late(hy_impl_log *log, hy_impl_p2p *p2p, int *done) {
-    HY_IMPL_TRY(hy_impl_request_test(log, &p2p->late_envelope, done));
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_late(hy_impl_log *log, hy_impl_p2p *p2p) {
+    int done = 0;
+    HY_IMPL_TRY(hy_impl_request_test(log, &p2p->late_envelope, &done));
     HY_IMPL_TRY(hy_impl_chunks_test(log, &p2p->late));
-    *done = *done && hy_impl_chunks_complete(&p2p->late);
+    p2p->left_behind = !done || !hy_impl_chunks_complete(&p2p->late);
     return HY_OK;
 }
 
 /* For an announced message, once the peer's is here. That shows that the peer has taken the last round's, so those
  * sends complete by MPI progress alone. This round's are left behind, with their buffer, unless the peer has posted. */
-HY_IMPL_COLD static inline hy_status hy_impl_p2p_test_announced(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_announced(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_port *port = channel->port;
     hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_OUT];
     const int agreed = port->verdict == HY_OK && channel->fault == HY_IMPL_NO_FAULT && !channel->mailbox;
     int done = 0;
-    HY_IMPL_TRY(hy_impl_p2p_test_late(port->exec.log, p2p, &done));
-    if (!done)
+    HY_IMPL_TRY(hy_impl_p2p_test_late(port->exec.log, p2p));
+    if (p2p->left_behind)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_request_test(port->exec.log, &p2p->envelopes[HY_IMPL_OUT], &done));
     done = done && hy_impl_chunks_complete(chunks);
@@ -292,7 +297,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_test_announced(hy_impl_channel 
     *chunks = spare;
     p2p->wire_buffers[HY_IMPL_OUT] = spare_buffers;
     p2p->envelopes[HY_IMPL_OUT] = MPI_REQUEST_NULL;
-    port->unbound = 1;
+    port->unbound = p2p->left_behind = 1;
     return HY_OK;
 }
 
@@ -301,7 +306,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_test_announced(hy_impl_channel 
 static inline hy_status hy_impl_p2p_test(hy_impl_channel *channel, void *state) {
     hy_impl_p2p *p2p = (hy_impl_p2p *)state;
     hy_impl_log *log = channel->port->exec.log;
-    int done = 1;
     if (HY_IMPL_RARELY(!hy_impl_may_call_mpi(log->ctx)))
         return HY_ERR_THREAD;
     if (channel->in.pending && channel->in.state == state)
@@ -311,9 +315,9 @@ static inline hy_status hy_impl_p2p_test(hy_impl_channel *channel, void *state) 
     HY_IMPL_TRY(hy_impl_chunks_test(log, &p2p->chunks[HY_IMPL_OUT]));
     if (HY_IMPL_RARELY(p2p->announces))
         return hy_impl_p2p_test_announced(channel, p2p);
-    if (HY_IMPL_RARELY(!hy_impl_chunks_complete(&p2p->late) || p2p->late_envelope != MPI_REQUEST_NULL))
-        HY_IMPL_TRY(hy_impl_p2p_test_late(log, p2p, &done));
-    channel->out.pending = !done || !hy_impl_chunks_complete(&p2p->chunks[HY_IMPL_OUT]);
+    if (HY_IMPL_RARELY(p2p->left_behind))
+        HY_IMPL_TRY(hy_impl_p2p_test_late(log, p2p));
+    channel->out.pending = p2p->left_behind | !hy_impl_chunks_complete(&p2p->chunks[HY_IMPL_OUT]);
     return HY_OK;
 }
 
@@ -338,8 +342,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_settled(hy_impl_channel *channe
         channel->in.pending = 0;
         HY_IMPL_TRY(hy_impl_p2p_cancel(log, p2p, 0, 1));
     }
-    HY_IMPL_TRY(hy_impl_p2p_test_late(log, p2p, &done));
-    *settled &= done != 0;
+    HY_IMPL_TRY(hy_impl_p2p_test_late(log, p2p));
+    *settled &= !p2p->left_behind;
     for (int direction = 0; direction < 2; ++direction) {
         HY_IMPL_TRY(hy_impl_request_test(log, &p2p->envelopes[direction], &done));
         HY_IMPL_TRY(hy_impl_chunks_test(log, &p2p->chunks[direction]));

@@ -86,7 +86,7 @@ static inline hy_status hy_impl_shared_collect(hy_impl_channel *channel, void *s
  * cache now, rather than one by one while the next round packs. */
 static inline void hy_impl_shared_release(hy_impl_channel *channel, void *state) {
     const hy_impl_mailbox *box = channel->mailbox;
-    const int64_t bytes = channel->out.message->bytes;
+    const int64_t bytes = hy_impl_outgoing_envelope(channel)->bytes;
     (void)state;
     if (hy_impl_on_device(&channel->port->exec) ||
         bytes > hy_impl_min(HY_IMPL_WARM_BYTES, box->half_bytes[HY_IMPL_OUT]))
