@@ -35,6 +35,7 @@ typedef struct hy_stats {
     int spaces;          /* the spaces in which it has made a buffer */
     int threads;         /* the threads that packed the latest round */
     hy_stores stores;    /* the stores that they used */
+    int splits;          /* it sent MPI messages of a few KiB as several short ones */
     int tuned;           /* the latest round's method won a trial */
 } hy_stats;
 

@@ -35,7 +35,7 @@
     STRUCT(hy_stats, \
         M(hy_stats, int64_t, rounds) M(hy_stats, int64_t, bytes) M(hy_stats, double, pack_seconds) \
         M(hy_stats, double, wait_seconds) M(hy_stats, int, spaces) M(hy_stats, int, threads) \
-        M(hy_stats, hy_stores, stores) M(hy_stats, int, tuned)) \
+        M(hy_stats, hy_stores, stores) M(hy_stats, int, splits) M(hy_stats, int, tuned)) \
     STRUCT(hy_survey, \
         M(hy_survey, int, thread_level) M(hy_survey, int, main_thread) M(hy_survey, const char *, election_reason) \
         M(hy_survey, int, node) M(hy_survey, int, nodes) M(hy_survey, int, node_rank) M(hy_survey, int, node_size) \

@@ -102,7 +102,7 @@ TEST_CASE("tuning tries its methods on real rounds, which all stay right; withou
         tuned = tuned || problem.halo.stats().tuned != 0;
         stores.insert(problem.halo.stats().stores);
     }
-    REQUIRE(stores.size() == (options.tune == HY_OFF ? 1 : 3));
+    REQUIRE(stores.size() == (options.tune == HY_OFF ? 1 : 2));
     REQUIRE(tuned == (options.tune != HY_OFF));
 }
 

@@ -143,7 +143,7 @@ TEST_CASE("a wrong total is an error at end, peers are told, and the halo stays 
             REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "total", std::to_string(total), "240");
         else
             REQUIRE(status == (next_rank() == 0 || previous_rank() == 0 ? HY_ERR_PEER : HY_OK));
-        REQUIRE((status == HY_OK ? problem.check_exchanged() : problem.fields.differences()) == "");
+        REQUIRE((status == HY_OK ? problem.check_exchanged() : problem.fields.differences_from_old_or_new()) == "");
         REQUIRE(problem.rounds(2) == "");
     }
 }

@@ -154,7 +154,7 @@ TEST_CASE("without segments on one rank, both ends of its links use MPI", "[peer
 
 TEST_CASE("a rank that is short of memory for a whole round loses that round only", "[peers]") {
     Rig rig(way(GENERATE("shared memory", "MPI")));
-    Problem problem(rig, ring(1 << 18, true), {{HY_I32}});
+    Problem problem(rig, ring(300000, true), {{HY_I32}});
     problem.fields.fill();
     if (rank() == 1)
         os::refuse_above(1 << 20);
@@ -163,7 +163,11 @@ TEST_CASE("a rank that is short of memory for a whole round loses that round onl
     REQUIRE(status == (rank() == 1 ? HY_ERR_MEMORY : next_rank() == 1 || previous_rank() == 1 ? HY_ERR_PEER : HY_OK));
     REQUIRE((status == HY_OK || rig.messages.take(status) != ""));
     REQUIRE(problem.fields.differences_from_old_or_new() == "");
-    REQUIRE(problem.rounds(GENERATE(0, 3)) == "");
+    if (GENERATE(true, false)) // or else all give up
+    {
+        REQUIRE(problem.rounds(2) == "");
+        REQUIRE(problem.halo.route(next_rank()).transport == rig.way.transport);
+    }
 }
 
 TEST_CASE("when a rank cannot open its peers' device memory, they fall back", "[peers]") {

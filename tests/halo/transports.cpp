@@ -164,6 +164,45 @@ TEST_CASE("arrays of one shape share a schedule, so a new one takes no memory", 
     REQUIRE(os::calls().count() == before);
 }
 
+TEST_CASE("tuning tries a message of a few KiB in short pieces, and every round around that is right", "[peers]") {
+    Rig rig(way("MPI"));
+    const int variant = GENERATE(0, 1, 2, 3);
+    hy_options options{};
+    options.tune = variant == 2 && rank() == 0 ? HY_OFF : HY_DEFAULT;
+    options.chunk_bytes = variant == 3 && rank() == 0 ? 1 << 20 : 0;
+    Problem problem(rig, variant == 0 ? one_way(1100) : ring(1100), {Kind()}, options);
+    REQUIRE(problem.settle() == "");
+    mpi::Log log;
+    int split_rounds = 0;
+    for (int round = 0; round < 90; round++) {
+        REQUIRE(problem.rounds(1) == "");
+        const std::vector<mpi::Message> sends = log.take_sends();
+        const bool split =
+            std::any_of(sends.begin(), sends.end(), [](const mpi::Message &message) { return message.bytes == 4000; });
+        REQUIRE(problem.halo.stats().splits == (split ? 1 : 0));
+        split_rounds += split ? 1 : 0;
+    }
+    REQUIRE((split_rounds > 0) == (variant == 1 || (variant == 0 && rank() == 0)));
+}
+
+TEST_CASE("a failed or mismatched round before each good one does not upset the trial of short pieces", "[peers]") {
+    Rig rig(way("MPI"));
+    const Pattern pattern = one_way(1100);
+    Problem problem(rig, pattern);
+    Fields wide(rig.place, pattern, {{HY_F64, 2}});
+    REQUIRE(exchange_rounds(problem.halo, wide, 2) == "");
+    for (int round = 0; round < 95; round++) {
+        REQUIRE(problem.rounds(1) == "");
+        hy_field field = rank() == ranks() - 1 ? wide[0] : problem.fields[0];
+        field.components *= rank() == ranks() - 1 && round % 3 == 0 ? 0 : 1;
+        const hy_status status = hy_halo_exchange(problem.halo, hy_solo(), &field, 1);
+        if (rank() == ranks() - 1 || (rank() == 0 && round % 3 != 0))
+            REQUIRE_REFUSED(rig.messages, status, round % 3 == 0 ? HY_ERR_ARGUMENT : HY_ERR_MISMATCH, "component");
+        else
+            REQUIRE_OK(status);
+    }
+}
+
 TEST_CASE("no message is longer than the least chunk that any rank asks for", "[peers]") {
     Rig rig(way(GENERATE("MPI", "staged", "GPU-aware MPI")));
     hy_options options{};

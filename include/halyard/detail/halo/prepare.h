@@ -96,7 +96,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     hy_impl_schedule *schedule = halo->schedule;
     int needs_mpi = 0, packs = !schedule->self_direct;
     HY_IMPL_TRY(hy_impl_schedule_follow_orders(halo, schedule));
-    port->unbound = 0;
+    port->unbound = object->stats.splits = 0;
     port->signature = schedule->signature;
     port->description = &schedule->description;
     port->variable = schedule == &halo->hand;

@@ -45,7 +45,8 @@ typedef struct hy_impl_envelope {
     int64_t round;                    /* counts the halo's rounds */
     uint64_t signature;
     int64_t bytes;
-    uint8_t order; /* of a grid's axes in the data */
+    uint8_t order;      /* of a grid's axes in the data */
+    uint8_t split_vote; /* see mpi_split.h */
     /* The rest, but for the description, is for mailbox.h. */
     uint8_t transport;    /* its place in the table */
     uint8_t half;         /* of the buffer, which holds the data */

@@ -32,8 +32,8 @@ typedef struct hy_impl_mailbox {
     uint32_t half, last_half; /* this round's, and that of the last data sent */
     uint32_t filled[2];       /* by half: the last message put there */
     int writes_on_stream;
-    int host_needs_buffer;                     /* not only a device, which may come to use IPC */
-    int stuck;                                 /* growing the buffer failed, and is not tried again */
+    int host_needs_buffer; /* not only a device, which may come to use IPC */
+
     hy_impl_region retired;                    /* the buffer before, while the peer may still read it */
     uint32_t retired_after, retired_filled[2]; /* the channel's number and `filled` when it was replaced */
 
@@ -140,15 +140,14 @@ static inline hy_status hy_impl_mailbox_tidy(hy_impl_channel *channel) {
     return hy_impl_region_close(box->peer, &box->retired);
 }
 
-/* Replaces the shared buffer with one that has halves of `bytes`, or with none. Sets `stuck` if there is none to be
+/* Replaces the shared buffer with one that has halves of `bytes`, or with none. It is kept if no new one can be
  * had. If a buffer is retired already, no round has been sent since, so the present one was never used. */
 HY_IMPL_COLD static inline hy_status hy_impl_mailbox_resize(hy_impl_channel *channel, int64_t bytes) {
     hy_impl_mailbox *box = channel->mailbox;
     hy_impl_region made = {NULL, NULL, NULL, NULL, NULL}, old = box->buffers[HY_IMPL_OUT];
     if (bytes > 0) {
         (void)hy_impl_block_size(&bytes);
-        box->stuck = !hy_impl_region_create(box->peer, 2 * bytes, &made);
-        if (box->stuck)
+        if (!hy_impl_region_create(box->peer, 2 * bytes, &made))
             return HY_OK;
     }
     box->buffers[HY_IMPL_OUT] = made;
@@ -167,7 +166,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_resize(hy_impl_channel *cha
 static inline hy_status hy_impl_mailbox_fit(hy_impl_channel *channel, int64_t bytes, int *fits) {
     hy_impl_mailbox *box = channel->mailbox;
     box->host_needs_buffer |= !channel->port->exec.device;
-    if (HY_IMPL_RARELY(box->half_bytes[HY_IMPL_OUT] < bytes) && !box->stuck)
+    if (HY_IMPL_RARELY(box->half_bytes[HY_IMPL_OUT] < bytes))
         HY_IMPL_TRY(hy_impl_mailbox_resize(channel, bytes));
     *fits = box->half_bytes[HY_IMPL_OUT] >= bytes;
     return HY_OK;

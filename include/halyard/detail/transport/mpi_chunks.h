@@ -11,6 +11,7 @@
 #define HALYARD_DETAIL_TRANSPORT_MPI_CHUNKS_H
 
 #include "channel.h"
+#include "mpi_split.h"
 
 /* Each chunk of an announced message can hold as much as all before it, within these bounds. The upper one is the most
  * memory that it takes to discard such a message. */
@@ -36,9 +37,10 @@ typedef struct hy_impl_chunks {
 /* What both ends know of the messages that are expected on a tag. */
 typedef struct hy_impl_tag_slot {
     uint64_t signature;
-    int64_t gap;           /* the rounds since the channel's last, which shows a peer that is out of step */
-    int64_t capacities[2]; /* by direction, of variable messages */
-    int64_t chunk_count;   /* incoming */
+    int64_t gap;             /* the rounds since the channel's last, which shows a peer that is out of step */
+    int64_t capacities[2];   /* by direction, of variable messages */
+    int64_t chunk_counts[2]; /* of an incoming message: whole, and split */
+    hy_impl_split split;
 } hy_impl_tag_slot;
 
 typedef enum hy_impl_p2p_state {
@@ -52,7 +54,10 @@ typedef struct hy_impl_p2p {
     hy_impl_chunks chunks[2]; /* by direction */
     char *wires[2];           /* the buffers that MPI is given; a device round copies if its own differ */
     hy_impl_p2p_state state;
-    int slot;      /* this round's, or -1 */
+    int slot;        /* this round's, or -1 */
+    int voting_slot; /* the slot whose message is announced in this round to carry a vote, or -1 */
+    int may_split, splits;
+    double posted; /* when, on trial */
     int first_tag; /* of the halo */
     int announces; /* this round's outgoing message */
     unsigned tests;
@@ -101,6 +106,11 @@ static inline void hy_impl_cut_announced(const hy_impl_port *port, hy_impl_p2p *
     }
 }
 
+/* The longest chunk of an expected message. */
+static inline int64_t hy_impl_expected_capacity(const hy_impl_port *port, const hy_impl_message *message, int splits) {
+    return splits && hy_impl_worth_splitting(message->bytes) ? HY_IMPL_EAGER_BYTES : port->chunk_bytes;
+}
+
 /* Each part in chunks, or one empty chunk. A variable message is one part of the slot's capacity, with `bytes` in it.
  */
 static inline void hy_impl_cut_expected(const hy_impl_channel *channel, hy_impl_p2p *p2p, int direction,
@@ -108,13 +118,14 @@ static inline void hy_impl_cut_expected(const hy_impl_channel *channel, hy_impl_
     const hy_impl_port *port = channel->port;
     const hy_impl_direction *end = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
     const hy_impl_part whole = {0, p2p->slots.at[p2p->slot].capacities[direction], -1, 0};
+    const int64_t most = hy_impl_expected_capacity(port, end->message, p2p->splits);
     hy_impl_chunks *chunks = &p2p->chunks[direction];
     chunks->list.count = 0;
     for (int64_t k = 0; k < (port->variable ? 1 : end->message->part_count); ++k) {
         const hy_impl_part *part = port->variable ? &whole : &end->message->parts[k];
         const int in_place = end->in_place && part->anchor >= 0;
-        for (int64_t within = 0; within < part->bytes; within += port->chunk_bytes) {
-            const int64_t capacity = hy_impl_min(part->bytes - within, port->chunk_bytes);
+        for (int64_t within = 0; within < part->bytes; within += most) {
+            const int64_t capacity = hy_impl_min(part->bytes - within, most);
             const int64_t offset = hy_impl_min(part->offset + within, bytes);
             hy_impl_chunk_add(chunks, in_place ? &port->addresses[part->anchor] : &p2p->wires[direction],
                               in_place ? part->field_offset + within : offset, hy_impl_min(capacity, bytes - offset),
@@ -166,7 +177,8 @@ static inline hy_status hy_impl_p2p_make_room(hy_impl_channel *channel, hy_impl_
     hy_impl_executor *exec = &port->exec;
     hy_impl_direction *end = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
     hy_space *space = hy_impl_p2p_space(channel);
-    chunks += end->message->part_count + 1 + (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0);
+    chunks +=
+        end->message->part_count + HY_IMPL_EAGER_CHUNKS + (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0);
     HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, p2p->chunks[direction].list, chunks + 1));
     HY_IMPL_TRY(hy_impl_buffers_get(exec, &p2p->wire_buffers[direction], space, bytes, &p2p->wires[direction]));
     end->data = p2p->wires[direction];
@@ -186,17 +198,34 @@ static inline hy_status hy_impl_p2p_ready_announced(hy_impl_channel *channel, hy
     return HY_OK;
 }
 
+/* Sets this round's slot. Solvers go through their calls in a fixed order, so the search starts behind the last. */
+static inline void hy_impl_p2p_find_slot(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+    hy_impl_port *port = channel->port;
+    const hy_impl_tag_slot *slots = p2p->slots.at;
+    const int64_t gap = port->round - p2p->round;
+    int slot = p2p->slot + 1 < p2p->slots.count ? p2p->slot + 1 : 0, left = (int)p2p->slots.count;
+    for (; left > 0 && (slots[slot].signature != port->signature || slots[slot].gap != gap); --left)
+        slot = slot + 1 < p2p->slots.count ? slot + 1 : 0;
+    p2p->voting_slot = left > 0 && hy_impl_split_votes_now(&slots[slot].split) ? slot : -1;
+    p2p->slot = left > 0 && p2p->voting_slot < 0 ? slot : -1;
+    /* All of this is alike at both ends. The chunk is the largest only if no rank has set it or has a device. */
+    p2p->may_split =
+        p2p->slot >= 0 && !port->variable && port->object->log.options.tune != HY_OFF &&
+        port->chunk_bytes == HY_IMPL_MAX_CHUNK &&
+        (hy_impl_worth_splitting(channel->out.message->bytes) || hy_impl_worth_splitting(channel->in.message->bytes));
+    p2p->splits = p2p->may_split && hy_impl_split_now(&slots[slot].split);
+    port->object->stats.splits |= p2p->splits && hy_impl_worth_splitting(channel->out.message->bytes);
+    port->unbound |= p2p->slot < 0 || gap != 1;
+}
+
 /* It takes any message. A channel with a mailbox sends by MPI only as a last resort, and always announces. */
 static inline hy_status hy_impl_p2p_bind(hy_impl_channel *channel, void *state, int *bound) {
     hy_impl_p2p *p2p = (hy_impl_p2p *)state;
     hy_impl_port *port = channel->port;
-    const int64_t gap = port->round - p2p->round, bytes = channel->out.message->bytes;
+    const int64_t bytes = channel->out.message->bytes;
     int64_t room = 0;
-    int slot = p2p->slot + 1 < p2p->slots.count ? p2p->slot + 1 : 0, left = (int)p2p->slots.count;
-    for (; left > 0 && (p2p->slots.at[slot].signature != port->signature || p2p->slots.at[slot].gap != gap); --left)
-        slot = slot + 1 < p2p->slots.count ? slot + 1 : 0;
-    p2p->slot = slot = left > 0 ? slot : -1;
-    port->unbound |= slot < 0 || gap != 1;
+    hy_impl_p2p_find_slot(channel, p2p);
+    const int slot = p2p->slot;
     *bound = 1;
     channel->route = hy_impl_p2p_route(channel);
     channel->out.in_place = slot >= 0 && port->in_place;
@@ -224,8 +253,12 @@ static inline hy_status hy_impl_p2p_bind(hy_impl_channel *channel, void *state, 
 HY_IMPL_COLD static inline void hy_impl_p2p_learn(hy_impl_channel *channel, hy_impl_p2p *p2p, int direction,
                                                   int64_t bytes) {
     hy_impl_port *port = channel->port;
-    if (p2p->slot < 0) {
-        const hy_impl_tag_slot learnt = {port->signature, p2p->round - p2p->previous_round, {0, 0}, 0};
+    if (p2p->slot < 0 && p2p->voting_slot >= 0) {
+        p2p->slot = p2p->voting_slot;
+        hy_impl_split_agree(&p2p->slots.at[p2p->slot].split, channel->received->split_vote);
+    } else if (p2p->slot < 0) {
+        const hy_impl_tag_slot learnt = {
+            port->signature, p2p->round - p2p->previous_round, {0, 0}, {0, 0}, {0, 0, 0, 0}};
         p2p->slot = p2p->next_slot;
         p2p->next_slot = (p2p->next_slot + 1) % (port->object->log.ctx->tags / 2 - 1);
         p2p->slots.count = hy_impl_max(p2p->slots.count, p2p->slot + 1);
@@ -234,12 +267,13 @@ HY_IMPL_COLD static inline void hy_impl_p2p_learn(hy_impl_channel *channel, hy_i
     hy_impl_tag_slot *slot = &p2p->slots.at[p2p->slot];
     slot->capacities[direction] = port->variable && bytes > 0 ? hy_impl_max(2 * bytes, HY_IMPL_LEAST_CHUNK) : 0;
     port->unbound = 1;
-    if (direction == HY_IMPL_OUT)
-        return;
-    slot->chunk_count = hy_impl_ceil_div(slot->capacities[HY_IMPL_IN], port->chunk_bytes);
-    for (int64_t k = 0; !port->variable && k < channel->in.message->part_count; ++k)
-        slot->chunk_count += hy_impl_ceil_div(channel->in.message->parts[k].bytes, port->chunk_bytes);
-    slot->chunk_count = hy_impl_max(slot->chunk_count, 1);
+    for (int splits = 0; splits < 2 && direction == HY_IMPL_IN; ++splits) {
+        const hy_impl_message *message = channel->in.message;
+        int64_t count = hy_impl_ceil_div(slot->capacities[HY_IMPL_IN], port->chunk_bytes);
+        for (int64_t k = 0; k < message->part_count; ++k)
+            count += hy_impl_ceil_div(message->parts[k].bytes, hy_impl_expected_capacity(port, message, splits));
+        slot->chunk_counts[splits] = hy_impl_max(count, 1);
+    }
 }
 
 #endif

@@ -105,6 +105,8 @@ static inline hy_status hy_impl_p2p_post(hy_impl_channel *channel, void *state) 
     p2p->state = HY_IMPL_P2P_EXPECTING;
     if (HY_IMPL_RARELY(p2p->slot < 0 || !channel->usable))
         return hy_impl_p2p_listen(channel, p2p);
+    if (HY_IMPL_RARELY(p2p->may_split) && hy_impl_split_on_trial(&p2p->slots.at[p2p->slot].split))
+        p2p->posted = hy_impl_now();
     return hy_impl_p2p_receive(channel, p2p, hy_impl_p2p_tag(channel, p2p, p2p->slot));
 }
 
@@ -131,7 +133,8 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_probe(hy_impl_channel *c
     channel->received->round = p2p->previous_round + p2p->slots.at[slot].gap;
     channel->received->signature = p2p->slots.at[slot].signature;
     hy_impl_envelope_judge(channel);
-    hy_impl_p2p_start_discarding(channel, p2p, slot, p2p->slots.at[slot].chunk_count);
+    hy_impl_p2p_start_discarding(channel, p2p, slot,
+                                 p2p->slots.at[slot].chunk_counts[hy_impl_split_now(&p2p->slots.at[slot].split)]);
     return HY_OK;
 }
 
@@ -216,6 +219,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_cut_late(hy_impl_channel
     if (channel->mailbox)
         return HY_OK;
     hy_impl_envelope_fill(channel, envelope);
+    envelope->split_vote = p2p->voting_slot >= 0 && hy_impl_split_vote(&p2p->slots.at[p2p->voting_slot].split);
     return HY_IMPL_MPI(port->exec.log, MPI_Isend(envelope, (int)sizeof *envelope, MPI_BYTE, channel->peer,
                                                  hy_impl_p2p_tag(channel, p2p, -1), port->object->group->comm,
                                                  &p2p->envelopes[HY_IMPL_OUT]));
@@ -318,6 +322,11 @@ static inline hy_status hy_impl_p2p_test(hy_impl_channel *channel, void *state) 
     if (HY_IMPL_RARELY(p2p->left_behind))
         HY_IMPL_TRY(hy_impl_p2p_test_late(log, p2p));
     channel->out.pending = p2p->left_behind | !hy_impl_chunks_complete(&p2p->chunks[HY_IMPL_OUT]);
+    if (HY_IMPL_RARELY(p2p->may_split) && !channel->out.pending && channel->usable) {
+        hy_impl_split *split = &p2p->slots.at[p2p->slot].split;
+        channel->port->unbound |=
+            hy_impl_split_count(split, hy_impl_split_on_trial(split) ? hy_impl_now() - p2p->posted : 0);
+    }
     return HY_OK;
 }
 
@@ -329,7 +338,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_open(hy_impl_channel *channel, 
     hy_impl_object *object = channel->port->object;
     p2p->envelopes[HY_IMPL_OUT] = p2p->envelopes[HY_IMPL_IN] = p2p->late_envelope = MPI_REQUEST_NULL;
     p2p->first_tag = object->id * object->log.ctx->tags;
-    p2p->slot = -1;
+    p2p->slot = p2p->voting_slot = -1;
     return HY_IMPL_RESERVE(&object->log, p2p->chunks[HY_IMPL_IN].list, 1);
 }
 

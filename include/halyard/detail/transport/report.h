@@ -53,8 +53,9 @@ HY_IMPL_COLD static inline void hy_impl_report_describe(const hy_impl_group *gro
                          1e-6 * (double)sums[time + 1] / group->size, 1e-6 * (double)(slowest[time] >> 24),
                          (int)(slowest[time] & 0xffffff));
     if (stats->threads > 0)
-        hy_impl_text_add(text, "; %s stores on %d thread%s%s", stores[stats->stores], stats->threads,
-                         stats->threads == 1 ? "" : "s", stats->tuned ? " (tuned)" : "");
+        hy_impl_text_add(text, "; %s stores on %d thread%s%s%s", stores[stats->stores], stats->threads,
+                         stats->threads == 1 ? "" : "s", stats->splits ? ", short MPI messages" : "",
+                         stats->tuned ? " (tuned)" : "");
 }
 
 /* For a group that has no objects, and will get none. Does not block. It is done when the group has no records left. */
