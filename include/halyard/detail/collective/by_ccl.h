@@ -20,11 +20,11 @@ static inline hy_status hy_impl_ccl_list(hy_impl_calls *calls, hy_impl_transfer 
     *copy = hy_impl_own_copy_of(&transfer);
     calls->list.count = 0;
     if (!transfer.even || (transfer.kind != HY_REDUCE_SCATTER && transfer.kind != HY_ALLGATHER))
-        return hy_impl_calls_spell(calls, &transfer);
+        return hy_impl_calls_expand(calls, &transfer);
     const int gathers = transfer.kind == HY_ALLGATHER;
     copy->bytes = 0;
     return hy_impl_calls_add(calls, &transfer, gathers ? HY_IMPL_ALLGATHER : HY_IMPL_REDUCE_SCATTER, 0, transfer.from,
-                             transfer.to, transfer.cuts[gathers][1]);
+                             transfer.to, transfer.offsets[gathers][1]);
 }
 
 /* With the executor's device selected. */

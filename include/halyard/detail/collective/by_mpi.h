@@ -124,22 +124,22 @@ static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_pri
 static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_transfer *transfer,
                                            MPI_Request *request) {
     hy_impl_log *log = run->calls->log;
-    const int64_t *cuts = transfer->cuts[transfer->kind != HY_REDUCE_SCATTER];
+    const int64_t *offsets = transfer->offsets[transfer->kind != HY_REDUCE_SCATTER];
     const int ranks = transfer->ranks, element = hy_impl_type_bytes((int)transfer->type);
-    const int own = (int)hy_impl_cut_bytes(cuts, transfer->rank);
+    const int own = (int)hy_impl_block_bytes(offsets, transfer->rank);
     const void *from = transfer->from;
     char *to = transfer->to;
     if (transfer->kind == HY_ALLTOALL)
         return HY_IMPL_MPI(log, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
-    if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, cuts[transfer->rank]))
+    if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, offsets[transfer->rank]))
         from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
         return HY_IMPL_MPI(log, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, run->counts, 2 * (int64_t)ranks));
     int *counts = run->counts.at, *starts = counts + ranks;
     for (int rank = 0; rank < ranks; ++rank) {
-        counts[rank] = (int)(hy_impl_cut_bytes(cuts, rank) / element);
-        starts[rank] = (int)cuts[rank];
+        counts[rank] = (int)(hy_impl_block_bytes(offsets, rank) / element);
+        starts[rank] = (int)offsets[rank];
     }
     if (transfer->kind == HY_ALLGATHER)
         return HY_IMPL_MPI(log, MPI_Iallgatherv(from, own, MPI_BYTE, to, counts, starts, MPI_BYTE, run->comm, request));
@@ -154,7 +154,7 @@ static inline int hy_impl_mpi_takes_blocks(const hy_impl_transfer *transfer, int
     const hy_kind kind = transfer->kind;
     if (!(hy_impl_kind_scatters(kind) || kind == HY_ALLGATHER) || (kind == HY_ALLTOALL && !transfer->even))
         return 0;
-    const int64_t total = transfer->cuts[kind != HY_REDUCE_SCATTER][transfer->ranks];
+    const int64_t total = transfer->offsets[kind != HY_REDUCE_SCATTER][transfer->ranks];
     return total > 0 && total <= limit && (!on_device || (kind == HY_ALLGATHER && transfer->even));
 }
 
@@ -168,7 +168,7 @@ static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_tr
     if (whole)
         copy->bytes = 0;
     else
-        HY_IMPL_TRY(hy_impl_calls_spell(calls, transfer));
+        HY_IMPL_TRY(hy_impl_calls_expand(calls, transfer));
     HY_IMPL_TRY(HY_IMPL_RESERVE(calls->log, run->requests, calls->list.count + 1));
     for (; run->requests.count < calls->list.count + whole; ++run->requests.count) {
         MPI_Request *request = &run->requests.at[run->requests.count];

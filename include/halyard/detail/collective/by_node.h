@@ -89,7 +89,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_open(hy_impl_log *log, 
 static inline int64_t hy_impl_widest_input(const hy_impl_transfer *transfer) {
     int64_t widest = transfer->bytes;
     for (int rank = 0; transfer->kind == HY_ALLGATHER && rank < transfer->ranks; ++rank)
-        widest = hy_impl_max(widest, hy_impl_cut_bytes(transfer->cuts[1], rank));
+        widest = hy_impl_max(widest, hy_impl_block_bytes(transfer->offsets[1], rank));
     return widest;
 }
 
@@ -106,7 +106,7 @@ static inline void hy_impl_node_buffer_start(hy_impl_node_buffer *node_buffer, c
     node_buffer->window = node_buffer->slot_bytes / transfer->ranks / 64 * 64;
     node_buffer->length = 0;
     for (int rank = 0; rank < transfer->ranks; ++rank)
-        node_buffer->length = hy_impl_max(node_buffer->length, hy_impl_cut_bytes(transfer->cuts[0], rank));
+        node_buffer->length = hy_impl_max(node_buffer->length, hy_impl_block_bytes(transfer->offsets[0], rank));
 }
 
 /* One thread's share of this step's window of a block. */
@@ -133,7 +133,7 @@ static inline hy_impl_span hy_impl_span_of(const hy_impl_node_buffer *node_buffe
 static inline int64_t hy_impl_node_buffer_block(const hy_impl_node_buffer *node_buffer, int rank) {
     if (!hy_impl_kind_scatters(node_buffer->transfer->kind))
         return 0;
-    return node_buffer->window ? rank * node_buffer->window : node_buffer->transfer->cuts[0][rank];
+    return node_buffer->window ? rank * node_buffer->window : node_buffer->transfer->offsets[0][rank];
 }
 
 /* A hy_impl_task: fills the slot of the next step. */
@@ -147,11 +147,11 @@ static inline void hy_impl_node_buffer_write(void *work, int part, int parts) {
         return;
     for (int rank = 0; rank < (scatters ? transfer->ranks : 1); ++rank) {
         const hy_impl_span span = hy_impl_span_of(
-            node_buffer, scatters ? hy_impl_cut_bytes(transfer->cuts[0], rank) : transfer->bytes, part, parts);
+            node_buffer, scatters ? hy_impl_block_bytes(transfer->offsets[0], rank) : transfer->bytes, part, parts);
         if (span.bytes == 0 || (scatters && rank == transfer->rank))
             continue;
         char *to = slot + hy_impl_node_buffer_block(node_buffer, rank) + span.in_window;
-        const char *from = transfer->from + (scatters ? transfer->cuts[0][rank] : 0) + span.in_block;
+        const char *from = transfer->from + (scatters ? transfer->offsets[0][rank] : 0) + span.in_block;
         if (node_buffer->stores == HY_STORES_STREAMING)
             hy_impl_copy_block(to, from, span.bytes, 1);
         else
@@ -168,7 +168,7 @@ static inline const char *hy_impl_node_buffer_source(const hy_impl_node_buffer *
     if (rank != transfer->rank)
         return hy_impl_slot_data(node_buffer, rank, node_buffer->step) +
                hy_impl_node_buffer_block(node_buffer, transfer->rank) + span.in_window;
-    return transfer->from + (hy_impl_kind_scatters(transfer->kind) ? transfer->cuts[0][rank] : 0) + span.in_block;
+    return transfer->from + (hy_impl_kind_scatters(transfer->kind) ? transfer->offsets[0][rank] : 0) + span.in_block;
 }
 
 /* Partial results wait in a tile, since `to` may be this rank's input, which a later turn still needs. */
@@ -193,8 +193,9 @@ static inline void hy_impl_node_buffer_read(void *work, int part, int parts) {
     const hy_impl_node_buffer *node_buffer = (const hy_impl_node_buffer *)work;
     const hy_impl_transfer *transfer = node_buffer->transfer;
     const int gathers = hy_impl_kind_gathers(transfer->kind), reduces = hy_impl_kind_reduces(transfer->kind);
-    const int64_t bytes =
-        transfer->kind == HY_REDUCE_SCATTER ? hy_impl_cut_bytes(transfer->cuts[0], transfer->rank) : transfer->bytes;
+    const int64_t bytes = transfer->kind == HY_REDUCE_SCATTER
+                              ? hy_impl_block_bytes(transfer->offsets[0], transfer->rank)
+                              : transfer->bytes;
     if (transfer->kind == HY_REDUCE && transfer->rank != transfer->root)
         return;
     if (reduces && transfer->ranks > 1) {
@@ -203,11 +204,11 @@ static inline void hy_impl_node_buffer_read(void *work, int part, int parts) {
     }
     for (int k = 0; k < (gathers ? transfer->ranks : 1); ++k) {
         const int rank = gathers ? (transfer->rank + k) % transfer->ranks : transfer->root;
-        const hy_impl_span span =
-            hy_impl_span_of(node_buffer, gathers ? hy_impl_cut_bytes(transfer->cuts[1], rank) : bytes, part, parts);
+        const hy_impl_span span = hy_impl_span_of(
+            node_buffer, gathers ? hy_impl_block_bytes(transfer->offsets[1], rank) : bytes, part, parts);
         if (span.bytes == 0)
             continue;
-        char *to = transfer->to + (gathers ? transfer->cuts[1][rank] : 0) + span.in_block;
+        char *to = transfer->to + (gathers ? transfer->offsets[1][rank] : 0) + span.in_block;
         const char *from = hy_impl_node_buffer_source(node_buffer, rank, span);
         if (to != from)
             memcpy(to, from, (size_t)span.bytes);
@@ -287,8 +288,8 @@ static inline int hy_impl_node_buffer_judge(hy_impl_object *object, const hy_imp
 }
 
 /* Reads the present step; returns whether another follows. */
-static inline int hy_impl_node_buffer_take(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
-                                           const hy_impl_workers *workers) {
+static inline int hy_impl_node_buffer_consume(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
+                                              const hy_impl_workers *workers) {
     hy_impl_node_buffer_share(object, node_buffer, workers, hy_impl_node_buffer_read);
     if (node_buffer->tuner)
         hy_impl_tuner_record(node_buffer->tuner, node_buffer->seconds, node_buffer->seconds);

@@ -81,7 +81,7 @@ HY_API hy_status hy_collective_end(hy_collective *coll, hy_team team) {
 
 HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream) {
     HY_IMPL_TRY(coll ? hy_impl_gate_expect_open(&coll->object) : hy_impl_null(NULL, "coll"));
-    return hy_impl_contribute_work(&coll->object, &coll->tracks[0].exec, count, stream);
+    return hy_impl_contribute_work(&coll->object, &coll->stagings[0].exec, count, stream);
 }
 
 /* The buffers are there by now, so this allocates nothing. */
@@ -158,7 +158,7 @@ HY_API hy_status hy_collective_route(hy_collective *coll, hy_route *out) {
 HY_API hy_status hy_collective_stats(hy_collective *coll, hy_stats *out) {
     HY_IMPL_TRY(coll ? hy_impl_object_expect_idle(&coll->object, out) : hy_impl_null(NULL, "coll"));
     *out = coll->object.stats;
-    out->spaces = (int)coll->tracks[0].exec.spaces.count;
+    out->spaces = (int)coll->stagings[0].exec.spaces.count;
     return HY_OK;
 }
 

@@ -3,10 +3,10 @@
 #define HALYARD_DETAIL_COLLECTIVE_CREATE_H
 
 #include "../transport/lifecycle.h"
-#include "travel.h"
+#include "round.h"
 
 static inline hy_impl_executor *hy_impl_collective_exec(hy_collective *coll, int k) {
-    return k < 2 ? &coll->tracks[k].exec : &coll->exact_exec;
+    return k < 2 ? &coll->stagings[k].exec : &coll->exact_exec;
 }
 
 /* A round that was given up keeps its place in line, so the rounds behind it time out in turn. */
@@ -37,17 +37,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
         hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->leaders));
         hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->comm));
     }
-    hy_impl_keep_first(&status, hy_impl_buffer_free(log, &coll->seats));
+    hy_impl_keep_first(&status, hy_impl_buffer_free(log, &coll->partials));
     hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->exact_words));
     for (int k = 0; k < 4; ++k) {
-        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->tracks[k / 2].wires[k % 2]));
-        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->tracks[k / 2].lents[k % 2]));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k / 2].wires[k % 2]));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k / 2].lent_buffers[k % 2]));
     }
     for (int k = 0; k < 2; ++k) {
-        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->tracks[k].landing));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k].host_copy));
         free(coll->operands[k].fields.at);
         free(coll->operands[k].counts.at);
-        free(coll->operands[k].cuts.at);
+        free(coll->operands[k].offsets.at);
         free(coll->operands[k].work.moves.at);
     }
     for (int k = 0; k < 3; ++k)
@@ -66,7 +66,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
 }
 
 /* Enough to take part in a check, and so to tell of a later lack of memory. */
-HY_IMPL_COLD static inline hy_status hy_impl_collective_equip(hy_collective *coll) {
+HY_IMPL_COLD static inline hy_status hy_impl_collective_allocate(hy_collective *coll) {
     hy_impl_log *log = &coll->object.log;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, 1));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->signatures, log->options.check == HY_ON ? coll->object.group->size : 0));
@@ -78,7 +78,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     const hy_impl_group *group = coll->object.group;
     int any_device = 0;
 
-    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_collective_equip(coll)));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_collective_allocate(coll)));
     HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->comm));
     if (group->size == 1)
         return HY_OK;
@@ -111,7 +111,7 @@ HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_o
         return status;
     for (int k = 0; k < 3; ++k)
         hy_impl_collective_exec(coll, k)->log = &object->log;
-    coll->operands[HY_IMPL_INPUT].exec = coll->operands[HY_IMPL_RESULT].exec = &coll->tracks[0].exec;
+    coll->operands[HY_IMPL_INPUT].exec = coll->operands[HY_IMPL_RESULT].exec = &coll->stagings[0].exec;
     coll->comm = coll->leaders = MPI_COMM_NULL;
     coll->calls.log = &object->log;
     coll->mpi.calls = &coll->calls;

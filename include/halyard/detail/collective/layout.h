@@ -8,7 +8,7 @@
 /* The two operands. */
 enum { HY_IMPL_INPUT = 0, HY_IMPL_RESULT = 1 };
 
-static inline int hy_impl_operand_cut(const hy_collective *coll, int operand) {
+static inline int hy_impl_operand_has_blocks(const hy_collective *coll, int operand) {
     return operand == HY_IMPL_INPUT ? hy_impl_kind_scatters(coll->operation.kind)
                                     : hy_impl_kind_gathers(coll->operation.kind);
 }
@@ -40,25 +40,27 @@ static inline int64_t hy_impl_points_before(const hy_collective *coll, int opera
 
 static inline int64_t hy_impl_operand_points(const hy_collective *coll, int operand, int64_t f) {
     const hy_impl_group *group = coll->object.group;
-    return hy_impl_operand_cut(coll, operand) ? hy_impl_points_before(coll, operand, f, group->size)
-                                              : hy_impl_block_points(coll, operand, f, group->rank);
+    return hy_impl_operand_has_blocks(coll, operand) ? hy_impl_points_before(coll, operand, f, group->size)
+                                                     : hy_impl_block_points(coll, operand, f, group->rank);
 }
 
 /* Where the operand starts in field f: in place, a single block stays where the other operand has it. */
 static inline int64_t hy_impl_operand_start(const hy_collective *coll, int operand, int64_t f) {
-    const int inside = coll->in_place && !hy_impl_operand_cut(coll, operand) && hy_impl_operand_cut(coll, !operand);
+    const int inside =
+        coll->in_place && !hy_impl_operand_has_blocks(coll, operand) && hy_impl_operand_has_blocks(coll, !operand);
     return inside ? hy_impl_points_before(coll, !operand, f, coll->object.group->rank) : 0;
 }
 
-/* Sets the operand's `cuts` and `bytes`. An operand that is not cut has the one block, whatever this rank does with it.
+/* Sets the operand's `offsets` and `bytes`. An operand that is not cut has the one block, whatever this rank does with
+ * it.
  */
 static inline hy_status hy_impl_operand_measure(hy_collective *coll, int operand) {
     hy_impl_operand *own = &coll->operands[operand];
     const hy_field *fields = coll->operands[HY_IMPL_INPUT].fields.at;
     const int64_t count = coll->operands[HY_IMPL_INPUT].fields.count;
-    const int blocks = hy_impl_operand_cut(coll, operand) ? coll->object.group->size : 1;
+    const int blocks = hy_impl_operand_has_blocks(coll, operand) ? coll->object.group->size : 1;
     int64_t widest = 1;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, own->cuts, blocks + 1));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, own->offsets, blocks + 1));
     for (int64_t f = 0; f < count; ++f)
         widest = hy_impl_max(widest, hy_impl_type_bytes((int)fields[f].type));
     own->bytes = 0;
@@ -72,7 +74,7 @@ static inline hy_status hy_impl_operand_measure(hy_collective *coll, int operand
                 return HY_IMPL_BAD_FIELD(&coll->object.log, &fields[f], (int)f,
                                          "'s size overflows 2^56 bytes; check the counts");
         }
-        own->cuts.at[block + 1] = own->bytes = hy_impl_round_up(own->bytes, widest);
+        own->offsets.at[block + 1] = own->bytes = hy_impl_round_up(own->bytes, widest);
     }
     return HY_OK;
 }
@@ -81,13 +83,13 @@ static inline hy_status hy_impl_operand_measure(hy_collective *coll, int operand
 static inline hy_status hy_impl_operand_plan_work(hy_collective *coll, int operand) {
     hy_impl_log *log = &coll->object.log;
     hy_impl_operand *own = &coll->operands[operand];
-    const int blocks = hy_impl_operand_cut(coll, operand) ? coll->object.group->size : 1,
+    const int blocks = hy_impl_operand_has_blocks(coll, operand) ? coll->object.group->size : 1,
               packs = operand == HY_IMPL_INPUT;
     hy_impl_work_clear(&own->work);
     if (own->direct || own->lent || !hy_impl_operand_used(coll, operand))
         return HY_OK;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->cursors, blocks));
-    memcpy(coll->cursors.at, own->cuts.at, (size_t)blocks * sizeof(int64_t));
+    memcpy(coll->cursors.at, own->offsets.at, (size_t)blocks * sizeof(int64_t));
     for (int64_t f = 0; f < own->fields.count; ++f) {
         const hy_field *field = &own->fields.at[f];
         int64_t first = hy_impl_operand_start(coll, operand, f);

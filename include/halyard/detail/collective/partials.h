@@ -7,16 +7,16 @@
 
 #define HY_IMPL_EXACT_BYTES ((int64_t)HY_IMPL_EXACT_WORDS * 8)
 
-static inline int hy_impl_has_seats(const hy_collective *coll) {
+static inline int hy_impl_has_partials(const hy_collective *coll) {
     return coll->source >= HY_IMPL_PARTIALS;
 }
 
 /* A single seat is the wire itself. */
-static inline char *hy_impl_seat(const hy_collective *coll, int seat) {
-    return coll->seat_count == 1 ? coll->wires[HY_IMPL_INPUT] : coll->seats.data + seat * coll->seat_bytes;
+static inline char *hy_impl_partial_of(const hy_collective *coll, int part) {
+    return coll->partial_count == 1 ? coll->wires[HY_IMPL_INPUT] : coll->partials.data + part * coll->partial_bytes;
 }
 
-static inline hy_status hy_impl_exact_admit(hy_collective *coll, const hy_impl_collective_call *call) {
+static inline hy_status hy_impl_exact_keep_terms(hy_collective *coll, const hy_impl_collective_call *call) {
     hy_impl_log *log = &coll->object.log;
     hy_impl_array arrays[2];
     memset(arrays, 0, sizeof arrays);
@@ -53,22 +53,22 @@ static inline int hy_impl_exact_on_device(const hy_collective *coll) {
 }
 
 /* The input's wire is there. */
-static inline hy_status hy_impl_seats_prepare(hy_collective *coll, const hy_impl_collective_call *call) {
+static inline hy_status hy_impl_partials_prepare(hy_collective *coll, const hy_impl_collective_call *call) {
     const int64_t bytes = coll->operands[HY_IMPL_INPUT].bytes;
-    int seats = call->call.workers.team.size;
+    int parts = call->call.workers.team.size;
     if (coll->source == HY_IMPL_EXACT) {
-        HY_IMPL_TRY(hy_impl_exact_admit(coll, call));
-        seats = hy_impl_exact_on_device(coll)
+        HY_IMPL_TRY(hy_impl_exact_keep_terms(coll, call));
+        parts = hy_impl_exact_on_device(coll)
                     ? 1
                     : hy_impl_threads_for(&coll->object, &call->call.workers, 16 * coll->terms.items);
     }
-    HY_IMPL_UPDATE(coll->seat_count, seats);
-    HY_IMPL_UPDATE(coll->seat_bytes, hy_impl_round_up(bytes, HY_IMPL_LINE));
-    if (seats > 1)
-        HY_IMPL_TRY(hy_impl_buffer_fit(&coll->tracks[0].exec, &coll->seats, coll->object.log.ctx->host,
-                                       hy_impl_times(seats, coll->seat_bytes)));
-    for (int seat = 0; coll->source == HY_IMPL_EXACT && seat < seats; ++seat)
-        memset(hy_impl_seat(coll, seat), 0, (size_t)bytes);
+    HY_IMPL_UPDATE(coll->partial_count, parts);
+    HY_IMPL_UPDATE(coll->partial_bytes, hy_impl_round_up(bytes, HY_IMPL_LINE));
+    if (parts > 1)
+        HY_IMPL_TRY(hy_impl_buffer_fit(&coll->stagings[0].exec, &coll->partials, coll->object.log.ctx->host,
+                                       hy_impl_times(parts, coll->partial_bytes)));
+    for (int part = 0; coll->source == HY_IMPL_EXACT && part < parts; ++part)
+        memset(hy_impl_partial_of(coll, part), 0, (size_t)bytes);
     return HY_OK;
 }
 
@@ -84,7 +84,7 @@ static inline void hy_impl_exact_share(void *work, int part, int parts) {
     const hy_collective *coll = (const hy_collective *)work;
     hy_impl_exact_add(&coll->terms, hy_impl_share_start(coll->terms.items, part, parts),
                       hy_impl_share_start(coll->terms.items, part + 1, parts),
-                      (int64_t *)(void *)hy_impl_seat(coll, part));
+                      (int64_t *)(void *)hy_impl_partial_of(coll, part));
 }
 
 /* Only the words come to the host. */
@@ -110,37 +110,37 @@ static inline hy_status hy_impl_exact_on_stream(hy_collective *coll, const hy_im
     exec->host_reads = 1;
     hy_impl_keep_first(&status, hy_impl_exec_close(exec));
     HY_IMPL_TRY(status);
-    memcpy(hy_impl_seat(coll, 0), fetched, (size_t)HY_IMPL_EXACT_BYTES);
-    hy_impl_exact_carry((int64_t *)(void *)hy_impl_seat(coll, 0));
+    memcpy(hy_impl_partial_of(coll, 0), fetched, (size_t)HY_IMPL_EXACT_BYTES);
+    hy_impl_exact_carry((int64_t *)(void *)hy_impl_partial_of(coll, 0));
     return HY_OK;
 }
 
-static inline void hy_impl_seat_fill(hy_collective *coll, const hy_impl_collective_call *call) {
+static inline void hy_impl_partial_fill(hy_collective *coll, const hy_impl_collective_call *call) {
     const int64_t bytes = coll->operands[HY_IMPL_INPUT].bytes;
     if (coll->source == HY_IMPL_EXACT && !hy_impl_exact_on_device(coll))
-        hy_impl_workers_share(&call->call.workers, coll->seat_count, hy_impl_exact_share, coll);
+        hy_impl_workers_share(&call->call.workers, coll->partial_count, hy_impl_exact_share, coll);
     else if (coll->source == HY_IMPL_EXACT)
         (void)hy_impl_object_fail(&coll->object, hy_impl_exact_on_stream(coll, &call->call));
     else if (coll->source == HY_IMPL_PARTIALS && bytes > 0 && !call->mine)
         HY_IMPL_FAIL_ROUND(&coll->object, HY_ERR_ARGUMENT, "`mine` is NULL in thread %d; every thread gives values",
                            call->call.workers.team.thread);
     else if (coll->source == HY_IMPL_PARTIALS && bytes > 0)
-        memcpy(hy_impl_seat(coll, call->call.workers.team.thread), call->mine, (size_t)bytes);
+        memcpy(hy_impl_partial_of(coll, call->call.workers.team.thread), call->mine, (size_t)bytes);
 }
 
 /* Only the last fold writes the wire, which peers may be polling. */
-static inline void hy_impl_seats_fold(const hy_collective *coll) {
+static inline void hy_impl_partials_fold(const hy_collective *coll) {
     const hy_field *field = coll->operands[HY_IMPL_INPUT].fields.at;
-    char *first = hy_impl_seat(coll, 0);
-    for (int seat = 1; seat < coll->seat_count; ++seat)
+    char *first = hy_impl_partial_of(coll, 0);
+    for (int part = 1; part < coll->partial_count; ++part)
         hy_impl_combine((int)coll->operation.op, (int)field->type,
-                        seat + 1 < coll->seat_count ? first : coll->wires[HY_IMPL_INPUT], first,
-                        hy_impl_seat(coll, seat), field->points);
+                        part + 1 < coll->partial_count ? first : coll->wires[HY_IMPL_INPUT], first,
+                        hy_impl_partial_of(coll, part), field->points);
 }
 
 static inline void hy_impl_collective_take(const hy_impl_object *object, void *result) {
     const hy_collective *coll = (const hy_collective *)(const void *)object;
-    memcpy(result, coll->landed,
+    memcpy(result, coll->unpack_from,
            coll->source == HY_IMPL_EXACT ? sizeof(double) : (size_t)coll->operands[HY_IMPL_RESULT].bytes);
 }
 

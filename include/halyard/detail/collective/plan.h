@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_PLAN_H
 #define HALYARD_DETAIL_COLLECTIVE_PLAN_H
 
-#include "admit.h"
+#include "arguments.h"
 
 /* Above this, it pays for each rank of a node to reduce only its share. */
 #define HY_IMPL_HALVES_BYTES 8192
@@ -24,10 +24,10 @@ static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
                                  NULL,
                                  NULL,
                                  input->bytes,
-                                 {input->cuts.at, result->cuts.at}};
-    const int64_t *cuts = transfer.cuts[operation->kind == HY_ALLGATHER];
+                                 {input->offsets.at, result->offsets.at}};
+    const int64_t *offsets = transfer.offsets[operation->kind == HY_ALLGATHER];
     for (int rank = 1; (input->counted || result->counted) && rank < transfer.ranks; ++rank)
-        transfer.even &= hy_impl_cut_bytes(cuts, rank) == cuts[1];
+        transfer.even &= hy_impl_block_bytes(offsets, rank) == offsets[1];
     return transfer;
 }
 
@@ -101,7 +101,7 @@ static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_tran
 
 /* Whether the transfer may work on the operand's own memory. MPI gets no user's device memory, and none that a deadline
  * could give back while it is still at work. */
-static inline int hy_impl_operand_reachable(const hy_collective *coll, const hy_impl_operand *operand) {
+static inline int hy_impl_operand_may_be_wire(const hy_collective *coll, const hy_impl_operand *operand) {
     const hy_options *options = &coll->object.log.options;
     const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || coll->scheme == HY_IMPL_BY_LEADERS;
     if (operand->space->device != (coll->on_device ? coll->operands[HY_IMPL_INPUT].space->device : NULL))
@@ -115,16 +115,16 @@ static inline int hy_impl_operand_reachable(const hy_collective *coll, const hy_
 static inline hy_status hy_impl_plan_operand(hy_collective *coll, int operand) {
     hy_impl_operand *own = &coll->operands[operand];
     const hy_impl_device *device = coll->on_device ? coll->operands[HY_IMPL_INPUT].space->device : own->space->device;
-    own->carrier =
+    own->wire_space =
         !device ? coll->object.log.ctx->host : device->spaces[coll->on_device ? HY_MEMORY_DEVICE : HY_MEMORY_PINNED];
     own->place =
-        coll->short_field >= 0 || !hy_impl_operand_reachable(coll, own) ? NULL : hy_impl_operand_place(coll, operand);
-    own->direct = own->lent ? hy_impl_operand_reachable(coll, own) : own->place != NULL;
+        coll->short_field >= 0 || !hy_impl_operand_may_be_wire(coll, own) ? NULL : hy_impl_operand_place(coll, operand);
+    own->direct = own->lent ? hy_impl_operand_may_be_wire(coll, own) : own->place != NULL;
     return hy_impl_operand_plan_work(coll, operand);
 }
 
 /* Transfers work in place only in their own way, and MPI's reduce-scatter and any alltoall not at all. */
-static inline int hy_impl_operands_clash(const hy_collective *coll) {
+static inline int hy_impl_operands_overlap(const hy_collective *coll) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     const uintptr_t from = (uintptr_t)input->place, to = (uintptr_t)result->place;
     const hy_kind kind = coll->operation.kind;
@@ -133,15 +133,15 @@ static inline int hy_impl_operands_clash(const hy_collective *coll) {
         return 0;
     if (kind == HY_ALLTOALL || (kind == HY_REDUCE_SCATTER && coll->scheme == HY_IMPL_FLAT_MPI))
         return 1;
-    return from + (uintptr_t)(kind == HY_REDUCE_SCATTER ? input->cuts.at[rank] : 0) !=
-           to + (uintptr_t)(kind == HY_ALLGATHER ? result->cuts.at[rank] : 0);
+    return from + (uintptr_t)(kind == HY_REDUCE_SCATTER ? input->offsets.at[rank] : 0) !=
+           to + (uintptr_t)(kind == HY_ALLGATHER ? result->offsets.at[rank] : 0);
 }
 
 /* The input has been planned, and may have been packed: so it is the result that yields to a clash. */
 static inline hy_status hy_impl_plan_result(hy_collective *coll) {
     hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
     HY_IMPL_TRY(hy_impl_plan_operand(coll, HY_IMPL_RESULT));
-    if (!hy_impl_operands_clash(coll))
+    if (!hy_impl_operands_overlap(coll))
         return HY_OK;
     result->place = NULL;
     result->direct = 0;
@@ -168,7 +168,7 @@ static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
 static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_impl_collective_call *call) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     coll->planned = 0;
-    HY_IMPL_TRY(hy_impl_collective_admit(coll, call));
+    HY_IMPL_TRY(hy_impl_arguments_keep(coll, call));
     const hy_impl_transfer transfer = hy_impl_transfer_of(coll);
     coll->signature = hy_impl_signature_of(coll);
     hy_impl_choose_scheme(coll, &transfer);
@@ -188,8 +188,8 @@ static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_im
     return HY_OK;
 }
 
-static inline hy_impl_track *hy_impl_operand_track(hy_collective *coll, int operand) {
-    return &coll->tracks[coll->operands[operand].exec != &coll->tracks[0].exec];
+static inline hy_impl_staging *hy_impl_operand_staging(hy_collective *coll, int operand) {
+    return &coll->stagings[coll->operands[operand].exec != &coll->stagings[0].exec];
 }
 
 /* Where a lent operand's own buffer is. */
@@ -197,7 +197,7 @@ static inline hy_status hy_impl_operand_lent(hy_collective *coll, int operand, c
     hy_impl_operand *own = &coll->operands[operand];
     *out = coll->wires[operand];
     return own->direct ? HY_OK
-                       : hy_impl_buffers_get(own->exec, &hy_impl_operand_track(coll, operand)->lents[operand],
+                       : hy_impl_buffers_get(own->exec, &hy_impl_operand_staging(coll, operand)->lent_buffers[operand],
                                              own->space, own->bytes, out);
 }
 
@@ -205,7 +205,7 @@ static inline hy_status hy_impl_operand_lent(hy_collective *coll, int operand, c
  */
 static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operand) {
     hy_impl_operand *own = &coll->operands[operand];
-    hy_impl_track *track = hy_impl_operand_track(coll, operand);
+    hy_impl_staging *staging = hy_impl_operand_staging(coll, operand);
     char *lent = NULL;
     if (own->place)
         coll->wires[operand] = own->place;
@@ -213,17 +213,17 @@ static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operan
         coll->wires[operand] =
             hy_impl_slot_data(&coll->node_buffer, coll->object.group->node_rank, coll->node_buffer.step + 1);
     else
-        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &track->wires[operand], own->direct ? own->space : own->carrier,
+        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &staging->wires[operand], own->direct ? own->space : own->wire_space,
                                         hy_impl_operand_used(coll, operand) ? own->bytes : 0, &coll->wires[operand]));
     if (own->lent)
         HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &lent));
     if (operand == HY_IMPL_INPUT)
         return HY_OK;
-    char *landed = coll->wires[operand];
-    if (coll->on_device && own->space->device != own->carrier->device)
-        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &track->landing, own->carrier->device->spaces[HY_MEMORY_PINNED],
-                                        own->bytes, &landed));
-    HY_IMPL_UPDATE(coll->landed, landed);
+    char *unpack_from = coll->wires[operand];
+    if (coll->on_device && own->space->device != own->wire_space->device)
+        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &staging->host_copy,
+                                        own->wire_space->device->spaces[HY_MEMORY_PINNED], own->bytes, &unpack_from));
+    HY_IMPL_UPDATE(coll->unpack_from, unpack_from);
     return HY_OK;
 }
 

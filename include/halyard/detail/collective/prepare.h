@@ -35,14 +35,14 @@ static inline void hy_impl_phases_by_leaders(hy_collective *coll, hy_impl_transf
 
 static inline void hy_impl_phases_in_halves(hy_collective *coll, hy_impl_transfer transfer) {
     char *whole = transfer.to;
-    transfer.cuts[0] = transfer.cuts[1] = coll->halves.at;
+    transfer.offsets[0] = transfer.offsets[1] = coll->halves.at;
     transfer.kind = HY_REDUCE_SCATTER;
     transfer.to += coll->halves.at[transfer.rank];
     (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
     transfer.kind = HY_ALLGATHER;
     transfer.from = transfer.to;
     transfer.to = whole;
-    transfer.bytes = hy_impl_cut_bytes(coll->halves.at, transfer.rank);
+    transfer.bytes = hy_impl_block_bytes(coll->halves.at, transfer.rank);
     (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
 }
 
@@ -63,8 +63,8 @@ static inline void hy_impl_phases_for_data(hy_collective *coll) {
                                 : scheme == HY_IMPL_FLAT_MPI ? HY_IMPL_VIA_MPI
                                                              : HY_IMPL_VIA_CCL,
                                 &transfer);
-    if (coll->landed != coll->wires[HY_IMPL_RESULT] && hy_impl_operand_used(coll, HY_IMPL_RESULT))
-        (void)hy_impl_phase_add(coll, HY_IMPL_LAND, NULL);
+    if (coll->unpack_from != coll->wires[HY_IMPL_RESULT] && hy_impl_operand_used(coll, HY_IMPL_RESULT))
+        (void)hy_impl_phase_add(coll, HY_IMPL_COPY_TO_HOST, NULL);
 }
 
 /* Whether all ranks can meet in shared memory at the start of a round. */
@@ -106,12 +106,12 @@ static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const
         input->exec->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
         return HY_OK;
     }
-    result->exec = &coll->tracks[1].exec;
+    result->exec = &coll->stagings[1].exec;
     return hy_impl_exec_open(result->exec, result->fields.at, call);
 }
 
 static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_impl_collective_call *call) {
-    hy_impl_executor *exec = &coll->tracks[0].exec;
+    hy_impl_executor *exec = &coll->stagings[0].exec;
     HY_IMPL_TRY(hy_impl_verdict(&coll->object));
     if (!coll->planned || !hy_impl_collective_matches(coll, call))
         HY_IMPL_TRY(hy_impl_collective_plan(coll, call));
@@ -123,8 +123,8 @@ static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_
             HY_IMPL_RESERVE(exec->log, coll->discovered, (coll->object.group->size + 1) * (int64_t)call->count + 1));
     else
         HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_RESULT));
-    if (hy_impl_has_seats(coll))
-        return hy_impl_seats_prepare(coll, call);
+    if (hy_impl_has_partials(coll))
+        return hy_impl_partials_prepare(coll, call);
     if (coll->source != HY_IMPL_LENT)
         return HY_OK;
     /* Where the host may write the buffer, the last round must be done with it. */
@@ -133,8 +133,8 @@ static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_
 
 static inline int hy_impl_collective_packers(const hy_collective *coll, const hy_impl_workers *workers) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
-    if (hy_impl_has_seats(coll))
-        return coll->seat_count;
+    if (hy_impl_has_partials(coll))
+        return coll->partial_count;
     return input->work.bytes == 0 ? 0
            : input->space->device ? 1
                                   : hy_impl_threads_for(&coll->object, workers, input->work.bytes);
@@ -144,9 +144,9 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
     (void)hy_impl_shortcut_in_flight(object); /* with the gate in use, this only waits */
-    hy_impl_exec_reset(&coll->tracks[0].exec);
-    hy_impl_exec_reset(&coll->tracks[1].exec);
-    HY_IMPL_UPDATE(coll->operands[HY_IMPL_RESULT].exec, &coll->tracks[0].exec);
+    hy_impl_exec_reset(&coll->stagings[0].exec);
+    hy_impl_exec_reset(&coll->stagings[1].exec);
+    HY_IMPL_UPDATE(coll->operands[HY_IMPL_RESULT].exec, &coll->stagings[0].exec);
     coll->phase = coll->started = coll->sent_ahead = coll->judged = coll->received = 0;
     coll->short_field = -1;
     coll->started_at = hy_impl_object_clock(object);
@@ -198,8 +198,8 @@ static inline uint64_t hy_impl_collective_digest(const hy_impl_object *object, c
 static inline void hy_impl_collective_share(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
-    if (hy_impl_has_seats(coll))
-        hy_impl_seat_fill(coll, (const hy_impl_collective_call *)(const void *)generic);
+    if (hy_impl_has_partials(coll))
+        hy_impl_partial_fill(coll, (const hy_impl_collective_call *)(const void *)generic);
     else
         hy_impl_work_share(object, input->exec, &generic->workers, &input->work, coll->wires, HY_STORES_PLAIN);
 }

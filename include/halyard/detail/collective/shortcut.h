@@ -231,8 +231,8 @@ static inline void hy_impl_shortcut_open(hy_collective *coll) {
     const int good = hy_impl_verdict(&coll->object) == HY_OK;
     if (good && (coll->source != HY_IMPL_PARTIALS || coll->scheme != HY_IMPL_ON_NODE))
         return;
-    const int fits = good && coll->seat_count <= coll->node_buffer.note_threads && options->check != HY_ON;
-    HY_IMPL_POKE(&shortcut->threads, fits && options->deadline_seconds <= 0 ? coll->seat_count : 0);
+    const int fits = good && coll->partial_count <= coll->node_buffer.note_threads && options->check != HY_ON;
+    HY_IMPL_POKE(&shortcut->threads, fits && options->deadline_seconds <= 0 ? coll->partial_count : 0);
     shortcut->route = coll->planned_route;
 }
 

@@ -33,12 +33,12 @@ typedef struct hy_impl_collective_call {
 typedef struct hy_impl_operand {
     HY_IMPL_VECTOR(hy_field) fields;
     hy_impl_numbers counts; /* the user's, if `counted` */
-    hy_impl_numbers cuts;
+    hy_impl_numbers offsets;
     int counted;
     int64_t bytes;
     hy_impl_work work;      /* between the fields and the wire; empty if `direct` */
     hy_space *space;        /* of the fields */
-    hy_space *carrier;      /* of the wire */
+    hy_space *wire_space;   /* of the wire */
     int lent;               /* the one field is Halyard's own */
     int direct;             /* the wire is the one field, */
     char *place;            /* from here on */
@@ -46,10 +46,10 @@ typedef struct hy_impl_operand {
 } hy_impl_operand;
 
 /* An executor, and the buffers that its rounds keep in order. */
-typedef struct hy_impl_track {
+typedef struct hy_impl_staging {
     hy_impl_executor exec;
-    hy_impl_buffers wires[2], lents[2], landing;
-} hy_impl_track;
+    hy_impl_buffers wires[2], lent_buffers[2], host_copy;
+} hy_impl_staging;
 
 typedef enum hy_impl_phase_type {
     HY_IMPL_CHECK,    /* gathers the signatures by MPI */
@@ -58,8 +58,8 @@ typedef enum hy_impl_phase_type {
     HY_IMPL_VIA_NODE,
     HY_IMPL_VIA_MPI,
     HY_IMPL_VIA_CCL,
-    HY_IMPL_VIA_COPY, /* there is one rank */
-    HY_IMPL_LAND      /* brings a result from the device to the host */
+    HY_IMPL_VIA_COPY,    /* there is one rank */
+    HY_IMPL_COPY_TO_HOST /* brings a result from the device to the host */
 } hy_impl_phase_type;
 
 typedef struct hy_impl_phase {
@@ -107,7 +107,7 @@ struct hy_collective {
     const char *why_no_ccl, *why_no_node_buffer;
     uint64_t ccl_used[HY_ALLTOALL + 1]; /* a bit for each power of two of the bytes */
     hy_impl_node_buffer node_buffer;
-    hy_impl_track tracks[2];
+    hy_impl_staging stagings[2];
 
     /* The plan: what follows from a call's arguments, kept while they repeat. */
     HY_IMPL_OWN_LINE int planned;
@@ -123,7 +123,7 @@ struct hy_collective {
     int on_device; /* the transfer works on device memory */
     int in_slot;   /* the input's wire is this rank's slot */
     hy_route planned_route;
-    char *landed; /* where the result is unpacked from */
+    char *unpack_from; /* where the result is unpacked from */
 
     /* The round. */
     HY_IMPL_OWN_LINE char *wires[2];
@@ -146,9 +146,9 @@ struct hy_collective {
     hy_impl_numbers discovered;
 
     /* Partials and exact sums. */
-    HY_IMPL_OWN_LINE hy_impl_buffer seats;
-    int64_t seat_bytes;
-    int seat_count;
+    HY_IMPL_OWN_LINE hy_impl_buffer partials;
+    int64_t partial_bytes;
+    int partial_count;
     hy_field term_fields[2];
     int term_count;
     hy_impl_terms terms;

@@ -16,8 +16,8 @@ typedef struct hy_impl_transfer {
     int even; /* all blocks are equal, on every rank */
     const char *from;
     char *to;
-    int64_t bytes;          /* of `from`, or of the root's */
-    const int64_t *cuts[2]; /* where each rank's block of `from` and of `to` starts, and then their ends */
+    int64_t bytes;             /* of `from`, or of the root's */
+    const int64_t *offsets[2]; /* where each rank's block of `from` and of `to` starts, and then their ends */
 } hy_impl_transfer;
 
 static inline int hy_impl_kind_reduces(hy_kind kind) {
@@ -38,8 +38,8 @@ static inline const char *hy_impl_kind_name(int kind) {
     return kind >= HY_ALLREDUCE && kind <= HY_ALLTOALL ? names[kind - HY_ALLREDUCE] : "an unknown operation";
 }
 
-static inline int64_t hy_impl_cut_bytes(const int64_t *cuts, int rank) {
-    return cuts[rank + 1] - cuts[rank];
+static inline int64_t hy_impl_block_bytes(const int64_t *offsets, int rank) {
+    return offsets[rank + 1] - offsets[rank];
 }
 
 /* The bytes that stay on this rank, and that a list of calls leaves to the caller. */
@@ -53,11 +53,11 @@ static inline hy_impl_own_copy hy_impl_own_copy_of(const hy_impl_transfer *trans
     const int rank = transfer->rank;
     hy_impl_own_copy copy = {transfer->to, transfer->from, transfer->bytes};
     if (hy_impl_kind_scatters(transfer->kind)) {
-        copy.from = hy_impl_offset(copy.from, transfer->cuts[0][rank]);
-        copy.bytes = hy_impl_cut_bytes(transfer->cuts[0], rank);
+        copy.from = hy_impl_offset(copy.from, transfer->offsets[0][rank]);
+        copy.bytes = hy_impl_block_bytes(transfer->offsets[0], rank);
     }
     if (hy_impl_kind_gathers(transfer->kind))
-        copy.to = hy_impl_offset(copy.to, transfer->cuts[1][rank]);
+        copy.to = hy_impl_offset(copy.to, transfer->offsets[1][rank]);
     if (copy.to == copy.from || (transfer->kind == HY_BROADCAST && rank != transfer->root) ||
         (hy_impl_kind_reduces(transfer->kind) && transfer->ranks > 1))
         copy.bytes = 0;
@@ -88,7 +88,7 @@ static inline hy_status hy_impl_calls_add(hy_impl_calls *calls, const hy_impl_tr
 }
 
 /* Spells the transfer out in calls with one root each, which any count fits. The own copy is not among them. */
-static inline hy_status hy_impl_calls_spell(hy_impl_calls *calls, const hy_impl_transfer *transfer) {
+static inline hy_status hy_impl_calls_expand(hy_impl_calls *calls, const hy_impl_transfer *transfer) {
     const char *from = transfer->from;
     char *to = transfer->to;
     if (transfer->kind == HY_ALLREDUCE)
@@ -101,22 +101,22 @@ static inline hy_status hy_impl_calls_spell(hy_impl_calls *calls, const hy_impl_
         return hy_impl_calls_add(calls, transfer, HY_IMPL_BROADCAST, transfer->root, from,
                                  transfer->rank == transfer->root ? own : to, transfer->bytes);
     for (int k = 0; k < transfer->ranks; ++k) {
-        const int64_t *cuts = transfer->cuts[transfer->kind != HY_REDUCE_SCATTER];
+        const int64_t *offsets = transfer->offsets[transfer->kind != HY_REDUCE_SCATTER];
         const int next = (transfer->rank + k) % transfer->ranks,
                   last = (transfer->rank + transfer->ranks - k) % transfer->ranks;
         if (transfer->kind == HY_REDUCE_SCATTER) {
-            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_REDUCE, k, hy_impl_offset(from, cuts[k]), to,
-                                          hy_impl_cut_bytes(cuts, k)));
+            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_REDUCE, k, hy_impl_offset(from, offsets[k]), to,
+                                          hy_impl_block_bytes(offsets, k)));
         } else if (transfer->kind == HY_ALLGATHER) {
             HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_BROADCAST, k, from,
-                                          k == transfer->rank ? own : hy_impl_offset(to, cuts[k]),
-                                          hy_impl_cut_bytes(cuts, k)));
+                                          k == transfer->rank ? own : hy_impl_offset(to, offsets[k]),
+                                          hy_impl_block_bytes(offsets, k)));
         } else if (k > 0) {
-            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_RECV, last, NULL, hy_impl_offset(to, cuts[last]),
-                                          hy_impl_cut_bytes(cuts, last)));
+            HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_RECV, last, NULL, hy_impl_offset(to, offsets[last]),
+                                          hy_impl_block_bytes(offsets, last)));
             HY_IMPL_TRY(hy_impl_calls_add(calls, transfer, HY_IMPL_SEND, next,
-                                          hy_impl_offset(from, transfer->cuts[0][next]), NULL,
-                                          hy_impl_cut_bytes(transfer->cuts[0], next)));
+                                          hy_impl_offset(from, transfer->offsets[0][next]), NULL,
+                                          hy_impl_block_bytes(transfer->offsets[0], next)));
         }
     }
     return HY_OK;

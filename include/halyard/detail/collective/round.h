@@ -1,6 +1,6 @@
 /* The rest of a collective's round: its phases, one after the other without blocking, and then the unpacking. */
-#ifndef HALYARD_DETAIL_COLLECTIVE_TRAVEL_H
-#define HALYARD_DETAIL_COLLECTIVE_TRAVEL_H
+#ifndef HALYARD_DETAIL_COLLECTIVE_ROUND_H
+#define HALYARD_DETAIL_COLLECTIVE_ROUND_H
 
 #include "prepare.h"
 
@@ -22,12 +22,12 @@ static inline hy_status hy_impl_exec_follow(hy_impl_executor *exec, const hy_imp
 }
 
 /* Makes the input's wire complete, and the result's free, for whoever does the transfer. */
-static inline hy_status hy_impl_collective_hand_over(hy_collective *coll) {
+static inline hy_status hy_impl_collective_ready_wires(hy_collective *coll) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     hy_impl_executor *in = input->exec, *out = coll->operands[HY_IMPL_RESULT].exec;
     char *lent = NULL;
-    if (hy_impl_has_seats(coll)) {
-        hy_impl_seats_fold(coll);
+    if (hy_impl_has_partials(coll)) {
+        hy_impl_partials_fold(coll);
         return HY_OK;
     }
     if (input->lent && !input->direct && hy_impl_operand_used(coll, HY_IMPL_INPUT)) {
@@ -54,7 +54,7 @@ static inline hy_status hy_impl_phase_start_ccl(hy_collective *coll, const hy_im
         HY_IMPL_TOGETHER(&coll->object.log, MPI_Ibarrier(phase->comm, &request));
     coll->ccl_used[coll->operation.kind] |= novelty;
 
-    return hy_impl_ccl_start(&coll->tracks[0].exec, coll->ccl, &coll->calls, &phase->transfer);
+    return hy_impl_ccl_start(&coll->stagings[0].exec, coll->ccl, &coll->calls, &phase->transfer);
 }
 
 /* A hy_impl_task. */
@@ -67,7 +67,7 @@ static inline void hy_impl_own_copy_share(void *work, int part, int parts) {
 static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_phase *phase,
                                             const hy_impl_workers *workers) {
     hy_impl_object *object = &coll->object;
-    hy_impl_executor *exec = &coll->tracks[0].exec;
+    hy_impl_executor *exec = &coll->stagings[0].exec;
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     hy_impl_own_copy copy = {NULL, NULL, 0};
     switch (phase->type) {
@@ -84,9 +84,9 @@ static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_p
         hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &coll->posted);
         return HY_OK;
     case HY_IMPL_VIA_CCL: return hy_impl_phase_start_ccl(coll, phase);
-    case HY_IMPL_LAND:
-        HY_IMPL_TRY(
-            hy_impl_exec_copy(exec, coll->landed, coll->wires[HY_IMPL_RESULT], coll->operands[HY_IMPL_RESULT].bytes));
+    case HY_IMPL_COPY_TO_HOST:
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, coll->unpack_from, coll->wires[HY_IMPL_RESULT],
+                                      coll->operands[HY_IMPL_RESULT].bytes));
         return hy_impl_exec_mark(exec);
     case HY_IMPL_VIA_MPI:
         coll->mpi.comm = phase->comm;
@@ -141,7 +141,7 @@ static inline hy_status hy_impl_phase_poll_node(hy_collective *coll, const hy_im
             HY_IMPL_TRY(hy_impl_collective_judged(coll, !ahead && object->group->nodes == 1));
             *done = hy_impl_verdict(object) != HY_OK;
         }
-        *done = *done || !hy_impl_node_buffer_take(object, &coll->node_buffer, workers);
+        *done = *done || !hy_impl_node_buffer_consume(object, &coll->node_buffer, workers);
         if (!*done)
             hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &coll->posted);
     }
@@ -151,11 +151,11 @@ static inline hy_status hy_impl_phase_poll_node(hy_collective *coll, const hy_im
 static inline hy_status hy_impl_phase_poll(hy_collective *coll, const hy_impl_phase *phase,
                                            const hy_impl_workers *workers, int *done) {
     hy_impl_object *object = &coll->object;
-    hy_impl_executor *exec = &coll->tracks[0].exec;
+    hy_impl_executor *exec = &coll->stagings[0].exec;
     uint64_t balance = 0;
     if (phase->type == HY_IMPL_MEET || phase->type == HY_IMPL_VIA_NODE)
         return hy_impl_phase_poll_node(coll, workers, done);
-    if (phase->type == HY_IMPL_LAND)
+    if (phase->type == HY_IMPL_COPY_TO_HOST)
         return hy_impl_gpu_event_done(exec->log, exec->device, exec->device_state->mark, done);
     if (coll->mpi.requests.count > 0 && !hy_impl_may_call_mpi(object->log.ctx))
         return HY_ERR_THREAD;
@@ -214,7 +214,7 @@ static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_imp
 
 static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start,
                                                    int *done) {
-    const hy_impl_executor *exec = &coll->tracks[0].exec;
+    const hy_impl_executor *exec = &coll->stagings[0].exec;
     int previous = 0;
     HY_IMPL_TRY(hy_impl_exec_enter(exec, coll->on_device && coll->scheme != HY_IMPL_ALONE, &previous));
     return hy_impl_exec_leave(exec, previous, hy_impl_phases_advance(coll, workers, only_start, done));
@@ -225,7 +225,7 @@ static inline hy_status hy_impl_collective_issue(hy_impl_object *object) {
     hy_collective *coll = hy_impl_collective_of(object);
     int done = 0;
     if (hy_impl_verdict(object) == HY_OK)
-        (void)hy_impl_object_fail(object, hy_impl_collective_hand_over(coll));
+        (void)hy_impl_object_fail(object, hy_impl_collective_ready_wires(coll));
     const hy_status verdict = hy_impl_verdict(object);
     if (object->form != HY_IMPL_OPENED)
         object->stats.pack_seconds += hy_impl_object_clock(object) - coll->started_at;
@@ -260,7 +260,7 @@ HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object 
         hy_impl_text_add(text, "a collective that was begun earlier to be issued");
     else if (type == HY_IMPL_MEET || type == HY_IMPL_VIA_NODE)
         hy_impl_node_buffer_explain(object->group, &coll->node_buffer, text);
-    else if (type == HY_IMPL_LAND)
+    else if (type == HY_IMPL_COPY_TO_HOST)
         hy_impl_text_add(text, "the device, and through it the other ranks,");
     else
         hy_impl_text_add(text, "the other ranks in MPI's %s (HALYARD_CHECK=1 shows whether they disagree)",
@@ -270,7 +270,7 @@ HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object 
 static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_impl_workers *workers) {
     hy_impl_object *object = &coll->object;
     const hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
-    hy_impl_executor *in = &coll->tracks[0].exec, *out = result->exec;
+    hy_impl_executor *in = &coll->stagings[0].exec, *out = result->exec;
     if (out != in && coll->on_device && out->device == in->device)
         HY_IMPL_TRY(hy_impl_exec_follow(out, in));
     if (coll->short_field >= 0)
@@ -280,19 +280,20 @@ static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_
             coll->short_field, (long long)hy_impl_operand_points(coll, HY_IMPL_RESULT, coll->short_field),
             (long long)result->fields.at[coll->short_field].points);
     if (coll->source == HY_IMPL_EXACT) {
-        const uint64_t bits = hy_impl_exact_round((int64_t *)(void *)coll->landed);
-        memcpy(coll->landed, &bits, sizeof bits);
+        const uint64_t bits = hy_impl_exact_round((int64_t *)(void *)coll->unpack_from);
+        memcpy(coll->unpack_from, &bits, sizeof bits);
     }
     if (result->direct || !hy_impl_operand_used(coll, HY_IMPL_RESULT))
         return HY_OK;
     char *lent = NULL;
     if (result->lent) {
         HY_IMPL_TRY(hy_impl_operand_lent(coll, HY_IMPL_RESULT, &lent));
-        return hy_impl_exec_copy(out, lent, coll->landed, result->bytes);
+        return hy_impl_exec_copy(out, lent, coll->unpack_from, result->bytes);
     }
     hy_impl_range_push(&object->log, "halyard:unpack");
-    const hy_status status = hy_impl_work_run(
-        object, out, workers, hy_impl_threads_for(object, workers, result->work.bytes), &result->work, &coll->landed);
+    const hy_status status =
+        hy_impl_work_run(object, out, workers, hy_impl_threads_for(object, workers, result->work.bytes), &result->work,
+                         &coll->unpack_from);
     hy_impl_range_pop(&object->log);
     return status;
 }
@@ -310,8 +311,8 @@ static inline hy_status hy_impl_collective_finish(hy_impl_object *object, const 
     object->stats.pack_seconds += hy_impl_object_clock(object) - start;
     coll->received =
         hy_impl_verdict(object) == HY_OK && coll->source == HY_IMPL_LENT && coll->operands[HY_IMPL_RESULT].lent;
-    HY_IMPL_TRY(hy_impl_exec_close(&coll->tracks[0].exec));
-    return hy_impl_exec_close(&coll->tracks[1].exec);
+    HY_IMPL_TRY(hy_impl_exec_close(&coll->stagings[0].exec));
+    return hy_impl_exec_close(&coll->stagings[1].exec);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* Checking a collective's arguments, and keeping a copy of them. */
-#ifndef HALYARD_DETAIL_COLLECTIVE_ADMIT_H
-#define HALYARD_DETAIL_COLLECTIVE_ADMIT_H
+#ifndef HALYARD_DETAIL_COLLECTIVE_ARGUMENTS_H
+#define HALYARD_DETAIL_COLLECTIVE_ARGUMENTS_H
 
 #include "layout.h"
 
@@ -159,7 +159,7 @@ static inline hy_status hy_impl_result_check(hy_collective *coll, int f) {
     return needed > 0 ? hy_impl_pointer_check(log, result, f, result->data) : HY_OK;
 }
 
-static inline hy_status hy_impl_collective_admit(hy_collective *coll, const hy_impl_collective_call *call) {
+static inline hy_status hy_impl_arguments_keep(hy_collective *coll, const hy_impl_collective_call *call) {
     HY_IMPL_TRY(hy_impl_operation_check(coll, call));
     const hy_field *results = hy_impl_call_results(coll, call);
     coll->source = call->source;
