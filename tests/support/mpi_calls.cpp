@@ -80,6 +80,20 @@ STARTS(Ialltoallv,
         const int to_at[], MPI_Datatype u, MPI_Comm c, MPI_Request *r),
        (reach(from, aware_alltoall), n, from_at, t, reach(to, aware_alltoall), m, to_at, u, c, r))
 
+PLAIN(Bcast, (void *data, int n, MPI_Datatype t, int root, MPI_Comm c), (data, n, t, root, c))
+PLAIN(Reduce, (const void *from, void *to, int n, MPI_Datatype t, MPI_Op op, int root, MPI_Comm c),
+      (from, to, n, t, op, root, c))
+PLAIN(Allreduce, (const void *from, void *to, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c), (from, to, n, t, op, c))
+PLAIN(Reduce_scatter, (const void *from, void *to, const int n[], MPI_Datatype t, MPI_Op op, MPI_Comm c),
+      (from, to, n, t, op, c))
+PLAIN(Allgather, (const void *from, int n, MPI_Datatype t, void *to, int m, MPI_Datatype u, MPI_Comm c),
+      (from, n, t, to, m, u, c))
+PLAIN(Allgatherv,
+      (const void *from, int n, MPI_Datatype t, void *to, const int m[], const int at[], MPI_Datatype u, MPI_Comm c),
+      (from, n, t, to, m, at, u, c))
+PLAIN(Alltoall, (const void *from, int n, MPI_Datatype t, void *to, int m, MPI_Datatype u, MPI_Comm c),
+      (from, n, t, to, m, u, c))
+
 COMPLETES(Test, 1, (MPI_Request *r, int *done, MPI_Status *s), (r, done, s))
 COMPLETES(Testall, n, (int n, MPI_Request r[], int *done, MPI_Status s[]), (n, r, done, s))
 COMPLETES(Testsome, n, (int n, MPI_Request r[], int *done, int which[], MPI_Status s[]), (n, r, done, which, s))

@@ -30,7 +30,8 @@ Tally &calls() {
         "Iallgatherv", "Ialltoall", "Ialltoallv", "Comm_idup", "Comm_dup", "Comm_split", "Comm_split_type",
         "Comm_create_group", "Comm_free", "Comm_rank", "Comm_size", "Comm_get_attr", "Comm_set_attr",
         "Comm_delete_attr", "Op_create", "Op_free", "Type_contiguous", "Type_create_hvector", "Type_create_struct",
-        "Type_commit", "Type_free"};
+        "Type_commit", "Type_free", "Bcast", "Reduce", "Allreduce", "Reduce_scatter", "Allgather", "Allgatherv",
+        "Alltoall"};
     // clang-format on
     return *tally;
 }
