@@ -9,8 +9,8 @@ target_precompile_headers(hytest_collective REUSE_FROM hytest_support)
 add_dependencies(device-code hytest_collective) # it attaches NCCL or RCCL
 
 halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
-    SOURCES backends.cpp bits.cpp deadlines.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp lifetime.cpp mismatch.cpp
-            misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
+    SOURCES backends.cpp bits.cpp deadlines.cpp doubling.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp
+            lifetime.cpp mismatch.cpp misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
 
 # Each number of ranks takes another thread level and other seeds. Two ranks run every case.
 function(add_collective_test name ranks level filter)
@@ -21,6 +21,8 @@ add_collective_test(single 1 single "~[long]~[peers]")
 add_collective_test(multiple 2 multiple "~[long]")
 add_collective_test(funneled 3 funneled "~[long]~[faults]~[types]~[spaces]")
 add_collective_test(serialized 4 serialized "[core],[cache],[sharing],[property],[sizes],[lent][threads],[shortcut]")
+# Leaders that pair up before they swap, in more than one step.
+add_collective_test(many-nodes 6 funneled "[doubling]")
 add_collective_test(first-call 2 multiple "[first]")
 add_collective_test(thread-limit 2 funneled "[limit]" OMP_THREAD_LIMIT=3)
 

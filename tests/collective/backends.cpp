@@ -68,6 +68,34 @@ TEST_CASE("even operations on one node start no MPI request", "[peers]") {
     }
 }
 
+TEST_CASE("between nodes, a small blocking round starts no MPI collective, and a long one starts one", "[peers]") {
+    for (const Way &way : ways({way::nodes, way::mpi})) {
+        Rig rig(way);
+        for (Case shape : every_operation()) {
+            if (shape.counts != Counts::even)
+                continue;
+            for (const int64_t points : {2, 40000}) {
+                shape.points = points;
+                const int64_t before = collectives_started();
+                REQUIRE(rig.run(shape) == "");
+                REQUIRE(collectives_started() - before == (points > 2 ? 1 : 0));
+            }
+        }
+    }
+}
+
+// A blocking call on some ranks would not match a nonblocking one on others.
+TEST_CASE("a deadline on one rank keeps every rank out of MPI's blocking collectives", "[peers]") {
+    hy_options options{};
+    options.deadline_seconds = rank() == ranks() - 1 ? 300 : 0;
+    Rig rig(way::mpi, options);
+    Case shape;
+    shape.points = 40000;
+    const int64_t before = mpi::calls().count("Allreduce");
+    REQUIRE(rig.run(shape) == "");
+    REQUIRE(mpi::calls().count("Allreduce") == before);
+}
+
 TEST_CASE("ranks need not be numbered node by node", "[peers]") {
     for (const Way &way : ways({way::shared, way::nodes, way::nccl})) {
         Rig rig(way);

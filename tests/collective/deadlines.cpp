@@ -2,6 +2,8 @@
 #include "catch.hpp"
 #include "rig.hpp"
 
+#include <utility>
+
 using namespace hytest;
 
 namespace {
@@ -26,21 +28,29 @@ void release_on_warning(hy_status /*status*/, const char *message, void *user) {
 } // namespace
 
 TEST_CASE("a long wait names the collective, the round and whom it waits for, and goes on", "[peers][deadlines]") {
-    for (const Way &way : ways({way::shared, way::mpi, way::staged_shared})) {
-        std::string heard;
+    for (const Way &way : all_ways()) {
         Rig rig(way);
-        hy_options options = impatient(0.02, 0);
-        options.on_message = release_on_warning;
-        options.on_message_user = &heard;
-        hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
-        Round round = rig.round(Case());
-        if (rank() != 0)
-            barrier();
-        REQUIRE_OK(round.exchange(coll));
-        REQUIRE(round.differences() == "");
-        if (rank() == 0)
-            REQUIRE_MENTIONS(heard, "rank 0", "residual", "round 1",
-                             way.one_node() ? "rank " + std::to_string(ranks() - 1) : "other ranks");
+        for (const auto &[points, phased] : {std::pair(5, false), {5, true}, {50000, false}, {50000, true}}) {
+            CAPTURE(points, phased);
+            std::string heard;
+            hy_options options = impatient(0.02, 0);
+            options.on_message = release_on_warning;
+            options.on_message_user = &heard;
+            hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
+            Case shape;
+            shape.points = points;
+            Round round = rig.round(shape);
+            if (rank() != 0)
+                barrier();
+            REQUIRE_OK(phased ? round.begin(coll) : round.exchange(coll));
+            if (phased)
+                REQUIRE_OK(hy_collective_end(coll, hy_solo()));
+            REQUIRE(round.differences() == "");
+            if (rank() == 0)
+                REQUIRE_MENTIONS(heard, "rank 0", "residual", "round 1", "for rank 1",
+                                 "rank " + std::to_string(way.one_node() ? ranks() - 1 : 1));
+            rig.drop(coll);
+        }
     }
 }
 
@@ -50,7 +60,11 @@ TEST_CASE("at the deadline every thread returns, late data is not written, and t
         for (const bool phased : {false, true}) {
             Rig rig(way);
             rig.ctx.may_leak = true; // MPI cannot give a collective up, so it may keep the buffers
-            hy_collective *coll = rig.add(MPI_COMM_WORLD, impatient(-1, 0.25));
+            // Rank 0 gives up before it has passed on what others wait for, so these reach their own deadline.
+            const bool stranded = !way.one_node() && !phased && ranks() > 2;
+            hy_options options = impatient(-1, 0.25);
+            options.deadline_seconds = stranded ? 0.25 : options.deadline_seconds;
+            hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
             Round round = rig.round(Case());
             const auto run = [&](hy_team team) {
                 if (!phased)
@@ -67,13 +81,13 @@ TEST_CASE("at the deadline every thread returns, late data is not written, and t
                 REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_TIMEOUT, "residual", "deadline", "round 1");
             }
             barrier();
-            if (rank() != 0)
-                REQUIRE_OK(run(hy_solo()));
+            const hy_status late = rank() == 0 ? HY_ERR_TIMEOUT : run(hy_solo());
+            REQUIRE((late == HY_OK || (late == HY_ERR_TIMEOUT && (rank() == 0 || stranded))));
             barrier();
             if (rank() == 0)
                 REQUIRE_REFUSED(rig.ctx.messages, round.exchange(coll), HY_ERR_TIMEOUT, "destroy");
             rig.drop(coll);
-            REQUIRE((rank() == 0 ? round.changes() : round.differences()) == "");
+            REQUIRE((late != HY_OK ? round.changes() : round.differences()) == "");
             REQUIRE(rig.run(Case()) == "");
         }
     }

@@ -57,9 +57,7 @@ int64_t fail_creation(const Way &way, Tally &calls, const char *name, int culpri
 
 // A first round, which is the one that allocates. Each rank gets the right result or none, and all can try again.
 int64_t fail_round(const Way &way, const Case &shape, Tally &calls, const char *name) {
-    hy_options options{};
-    options.check = way.one_node() && !way.nccl ? HY_OFF : HY_ON;
-    Rig rig(way, options);
+    Rig rig(way);
     const int culprit = ranks() - 1;
     CAPTURE(shape.text());
     return fail_in_turn(calls, name, culprit, [&](auto faulty) {
@@ -82,7 +80,7 @@ int64_t fail_round(const Way &way, const Case &shape, Tally &calls, const char *
 } // namespace
 
 TEST_CASE("whatever the system refuses one rank, a creation falls back or fails on all", "[faults]") {
-    for (const Way &way : ways({way::shared, way::nodes, way::nccl}))
+    for (const Way &way : ways({way::shared, way::nodes, way::mpi, way::nccl}))
         for (int culprit = 0; culprit < std::min(ranks(), 2); culprit++)
             REQUIRE(fail_creation(way, os::calls(), "", culprit) > 2);
 }
@@ -107,7 +105,7 @@ TEST_CASE("when one rank runs out of memory in a round, all are told and can try
     base.fields = 2;
     for (const Way &way : ways({way::shared, way::mpi, way::staged_shared, way::nccl}))
         for (const Case &shape : every_operation(base))
-            if (shape.kind == HY_ALLREDUCE || shape.counts == Counts::uneven)
+            if (shape.kind == HY_ALLREDUCE || shape.counts != Counts::even)
                 REQUIRE(fail_round(way, shape, os::calls(), "") > 0);
 }
 
@@ -157,5 +155,8 @@ TEST_CASE("a failure of NCCL or MPI is reported with its cause, and the collecti
     };
     require_failure(way::nccl, fake::ccl().calls, "run", HY_ERR_DEVICE, "injected failure");
     require_failure(way::nccl, fake::ccl().calls, "health", HY_ERR_DEVICE, "injected failure");
-    require_failure(way::mpi, mpi::calls(), "Iallreduce", HY_ERR_MPI, "MPI_Iallreduce");
+    if (ranks() > 2) // a rank that starts by receiving would wait for a send that has failed
+        return;
+    require_failure(way::mpi, mpi::calls(), "Isend", HY_ERR_MPI, "MPI_Isend");
+    require_failure(way::mpi, mpi::calls(), "Irecv", HY_ERR_MPI, "MPI_Irecv");
 }

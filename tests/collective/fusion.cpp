@@ -65,7 +65,8 @@ TEST_CASE("fused arrays that together pass the limits of shared memory are right
     }
 }
 
-TEST_CASE("fused arrays take one kernel each way, and at most one transfer for each rank", "[fusion][peers]") {
+TEST_CASE("fused arrays take one kernel each way, and at most one transfer for each rank besides the signatures",
+          "[fusion][peers]") {
     const Tally &device = fake::device().calls;
     for (const Way &way : ways({way::staged, way::gpu_mpi, way::nccl})) {
         Rig rig(way);
@@ -78,7 +79,7 @@ TEST_CASE("fused arrays take one kernel each way, and at most one transfer for e
             REQUIRE_OK(round.exchange(rig.coll));
             REQUIRE(device.count("launch") - launches == 2);
             REQUIRE(device.count("copy") - copies <= 4); // the table of jobs and the staged data, each way
-            REQUIRE(transfers() - before <= ranks());
+            REQUIRE(transfers() - before <= ranks() + (way.one_node() ? 0 : ranks() / 2 + 1));
             REQUIRE(round.differences() == "");
         }
     }

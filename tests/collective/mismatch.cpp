@@ -13,11 +13,13 @@ struct Quarrel {
     std::vector<std::string> words;
 };
 
-std::vector<Quarrel> quarrels() {
+std::vector<Quarrel> quarrels(int64_t points) {
     std::vector<Quarrel> found;
+    const std::string count = " " + std::to_string(points) + " ";
     const auto add = [&](hy_kind kind, void (*change)(Case &), const std::vector<std::string> &words) {
         Case usual;
         usual.kind = kind;
+        usual.points = points;
         found.push_back({usual, usual, words});
         change(found.back().odd);
     };
@@ -25,14 +27,13 @@ std::vector<Quarrel> quarrels() {
     add(HY_ALLREDUCE, [](Case &odd) { odd.op = HY_MAX; }, {"operation", "HY_SUM", "HY_MAX"});
     add(HY_ALLREDUCE, [](Case &odd) { odd.type = HY_I64; }, {"type", "HY_F64", "HY_I64"});
     add(HY_ALLGATHER, [](Case &odd) { odd.type = HY_F32; }, {"type", "HY_F64", "HY_F32"});
-    add(HY_ALLREDUCE, [](Case &odd) { odd.points = 77777; }, {"count", " 5 ", "77777"});
-    add(HY_BROADCAST, [](Case &odd) { odd.points = 0; }, {"count", " 5 ", " 0 "});
-    add(HY_ALLTOALL, [](Case &odd) { odd.points = 6; }, {"count"});
-    add(HY_REDUCE_SCATTER, [](Case &odd) { odd.points = 6; }, {"count"});
+    add(HY_ALLREDUCE, [](Case &odd) { odd.points = 77777; }, {"count", count, "77777"});
+    add(HY_BROADCAST, [](Case &odd) { odd.points = 0; }, {"count", count, " 0 "});
+    add(HY_ALLTOALL, [](Case &odd) { odd.points++; }, {"count"});
+    add(HY_REDUCE_SCATTER, [](Case &odd) { odd.points++; }, {"count"});
     add(HY_REDUCE, [](Case &odd) { odd.root = 1; }, {"root"});
     add(HY_ALLREDUCE, [](Case &odd) { odd.fields = 2; }, {"fields"});
     add(HY_ALLGATHER, [](Case &odd) { odd.counts = Counts::discovered; }, {"count"});
-    add(HY_ALLREDUCE, [](Case &odd) { odd.phased = true; }, {"blocking"});
     return found;
 }
 
@@ -56,41 +57,97 @@ bool last_rank() {
     return rank() == ranks() - 1;
 }
 
-hy_options checking() {
-    hy_options options{};
-    options.check = rank() == 0 ? HY_ON : HY_DEFAULT;
-    return options;
+// A round in phases whose data was started before the ranks had compared leaves the collective unusable on all.
+void require_broken(Rig &rig, hy_status status) {
+    rig.ctx.may_leak = true;
+    REQUIRE_REFUSED(rig.ctx.messages, rig.round(Case()).exchange(rig.coll), status, "destroy");
+    rig.drop(std::exchange(rig.coll, rig.add()));
 }
 
-void require_quarrels_named(Rig &rig) {
-    for (const Quarrel &quarrel : quarrels()) {
-        const Case &mine = last_rank() ? quarrel.odd : quarrel.usual;
-        CAPTURE(quarrel.odd.text());
-        Round round = rig.round(mine);
-        require_mismatch(rig, round, mine.phased, quarrel.words);
-    }
+std::vector<Way> ways_without_nccl() {
+    return ways({way::shared, way::nodes, way::mpi, way::staged_shared, way::staged_nodes, way::gpu_mpi});
 }
+
+// On one node, rounds in phases of this many doubles go to MPI too.
+constexpr int64_t many_points = 33000;
 
 } // namespace
 
-TEST_CASE("the checking mode names the operation, type or count that differs, on every back end",
+TEST_CASE("a blocking round names the operation, type or count that differs, on every back end",
           "[peers][mismatch][gpu]") {
     for (const Way &way : all_ways()) {
-        Rig rig(way, checking());
-        require_quarrels_named(rig);
+        Rig rig(way);
+        for (const int64_t points : {5, 5000}) {
+            for (const Quarrel &quarrel : quarrels(points)) {
+                CAPTURE(quarrel.odd.text());
+                Round round = rig.round(rank() == rig.step / 2 % ranks() ? quarrel.odd : quarrel.usual);
+                require_mismatch(rig, round, false, quarrel.words);
+            }
+        }
     }
 }
 
-TEST_CASE("ranks on one node learn of their disagreement without the checking mode", "[peers][mismatch][gpu]") {
-    for (const Way &way : ways({way::shared, way::staged_shared})) {
+TEST_CASE("so does a small round in phases, and the collective stays usable", "[peers][mismatch][gpu]") {
+    for (const Way &way : ways({way::shared, way::nodes, way::mpi, way::staged_nodes})) {
         Rig rig(way);
-        require_quarrels_named(rig);
+        for (const Quarrel &quarrel : quarrels(2)) {
+            if (quarrel.odd.points > 3 || (quarrel.odd.kind == HY_ALLTOALL && ranks() > 3))
+                continue;
+            CAPTURE(quarrel.odd.text());
+            Round round = rig.round(rank() == rig.step / 2 % ranks() ? quarrel.odd : quarrel.usual);
+            require_mismatch(rig, round, true, quarrel.words);
+        }
+    }
+}
+
+TEST_CASE("so does a long round in phases, which writes no result though MPI has it", "[peers][mismatch]") {
+    for (const Way &way : ways({way::shared, way::nodes, way::mpi})) {
+        Rig rig(way);
+        for (const Quarrel &quarrel : quarrels(many_points)) {
+            // Between nodes, MPI gets both ranks' calls, and may not survive messages of the wrong length.
+            if (!way.one_node() && quarrel.words.back() != "HY_MAX" && quarrel.words.back() != "HY_I64")
+                continue;
+            CAPTURE(quarrel.odd.text());
+            Round round = rig.round(last_rank() ? quarrel.odd : quarrel.usual);
+            REQUIRE(attempt(rig, round, true) == HY_ERR_MISMATCH);
+            REQUIRE(unmentioned(rig.ctx.messages.take(HY_ERR_MISMATCH), quarrel.words) == "");
+            require_broken(rig, HY_ERR_MISMATCH);
+            REQUIRE(rig.run(Case()) == "");
+            REQUIRE(round.changes() == "");
+        }
+    }
+}
+
+TEST_CASE("an alltoall in phases names counts that differ between its two ends", "[peers][mismatch]") {
+    for (const Way &way : host_ways()) {
+        Rig rig(way);
+        std::vector<int64_t> counts(ranks(), many_points), fewer = counts;
+        fewer[0] = last_rank() ? many_points / 2 : many_points;
+        std::vector<double> given(ranks() * many_points, 1), taken(given.size(), 2);
+        const hy_field input = hy_field_of(given.data(), HY_F64, ranks() * many_points);
+        const hy_field result = hy_field_of(taken.data(), HY_F64, input.points);
+        REQUIRE_OK(
+            hy_collective_begin(rig.coll, hy_solo(), hy_alltoall(counts.data(), fewer.data()), &input, &result, 1));
+        REQUIRE_REFUSED(rig.ctx.messages, hy_collective_end(rig.coll, hy_solo()), HY_ERR_MISMATCH, "receive count");
+        require_broken(rig, HY_ERR_MISMATCH);
+        REQUIRE((taken == std::vector<double>(given.size(), 2)));
+    }
+}
+
+TEST_CASE("whichever ranks make the blocking call while others begin, all are told", "[peers][mismatch]") {
+    for (const Way &way : host_ways()) {
+        Rig rig(way);
+        for (int in_phases = 1; in_phases < (1 << ranks()) - 1; in_phases++) {
+            CAPTURE(in_phases);
+            Round round = rig.round(Case());
+            require_mismatch(rig, round, (in_phases >> rank()) % 2 == 1, {"blocking"});
+        }
     }
 }
 
 TEST_CASE("uneven counts, names and spaces that differ between ranks are found", "[peers][mismatch][gpu]") {
     for (const Way &way : all_ways()) {
-        Rig rig(way, way.one_node() && !way.nccl ? hy_options() : checking());
+        Rig rig(way);
         for (const hy_kind kind : {HY_ALLGATHER, HY_ALLTOALL}) {
             Case shape;
             shape.kind = kind;
@@ -102,7 +159,7 @@ TEST_CASE("uneven counts, names and spaces that differ between ranks are found",
         }
         Round named = rig.round(Case());
         named.inputs[0].name = last_rank() ? "pressure" : "density";
-        require_mismatch(rig, named, true, {"name"});
+        require_mismatch(rig, named, false, {"name"});
         if (way.memory == HY_MEMORY_HOST)
             continue;
         const Place place = last_rank() ? Place() : rig.place;
@@ -113,7 +170,7 @@ TEST_CASE("uneven counts, names and spaces that differ between ranks are found",
 
 TEST_CASE("partials that differ between ranks are named too, and no result is written", "[peers][mismatch]") {
     for (const Way &way : host_ways()) {
-        Rig rig(way, way.one_node() ? hy_options() : checking());
+        Rig rig(way);
         const double mine[2] = {1, 2};
         double result[2] = {-1, -1};
         const auto reduce = [&](int64_t count, hy_type type, hy_op op) {
@@ -131,17 +188,20 @@ TEST_CASE("partials that differ between ranks are named too, and no result is wr
 
 TEST_CASE("when one rank's arguments are bad, the others are told which, and all go on", "[peers][mismatch][gpu]") {
     for (const Way &way : all_ways()) {
-        Rig rig(way, way.one_node() && !way.nccl ? hy_options() : checking());
-        for (const bool phased : {false, true}) {
-            for (const int64_t points : {5, phased ? 1000 : 50000}) {
-                CAPTURE(phased, points);
+        Rig rig(way);
+        for (const auto &[points, phased] : {std::pair(5, false), {5000, false}, {50000, false}, {10, true}}) {
+            // NCCL's first round of a size waits for the verdict. Other rounds in phases on a device do not.
+            for (int culprit = 0; culprit < (phased && way.nccl ? 1 : ranks()); culprit++) {
+                if (phased && way.aware != mpi::aware_none)
+                    continue;
+                CAPTURE(points, phased, culprit);
                 Case shape;
                 shape.points = points;
                 Round round = rig.round(shape);
-                if (last_rank())
+                if (rank() == culprit)
                     round.results[0].points--;
                 REQUIRE_REFUSED(rig.ctx.messages, attempt(rig, round, phased),
-                                last_rank() ? HY_ERR_ARGUMENT : HY_ERR_PEER, "rank " + std::to_string(ranks() - 1));
+                                rank() == culprit ? HY_ERR_ARGUMENT : HY_ERR_PEER, "rank " + std::to_string(culprit));
                 REQUIRE(round.changes() == "");
                 REQUIRE(rig.run(shape) == "");
             }
@@ -150,28 +210,48 @@ TEST_CASE("when one rank's arguments are bad, the others are told which, and all
 }
 
 // The good ranks have handed the round to MPI before they can know, and MPI cannot take it back.
-TEST_CASE("a long round in phases that one rank refuses spoils no other collective of the communicator",
-          "[peers][mismatch]") {
-    hy_options options{};
-    options.deadline_seconds = 300; // so that what MPI keeps is Halyard's buffers, and not this test's arrays
-    Rig rig(way::shared, options);
-    rig.ctx.may_leak = true;
-    const mpi::Split comm(0, rank());
-    hy_collective *bystander = rig.add(comm);
-    rig.coll = rig.add(comm);
-    Case shape;
-    shape.points = 50000;
-    Round refused = rig.round(shape);
-    if (last_rank())
-        refused.results[0].points--;
-    REQUIRE(attempt(rig, refused, true) == (last_rank() ? HY_ERR_ARGUMENT : HY_ERR_PEER));
+TEST_CASE("a long round in phases that one rank refuses spoils no array and no other collective", "[peers][mismatch]") {
+    for (const Way &way : ways_without_nccl()) {
+        Rig rig(way);
+        hy_collective *bystander = rig.add();
+        Case shape;
+        shape.points = many_points;
+        shape.phased = true;
+        Round refused = rig.round(shape);
+        if (last_rank())
+            refused.results[0].points--;
+        const hy_status status = last_rank() ? HY_ERR_ARGUMENT : HY_ERR_PEER;
+        REQUIRE_REFUSED(rig.ctx.messages, attempt(rig, refused, true), status, "rank " + std::to_string(ranks() - 1));
+        require_broken(rig, status);
+        REQUIRE(rig.run(shape) == "");
+        rig.coll = bystander;
+        REQUIRE(rig.run(shape) == "");
+        REQUIRE(refused.changes() == "");
+    }
+}
 
-    shape.phased = true;
-    rig.drop(std::exchange(rig.coll, bystander));
-    REQUIRE(rig.run(shape) == "");
-    rig.coll = rig.add(comm);
-    REQUIRE(rig.run(shape) == "");
-    REQUIRE(refused.changes() == "");
+TEST_CASE("a round in phases that fails after NCCL has it frees the streams, and later rounds avoid that NCCL",
+          "[peers][mismatch]") {
+    for (const Way &way : ways({way::nccl, way::nccl_nodes})) {
+        for (const bool refuses : {false, true}) {
+            Rig rig(way);
+            hy_collective *bystander = rig.add();
+            REQUIRE(rig.run(Case()) == "");
+            barrier();
+            Round round = rig.round(Case());
+            if (last_rank() && refuses)
+                round.results[0].points--;
+            else if (last_rank())
+                round.inputs[0].name = "pressure";
+            const hy_status status = !refuses ? HY_ERR_MISMATCH : last_rank() ? HY_ERR_ARGUMENT : HY_ERR_PEER;
+            REQUIRE_REFUSED(rig.ctx.messages, attempt(rig, round, true), status, "rank ");
+            rig.place.device->synchronise(rig.place.stream);
+            require_broken(rig, status);
+            REQUIRE_REFUSED(rig.ctx.messages, rig.round(Case()).exchange(bystander), HY_ERR_DEVICE, "aborted");
+            REQUIRE(rig.run(Case(), rig.place, rig.place) == "");
+            REQUIRE(rig.route() != HY_VIA_NCCL);
+        }
+    }
 }
 
 TEST_CASE("threads that disagree all get one verdict, and nothing is written", "[mismatch][threads]") {

@@ -87,9 +87,7 @@ TEST_CASE("bad counts are refused", "[misuse]") {
 
 TEST_CASE("bad fields are refused by number and name", "[misuse][gpu]") {
     for (const Way &way : ways({way::shared, way::staged_shared, way::nccl})) {
-        hy_options options{};
-        options.check = way.nccl ? HY_ON : HY_OFF;
-        Rig rig(way, options);
+        Rig rig(way);
         const auto refuse = [&](const Words &words, auto spoil) {
             require_refusal(rig, HY_ALLREDUCE, Counts::even, words, spoil);
         };
@@ -146,9 +144,7 @@ TEST_CASE("a member that only a halo reads is refused by name, except in the tem
 
 TEST_CASE("a stream that is being captured is refused, and nothing is queued on it", "[misuse][gpu]") {
     for (const Way &way : ways({way::staged_shared, way::nccl})) {
-        hy_options options{};
-        options.check = way.nccl ? HY_ON : HY_OFF;
-        Rig rig(way, options);
+        Rig rig(way);
         Round round = rig.round(Case());
         double sum = 0;
         rig.place.device->synchronise(rig.place.stream);

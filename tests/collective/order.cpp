@@ -189,8 +189,10 @@ TEST_CASE("begin waits for no peer, and test says when end would not", "[order][
 }
 
 TEST_CASE("once a rank has left begin, its peers need only MPI progress from it", "[order][peers]") {
-    for (const Way &way : all_ways()) {
-        Rig rig(way);
+    hy_options options{};
+    options.check = GENERATE(HY_DEFAULT, HY_ON);
+    for (const Way &way : options.check == HY_ON ? ways({way::shared, way::nodes, way::mpi}) : all_ways()) {
+        Rig rig(way, options);
         for (const int64_t points : {5, 2000, 40000}) {
             Case base;
             base.points = points;
@@ -268,7 +270,7 @@ TEST_CASE("a root that runs ahead cannot overwrite what a slow rank has yet to r
 TEST_CASE("a reduction that rounds has the same bits on every rank, whichever rank is late", "[order][gpu]") {
     for (const Way &way : all_ways()) {
         Rig rig(way);
-        for (const size_t points : {9, 40000}) {
+        for (const size_t points : {9, 1000, 40000}) {
             Array input(rig.place, points * sizeof(double));
             Array result(rig.place, input.size());
             for (size_t k = 0; k < points; k++)

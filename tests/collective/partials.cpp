@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstring>
 
 using namespace hytest;
@@ -227,15 +226,18 @@ TEST_CASE("of equal values the lowest location wins, even beyond 32 bits") {
     }
 }
 
-TEST_CASE("partials make no MPI collective on a node, and one for each node beyond it", "[peers][threads]") {
+TEST_CASE("partials make no MPI collective, and only the nodes' leaders send", "[peers][threads]") {
     for (const Way &way : host_ways()) {
         Rig rig(way);
-        REQUIRE(reduce_over_teams(rig, HY_F64, HY_SUM, 1) == "");
-        const int64_t before = collectives_started();
-        for (int round = 0; round < 10; round++)
-            REQUIRE(reduce_over_teams(rig, HY_F64, HY_SUM, 1) == "");
-        const int64_t mine = collectives_started() - before;
-        const int nodes = way.shared_memory == HY_OFF ? ranks() : (ranks() + 1) / 2;
-        REQUIRE(reduced(rig.coll, hy_solo(), mine, HY_I64, HY_SUM) == (way.one_node() ? 0 : 10 * nodes));
+        for (const hy_op op : {HY_SUM, HY_MIN}) {
+            const int64_t collectives = collectives_started(), before = mpi::calls().count("Isend");
+            for (int round = 0; round < 5; round++)
+                REQUIRE(reduce_over_teams(rig, HY_F64, op, 1) == "");
+            REQUIRE(collectives_started() == collectives);
+            const int64_t sends = mpi::calls().count("Isend") - before;
+            const bool leads = !way.one_node() && (way.shared_memory == HY_OFF || rank() % 2 == 0);
+            REQUIRE((sends > 0) == leads);
+            REQUIRE(sends <= 5 * static_cast<int64_t>(std::ceil(std::log2(ranks()))));
+        }
     }
 }

@@ -1,4 +1,4 @@
-// Partials that repeat on one node, which bypass the gate, and everything that must send them back to it.
+// Partials that repeat, which bypass the gate, and everything that must send them back to it.
 #include "catch.hpp"
 #include "rig.hpp"
 
@@ -9,6 +9,11 @@
 using namespace hytest;
 
 namespace {
+
+// One node, nodes of two ranks, and a node for each rank.
+std::vector<Way> layouts() {
+    return ways({way::shared, way::nodes, way::mpi});
+}
 
 hy_status sum(hy_collective *coll, hy_team team, int64_t *values, int64_t count = 1) {
     return hy_allreduce_partials(coll, team, values, values, count, HY_I64, HY_SUM);
@@ -57,7 +62,7 @@ struct Warning {
 
 TEST_CASE("repeated partials bypass the gate, and keep its bits", "[peers][threads][shortcut]") {
     std::atomic<int> sends{0};
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     hy_collective *coll = rig.add(MPI_COMM_WORLD, counting_sends(sends));
     const int threads = 1 + (rank() + 2) % 3;
     std::vector<std::array<double, 10>> sums(threads);
@@ -79,7 +84,7 @@ TEST_CASE("repeated partials bypass the gate, and keep its bits", "[peers][threa
 }
 
 TEST_CASE("teams and counts may change on any rank between any two partials", "[peers][threads][shortcut]") {
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     const Jitter jitter;
     Random alike(first_seed());
     std::vector<int> teams(ranks(), 1);
@@ -101,9 +106,23 @@ TEST_CASE("teams and counts may change on any rank between any two partials", "[
     }
 }
 
+TEST_CASE("repeated partials agree with the same values given as a field on other ranks", "[peers][shortcut]") {
+    Rig rig(GENERATE(from_range(layouts())));
+    for (int round = 0; round < 4 * ranks(); round++) {
+        std::array<int32_t, 3> values{rank(), -rank(), round};
+        const hy_field field = hy_field_of(values.data(), HY_I32, 3);
+        REQUIRE_OK(round % 4 == 3 && rank() == round / 4
+                       ? hy_collective_exchange(rig.coll, hy_solo(), hy_allreduce(HY_MAX), &field, nullptr, 1)
+                       : hy_allreduce_partials(rig.coll, hy_solo(), values.data(), values.data(), 3, HY_I32, HY_MAX));
+        REQUIRE(values[0] == ranks() - 1);
+        REQUIRE(values[1] == 0);
+        REQUIRE(values[2] == round);
+    }
+}
+
 TEST_CASE("one thread may go on alone, or destroy the collective, while its team leaves",
           "[peers][threads][shortcut]") {
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     const Jitter jitter;
     for (int turn = 0; turn < repeats(12, 300); turn++) {
         hy_collective *coll = rig.add();
@@ -122,7 +141,7 @@ TEST_CASE("one thread may go on alone, or destroy the collective, while its team
 
 TEST_CASE("small rounds of a team alternate with partials, also by one of its threads alone",
           "[peers][threads][shortcut]") {
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     const Jitter jitter;
     const bool alone = GENERATE(false, true);
     int64_t given = rank() + 1;
@@ -152,7 +171,7 @@ TEST_CASE("small rounds of a team alternate with partials, also by one of its th
 }
 
 TEST_CASE("a disagreement in repeated partials is named, and leaves the values alone", "[peers][threads][shortcut]") {
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     const Jitter jitter;
     const auto refused = [&](const std::function<hy_status(hy_team, int64_t *)> &call) {
         count_on_team(rig.coll, 2);
@@ -186,13 +205,21 @@ TEST_CASE("a disagreement in repeated partials is named, and leaves the values a
                    : sum(rig.coll, team, values);
     });
     REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_MISMATCH, "the operation is");
+
+    status = refused([&](hy_team team, int64_t *values) {
+        if (!odd)
+            return sum(rig.coll, team, values);
+        must(hy_collective_begin(rig.coll, team, hy_allreduce(HY_SUM), &field, nullptr, 1));
+        return hy_collective_end(rig.coll, team);
+    });
+    REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_MISMATCH, "blocking");
     count_on_team(rig.coll, 2);
 }
 
 TEST_CASE("a long wait in repeated partials names the missing thread, who cannot ask for statistics meanwhile",
           "[peers][threads][shortcut]") {
     Warning warning;
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     hy_options options{};
     options.warn_seconds = rank() == 0 ? 0.02 : -1;
     options.on_message = Warning::hear;
@@ -217,7 +244,7 @@ TEST_CASE("a long wait in repeated partials names the missing thread, who cannot
 
 TEST_CASE("a long wait in repeated partials names the missing rank", "[peers][shortcut]") {
     Warning warning;
-    Rig rig(way::shared);
+    Rig rig(GENERATE(from_range(layouts())));
     hy_options options{};
     options.warn_seconds = rank() == 0 ? 0.02 : -1;
     options.on_message = [](hy_status status, const char *message, void *user) {

@@ -208,8 +208,9 @@ std::string Rig::wrong_route(const Case &shape) const {
 
 int64_t collectives_started() {
     int64_t total = 0;
-    for (const char *name : {"Ibarrier", "Ibcast", "Ireduce", "Iallreduce", "Ireduce_scatter", "Iallgather",
-                             "Iallgatherv", "Ialltoall", "Ialltoallv"})
+    for (const char *name :
+         {"Ibarrier", "Ibcast", "Ireduce", "Iallreduce", "Ireduce_scatter", "Iallgather", "Iallgatherv", "Ialltoall",
+          "Ialltoallv", "Bcast", "Reduce", "Allreduce", "Reduce_scatter", "Allgather", "Allgatherv", "Alltoall"})
         total += mpi::calls().count(name);
     return total;
 }

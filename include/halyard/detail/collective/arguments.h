@@ -4,18 +4,19 @@
 
 #include "layout.h"
 
-/* The counts that an operand keeps. */
+/* Which of the operation's counts belong to an operand, if any. */
 static inline const int64_t *hy_impl_operation_counts(const hy_operation *operation, int operand) {
     if (operation->kind == HY_ALLTOALL)
         return operand == HY_IMPL_INPUT ? operation->counts : operation->recv_counts;
     return operation->kind == (operand == HY_IMPL_INPUT ? HY_REDUCE_SCATTER : HY_ALLGATHER) ? operation->counts : NULL;
 }
 
-/* The fields that the user gave for an operand, or NULL if it is lent or not this rank's concern. */
+/* The call's results, or NULL if it has none or this rank gets none. */
 static inline const hy_field *hy_impl_call_results(const hy_collective *coll, const hy_impl_collective_call *call) {
     return call->operation.kind != HY_REDUCE || call->operation.root == coll->object.group->rank ? call->results : NULL;
 }
 
+/* Whether the call has the arguments that the plan was made for. */
 static inline int hy_impl_collective_matches(const hy_collective *coll, const hy_impl_collective_call *call) {
     const hy_operation *kept = &coll->operation, *given = &call->operation;
     const hy_field *results = hy_impl_call_results(coll, call);
@@ -183,12 +184,12 @@ static inline hy_status hy_impl_arguments_keep(hy_collective *coll, const hy_imp
     return HY_OK;
 }
 
-/* While the names are still the caller's to read. */
+/* The signature of the round that has been planned. hy_impl_attempt_signature must give the same for partials. */
 static inline hy_impl_signature hy_impl_signature_of(const hy_collective *coll) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     const hy_operation *operation = &coll->operation;
     const int rank = coll->object.group->rank, ranks = coll->object.group->size;
-    const int balances = operation->kind == HY_ALLTOALL && input->counted;
+    const int own_counts = operation->kind == HY_ALLTOALL && input->counted;
     const int blocks = hy_impl_kind_scatters(operation->kind) || operation->kind == HY_ALLGATHER ? ranks : 1;
     hy_impl_signature signature;
     memset(&signature, 0, sizeof signature);
@@ -196,25 +197,26 @@ static inline hy_impl_signature hy_impl_signature_of(const hy_collective *coll) 
     signature.op = (uint8_t)(hy_impl_kind_reduces(operation->kind) ? operation->op : 0);
     signature.type = (uint8_t)(input->fields.count > 0 ? input->fields.at->type : 0);
     signature.root = hy_impl_kind_rooted(operation->kind) ? operation->root : 0;
-    signature.manner = (uint16_t)((coll->form == HY_IMPL_WHOLE ? (unsigned)HY_IMPL_BLOCKS : 0U) |
-                                  (input->space->device ? (unsigned)HY_IMPL_ON_DEVICE : 0U) |
-                                  (balances ? (unsigned)HY_IMPL_BALANCES : 0U));
-    uint64_t shape = hy_impl_hash(coll->names, (uint64_t)coll->discovers << 1 | (coll->source == HY_IMPL_EXACT));
+    signature.rank = rank;
+    signature.form = (uint8_t)((coll->form == HY_IMPL_WHOLE ? HY_IMPL_BLOCKING : 0) |
+                               (input->space->device ? HY_IMPL_DEVICE_INPUT : 0) |
+                               (coll->on_device ? HY_IMPL_DEVICE_TRANSFER : 0) | (own_counts ? HY_IMPL_OWN_COUNTS : 0));
+    uint64_t shape = coll->names + ((uint64_t)coll->discovers << 1 | (coll->source == HY_IMPL_EXACT));
     for (int64_t f = 0; f < input->fields.count; ++f) {
         const hy_field *field = &input->fields.at[f];
-        shape = hy_impl_hash(hy_impl_hash(shape, (uint64_t)field->type), (uint64_t)hy_impl_point_bytes(field));
+        shape = hy_impl_digest_field(shape, field->type, hy_impl_point_bytes(field));
         for (int block = 0; block < blocks && !coll->discovers; ++block) {
             const uint64_t points = (uint64_t)hy_impl_block_points(coll, HY_IMPL_INPUT, f, block);
-            if (balances)
+            if (own_counts)
                 signature.digest += hy_impl_hash(hy_impl_hash(shape, (uint64_t)rank << 32 | (uint64_t)block), points) -
                                     hy_impl_hash(hy_impl_hash(shape, (uint64_t)block << 32 | (uint64_t)rank),
                                                  (uint64_t)hy_impl_block_points(coll, HY_IMPL_RESULT, f, block));
             else
                 signature.digest = hy_impl_hash(signature.digest, points);
-            signature.count += f == 0 && !balances ? (int64_t)points * field->components : 0;
+            signature.count += f == 0 && !own_counts ? (int64_t)points * field->components : 0;
         }
     }
-    signature.digest += balances ? 0 : shape;
+    signature.digest += own_counts ? 0 : shape;
     return signature;
 }
 

@@ -1,11 +1,12 @@
-/* A transfer by MPI's nonblocking collectives. */
+/* A transfer by MPI's collectives. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 
 #include "../memory/executor.h"
 #include "transfer.h"
 
-/* Located values go under types that cannot be meant where there is a minimum or a maximum. */
+/* Values with a location borrow types of their size. Nothing else takes a minimum or maximum of those, so
+ * hy_impl_mpi_combine can tell. */
 static inline MPI_Datatype hy_impl_mpi_type(MPI_Datatype pair, int type) {
     switch (type) {
     case HY_I8: return MPI_INT8_T;
@@ -96,28 +97,37 @@ static inline MPI_Op hy_impl_mpi_op(const hy_context *ctx, hy_op op, hy_type typ
 typedef struct hy_impl_mpi_run {
     hy_impl_calls *calls;
     MPI_Comm comm;
-
+    int blocking; /* alike on all ranks. MPI has tuned its blocking collectives best */
+    int orphaned; /* the requests are of a round that failed, so other ranks may not have made the same calls */
     hy_impl_requests requests;
     HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
 } hy_impl_mpi_run;
+
+/* Makes the blocking call or the nonblocking one, on the run's communicator. */
+#define HY_IMPL_MPI_EITHER(run, request, blocking_call, nonblocking_call, ...)                                         \
+    ((run)->blocking ? HY_IMPL_MPI((run)->calls->log, blocking_call(__VA_ARGS__, (run)->comm))                         \
+                     : HY_IMPL_MPI((run)->calls->log, nonblocking_call(__VA_ARGS__, (run)->comm, request)))
 
 static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_primitive *call, int rank,
                                          MPI_Request *request) {
     hy_impl_log *log = run->calls->log;
     MPI_Datatype type = hy_impl_mpi_type(log->ctx->pair_type, (int)call->type);
     const int count = (int)call->count, peer = call->peer;
+    /* A send and a receive whose lengths differ should not match: some MPIs write past the end of the shorter. */
+    const int tag = 1 + count % 32749;
     if (call->verb == HY_IMPL_BROADCAST)
-        return HY_IMPL_MPI(log, MPI_Ibcast(call->to, count, type, peer, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Bcast, MPI_Ibcast, call->to, count, type, peer);
     if (call->verb == HY_IMPL_SEND)
-        return HY_IMPL_MPI(log, MPI_Isend(call->from, count, type, peer, 0, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Isend(call->from, count, type, peer, tag, run->comm, request));
     if (call->verb == HY_IMPL_RECV)
-        return HY_IMPL_MPI(log, MPI_Irecv(call->to, count, type, peer, 0, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Irecv(call->to, count, type, peer, tag, run->comm, request));
     const int gets = call->verb == HY_IMPL_ALLREDUCE || rank == peer;
     const void *from = gets && call->from == call->to ? MPI_IN_PLACE : call->from;
     MPI_Op op = hy_impl_mpi_op(log->ctx, call->op, call->type);
     if (call->verb == HY_IMPL_ALLREDUCE)
-        return HY_IMPL_MPI(log, MPI_Iallreduce(from, call->to, count, type, op, run->comm, request));
-    return HY_IMPL_MPI(log, MPI_Ireduce(from, gets ? call->to : NULL, count, type, op, peer, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Allreduce, MPI_Iallreduce, from, call->to, count, type, op);
+    return HY_IMPL_MPI_EITHER(run, request, MPI_Reduce, MPI_Ireduce, from, gets ? call->to : NULL, count, type, op,
+                              peer);
 }
 
 /* A transfer with blocks as the one call that MPI has for it. A reduce-scatter is not in place. */
@@ -130,11 +140,11 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
     const void *from = transfer->from;
     char *to = transfer->to;
     if (transfer->kind == HY_ALLTOALL)
-        return HY_IMPL_MPI(log, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Alltoall, MPI_Ialltoall, from, own, MPI_BYTE, to, own, MPI_BYTE);
     if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, offsets[transfer->rank]))
         from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
-        return HY_IMPL_MPI(log, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Allgather, MPI_Iallgather, from, own, MPI_BYTE, to, own, MPI_BYTE);
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, run->counts, 2 * (int64_t)ranks));
     int *counts = run->counts.at, *starts = counts + ranks;
     for (int rank = 0; rank < ranks; ++rank) {
@@ -142,10 +152,11 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
         starts[rank] = (int)offsets[rank];
     }
     if (transfer->kind == HY_ALLGATHER)
-        return HY_IMPL_MPI(log, MPI_Iallgatherv(from, own, MPI_BYTE, to, counts, starts, MPI_BYTE, run->comm, request));
-    return HY_IMPL_MPI(log,
-                       MPI_Ireduce_scatter(from, to, counts, hy_impl_mpi_type(log->ctx->pair_type, (int)transfer->type),
-                                           hy_impl_mpi_op(log->ctx, transfer->op, transfer->type), run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Allgatherv, MPI_Iallgatherv, from, own, MPI_BYTE, to, counts,
+                                  starts, MPI_BYTE);
+    return HY_IMPL_MPI_EITHER(run, request, MPI_Reduce_scatter, MPI_Ireduce_scatter, from, to, counts,
+                              hy_impl_mpi_type(log->ctx->pair_type, (int)transfer->type),
+                              hy_impl_mpi_op(log->ctx, transfer->op, transfer->type));
 }
 
 /* Whether the transfer goes as MPI's one call for it; alike on all ranks. Device memory is given only to the calls
@@ -172,6 +183,7 @@ static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_tr
     HY_IMPL_TRY(HY_IMPL_RESERVE(calls->log, run->requests, calls->list.count + 1));
     for (; run->requests.count < calls->list.count + whole; ++run->requests.count) {
         MPI_Request *request = &run->requests.at[run->requests.count];
+        *request = MPI_REQUEST_NULL;
         HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
                           : hy_impl_mpi_call(run, &calls->list.at[run->requests.count], transfer->rank, request));
     }

@@ -16,24 +16,27 @@
 /* Slots shrink where the segment would exceed this. */
 #define HY_IMPL_NODE_BUFFER_BYTES ((int64_t)16 << 20)
 
-/* Behind the slots lie two notes for each thread, for shortcut.h. Every thread reads them all, so they are few. */
-#define HY_IMPL_NOTE_THREADS 64
-#define HY_IMPL_NOTE_BYTES (HY_IMPL_LINE - 16)
+/* Behind the slots lie two small ones for each thread, for shortcut.h. A thread reads them all, so they are few. */
+#define HY_IMPL_NODE_THREADS 64
+#define HY_IMPL_RANK_THREADS 32
+#define HY_IMPL_THREAD_SLOT_BYTES (HY_IMPL_LINE - 16)
 
-typedef struct hy_impl_note {
-    HY_IMPL_OWN_LINE uint64_t mark;
-    uint32_t what;
-    int32_t threads;
-    char values[HY_IMPL_NOTE_BYTES];
-} hy_impl_note;
+typedef struct hy_impl_thread_slot {
+    HY_IMPL_OWN_LINE uint64_t sequence; /* of the round that the rest belongs to */
+    uint32_t arguments;                 /* the count, the type and the operation */
+    int32_t threads;                    /* in the writer's team */
+    char values[HY_IMPL_THREAD_SLOT_BYTES];
+} hy_impl_thread_slot;
 
+/* Without a segment, the rank is a node of its own, and has only thread slots. */
 typedef struct hy_impl_node_buffer {
     hy_impl_segment segment;
+    int rank, size; /* on the node */
     int64_t slot_bytes;
-    hy_impl_note *notes; /* NULL unless all ranks are on this node */
-    int note_threads;    /* for each rank */
-    uint32_t step;       /* the last one posted */
-    int seen;            /* the ranks that are known to have posted it */
+    hy_impl_thread_slot *thread_slots;
+    int threads;   /* of each rank that have slots */
+    uint64_t step; /* the last one posted */
+    int seen;      /* the ranks that are known to have posted it */
 
     const hy_impl_transfer *transfer;
     int64_t window; /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
@@ -47,42 +50,75 @@ typedef struct hy_impl_node_buffer {
 } hy_impl_node_buffer;
 
 /* The data follows at once, so that a few values come in the same line as the flag. */
-static inline hy_impl_signature *hy_impl_slot(const hy_impl_node_buffer *node_buffer, int rank, uint32_t step) {
-    return (hy_impl_signature *)(void *)(node_buffer->segment.base +
-                                         (2 * (int64_t)rank + (step & 1)) * (node_buffer->slot_bytes + HY_IMPL_LINE));
+static inline hy_impl_signature *hy_impl_slot(const hy_impl_node_buffer *node_buffer, int rank, uint64_t step) {
+    return (hy_impl_signature *)(void *)(node_buffer->segment.base + (2 * (int64_t)rank + (int64_t)(step & 1)) *
+                                                                         (node_buffer->slot_bytes + HY_IMPL_LINE));
 }
 
-static inline char *hy_impl_slot_data(const hy_impl_node_buffer *node_buffer, int rank, uint32_t step) {
+static inline char *hy_impl_slot_data(const hy_impl_node_buffer *node_buffer, int rank, uint64_t step) {
     return (char *)(hy_impl_slot(node_buffer, rank, step) + 1);
 }
 
-static inline hy_impl_note *hy_impl_note_at(const hy_impl_node_buffer *node_buffer, int rank, int thread,
-                                            uint64_t mark) {
-    return &node_buffer->notes[(2 * (int64_t)rank + (int64_t)(mark & 1)) * node_buffer->note_threads + thread];
+/* Acquire: the rank's slot, and its reads of the step before. */
+static inline int hy_impl_slot_posted(const hy_impl_node_buffer *node_buffer, int rank, uint64_t step) {
+    return HY_IMPL_ACQUIRE(&hy_impl_slot(node_buffer, rank, step)->step) == (uint16_t)step;
+}
+
+/* Thread 0 of rank `size` is an extra one, for the total of all nodes. */
+static inline hy_impl_thread_slot *hy_impl_thread_slot_at(const hy_impl_node_buffer *node_buffer, int rank, int thread,
+                                                          uint64_t sequence) {
+    return &node_buffer->thread_slots[2 * ((int64_t)rank * node_buffer->threads + thread) + (int64_t)(sequence & 1)];
+}
+
+/* Sets the size of the node, and returns the bytes of its thread slots. */
+HY_IMPL_COLD static inline int64_t hy_impl_node_buffer_place(hy_impl_node_buffer *node_buffer, int rank, int size) {
+    node_buffer->rank = rank;
+    node_buffer->size = size;
+    node_buffer->threads = (int)hy_impl_max(hy_impl_min(HY_IMPL_NODE_THREADS / size, HY_IMPL_RANK_THREADS), 1);
+    return 2 * ((int64_t)size * node_buffer->threads + 1) * (int64_t)sizeof(hy_impl_thread_slot);
 }
 
 /* Collective. Every node gets its segment, or none does. */
-HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_open(hy_impl_log *log, const hy_impl_group *group,
-                                                              hy_impl_node_buffer *node_buffer) {
+HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_map(hy_impl_log *log, const hy_impl_group *group,
+                                                             hy_impl_node_buffer *node_buffer) {
     const int64_t slots = 2 * (int64_t)group->node_size;
     hy_impl_segment_key key;
     memset(&key, 0, sizeof key);
     node_buffer->slot_bytes =
         hy_impl_max(hy_impl_min(HY_IMPL_SLOT_BYTES, HY_IMPL_NODE_BUFFER_BYTES / slots / HY_IMPL_LINE * HY_IMPL_LINE),
                     slots * HY_IMPL_LINE);
-    node_buffer->note_threads = group->nodes == 1 ? (int)hy_impl_max(HY_IMPL_NOTE_THREADS / group->node_size, 1) : 0;
-    const int64_t notes_at = slots * (node_buffer->slot_bytes + HY_IMPL_LINE);
-    int64_t opened = group->node_rank != 0 ||
-                     hy_impl_segment_create(&node_buffer->segment,
-                                            notes_at + slots * node_buffer->note_threads * HY_IMPL_LINE, &key);
+    const int64_t all_slots = slots * (node_buffer->slot_bytes + HY_IMPL_LINE);
+    const int64_t bytes = all_slots + hy_impl_node_buffer_place(node_buffer, group->node_rank, group->node_size);
+    int64_t opened = group->node_rank != 0 || hy_impl_segment_create(&node_buffer->segment, bytes, &key);
     HY_IMPL_TRY(hy_impl_spread(log, group->node, &key, (int)sizeof key, 0));
     if (group->node_rank != 0)
         opened = hy_impl_segment_open(&node_buffer->segment, &key, 1);
     HY_IMPL_TRY(hy_impl_vote(log, group->comm, &opened, 1, MPI_MIN));
     hy_impl_segment_seal(&node_buffer->segment);
-    if (opened && node_buffer->note_threads > 0)
-        node_buffer->notes = (hy_impl_note *)(void *)(node_buffer->segment.base + notes_at);
+    if (opened)
+        node_buffer->thread_slots = (hy_impl_thread_slot *)(void *)(node_buffer->segment.base + all_slots);
     return opened ? HY_OK : hy_impl_segment_close(log, &node_buffer->segment);
+}
+
+/* Collective. Says why, if there is no segment. */
+HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_open(hy_impl_log *log, const hy_impl_group *group,
+                                                              hy_impl_node_buffer *node_buffer, const char **why_not) {
+    *why_not = log->options.shared_memory == HY_OFF ? "the option shared_memory is off"
+               : group->nodes == group->size        ? "each rank is on a node of its own"
+                                                    : "shared memory could not be opened on some rank";
+    if (log->options.shared_memory != HY_OFF && group->nodes < group->size)
+        HY_IMPL_TRY(hy_impl_node_buffer_map(log, group, node_buffer));
+    if (node_buffer->segment.base)
+        return HY_OK;
+    node_buffer->thread_slots =
+        (hy_impl_thread_slot *)hy_impl_calloc_lines(log, (size_t)hy_impl_node_buffer_place(node_buffer, 0, 1));
+    return hy_impl_agree(log, group->comm, node_buffer->thread_slots ? HY_OK : HY_ERR_MEMORY);
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_close(hy_impl_log *log, hy_impl_node_buffer *node_buffer) {
+    if (!node_buffer->segment.base)
+        free(node_buffer->thread_slots);
+    return hy_impl_segment_close(log, &node_buffer->segment);
 }
 
 /* The most bytes that any rank publishes; alike on all ranks. */
@@ -93,12 +129,11 @@ static inline int64_t hy_impl_widest_input(const hy_impl_transfer *transfer) {
     return widest;
 }
 
-/* A NULL transfer is one step that carries only the signatures. */
 static inline void hy_impl_node_buffer_start(hy_impl_node_buffer *node_buffer, const hy_impl_transfer *transfer) {
     node_buffer->transfer = transfer;
     node_buffer->start = node_buffer->window = 0;
-    node_buffer->length = transfer ? hy_impl_widest_input(transfer) : 0;
-    if (!transfer || node_buffer->length <= node_buffer->slot_bytes)
+    node_buffer->length = hy_impl_widest_input(transfer);
+    if (node_buffer->length <= node_buffer->slot_bytes)
         return;
     node_buffer->window = node_buffer->slot_bytes;
     if (!hy_impl_kind_scatters(transfer->kind))
@@ -171,7 +206,7 @@ static inline const char *hy_impl_node_buffer_source(const hy_impl_node_buffer *
     return transfer->from + (hy_impl_kind_scatters(transfer->kind) ? transfer->offsets[0][rank] : 0) + span.in_block;
 }
 
-/* Partial results wait in a tile, since `to` may be this rank's input, which a later turn still needs. */
+/* Combines the ranks' spans in order. Partial results go to a tile, since `to` may be this rank's own input. */
 static inline void hy_impl_node_buffer_fold(const hy_impl_node_buffer *node_buffer, hy_impl_span span) {
     const hy_impl_transfer *transfer = node_buffer->transfer;
     const int element = hy_impl_type_bytes((int)transfer->type);
@@ -218,11 +253,9 @@ static inline void hy_impl_node_buffer_read(void *work, int part, int parts) {
 static inline void hy_impl_node_buffer_share(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
                                              const hy_impl_workers *workers, hy_impl_task task) {
     const double start = node_buffer->tuner ? hy_impl_now() : 0;
-    if (node_buffer->transfer)
-        hy_impl_workers_run(
-            object, workers,
-            hy_impl_threads_for(object, workers, hy_impl_min(node_buffer->length, node_buffer->slot_bytes)), task,
-            node_buffer);
+    hy_impl_workers_run(object, workers,
+                        hy_impl_threads_for(object, workers, hy_impl_min(node_buffer->length, node_buffer->slot_bytes)),
+                        task, node_buffer);
     if (node_buffer->tuner)
         node_buffer->seconds += hy_impl_now() - start;
 }
@@ -246,45 +279,58 @@ static inline void hy_impl_node_buffer_choose_stores(const hy_impl_object *objec
     node_buffer->stores = way.stores;
 }
 
+/* Takes the next step, with whatever data has been put into its slot. */
+static inline void hy_impl_node_buffer_signal(hy_impl_node_buffer *node_buffer, const hy_impl_signature *signature) {
+    ++node_buffer->step;
+    node_buffer->seen = 0;
+    if (node_buffer->size == 1)
+        return;
+    hy_impl_signature *slot = hy_impl_slot(node_buffer, node_buffer->rank, node_buffer->step);
+    hy_impl_signature_copy(slot, signature);
+    HY_IMPL_JITTER();
+    /* Release: the slot, and this rank's reads of the last step's. */
+    HY_IMPL_RELEASE(&slot->step, (uint16_t)node_buffer->step);
+}
+
+/* Takes the next step of the transfer. */
 static inline void hy_impl_node_buffer_post(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
                                             const hy_impl_workers *workers, const hy_impl_signature *signature) {
     hy_impl_node_buffer_choose_stores(object, node_buffer);
     hy_impl_node_buffer_share(object, node_buffer, workers, hy_impl_node_buffer_write);
-    hy_impl_signature *slot = hy_impl_slot(node_buffer, object->group->node_rank, ++node_buffer->step);
-    const size_t flag = sizeof slot->posted;
-    memcpy((char *)slot + flag, (const char *)signature + flag, sizeof *slot - flag);
-    node_buffer->seen = 0;
-    HY_IMPL_JITTER();
-    /* Release: the slot, and this rank's reads of the last step's. */
-    HY_IMPL_RELEASE(&slot->posted, node_buffer->step);
+    hy_impl_node_buffer_signal(node_buffer, signature);
 }
 
-/* Acquire: the others' slots, and their reads of this rank's last one. */
-static inline int hy_impl_node_buffer_complete(const hy_impl_group *group, hy_impl_node_buffer *node_buffer) {
-    while (node_buffer->seen < group->node_size &&
-           (node_buffer->seen == group->node_rank ||
-            HY_IMPL_ACQUIRE(&hy_impl_slot(node_buffer, node_buffer->seen, node_buffer->step)->posted) ==
-                node_buffer->step))
+/* Whether all ranks of the node have posted the present step. */
+static inline int hy_impl_node_buffer_complete(hy_impl_node_buffer *node_buffer) {
+    while (node_buffer->seen < node_buffer->size &&
+           (node_buffer->seen == node_buffer->rank ||
+            hy_impl_slot_posted(node_buffer, node_buffer->seen, node_buffer->step)))
         ++node_buffer->seen;
-    return node_buffer->seen == group->node_size;
+    return node_buffer->seen == node_buffer->size;
 }
 
-/* All ranks see the same signatures, so all give the round up after this step, or none does. Returns whether any has
- * gone ahead. */
-static inline int hy_impl_node_buffer_judge(hy_impl_object *object, const hy_impl_node_buffer *node_buffer,
-                                            const hy_impl_signature *ours) {
-    const hy_impl_group *group = object->group;
-    uint64_t balance = ours->digest;
-    int ahead = ours->ahead;
-    for (int rank = 0; rank < group->node_size; ++rank) {
-        const hy_impl_signature *theirs = hy_impl_slot(node_buffer, rank, node_buffer->step);
-        if (rank != group->node_rank) {
-            hy_impl_signature_judge(object, ours, theirs, group->node_ranks[rank], &balance);
-            ahead |= theirs->ahead;
-        }
+/* Whether a rank that has posted the present step so far differs from this one, or has failed. Sequential consistency:
+ * of two ranks that differ, at least one finds the other. */
+static inline int hy_impl_node_buffer_differs(const hy_impl_node_buffer *node_buffer, const hy_impl_signature *own) {
+    const uint16_t step = (uint16_t)node_buffer->step;
+    int differs = 0;
+    if (node_buffer->size > 1)
+        __atomic_store_n(&hy_impl_slot(node_buffer, node_buffer->rank, step)->step, step, __ATOMIC_SEQ_CST);
+    for (int rank = 0; rank < node_buffer->size && !differs; ++rank) {
+        const hy_impl_signature *theirs = rank == node_buffer->rank ? NULL : hy_impl_slot(node_buffer, rank, step);
+        differs = theirs && __atomic_load_n(&theirs->step, __ATOMIC_SEQ_CST) == step &&
+                  hy_impl_signatures_differ(own, theirs);
     }
-    hy_impl_signature_balance(object, ours, balance);
-    return ahead;
+    return differs;
+}
+
+/* The summary of a complete step's signatures, of which `own` is this rank's. */
+static inline void hy_impl_node_buffer_summarise(const hy_impl_node_buffer *node_buffer, const hy_impl_signature *own,
+                                                 hy_impl_summary *summary) {
+    summary->first = *own;
+    for (int rank = 0; rank < node_buffer->size; ++rank)
+        if (rank != node_buffer->rank)
+            (void)hy_impl_summary_add(summary, hy_impl_slot(node_buffer, rank, node_buffer->step));
 }
 
 /* Reads the present step; returns whether another follows. */
@@ -293,12 +339,11 @@ static inline int hy_impl_node_buffer_consume(hy_impl_object *object, hy_impl_no
     hy_impl_node_buffer_share(object, node_buffer, workers, hy_impl_node_buffer_read);
     if (node_buffer->tuner)
         hy_impl_tuner_record(node_buffer->tuner, node_buffer->seconds, node_buffer->seconds);
-    /* All have posted this step, so they have read the last: its lines can be taken back ahead of the next. */
+    /* All have posted this step, so nobody reads this rank's other slot any more. Fetch it for the next step. */
     for (int64_t k = 0;
          node_buffer->length <= HY_IMPL_WARM_BYTES && k < node_buffer->length + (int64_t)sizeof(hy_impl_signature);
          k += 64)
-        hy_impl_prefetch_to_write((char *)hy_impl_slot(node_buffer, object->group->node_rank, node_buffer->step + 1) +
-                                  k);
+        hy_impl_prefetch_to_write((char *)hy_impl_slot(node_buffer, node_buffer->rank, node_buffer->step + 1) + k);
     node_buffer->start += node_buffer->window;
     return node_buffer->window > 0 && node_buffer->start < node_buffer->length;
 }
@@ -306,9 +351,8 @@ static inline int hy_impl_node_buffer_consume(hy_impl_object *object, hy_impl_no
 HY_IMPL_COLD static inline void
 hy_impl_node_buffer_explain(const hy_impl_group *group, const hy_impl_node_buffer *node_buffer, hy_impl_text *text) {
     int named = 0;
-    for (int rank = 0; rank < group->node_size; ++rank)
-        if (HY_IMPL_PEEK(&hy_impl_slot(node_buffer, rank, node_buffer->step)->posted) != node_buffer->step &&
-            named++ < 8)
+    for (int rank = 0; rank < node_buffer->size; ++rank)
+        if (!hy_impl_slot_posted(node_buffer, rank, node_buffer->step) && named++ < 8)
             hy_impl_text_add(text, "%srank %d", named > 1 ? ", " : "", group->node_ranks[rank]);
     if (named > 8)
         hy_impl_text_add(text, " and %d more ranks", named - 8);

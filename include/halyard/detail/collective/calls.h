@@ -84,7 +84,7 @@ HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, vo
     return hy_impl_contribute_work(&coll->object, &coll->stagings[0].exec, count, stream);
 }
 
-/* The buffers are there by now, so this allocates nothing. */
+/* Describes a lent operand. Its buffer was allocated when the round was prepared. */
 static inline hy_status hy_impl_collective_lend(hy_collective *coll, int operand, int64_t points, hy_buffer *out) {
     char *data = NULL;
     HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &data));

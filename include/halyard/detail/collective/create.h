@@ -9,7 +9,7 @@ static inline hy_impl_executor *hy_impl_collective_exec(hy_collective *coll, int
     return k < 2 ? &coll->stagings[k].exec : &coll->exact_exec;
 }
 
-/* A round that was given up keeps its place in line, so the rounds behind it time out in turn. */
+/* A round that was given up before its turn in NCCL's queue keeps its ticket, so later rounds time out too. */
 HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *object) {
     hy_collective *coll = hy_impl_collective_of(object);
     if (hy_impl_has_turn(coll))
@@ -21,8 +21,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *ob
 
 HY_IMPL_COLD static inline hy_status hy_impl_collective_settled(hy_impl_object *object, int *settled) {
     hy_collective *coll = hy_impl_collective_of(object);
-    HY_IMPL_TRY(hy_impl_requests_test(&object->log, &coll->mpi.requests));
-    *settled = coll->mpi.requests.count == 0;
+    if (!coll->mpi.orphaned)
+        HY_IMPL_TRY(hy_impl_requests_test(&object->log, &coll->mpi.requests));
+    HY_IMPL_TRY(hy_impl_agreement_settled(&coll->agreement, settled));
+    *settled &= coll->mpi.requests.count == 0;
     for (int k = 0; k < 3 && *settled; ++k)
         HY_IMPL_TRY(hy_impl_exec_idle(hy_impl_collective_exec(coll, k), settled));
     return HY_OK;
@@ -31,8 +33,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_settled(hy_impl_object *
 HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *object) {
     hy_collective *coll = hy_impl_collective_of(object);
     hy_impl_log *log = &object->log;
-    hy_status status = hy_impl_segment_close(log, &coll->node_buffer.segment);
-    /* A broken one keeps its communicators, as a group does. */
+    hy_status status = hy_impl_node_buffer_close(log, &coll->node_buffer);
+    hy_impl_keep_first(&status, hy_impl_agreement_free(&coll->agreement));
+    /* MPI would deliver a broken collective's stray messages to whichever communicator took the place of its own. */
     if (!object->broken) {
         hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->leaders));
         hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->comm));
@@ -55,7 +58,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     /* MPI can neither cancel nor free a collective, so what an unfinished one uses is left to it. */
     if (coll->mpi.requests.count == 0) {
         free(coll->mpi.counts.at);
-        free(coll->signatures.at);
         free(coll->discovered.at);
     }
     free(coll->mpi.requests.at);
@@ -65,11 +67,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     return status;
 }
 
-/* Enough to take part in a check, and so to tell of a later lack of memory. */
 HY_IMPL_COLD static inline hy_status hy_impl_collective_allocate(hy_collective *coll) {
     hy_impl_log *log = &coll->object.log;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, 1));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->signatures, log->options.check == HY_ON ? coll->object.group->size : 0));
     return hy_impl_mpi_make_ops(log);
 }
 
@@ -77,19 +77,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     hy_impl_log *log = &coll->object.log;
     const hy_impl_group *group = coll->object.group;
     int any_device = 0;
+    void *ccl = NULL;
 
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_collective_allocate(coll)));
     HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->comm));
     if (group->size == 1)
         return HY_OK;
-    if (group->nodes > 1)
+    if (group->nodes > 1 && group->nodes < group->size)
         HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_comm_duplicate(log, group->leaders, &coll->leaders)));
-    coll->why_no_node_buffer = log->options.shared_memory == HY_OFF ? "the option shared_memory is off"
-                                                                    : "shared memory could not be opened on some rank";
-    if (log->options.shared_memory != HY_OFF)
-        HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer));
+    HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer, &coll->why_no_node_buffer));
+    HY_IMPL_TRY(hy_impl_agreement_connect(&coll->agreement, coll->comm));
     HY_IMPL_TRY(hy_impl_probe_devices(log, group, &coll->device, &any_device, &coll->survey));
-    return hy_impl_ccl_acquire(log, group, coll->device, &coll->ccl, &coll->why_no_ccl);
+    HY_IMPL_TRY(hy_impl_ccl_acquire(log, group, coll->device, &ccl, &coll->why_no_ccl));
+    coll->ccl = ccl ? hy_impl_ccl_index(log, ccl) : -1;
+    return HY_OK;
 }
 
 HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out) {
@@ -113,6 +114,8 @@ HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_o
         hy_impl_collective_exec(coll, k)->log = &object->log;
     coll->operands[HY_IMPL_INPUT].exec = coll->operands[HY_IMPL_RESULT].exec = &coll->stagings[0].exec;
     coll->comm = coll->leaders = MPI_COMM_NULL;
+    coll->ccl = -1;
+    hy_impl_agreement_init(&coll->agreement, object, &coll->node_buffer);
     coll->calls.log = &object->log;
     coll->mpi.calls = &coll->calls;
     coll->route = hy_impl_route(HY_VIA_NONE, "no round has run");

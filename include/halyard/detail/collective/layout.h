@@ -8,6 +8,7 @@
 /* The two operands. */
 enum { HY_IMPL_INPUT = 0, HY_IMPL_RESULT = 1 };
 
+/* Whether the operand has a block for each rank. */
 static inline int hy_impl_operand_has_blocks(const hy_collective *coll, int operand) {
     return operand == HY_IMPL_INPUT ? hy_impl_kind_scatters(coll->operation.kind)
                                     : hy_impl_kind_gathers(coll->operation.kind);
@@ -51,9 +52,7 @@ static inline int64_t hy_impl_operand_start(const hy_collective *coll, int opera
     return inside ? hy_impl_points_before(coll, !operand, f, coll->object.group->rank) : 0;
 }
 
-/* Sets the operand's `offsets` and `bytes`. An operand that is not cut has the one block, whatever this rank does with
- * it.
- */
+/* Sets the operand's `offsets` and `bytes`. An operand without blocks counts as one, even where it is not used. */
 static inline hy_status hy_impl_operand_measure(hy_collective *coll, int operand) {
     hy_impl_operand *own = &coll->operands[operand];
     const hy_field *fields = coll->operands[HY_IMPL_INPUT].fields.at;

@@ -1,5 +1,5 @@
-/* Inputs that come from every thread: each has a seat on lines of its own, and the elected thread folds the seats in
- * order. An exact sum is the same, with seats that Halyard fills. */
+/* Inputs that come from every thread. Each thread copies its partial to cache lines of its own, and the elected thread
+ * folds the partials in order. An exact sum is the same, with partials that Halyard computes. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_PARTIALS_H
 #define HALYARD_DETAIL_COLLECTIVE_PARTIALS_H
 
@@ -11,7 +11,7 @@ static inline int hy_impl_has_partials(const hy_collective *coll) {
     return coll->source >= HY_IMPL_PARTIALS;
 }
 
-/* A single seat is the wire itself. */
+/* A single partial is the wire itself. */
 static inline char *hy_impl_partial_of(const hy_collective *coll, int part) {
     return coll->partial_count == 1 ? coll->wires[HY_IMPL_INPUT] : coll->partials.data + part * coll->partial_bytes;
 }
@@ -52,7 +52,7 @@ static inline int hy_impl_exact_on_device(const hy_collective *coll) {
     return coll->term_fields[0].space && coll->term_fields[0].space->device;
 }
 
-/* The input's wire is there. */
+/* Makes room for the partials, once the input has its wire. */
 static inline hy_status hy_impl_partials_prepare(hy_collective *coll, const hy_impl_collective_call *call) {
     const int64_t bytes = coll->operands[HY_IMPL_INPUT].bytes;
     int parts = call->call.workers.team.size;
@@ -87,7 +87,7 @@ static inline void hy_impl_exact_share(void *work, int part, int parts) {
                       (int64_t *)(void *)hy_impl_partial_of(coll, part));
 }
 
-/* Only the words come to the host. */
+/* Sums the terms on the device, and copies only the accumulator's words to the host. */
 static inline hy_status hy_impl_exact_fetch(hy_collective *coll, char **fetched) {
     hy_impl_executor *exec = &coll->exact_exec;
     char *words = NULL;

@@ -8,8 +8,10 @@
 #define HY_IMPL_HALVES_BYTES 8192
 /* Above this many ranks, one root cannot keep up with a long reduction; MPI's tree can. */
 #define HY_IMPL_FOLD_RANKS 4
+/* Only in an allreduce does every rank need the whole payload, so other operations leave it to MPI sooner. */
+#define HY_IMPL_OTHER_PAYLOAD_BYTES 2048
 
-/* The round's transfer, without its addresses. */
+/* The round's transfer, with no addresses yet. */
 static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     const hy_operation *operation = &coll->operation;
@@ -31,6 +33,7 @@ static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
     return transfer;
 }
 
+/* Whether the probe has shown that MPI takes device memory in all the calls that the transfer may need. */
 static inline int hy_impl_mpi_proven(const hy_collective *coll, const hy_impl_transfer *transfer) {
     const hy_survey *survey = &coll->survey;
     if (hy_impl_kind_reduces(transfer->kind))
@@ -42,22 +45,34 @@ static inline int hy_impl_mpi_proven(const hy_collective *coll, const hy_impl_tr
     return survey->broadcast == HY_YES && (transfer->kind == HY_BROADCAST || survey->allgather == HY_YES);
 }
 
-/* A round in phases goes through shared memory only if one step carries it, since peers must need nothing more. */
+static inline hy_impl_scheme hy_impl_scheme_across_nodes(const hy_collective *coll, const hy_impl_transfer *transfer) {
+    const int blocks = coll->form == HY_IMPL_WHOLE, allreduce = transfer->kind == HY_ALLREDUCE;
+    const int64_t limit = !blocks     ? HY_IMPL_PHASED_PAYLOAD_BYTES
+                          : allreduce ? coll->agreement.limit
+                                      : hy_impl_min(coll->agreement.limit, HY_IMPL_OTHER_PAYLOAD_BYTES);
+    if (hy_impl_payload_bytes(transfer) <= limit)
+        return HY_IMPL_AS_PAYLOAD;
+    return coll->node_buffer.segment.base && blocks && allreduce && transfer->bytes <= HY_IMPL_SLOT_BYTES
+               ? HY_IMPL_BY_LEADERS
+               : HY_IMPL_FLAT_MPI;
+}
+
+/* A round in phases goes through shared memory only if it fits one step, since peers may not wait for a second. */
 static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, const hy_impl_transfer *transfer,
                                                  const char **why) {
     const hy_impl_group *group = coll->object.group;
-    const int blocks = coll->form == HY_IMPL_WHOLE;
-    *why = coll->why_no_node_buffer;
-    if (!coll->node_buffer.segment.base)
-        return HY_IMPL_FLAT_MPI;
-    if (group->nodes > 1) {
-        const int led = blocks && transfer->kind == HY_ALLREDUCE && transfer->bytes <= HY_IMPL_SLOT_BYTES;
-        *why = led ? "shared memory within each node, and one MPI call a node" : "the ranks are on several nodes";
-        return led ? HY_IMPL_BY_LEADERS : HY_IMPL_FLAT_MPI;
-    }
-    *why = "ranks do not know each other's counts";
+    const int blocks = coll->form == HY_IMPL_WHOLE, shares = coll->node_buffer.segment.base != NULL;
+    *why = shares ? "ranks do not know each other's counts" : coll->why_no_node_buffer;
     if (coll->discovers || (transfer->kind == HY_ALLTOALL && !transfer->even))
         return HY_IMPL_FLAT_MPI;
+    if (coll->agreement.nodes > 1) {
+        const hy_impl_scheme scheme = hy_impl_scheme_across_nodes(coll, transfer);
+        if (shares)
+            *why = blocks && scheme != HY_IMPL_FLAT_MPI
+                       ? "shared memory within each node, and MPI between their leaders"
+                       : "the ranks are on several nodes";
+        return scheme;
+    }
     *why = blocks ? "MPI's tree suits a long reduction over many ranks"
                   : "a round in phases must fit one slot of shared memory";
     if (hy_impl_widest_input(transfer) > coll->node_buffer.slot_bytes &&
@@ -78,7 +93,7 @@ static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_tran
     if (transfer->ranks == 1) {
         coll->scheme = HY_IMPL_ALONE;
         coll->planned_route = hy_impl_route(HY_VIA_SELF, "there is one rank");
-    } else if (agreed && coll->ccl && fits_ccl) {
+    } else if (agreed && coll->ccl >= 0 && fits_ccl) {
         coll->scheme = HY_IMPL_FLAT_CCL;
         coll->planned_route = hy_impl_route(HY_VIA_NCCL, "every rank has a GPU of its own");
     } else if (agreed && hy_impl_mpi_proven(coll, transfer)) {
@@ -87,10 +102,11 @@ static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_tran
     } else {
         coll->on_device = 0;
         coll->scheme = hy_impl_host_scheme(coll, transfer, &why);
-        const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI;
+        const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || !coll->node_buffer.segment.base ||
+                           (coll->scheme == HY_IMPL_AS_PAYLOAD && coll->form != HY_IMPL_WHOLE);
         if (device)
             why = !agreed && coll->device ? "the input is not on the context's first device"
-                  : coll->ccl             ? "NCCL lacks this reduction, or would drop NaNs"
+                  : coll->ccl >= 0        ? "NCCL lacks this reduction, or would drop NaNs"
                                           : coll->why_no_ccl;
         coll->planned_route = hy_impl_route(device   ? (by_mpi ? HY_VIA_STAGED : HY_VIA_STAGED_SHARED)
                                             : by_mpi ? HY_VIA_MPI
@@ -99,8 +115,9 @@ static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_tran
     }
 }
 
-/* Whether the transfer may work on the operand's own memory. MPI gets no user's device memory, and none that a deadline
- * could give back while it is still at work. */
+/* Whether the transfer may work on the operand's own memory. MPI's collectives get none of the user's device memory.
+ * Since they cannot be cancelled, they also get no memory of the user's in a round that could end before they do: one
+ * with a deadline, or one in phases, which starts them before it knows that the ranks agree. */
 static inline int hy_impl_operand_may_be_wire(const hy_collective *coll, const hy_impl_operand *operand) {
     const hy_options *options = &coll->object.log.options;
     const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || coll->scheme == HY_IMPL_BY_LEADERS;
@@ -109,7 +126,7 @@ static inline int hy_impl_operand_may_be_wire(const hy_collective *coll, const h
     if (operand->lent)
         return !coll->on_device || !by_mpi || operand->space->memory == HY_MEMORY_DEVICE;
     return (options->buffered != HY_ON || coll->form == HY_IMPL_WHOLE) &&
-           !(by_mpi && (coll->on_device || options->deadline_seconds > 0));
+           !(by_mpi && (coll->on_device || options->deadline_seconds > 0 || coll->form != HY_IMPL_WHOLE));
 }
 
 static inline hy_status hy_impl_plan_operand(hy_collective *coll, int operand) {
@@ -123,7 +140,8 @@ static inline hy_status hy_impl_plan_operand(hy_collective *coll, int operand) {
     return hy_impl_operand_plan_work(coll, operand);
 }
 
-/* Transfers work in place only in their own way, and MPI's reduce-scatter and any alltoall not at all. */
+/* Whether the wires overlap in a way that the transfer cannot take. It takes only the layout that hy_impl_transfer
+ * calls in place, and an alltoall or MPI's reduce-scatter not even that. */
 static inline int hy_impl_operands_overlap(const hy_collective *coll) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     const uintptr_t from = (uintptr_t)input->place, to = (uintptr_t)result->place;
@@ -137,7 +155,7 @@ static inline int hy_impl_operands_overlap(const hy_collective *coll) {
            to + (uintptr_t)(kind == HY_ALLGATHER ? result->offsets.at[rank] : 0);
 }
 
-/* The input has been planned, and may have been packed: so it is the result that yields to a clash. */
+/* If the wires would overlap, the result gets a buffer, since the input may have been packed already. */
 static inline hy_status hy_impl_plan_result(hy_collective *coll) {
     hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
     HY_IMPL_TRY(hy_impl_plan_operand(coll, HY_IMPL_RESULT));
@@ -148,7 +166,7 @@ static inline hy_status hy_impl_plan_result(hy_collective *coll) {
     return hy_impl_operand_plan_work(coll, HY_IMPL_RESULT);
 }
 
-/* Now, while a lack of memory can still be told to the other ranks. */
+/* Reserves what the calls to MPI or NCCL need before the agreement, which tells the other ranks if memory ran out. */
 static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
     hy_impl_log *log = &coll->object.log;
     const hy_kind kind = coll->operation.kind;
@@ -169,14 +187,14 @@ static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_im
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     coll->planned = 0;
     HY_IMPL_TRY(hy_impl_arguments_keep(coll, call));
-    const hy_impl_transfer transfer = hy_impl_transfer_of(coll);
-    coll->signature = hy_impl_signature_of(coll);
+    const hy_impl_transfer transfer = coll->transfer = hy_impl_transfer_of(coll);
     hy_impl_choose_scheme(coll, &transfer);
+    coll->signature = hy_impl_signature_of(coll);
     HY_IMPL_TRY(hy_impl_plan_operand(coll, HY_IMPL_INPUT));
     HY_IMPL_TRY(hy_impl_plan_result(coll));
-    /* Whatever has to be written anyway is written where the peers read it. */
-    coll->in_slot = (coll->scheme == HY_IMPL_ON_NODE || coll->scheme == HY_IMPL_BY_LEADERS) && !input->space->device &&
-                    !input->place && hy_impl_widest_input(&transfer) <= coll->node_buffer.slot_bytes;
+    /* An input that has to be packed or filled anyway is written straight into the slot. */
+    coll->in_slot = coll->scheme == HY_IMPL_ON_NODE && !input->space->device && !input->place &&
+                    hy_impl_widest_input(&transfer) <= coll->node_buffer.slot_bytes;
     if (coll->scheme == HY_IMPL_ON_NODE_IN_HALVES) {
         const int element = hy_impl_type_bytes((int)transfer.type);
         HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, coll->halves, transfer.ranks + 1));
@@ -201,8 +219,8 @@ static inline hy_status hy_impl_operand_lent(hy_collective *coll, int operand, c
                                              own->space, own->bytes, out);
 }
 
-/* The executors are open. A result that is on the host, or on another device than the transfer, lands in pinned memory.
- */
+/* Finds or allocates an operand's wire, once the executors are open. If the transfer is on a device and the result is
+ * not on that one, the result is unpacked from a copy in pinned memory. */
 static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operand) {
     hy_impl_operand *own = &coll->operands[operand];
     hy_impl_staging *staging = hy_impl_operand_staging(coll, operand);

@@ -1,4 +1,4 @@
-/* The start of a collective's round: plan it, get its buffers, list its phases, and take its place in line. */
+/* The start of a collective's round: plan it, get its buffers, and list its phases. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_PREPARE_H
 #define HALYARD_DETAIL_COLLECTIVE_PREPARE_H
 
@@ -12,11 +12,10 @@ static inline hy_impl_phase *hy_impl_phase_add(hy_collective *coll, hy_impl_phas
     phase->comm = coll->comm;
     if (transfer)
         phase->transfer = *transfer;
-    if (type == HY_IMPL_CHECK || type == HY_IMPL_DISCOVER || type == HY_IMPL_VIA_MPI || type == HY_IMPL_VIA_CCL)
-        coll->last_ordered = coll->phase_count - 1;
     return phase;
 }
 
+/* A reduce to each node's leader, an allreduce among the leaders, and a broadcast on each node. */
 static inline void hy_impl_phases_by_leaders(hy_collective *coll, hy_impl_transfer transfer) {
     const hy_impl_group *group = coll->object.group;
     hy_impl_transfer across = transfer;
@@ -48,7 +47,7 @@ static inline void hy_impl_phases_in_halves(hy_collective *coll, hy_impl_transfe
 
 /* The phases that move the data. */
 static inline void hy_impl_phases_for_data(hy_collective *coll) {
-    hy_impl_transfer transfer = hy_impl_transfer_of(coll);
+    hy_impl_transfer transfer = coll->transfer;
     const hy_impl_scheme scheme = coll->scheme;
     transfer.from = coll->wires[HY_IMPL_INPUT];
     transfer.to = coll->wires[HY_IMPL_RESULT];
@@ -58,42 +57,26 @@ static inline void hy_impl_phases_for_data(hy_collective *coll) {
         hy_impl_phases_in_halves(coll, transfer);
     else
         (void)hy_impl_phase_add(coll,
-                                scheme == HY_IMPL_ALONE      ? HY_IMPL_VIA_COPY
-                                : scheme == HY_IMPL_ON_NODE  ? HY_IMPL_VIA_NODE
-                                : scheme == HY_IMPL_FLAT_MPI ? HY_IMPL_VIA_MPI
-                                                             : HY_IMPL_VIA_CCL,
+                                scheme == HY_IMPL_ALONE        ? HY_IMPL_VIA_COPY
+                                : scheme == HY_IMPL_AS_PAYLOAD ? HY_IMPL_AGREE
+                                : scheme == HY_IMPL_ON_NODE    ? HY_IMPL_VIA_NODE
+                                : scheme == HY_IMPL_FLAT_MPI   ? HY_IMPL_VIA_MPI
+                                                               : HY_IMPL_VIA_CCL,
                                 &transfer);
     if (coll->unpack_from != coll->wires[HY_IMPL_RESULT] && hy_impl_operand_used(coll, HY_IMPL_RESULT))
         (void)hy_impl_phase_add(coll, HY_IMPL_COPY_TO_HOST, NULL);
 }
 
-/* Whether all ranks can meet in shared memory at the start of a round. */
-static inline int hy_impl_ranks_meet(const hy_collective *coll) {
-    return coll->node_buffer.segment.base && coll->object.group->nodes == 1;
-}
-
-/* A failed round keeps only the phase in which it can tell the others. Ranks whose data goes by NCCL do not meet, since
- * the host would then wait for peers in a round that is meant to be ordered on the stream alone. */
+/* Every round of several ranks starts by comparing their signatures: in a phase of its own, or else together with its
+ * first data. A round that has failed on this rank does only that. */
 static inline void hy_impl_phases_list(hy_collective *coll, hy_status status) {
-    const int checks = coll->object.log.options.check == HY_ON && coll->object.group->size > 1;
     coll->phase_count = 0;
-    coll->last_ordered = -1;
-    if (checks)
-        (void)hy_impl_phase_add(coll, HY_IMPL_CHECK, NULL);
-    else if (hy_impl_ranks_meet(coll) && (status == HY_OK ? coll->scheme == HY_IMPL_FLAT_MPI : !coll->expects_ccl))
-        (void)hy_impl_phase_add(coll, HY_IMPL_MEET, NULL);
+    if (coll->object.group->size > 1 && (status != HY_OK || coll->scheme >= HY_IMPL_BY_LEADERS))
+        (void)hy_impl_phase_add(coll, HY_IMPL_AGREE, NULL);
     if (status == HY_OK && coll->discovers)
         (void)hy_impl_phase_add(coll, HY_IMPL_DISCOVER, NULL);
-    if (status == HY_OK)
+    else if (status == HY_OK)
         hy_impl_phases_for_data(coll);
-}
-
-/* NCCL connects ranks when it first needs to, which may be at any new kind or size of operation, and blocks the host
- * without advancing MPI until all have come. Such a round starts with a barrier that does advance it. */
-static inline uint64_t hy_impl_ccl_novelty(const hy_collective *coll) {
-    const hy_impl_operand *operand = &coll->operands[coll->operation.kind == HY_ALLGATHER];
-    const int64_t bytes = coll->operation.kind == HY_ALLTOALL && operand->counted ? 0 : operand->bytes;
-    return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
 }
 
 static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const hy_impl_call *call) {
@@ -115,7 +98,6 @@ static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_
     HY_IMPL_TRY(hy_impl_verdict(&coll->object));
     if (!coll->planned || !hy_impl_collective_matches(coll, call))
         HY_IMPL_TRY(hy_impl_collective_plan(coll, call));
-    coll->expects_ccl = coll->scheme == HY_IMPL_FLAT_CCL;
     HY_IMPL_TRY(hy_impl_collective_open_execs(coll, &call->call));
     HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_INPUT));
     if (coll->discovers)
@@ -143,25 +125,22 @@ static inline int hy_impl_collective_packers(const hy_collective *coll, const hy
 static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const hy_impl_call *generic) {
     hy_collective *coll = hy_impl_collective_of(object);
     const hy_impl_collective_call *call = (const hy_impl_collective_call *)(const void *)generic;
-    (void)hy_impl_shortcut_in_flight(object); /* with the gate in use, this only waits */
+    (void)hy_impl_shortcut_in_flight(object); /* only waits for the threads that are leaving the shortcut */
     hy_impl_exec_reset(&coll->stagings[0].exec);
     hy_impl_exec_reset(&coll->stagings[1].exec);
     HY_IMPL_UPDATE(coll->operands[HY_IMPL_RESULT].exec, &coll->stagings[0].exec);
-    coll->phase = coll->started = coll->sent_ahead = coll->judged = coll->received = 0;
+    coll->phase = coll->started = coll->judged = coll->received = 0;
     coll->short_field = -1;
     coll->started_at = hy_impl_object_clock(object);
-    coll->expects_ccl =
-        coll->ccl && call->count > 0 && call->inputs && call->inputs->space && call->inputs->space->device;
     const hy_status status = hy_impl_collective_set_up(coll, call);
-
-    hy_impl_phases_list(coll, status);
-
     const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_FLAT_CCL;
     coll->queue = by_ccl ? &object->log.ctx->ccl->queue : NULL;
     /* Relaxed: the user orders the begins that share the queue. */
     coll->ticket = by_ccl ? HY_IMPL_TALLY(&coll->queue->drawn, 1) : 0;
-    const int needs_mpi = coll->last_ordered > 0 || (coll->last_ordered == 0 && (!by_ccl || hy_impl_ccl_novelty(coll)));
-    const int needs_polling = coll->last_ordered >= 0 && call->call.form != HY_IMPL_WHOLE;
+    const int by_mpi = status == HY_OK && (coll->scheme == HY_IMPL_FLAT_MPI || coll->discovers);
+    const int needs_mpi = coll->agreement.nodes > 1 || by_mpi;
+    /* These two may have to start their data after begin has returned. */
+    const int needs_polling = (by_ccl || (by_mpi && coll->discovers)) && call->call.form != HY_IMPL_WHOLE;
     const int packers = status == HY_OK ? hy_impl_collective_packers(coll, &generic->workers) : 0;
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
     HY_IMPL_UPDATE(object->needs_polling, needs_polling);

@@ -21,7 +21,7 @@ static inline hy_status hy_impl_exec_follow(hy_impl_executor *exec, const hy_imp
     return hy_impl_exec_join(exec, other->stream);
 }
 
-/* Makes the input's wire complete, and the result's free, for whoever does the transfer. */
+/* Before the transfer: completes the input's wire, and waits for earlier work that still reads the result's. */
 static inline hy_status hy_impl_collective_ready_wires(hy_collective *coll) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     hy_impl_executor *in = input->exec, *out = coll->operands[HY_IMPL_RESULT].exec;
@@ -40,21 +40,45 @@ static inline hy_status hy_impl_collective_ready_wires(hy_collective *coll) {
     return coll->on_device && coll->scheme != HY_IMPL_FLAT_MPI ? HY_OK : hy_impl_exec_sync(in);
 }
 
-static inline hy_status hy_impl_phase_gather(hy_collective *coll, const void *mine, void *all, int64_t bytes) {
-    hy_impl_requests *requests = &coll->mpi.requests;
-    HY_IMPL_TRY(HY_IMPL_MPI(&coll->object.log, MPI_Iallgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
-                                                              coll->comm, requests->at)));
-    requests->count = 1;
-    return HY_OK;
+/* NCCL connects ranks when it first needs to, which may be at any new kind or size of operation. It then blocks the
+ * host, without advancing MPI, until all have come. Returns the round's bit of `ccl_used`, or 0 if that is set already.
+ */
+static inline uint64_t hy_impl_ccl_first_use(const hy_collective *coll) {
+    const hy_impl_operand *operand = &coll->operands[coll->operation.kind == HY_ALLGATHER];
+    const int64_t bytes = coll->operation.kind == HY_ALLTOALL && operand->counted ? 0 : operand->bytes;
+    return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
 }
 
-static inline hy_status hy_impl_phase_start_ccl(hy_collective *coll, const hy_impl_phase *phase) {
-    const uint64_t novelty = hy_impl_ccl_novelty(coll);
-    if (novelty)
-        HY_IMPL_TOGETHER(&coll->object.log, MPI_Ibarrier(phase->comm, &request));
-    coll->ccl_used[coll->operation.kind] |= novelty;
+/* Sets the signature that this rank gives the others. A round in phases starts its data without waiting for theirs,
+ * because they may get nothing more from it than MPI's progress. A blocking MPI call would not end at a deadline, nor
+ * yield a CPU that is shared, nor let a second thread into an MPI that takes one at a time. */
+static inline void hy_impl_collective_sign(hy_collective *coll) {
+    const hy_impl_log *log = &coll->object.log;
+    hy_impl_signature *own = &coll->agreement.own;
+    *own = coll->signature;
+    own->rank = coll->object.group->rank;
+    own->status = (uint8_t)hy_impl_verdict(&coll->object);
+    if (coll->object.form == HY_IMPL_WHOLE) {
+        const int polls = log->options.deadline_seconds > 0 || HY_IMPL_PEEK(&log->crowded) || log->ctx->serialized;
+        own->flags = polls ? HY_IMPL_MUST_POLL : 0;
+        return;
+    }
+    const int early = own->status == HY_OK && !coll->discovers;
+    own->flags = (uint8_t)(HY_IMPL_IN_PHASES | HY_IMPL_MUST_POLL |
+                           (early && coll->scheme == HY_IMPL_FLAT_MPI ? HY_IMPL_MPI_STARTED : 0) |
+                           (early && coll->queue && !hy_impl_ccl_first_use(coll) ? HY_IMPL_CCL_STARTED : 0));
+}
 
-    return hy_impl_ccl_start(&coll->stagings[0].exec, coll->ccl, &coll->calls, &phase->transfer);
+static inline hy_status hy_impl_phase_start_discovery(hy_collective *coll) {
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
+    const int fields = (int)input->fields.count;
+    int64_t *own = coll->discovered.at;
+    for (int f = 0; f < fields; ++f)
+        own[f] = input->fields.at[f].points;
+    HY_IMPL_TRY(HY_IMPL_MPI(&coll->object.log, MPI_Iallgather(own, fields, MPI_INT64_T, own + fields, fields,
+                                                              MPI_INT64_T, coll->comm, coll->mpi.requests.at)));
+    coll->mpi.requests.count = 1;
+    return HY_OK;
 }
 
 /* A hy_impl_task. */
@@ -68,29 +92,32 @@ static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_p
                                             const hy_impl_workers *workers) {
     hy_impl_object *object = &coll->object;
     hy_impl_executor *exec = &coll->stagings[0].exec;
-    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     hy_impl_own_copy copy = {NULL, NULL, 0};
     switch (phase->type) {
-    case HY_IMPL_CHECK:
-        return hy_impl_phase_gather(coll, &coll->posted, coll->signatures.at, (int64_t)sizeof(hy_impl_signature));
-    case HY_IMPL_DISCOVER:
-        for (int64_t f = 0; f < input->fields.count; ++f)
-            coll->discovered.at[f] = input->fields.at[f].points;
-        return hy_impl_phase_gather(coll, coll->discovered.at, coll->discovered.at + input->fields.count,
-                                    8 * input->fields.count);
-    case HY_IMPL_MEET:
+    case HY_IMPL_AGREE:
+        hy_impl_collective_sign(coll);
+        return hy_impl_agreement_start(
+            &coll->agreement,
+            coll->agreement.own.status == HY_OK && coll->scheme == HY_IMPL_AS_PAYLOAD ? &phase->transfer : NULL);
+    case HY_IMPL_DISCOVER: return hy_impl_phase_start_discovery(coll);
     case HY_IMPL_VIA_NODE:
-        hy_impl_node_buffer_start(&coll->node_buffer, phase->type == HY_IMPL_MEET ? NULL : &phase->transfer);
-        hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &coll->posted);
+        if (!coll->judged)
+            hy_impl_collective_sign(coll);
+        hy_impl_node_buffer_start(&coll->node_buffer, &phase->transfer);
+        hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &coll->agreement.own);
         return HY_OK;
-    case HY_IMPL_VIA_CCL: return hy_impl_phase_start_ccl(coll, phase);
+    case HY_IMPL_VIA_CCL:
+        coll->ccl_used[coll->operation.kind] |= hy_impl_ccl_first_use(coll);
+        HY_IMPL_TRY(hy_impl_ccl_start(exec, coll->ccl, &coll->calls, &phase->transfer));
+        hy_impl_pass_turn(coll);
+        return HY_OK;
     case HY_IMPL_COPY_TO_HOST:
         HY_IMPL_TRY(hy_impl_exec_copy(exec, coll->unpack_from, coll->wires[HY_IMPL_RESULT],
                                       coll->operands[HY_IMPL_RESULT].bytes));
         return hy_impl_exec_mark(exec);
     case HY_IMPL_VIA_MPI:
         coll->mpi.comm = phase->comm;
-
+        coll->mpi.blocking &= coll->judged && !coll->on_device; /* the probe tries only nonblocking calls */
         HY_IMPL_TRY(hy_impl_mpi_start(&coll->mpi, &phase->transfer, coll->on_device, &copy));
         break;
     case HY_IMPL_VIA_COPY: copy = hy_impl_own_copy_of(&phase->transfer); break;
@@ -103,8 +130,8 @@ static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_p
     return HY_OK;
 }
 
-/* The counts are known, so the result can be laid out. One that is too short still takes part. */
-HY_IMPL_COLD static inline hy_status hy_impl_collective_discovered(hy_collective *coll) {
+/* Lays the result out for the counts that were discovered. A rank whose result is too short still takes part. */
+HY_IMPL_COLD static inline hy_status hy_impl_plan_discovered(hy_collective *coll) {
     hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
     const int64_t fields = result->fields.count, ranks = coll->object.group->size;
     HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, result->counts, fields * ranks));
@@ -117,98 +144,152 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_discovered(hy_collective
             coll->short_field = (int)f;
     HY_IMPL_TRY(hy_impl_operand_measure(coll, HY_IMPL_RESULT));
     HY_IMPL_TRY(hy_impl_plan_result(coll));
-    HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_RESULT));
-    coll->phase_count = coll->phase + 1;
-    hy_impl_phases_for_data(coll);
-    return HY_OK;
+    HY_IMPL_TRY(hy_impl_plan_calls(coll));
+    coll->transfer = hy_impl_transfer_of(coll);
+    return hy_impl_operand_get_wire(coll, HY_IMPL_RESULT);
 }
 
-/* After the signatures: a round that has failed on any rank ends here on all. It is `clean` unless MPI was started
- * ahead, which cannot be taken back, or there are ranks on other nodes, which have not been told. */
-static inline hy_status hy_impl_collective_judged(hy_collective *coll, int clean) {
-    const hy_status verdict = hy_impl_verdict(&coll->object);
+/* Lists the phases that follow the discovery. Planning them can fail, so they start with another agreement. */
+HY_IMPL_COLD static inline void hy_impl_phases_after_discovery(hy_collective *coll) {
+    (void)hy_impl_object_fail(&coll->object, hy_impl_plan_discovered(coll));
+    if (coll->object.group->size > 1)
+        (void)hy_impl_phase_add(coll, HY_IMPL_AGREE, NULL);
+    if (hy_impl_verdict(&coll->object) == HY_OK)
+        hy_impl_phases_for_data(coll);
+}
+
+/* With the summary of all ranks. A round that has failed on any ends here on all. If some rank has started its data
+ * already, that cannot be taken back, and the failure is returned so that it breaks the collective. */
+static inline hy_status hy_impl_collective_judge(hy_collective *coll, const hy_impl_summary *summary) {
+    const int flags = summary->first.flags;
     coll->judged = 1;
-    if (verdict != HY_OK)
-        coll->phase_count = coll->phase + 1;
-    return verdict != HY_OK && !clean ? verdict : HY_OK;
+    coll->mpi.blocking = !(flags & HY_IMPL_MUST_POLL);
+    if (HY_IMPL_USUALLY(hy_impl_summary_judge(&coll->object, &coll->agreement.own, summary)))
+        return HY_OK;
+    coll->phase_count = coll->phase + 1;
+    coll->mpi.orphaned = coll->mpi.requests.count > 0;
+    if (flags & HY_IMPL_CCL_STARTED)
+        HY_IMPL_TRY(hy_impl_ccl_abort(&coll->object.log, coll->device, coll->ccl));
+    return flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED) ? hy_impl_verdict(&coll->object) : HY_OK;
+}
+
+static inline hy_status hy_impl_phase_poll_agreement(hy_collective *coll, int *done) {
+    hy_impl_agreement *agreement = &coll->agreement;
+    HY_IMPL_TRY(hy_impl_agreement_poll(agreement));
+    *done = agreement->state == HY_IMPL_AGREED;
+    if (!*done)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_collective_judge(coll, agreement->result));
+    if (agreement->transfer && hy_impl_verdict(&coll->object) == HY_OK)
+        hy_impl_payload_read(agreement->transfer, hy_impl_summary_data(agreement->result));
+    return HY_OK;
 }
 
 static inline hy_status hy_impl_phase_poll_node(hy_collective *coll, const hy_impl_workers *workers, int *done) {
     hy_impl_object *object = &coll->object;
-    while (!*done && hy_impl_node_buffer_complete(object->group, &coll->node_buffer)) {
+    hy_impl_agreement *agreement = &coll->agreement;
+    while (!*done && hy_impl_node_buffer_complete(&coll->node_buffer)) {
         if (!coll->judged) {
-            const int ahead = hy_impl_node_buffer_judge(object, &coll->node_buffer, &coll->posted);
-            HY_IMPL_TRY(hy_impl_collective_judged(coll, !ahead && object->group->nodes == 1));
+            hy_impl_node_buffer_summarise(&coll->node_buffer, &agreement->own, &agreement->of_node);
+            HY_IMPL_TRY(hy_impl_collective_judge(coll, &agreement->of_node));
             *done = hy_impl_verdict(object) != HY_OK;
         }
         *done = *done || !hy_impl_node_buffer_consume(object, &coll->node_buffer, workers);
         if (!*done)
-            hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &coll->posted);
+            hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &agreement->own);
     }
     return HY_OK;
 }
 
 static inline hy_status hy_impl_phase_poll(hy_collective *coll, const hy_impl_phase *phase,
                                            const hy_impl_workers *workers, int *done) {
-    hy_impl_object *object = &coll->object;
     hy_impl_executor *exec = &coll->stagings[0].exec;
-    uint64_t balance = 0;
-    if (phase->type == HY_IMPL_MEET || phase->type == HY_IMPL_VIA_NODE)
+    if (phase->type == HY_IMPL_AGREE)
+        return hy_impl_phase_poll_agreement(coll, done);
+    if (phase->type == HY_IMPL_VIA_NODE)
         return hy_impl_phase_poll_node(coll, workers, done);
     if (phase->type == HY_IMPL_COPY_TO_HOST)
         return hy_impl_gpu_event_done(exec->log, exec->device, exec->device_state->mark, done);
-    if (coll->mpi.requests.count > 0 && !hy_impl_may_call_mpi(object->log.ctx))
-        return HY_ERR_THREAD;
-    HY_IMPL_TRY(hy_impl_requests_test(&object->log, &coll->mpi.requests));
+    HY_IMPL_TRY(hy_impl_requests_test(&coll->object.log, &coll->mpi.requests));
     *done = coll->mpi.requests.count == 0;
-    if (*done && phase->type == HY_IMPL_VIA_MPI)
-        return hy_impl_mpi_unify_nans(&phase->transfer, coll->on_device ? exec : NULL);
     if (*done && phase->type == HY_IMPL_DISCOVER)
-        return hy_impl_collective_discovered(coll);
-    if (!*done || phase->type != HY_IMPL_CHECK)
-        return HY_OK;
-    for (int rank = 0; rank < object->group->size; ++rank)
-        hy_impl_signature_judge(object, &coll->posted, &coll->signatures.at[rank], rank, &balance);
-    hy_impl_signature_balance(object, &coll->posted, balance);
-    return hy_impl_collective_judged(coll, 1);
+        hy_impl_phases_after_discovery(coll);
+    return *done && phase->type == HY_IMPL_VIA_MPI
+               ? hy_impl_mpi_unify_nans(&phase->transfer, coll->on_device ? exec : NULL)
+               : HY_OK;
 }
 
-/* Starts phase k if it is this round's turn, or the phase needs none. */
-static inline hy_status hy_impl_phase_try(hy_collective *coll, int k, const hy_impl_workers *workers, int *started) {
-    const hy_impl_phase *phase = &coll->phases[k];
-    const int ordered = k <= coll->last_ordered && phase->type != HY_IMPL_MEET && phase->type != HY_IMPL_VIA_NODE;
-    if (ordered && !hy_impl_has_turn(coll))
-        return HY_OK;
-    if (ordered && coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx))
-        return HY_ERR_THREAD;
-    HY_IMPL_TRY(hy_impl_phase_start(coll, phase, workers));
-    *started = 1;
-    if (k == coll->last_ordered)
-        hy_impl_pass_turn(coll);
-    return HY_OK;
+HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object *object, hy_impl_text *text) {
+    const hy_collective *coll = (const hy_collective *)(const void *)object;
+    if (coll->phase == coll->started)
+        hy_impl_text_add(text, "a collective that was begun earlier to be issued");
+    else if (coll->phases[coll->phase].type == HY_IMPL_AGREE)
+        hy_impl_agreement_explain(&coll->agreement, text);
+    else if (coll->phases[coll->phase].type == HY_IMPL_VIA_NODE)
+        hy_impl_node_buffer_explain(object->group, &coll->node_buffer, text);
+    else if (coll->phases[coll->phase].type == HY_IMPL_COPY_TO_HOST)
+        hy_impl_text_add(text, "the device, and through it the other ranks,");
+    else
+        hy_impl_text_add(text, "MPI's %s, after all ranks have begun,", hy_impl_kind_name((int)coll->operation.kind));
 }
 
-/* With `only_start`, goes no further than the peers need. A round in phases starts MPI before the ranks have met,
- * since they must need nothing more of it. */
+HY_IMPL_COLD static inline void hy_impl_collective_explain_begin(void *subject, hy_impl_text *text) {
+    const hy_collective *coll = (const hy_collective *)subject;
+    hy_impl_agreement_explain(&coll->agreement, text);
+    hy_impl_text_add(text, " in round %lld", (long long)coll->object.stats.rounds + 1);
+}
+
+/* For a round in phases that is NCCL's first of its kind and size: waits in begin until the ranks have agreed. */
+HY_IMPL_COLD static inline hy_status hy_impl_collective_await_agreement(hy_collective *coll) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&coll->object.log, NULL);
+    waiter.explain = hy_impl_collective_explain_begin;
+    waiter.subject = coll;
+    for (int done = 0;;) {
+        HY_IMPL_TRY(hy_impl_phase_poll_agreement(coll, &done));
+        coll->phase = done;
+        if (done)
+            return HY_OK;
+        HY_IMPL_TRY(hy_impl_wait(&waiter));
+    }
+}
+
+/* Starts the first phase. A round in phases also starts its data, unless it has counts to discover, or can already see
+ * that it will fail: MPI and NCCL may do anything with calls that do not match. */
+static inline hy_status hy_impl_phases_start(hy_collective *coll, const hy_impl_workers *workers) {
+    const hy_impl_signature *own = &coll->agreement.own;
+    HY_IMPL_TRY(hy_impl_phase_start(coll, &coll->phases[coll->started++], workers));
+    if (own->flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED)) {
+        if (hy_impl_node_buffer_differs(&coll->node_buffer, own))
+            return HY_OK;
+    } else if (coll->queue && own->flags & HY_IMPL_IN_PHASES && own->status == HY_OK && !coll->discovers) {
+        HY_IMPL_TRY(hy_impl_collective_await_agreement(coll));
+    } else {
+        return HY_OK;
+    }
+    return coll->phase_count > 1 ? hy_impl_phase_start(coll, &coll->phases[coll->started++], workers) : HY_OK;
+}
+
+/* With `only_start`, goes no further than the peers need. */
 static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start,
                                                int *done) {
+    if (!hy_impl_has_turn(coll))
+        return HY_OK;
+    if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx) &&
+        hy_impl_verdict(&coll->object) != HY_ERR_THREAD)
+        return HY_ERR_THREAD;
+    if (coll->started == 0 && coll->phase_count > 0)
+        HY_IMPL_TRY(hy_impl_phases_start(coll, workers));
     for (; coll->phase < coll->phase_count; ++coll->phase) {
-        const hy_impl_phase *phase = &coll->phases[coll->phase];
         int over = 0;
-        if (!coll->started)
-            HY_IMPL_TRY(hy_impl_phase_try(coll, coll->phase, workers, &coll->started));
-        if (coll->phase == 0 && coll->posted.ahead && !coll->sent_ahead)
-            HY_IMPL_TRY(hy_impl_phase_try(coll, coll->phase + 1, workers, &coll->sent_ahead));
-        if (coll->started && !only_start)
-            HY_IMPL_TRY(hy_impl_phase_poll(coll, phase, workers, &over));
+        if (!only_start && coll->started == coll->phase)
+            HY_IMPL_TRY(hy_impl_phase_start(coll, &coll->phases[coll->started++], workers));
+        if (!only_start)
+            HY_IMPL_TRY(hy_impl_phase_poll(coll, &coll->phases[coll->phase], workers, &over));
         if (!over)
             return HY_OK;
-        coll->started = coll->sent_ahead;
-        coll->sent_ahead = 0;
     }
-    *done = hy_impl_has_turn(coll);
-    if (*done)
-        hy_impl_pass_turn(coll);
+    hy_impl_pass_turn(coll);
+    *done = 1;
     return HY_OK;
 }
 
@@ -229,42 +310,21 @@ static inline hy_status hy_impl_collective_issue(hy_impl_object *object) {
     const hy_status verdict = hy_impl_verdict(object);
     if (object->form != HY_IMPL_OPENED)
         object->stats.pack_seconds += hy_impl_object_clock(object) - coll->started_at;
-    coll->posted = coll->signature;
-    coll->posted.status = (uint8_t)verdict;
-    if (verdict == HY_ERR_THREAD) {
-        coll->phase_count = 0;
-        return HY_OK;
-    }
-    if (verdict != HY_OK)
-        hy_impl_phases_list(coll, verdict);
-    if (verdict == HY_ERR_TIMEOUT || (verdict != HY_OK && coll->phase_count == 0 && object->group->size > 1))
+    if (verdict == HY_ERR_TIMEOUT)
         return verdict;
-    coll->posted.ahead = object->form != HY_IMPL_WHOLE && coll->phase_count > 1 &&
-                         coll->phases[0].type == HY_IMPL_MEET && coll->phases[1].type == HY_IMPL_VIA_MPI;
+    coll->phase_count = 0;
+    if (verdict == HY_ERR_THREAD) /* nothing is sent, so the main thread can make the call again */
+        return HY_OK;
+    hy_impl_phases_list(coll, verdict);
     const hy_status status = object->form == HY_IMPL_WHOLE ? HY_OK : hy_impl_collective_advance(coll, NULL, 1, &done);
     return status == HY_ERR_THREAD ? HY_OK : status;
 }
 
-/* A blocking round is its leader's alone. */
+/* Only the thread that leads a blocking round advances it, and that one has workers. */
 static inline hy_status hy_impl_collective_poll(hy_impl_object *object, const hy_impl_workers *workers, int *done) {
     return !workers && object->form == HY_IMPL_WHOLE
                ? HY_OK
                : hy_impl_collective_advance(hy_impl_collective_of(object), workers, 0, done);
-}
-
-HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object *object, hy_impl_text *text) {
-    const hy_collective *coll = (const hy_collective *)(const void *)object;
-    const int running = coll->phase < coll->phase_count && coll->started;
-    const hy_impl_phase_type type = running ? coll->phases[coll->phase].type : HY_IMPL_VIA_COPY;
-    if (!running)
-        hy_impl_text_add(text, "a collective that was begun earlier to be issued");
-    else if (type == HY_IMPL_MEET || type == HY_IMPL_VIA_NODE)
-        hy_impl_node_buffer_explain(object->group, &coll->node_buffer, text);
-    else if (type == HY_IMPL_COPY_TO_HOST)
-        hy_impl_text_add(text, "the device, and through it the other ranks,");
-    else
-        hy_impl_text_add(text, "the other ranks in MPI's %s (HALYARD_CHECK=1 shows whether they disagree)",
-                         hy_impl_kind_name((int)coll->operation.kind));
 }
 
 static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_impl_workers *workers) {

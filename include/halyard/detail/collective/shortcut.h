@@ -1,9 +1,13 @@
-/* A shortcut for a few partials on one node, where electing a thread would cost more than the sum itself.
+/* A shortcut past the gate for a few partials, where electing a thread would cost more than the sum itself.
  *
- * Every thread of every rank posts a note in shared memory, reads all the others' and folds them, in the order that an
- * elected thread would. Notes take turns in two places, like the node buffer's slots. The shortcut decides nothing: it
- * is open only to a team of the size that last passed the gate, and whatever is unusual sends all threads to the gate.
- * They never part ways, because a thread goes there only if the notes differ, or if one is missing and will stay so. */
+ * Every thread of every rank posts its values in a thread slot of the node buffer. On a single node, every thread then
+ * reads all slots and folds them. On several, only thread 0 of each node's leader does; it takes the steps of
+ * doubling.h, and posts the total. The order of combination and the messages are those of a round at the gate, so one
+ * node may take the shortcut while another does not.
+ *
+ * The shortcut reports no failure of a round. It is open only to a team of the size that last passed the gate, and
+ * anything unusual sends the node's threads there. They all go or none does, because a thread goes only if the slots
+ * differ, or if one that it needs is missing and will stay so. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_SHORTCUT_H
 #define HALYARD_DETAIL_COLLECTIVE_SHORTCUT_H
 
@@ -11,180 +15,264 @@
 
 /* Polls before a thread of a team also keeps MPI moving, which makes its teammates wait for it to stop. */
 #define HY_IMPL_QUIET_POLLS 1024
+/* A round's sequence number is the node buffer's steps times this, plus the rounds since the last step modulo this. */
+#define HY_IMPL_SEQUENCES 4
 
-/* One thread's attempt. */
+/* One thread's attempt at the shortcut. */
 typedef struct hy_impl_attempt {
     hy_collective *coll;
     hy_team team;
-    uint64_t mark; /* of this round's notes */
-    uint32_t what; /* the count, the type and the operation */
-    int polls, needs_polling;
+    int64_t count, bytes;
+    hy_type type;
+    hy_op op;
+    uint32_t arguments; /* the count, the type and the operation in one word */
+    uint64_t sequence;
+    int polls, in_mpi;
     hy_impl_waiter waiter;
 } hy_impl_attempt;
 
-static inline hy_impl_note *hy_impl_attempt_note(const hy_impl_attempt *attempt, int rank, int thread) {
-    return hy_impl_note_at(&attempt->coll->node_buffer, rank, thread, attempt->mark);
+static inline hy_impl_thread_slot *hy_impl_attempt_slot(const hy_impl_attempt *attempt, int rank, int thread) {
+    return hy_impl_thread_slot_at(&attempt->coll->node_buffer, rank, thread, attempt->sequence);
 }
 
-/* Acquire: the note, and its writer's reads of the round before. Sequential consistency is for `needs_polling`: a
- * thread that joins them and then misses a note is seen there by any thread that found it. */
+/* Release: the slot, and this thread's reads of the round before. In a team, the slot must also be visible before this
+ * thread reads `in_mpi`. */
+static inline void hy_impl_attempt_post(const hy_impl_attempt *attempt, hy_impl_thread_slot *slot, uint32_t arguments,
+                                        const void *values) {
+    slot->arguments = arguments;
+    slot->threads = attempt->team.size;
+    memcpy(slot->values, values, (size_t)attempt->bytes);
+    HY_IMPL_JITTER();
+    if (attempt->team.size > 1)
+        __atomic_store_n(&slot->sequence, attempt->sequence, __ATOMIC_SEQ_CST);
+    else
+        HY_IMPL_RELEASE(&slot->sequence, attempt->sequence);
+}
+
+/* Acquire: the slot, and its writer's reads of the round before. Sequential consistency is for `in_mpi`: if a thread
+ * adds itself there and then misses a slot, any thread that finds the slot also finds that thread counted. */
 static inline int hy_impl_attempt_sees(const hy_impl_attempt *attempt, int rank, int thread) {
-    return __atomic_load_n(&hy_impl_attempt_note(attempt, rank, thread)->mark, __ATOMIC_SEQ_CST) == attempt->mark;
+    return __atomic_load_n(&hy_impl_attempt_slot(attempt, rank, thread)->sequence, __ATOMIC_SEQ_CST) ==
+           attempt->sequence;
 }
 
-/* Acquire: the last round at the gate; or, from a thread that has gone on to the next, every note of this one. */
+/* Acquire: the last round at the gate; or, from a thread that has gone on to the next, every slot of this one. */
 static inline int hy_impl_gate_unused(const hy_impl_object *object) {
     return (HY_IMPL_ACQUIRE(&object->state) & ~HY_IMPL_LEAVERS) == HY_IMPL_IDLE;
 }
 
-/* Whether a thread of the rank is at the gate, or MPI has failed. Acquire: as above. */
-static inline int hy_impl_attempt_deserted(const hy_impl_attempt *attempt, int rank) {
+/* Whether a teammate or the given rank has gone to the gate, or MPI has failed. Acquire: as above. */
+static inline int hy_impl_attempt_hopeless(const hy_impl_attempt *attempt, int rank) {
     const hy_collective *coll = attempt->coll;
-    const uint32_t step = (uint32_t)(attempt->mark / HY_IMPL_MARKS) + 1;
     return !hy_impl_gate_unused(&coll->object) || HY_IMPL_PEEK(&coll->object.broken) ||
-           HY_IMPL_ACQUIRE(&hy_impl_slot(&coll->node_buffer, rank, step)->posted) == step;
+           (rank != coll->node_buffer.rank &&
+            hy_impl_slot_posted(&coll->node_buffer, rank, attempt->sequence / HY_IMPL_SEQUENCES + 1));
 }
 
+/* Whether any thread of the rank has yet to post. */
 HY_IMPL_COLD static inline int hy_impl_attempt_misses(const hy_impl_attempt *attempt, int rank) {
     int missing = !hy_impl_attempt_sees(attempt, rank, 0);
-    for (int thread = 1; !missing && thread < hy_impl_attempt_note(attempt, rank, 0)->threads; ++thread)
+    for (int thread = 1; !missing && thread < hy_impl_attempt_slot(attempt, rank, 0)->threads; ++thread)
         missing = !hy_impl_attempt_sees(attempt, rank, thread);
     return missing;
 }
 
 HY_IMPL_COLD static inline void hy_impl_attempt_explain(void *subject, hy_impl_text *text) {
     const hy_impl_attempt *attempt = (const hy_impl_attempt *)subject;
-    const hy_impl_group *group = attempt->coll->object.group;
+    const hy_collective *coll = attempt->coll;
+    const hy_impl_node_buffer *node = &coll->node_buffer;
+    const int *ranks = coll->object.group->node_ranks;
     int named = 0;
     for (int thread = 0; thread < attempt->team.size; ++thread)
-        if (!hy_impl_attempt_sees(attempt, group->node_rank, thread))
+        if (!hy_impl_attempt_sees(attempt, node->rank, thread))
             hy_impl_text_add(text, "%sthread %d", named++ ? ", " : "", thread);
     if (named)
         hy_impl_text_add(text, " of a team of %d", attempt->team.size);
-    for (int rank = 0; rank < group->node_size; ++rank)
-        if (rank != group->node_rank && hy_impl_attempt_misses(attempt, rank) && named++ < 12)
-            hy_impl_text_add(text, "%srank %d", named > 1 ? ", " : "", group->node_ranks[rank]);
+    for (int rank = 0; rank < node->size; ++rank)
+        if (rank != node->rank && hy_impl_attempt_misses(attempt, rank) && named++ < 12)
+            hy_impl_text_add(text, "%srank %d", named > 1 ? ", " : "", ranks[rank]);
+    const hy_impl_doubling *doubling = &coll->agreement.doubling;
+    if (!named && node->rank == 0 && attempt->team.thread == 0 && doubling->step < doubling->posted)
+        hy_impl_doubling_explain(doubling, coll->object.group->size, text);
+    else if (!named)
+        hy_impl_text_add(text, "rank %d, or one that it waits for,",
+                         node->size > 1 ? ranks[0] : coll->object.group->rank);
     hy_impl_text_add(text, "%s in round %lld", named > 12 ? " and more" : "",
-                     (long long)HY_IMPL_PEEK(&attempt->coll->object.stats.rounds) + 1);
+                     (long long)HY_IMPL_PEEK(&coll->object.stats.rounds) + 1);
 }
 
-/* Returns 0 if the note will not come. */
+static inline hy_impl_waiter hy_impl_attempt_waiter(hy_impl_attempt *attempt) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&attempt->coll->object.log, NULL);
+    waiter.explain = hy_impl_attempt_explain;
+    waiter.subject = attempt;
+    return waiter;
+}
+
+/* Returns 0 if the slot will not be posted. The extra slot, for the total, is written by rank 0. */
 static inline int hy_impl_attempt_await(hy_impl_attempt *attempt, int rank, int thread) {
     hy_impl_object *object = &attempt->coll->object;
+    const hy_impl_node_buffer *node = &attempt->coll->node_buffer;
     while (!hy_impl_attempt_sees(attempt, rank, thread)) {
-        if (hy_impl_attempt_deserted(attempt, rank))
+        if (hy_impl_attempt_hopeless(attempt, rank < node->size ? rank : 0))
             return hy_impl_attempt_sees(attempt, rank, thread);
-        if (attempt->needs_polling) {
-            /* The lowest thread that is here speaks for all. */
+        if (attempt->in_mpi) {
+            /* Only the lowest thread that has posted prints the warning. */
             attempt->waiter.quiet = 0;
             for (int lower = 0; lower < attempt->team.thread && !attempt->waiter.quiet; ++lower)
-                attempt->waiter.quiet = hy_impl_attempt_sees(attempt, object->group->node_rank, lower);
+                attempt->waiter.quiet = hy_impl_attempt_sees(attempt, node->rank, lower);
             hy_impl_object_break(object, hy_impl_wait(&attempt->waiter));
         } else if (++attempt->polls < (HY_IMPL_PEEK(&object->log.crowded) ? 4 : HY_IMPL_QUIET_POLLS)) {
             hy_impl_relax();
         } else {
-            attempt->needs_polling = 1;
-            attempt->waiter = hy_impl_waiter_for(&object->log, NULL);
-            attempt->waiter.explain = hy_impl_attempt_explain;
-            attempt->waiter.subject = attempt;
-            (void)__atomic_fetch_add(&attempt->coll->shortcut.needs_polling[attempt->mark & 1], 1, __ATOMIC_SEQ_CST);
+            attempt->in_mpi = 1;
+            attempt->waiter = hy_impl_attempt_waiter(attempt);
+            (void)__atomic_fetch_add(&attempt->coll->shortcut.in_mpi[attempt->sequence & 1], 1, __ATOMIC_SEQ_CST);
         }
     }
     return 1;
 }
 
-/* Returns whether all notes have come, and agree. */
+/* Returns whether the slot has been posted, with this thread's arguments. */
+static inline int hy_impl_attempt_matches(hy_impl_attempt *attempt, int rank, int thread) {
+    return (hy_impl_attempt_sees(attempt, rank, thread) || hy_impl_attempt_await(attempt, rank, thread)) &&
+           hy_impl_attempt_slot(attempt, rank, thread)->arguments == attempt->arguments;
+}
+
+/* The same for all threads of the node. */
 static inline int hy_impl_attempt_gather(hy_impl_attempt *attempt) {
-    for (int rank = 0; rank < attempt->coll->object.group->node_size; ++rank) {
+    for (int rank = 0; rank < attempt->coll->node_buffer.size; ++rank) {
         for (int thread = 0, threads = 1; thread < threads; ++thread) {
-            const hy_impl_note *note = hy_impl_attempt_note(attempt, rank, thread);
-            if ((!hy_impl_attempt_sees(attempt, rank, thread) && !hy_impl_attempt_await(attempt, rank, thread)) ||
-                note->what != attempt->what)
+            if (!hy_impl_attempt_matches(attempt, rank, thread))
                 return 0;
-            threads = note->threads;
+            threads = hy_impl_attempt_slot(attempt, rank, thread)->threads;
         }
     }
     return 1;
 }
 
-static inline void hy_impl_attempt_fold(const hy_impl_attempt *attempt, void *result, int64_t count, hy_type type,
-                                        hy_op op) {
-    hy_impl_note folded[2]; /* of all ranks so far, and of one */
+/* Combines each rank's threads in order, and then the node's ranks. */
+static inline void hy_impl_attempt_fold(const hy_impl_attempt *attempt, void *result) {
+    const int op = (int)attempt->op, type = (int)attempt->type;
+    hy_impl_thread_slot folded[2]; /* of all ranks so far, and of one */
     const void *total = NULL;
-    for (int rank = 0; rank < attempt->coll->object.group->node_size; ++rank) {
-        const hy_impl_note *first = hy_impl_attempt_note(attempt, rank, 0);
+    int rank = 0;
+    do {
+        const hy_impl_thread_slot *first = hy_impl_attempt_slot(attempt, rank, 0);
         const void *own = first->values;
         for (int thread = 1; thread < first->threads; own = folded[rank > 0].values, ++thread)
-            hy_impl_combine((int)op, (int)type, folded[rank > 0].values, own,
-                            hy_impl_attempt_note(attempt, rank, thread)->values, count);
+            hy_impl_combine(op, type, folded[rank > 0].values, own, hy_impl_attempt_slot(attempt, rank, thread)->values,
+                            attempt->count);
         if (total)
-            hy_impl_combine((int)op, (int)type, folded[0].values, total, own, count);
+            hy_impl_combine(op, type, folded[0].values, total, own, attempt->count);
         total = total ? folded[0].values : own;
-    }
-    memcpy(result, folded[0].values, (size_t)(count * hy_impl_type_bytes((int)type)));
+    } while (++rank < attempt->coll->node_buffer.size);
+    memcpy(result, total, (size_t)attempt->bytes);
 }
 
-/* Posts the note and reads the others; returns whether the round is over. */
-static inline int hy_impl_attempt_run(hy_impl_attempt *attempt, const void *mine, int64_t bytes) {
+/* What hy_impl_signature_of gives for these partials. */
+static inline hy_impl_signature hy_impl_attempt_signature(const hy_impl_attempt *attempt) {
+    const uint64_t shape = hy_impl_digest_field(0, attempt->type, hy_impl_type_bytes((int)attempt->type));
+    const hy_impl_signature signature = {0,
+                                         HY_IMPL_BLOCKING,
+                                         0,
+                                         HY_OK,
+                                         HY_ALLREDUCE,
+                                         (uint8_t)attempt->op,
+                                         (uint8_t)attempt->type,
+                                         attempt->coll->object.group->rank,
+                                         0,
+                                         attempt->count,
+                                         hy_impl_hash(0, (uint64_t)attempt->count) + shape};
+    return signature;
+}
+
+/* By the leader's thread 0, once the node's slots match: gets the total of all nodes, and posts it. If the nodes
+ * disagree, it posts no arguments, and the round at the gate carries on from the summary that was found here. */
+static inline int hy_impl_attempt_lead(hy_impl_attempt *attempt) {
     hy_collective *coll = attempt->coll;
-    hy_impl_object *object = &coll->object;
-    int *needs_polling = &coll->shortcut.needs_polling[attempt->mark & 1];
-    hy_impl_note *note = hy_impl_attempt_note(attempt, object->group->node_rank, attempt->team.thread);
-    hy_impl_progress_list_run(object->log.ctx, 0);
-    note->what = attempt->what;
-    note->threads = attempt->team.size;
-    memcpy(note->values, mine, (size_t)bytes);
+    hy_impl_doubling *doubling = &coll->agreement.doubling;
+    hy_impl_summary *message = hy_impl_doubling_start(doubling, attempt->bytes);
+    message->first = hy_impl_attempt_signature(attempt);
+    hy_impl_attempt_fold(attempt, hy_impl_summary_data(message));
+    hy_impl_waiter waiter = hy_impl_attempt_waiter(attempt);
+    int done = 0;
+    hy_status status = HY_OK;
+    while (status == HY_OK && (status = hy_impl_doubling_poll(doubling, &done)) == HY_OK && !done)
+        status = hy_impl_wait(&waiter);
+    hy_impl_object_break(&coll->object, status);
+    if (status != HY_OK)
+        return 0;
+    const int agreed = !(doubling->total->first.flags & (HY_IMPL_CONFLICT | HY_IMPL_IN_PHASES));
+    coll->agreement.doubled = !agreed;
+    hy_impl_attempt_post(attempt, hy_impl_attempt_slot(attempt, coll->node_buffer.size, 0),
+                         agreed ? attempt->arguments : 0, hy_impl_summary_data(doubling->total));
+    return agreed;
+}
+
+/* Returns whether the round is over, and then has set `result` unless that is NULL. */
+static inline int hy_impl_attempt_run(hy_impl_attempt *attempt, const void *mine, void *result) {
+    hy_collective *coll = attempt->coll;
+    const hy_impl_node_buffer *node = &coll->node_buffer;
+    const int one_node = coll->agreement.nodes == 1, leads = node->rank == 0 && attempt->team.thread == 0;
+    int *in_mpi = &coll->shortcut.in_mpi[attempt->sequence & 1];
+    if (!one_node && leads && !hy_impl_may_call_mpi(coll->object.log.ctx))
+        return 0;
+    hy_impl_progress_list_run(coll->object.log.ctx, 0);
+    hy_impl_attempt_post(attempt, hy_impl_attempt_slot(attempt, node->rank, attempt->team.thread), attempt->arguments,
+                         mine);
+    const int over = one_node ? hy_impl_attempt_gather(attempt)
+                     : leads  ? hy_impl_attempt_gather(attempt) && hy_impl_attempt_lead(attempt)
+                              : hy_impl_attempt_matches(attempt, node->size, 0);
     HY_IMPL_JITTER();
-    /* Release: the note, and this thread's reads of the round before. In a team it must also be out before this thread
-     * looks at `needs_polling`. */
-    if (attempt->team.size > 1)
-        __atomic_store_n(&note->mark, attempt->mark, __ATOMIC_SEQ_CST);
-    else
-        HY_IMPL_RELEASE(&note->mark, attempt->mark);
-    const int over = hy_impl_attempt_gather(attempt);
-    HY_IMPL_JITTER();
-    if (attempt->needs_polling)
-        (void)__atomic_fetch_add(needs_polling, -1, __ATOMIC_SEQ_CST);
+    if (attempt->in_mpi)
+        (void)__atomic_fetch_add(in_mpi, -1, __ATOMIC_SEQ_CST);
     /* The caller may go on to call MPI, so no teammate may still be in it. */
-    if (over && __atomic_load_n(needs_polling, __ATOMIC_SEQ_CST) != 0) {
-        hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "a teammate to return from MPI");
-        while (__atomic_load_n(needs_polling, __ATOMIC_SEQ_CST) != 0)
+    if (over && __atomic_load_n(in_mpi, __ATOMIC_SEQ_CST) != 0) {
+        hy_impl_waiter waiter = hy_impl_waiter_for(&coll->object.log, "a teammate to return from MPI");
+        while (__atomic_load_n(in_mpi, __ATOMIC_SEQ_CST) != 0)
             hy_impl_pause(&waiter);
     }
+    if (over && result && one_node)
+        hy_impl_attempt_fold(attempt, result);
+    else if (over && result)
+        memcpy(result, hy_impl_attempt_slot(attempt, node->size, 0)->values, (size_t)attempt->bytes);
     return over;
 }
 
-/* Returns 0, having changed nothing, if the call must go to the gate. */
+/* Returns 0, having changed none of the caller's values, if the call must go to the gate. */
 static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const void *mine, void *result, int64_t count,
                                        hy_type type, hy_op op) {
     hy_impl_object *object = &coll->object;
     hy_impl_shortcut *shortcut = &coll->shortcut;
-    if (!hy_impl_gate_unused(object) || team.size != HY_IMPL_PEEK(&shortcut->threads) || team.thread < 0 ||
+    if (!hy_impl_gate_unused(object) || team.size != HY_IMPL_PEEK(&shortcut->team_size) || team.thread < 0 ||
         team.thread >= team.size || HY_IMPL_PEEK(&object->broken) || object->released || !mine || count < 1 ||
-        count > HY_IMPL_NOTE_BYTES || op == HY_REPLACE || !hy_impl_op_fits((int)op, (int)type))
+        count > HY_IMPL_THREAD_SLOT_BYTES || op == HY_REPLACE || !hy_impl_op_fits((int)op, (int)type))
         return 0;
     const int64_t bytes = count * hy_impl_type_bytes((int)type);
-    hy_impl_taker *taker = &shortcut->takers[team.thread];
+    hy_impl_shortcut_thread *thread = &shortcut->threads[team.thread];
     /* Acquire: the last thread that had this number. */
-    if (bytes > HY_IMPL_NOTE_BYTES || !hy_impl_try_lock(&taker->inside))
+    if (bytes > HY_IMPL_THREAD_SLOT_BYTES || !hy_impl_try_lock(&thread->inside))
         return 0;
 
-    const uint64_t first = HY_IMPL_PEEK(&shortcut->steps) * HY_IMPL_MARKS;
-    HY_IMPL_POKE(&taker->mark, first + (taker->mark >= first ? (taker->mark + 1) % HY_IMPL_MARKS : 0));
+    const uint64_t first = HY_IMPL_PEEK(&shortcut->steps) * HY_IMPL_SEQUENCES;
+    HY_IMPL_POKE(&thread->sequence,
+                 first + (thread->sequence >= first ? (thread->sequence + 1) % HY_IMPL_SEQUENCES : 0));
     hy_impl_attempt attempt;
     attempt.coll = coll;
     attempt.team = team;
-    attempt.mark = taker->mark;
-    attempt.what = (uint32_t)count << 16 | (uint32_t)type << 8 | (uint32_t)op;
-    attempt.polls = attempt.needs_polling = 0;
+    attempt.count = count;
+    attempt.bytes = bytes;
+    attempt.type = type;
+    attempt.op = op;
+    attempt.arguments = (uint32_t)count << 16 | (uint32_t)type << 8 | (uint32_t)op;
+    attempt.sequence = thread->sequence;
+    attempt.polls = attempt.in_mpi = 0;
     const double start = team.thread == 0 ? hy_impl_object_clock(object) : 0;
     if (team.thread == 0)
         hy_impl_range_push(&object->log, "halyard:wait");
-    const int over = hy_impl_attempt_run(&attempt, mine, bytes);
+    const int over = hy_impl_attempt_run(&attempt, mine, result);
     if (team.thread == 0)
         hy_impl_range_pop(&object->log);
-    if (over && result)
-        hy_impl_attempt_fold(&attempt, result, count, type, op);
     if (over && team.thread == 0) {
         coll->route = shortcut->route;
         coll->received = 0;
@@ -194,45 +282,45 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
     }
     if (over)
         hy_impl_prefetch_to_write(
-            hy_impl_note_at(&coll->node_buffer, object->group->node_rank, team.thread, attempt.mark + 1));
-    /* Release: this thread's reads of the notes. The collective may be destroyed from here on. */
-    hy_impl_unlock(&taker->inside);
+            hy_impl_thread_slot_at(&coll->node_buffer, coll->node_buffer.rank, team.thread, attempt.sequence + 1));
+    /* Release: this thread's reads of the slots. The collective may be destroyed from here on. */
+    hy_impl_unlock(&thread->inside);
     return over;
 }
 
-/* Waits for the threads that are still inside. They are leaving, or about to see that the gate is in use; or else they
- * wait for a note, which may be the caller's, and then this returns 1. Acquire: their reads of the notes. */
+/* Returns 1 if a thread is in the shortcut and still lacks a slot, which may be the caller's. Otherwise it waits until
+ * no thread is inside: they are leaving, or about to see that the gate is in use. Acquire: their reads of the slots. */
 static inline int hy_impl_shortcut_in_flight(hy_impl_object *object) {
     hy_impl_attempt theirs;
     theirs.coll = hy_impl_collective_of(object);
     const hy_impl_shortcut *shortcut = &theirs.coll->shortcut;
-    for (int thread = 0; thread < HY_IMPL_PEEK(&shortcut->threads); ++thread) {
-        const hy_impl_taker *taker = &shortcut->takers[thread];
+    const int size = theirs.coll->node_buffer.size, one_node = theirs.coll->agreement.nodes == 1;
+    for (int k = 0; k < HY_IMPL_PEEK(&shortcut->team_size); ++k) {
+        const hy_impl_shortcut_thread *thread = &shortcut->threads[k];
         hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "a thread to leave the last round");
-        for (; HY_IMPL_ACQUIRE(&taker->inside.held); hy_impl_pause(&waiter)) {
-            theirs.mark = HY_IMPL_PEEK(&taker->mark);
-            for (int rank = 0; rank < object->group->node_size && hy_impl_gate_unused(object); ++rank)
-                if (hy_impl_attempt_misses(&theirs, rank))
+        for (; HY_IMPL_ACQUIRE(&thread->inside.held); hy_impl_pause(&waiter)) {
+            theirs.sequence = HY_IMPL_PEEK(&thread->sequence);
+            for (int rank = 0; rank < size && hy_impl_gate_unused(object); ++rank)
+                if (one_node ? hy_impl_attempt_misses(&theirs, rank) : !hy_impl_attempt_sees(&theirs, size, 0))
                     return 1;
         }
     }
     return 0;
 }
 
-/* At the end of each round at the gate. Its steps on the node buffer have shown that no rank still reads a note, so
- * marks can start afresh; a failed round may have taken none, so it closes the shortcut. A deadline needs the gate,
- * which gives all threads one verdict. */
+/* Opens or closes the shortcut at the end of each round at the gate. That round's steps on the node buffer have shown
+ * that no rank still reads a thread slot, so sequence numbers can start afresh. A failed round may have taken no step,
+ * so it closes the shortcut. So does a deadline, since only the gate gives all threads one verdict. */
 static inline void hy_impl_shortcut_open(hy_collective *coll) {
-    const hy_options *options = &coll->object.log.options;
     hy_impl_shortcut *shortcut = &coll->shortcut;
-    if (!coll->node_buffer.notes)
-        return;
-    HY_IMPL_POKE(&shortcut->steps, shortcut->steps + (uint32_t)(coll->node_buffer.step - (uint32_t)shortcut->steps));
     const int good = hy_impl_verdict(&coll->object) == HY_OK;
-    if (good && (coll->source != HY_IMPL_PARTIALS || coll->scheme != HY_IMPL_ON_NODE))
+    HY_IMPL_POKE(&shortcut->steps, coll->node_buffer.step);
+    if (good &&
+        (coll->source != HY_IMPL_PARTIALS || (coll->scheme != HY_IMPL_ON_NODE && coll->scheme != HY_IMPL_AS_PAYLOAD)))
         return;
-    const int fits = good && coll->partial_count <= coll->node_buffer.note_threads && options->check != HY_ON;
-    HY_IMPL_POKE(&shortcut->threads, fits && options->deadline_seconds <= 0 ? coll->partial_count : 0);
+    const int fits = good && coll->partial_count <= coll->node_buffer.threads;
+    HY_IMPL_POKE(&shortcut->team_size,
+                 fits && coll->object.log.options.deadline_seconds <= 0 ? coll->partial_count : 0);
     shortcut->route = coll->planned_route;
 }
 

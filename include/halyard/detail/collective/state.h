@@ -3,9 +3,9 @@
 #define HALYARD_DETAIL_COLLECTIVE_STATE_H
 
 #include "../memory/work.h"
+#include "agreement.h"
 #include "by_ccl.h"
 #include "by_mpi.h"
-#include "by_node.h"
 
 /* The root of an allgather that discovers its counts, so that a NULL place for them is not taken for equal blocks. */
 #define HY_IMPL_DISCOVERS (-1)
@@ -29,7 +29,7 @@ typedef struct hy_impl_collective_call {
     int term_count;
 } hy_impl_collective_call;
 
-/* The input, or the result: its fields, and the flat bytes that the transfer has for it. */
+/* The input, or the result. Its wire is the flat bytes that the transfer reads or writes for it. */
 typedef struct hy_impl_operand {
     HY_IMPL_VECTOR(hy_field) fields;
     hy_impl_numbers counts; /* the user's, if `counted` */
@@ -40,20 +40,19 @@ typedef struct hy_impl_operand {
     hy_space *space;        /* of the fields */
     hy_space *wire_space;   /* of the wire */
     int lent;               /* the one field is Halyard's own */
-    int direct;             /* the wire is the one field, */
-    char *place;            /* from here on */
-    hy_impl_executor *exec; /* the result uses the input's where it can */
+    int direct;             /* the one field is itself the wire */
+    char *place;            /* where that wire starts, if the field is the user's */
+    hy_impl_executor *exec; /* the result shares the input's if both have one space and stream */
 } hy_impl_operand;
 
-/* An executor, and the buffers that its rounds keep in order. */
+/* An executor, and the buffers whose reuse it orders from one round to the next. */
 typedef struct hy_impl_staging {
     hy_impl_executor exec;
     hy_impl_buffers wires[2], lent_buffers[2], host_copy;
 } hy_impl_staging;
 
 typedef enum hy_impl_phase_type {
-    HY_IMPL_CHECK,    /* gathers the signatures by MPI */
-    HY_IMPL_MEET,     /* compares the signatures on the node */
+    HY_IMPL_AGREE,    /* agreement.h */
     HY_IMPL_DISCOVER, /* gathers the counts */
     HY_IMPL_VIA_NODE,
     HY_IMPL_VIA_MPI,
@@ -68,42 +67,40 @@ typedef struct hy_impl_phase {
     MPI_Comm comm;
 } hy_impl_phase;
 
-#define HY_IMPL_PHASES 5
+#define HY_IMPL_PHASES 5 /* at most: agree, discover, agree, transfer, copy to the host */
 
-/* Which of a transfer's forms a round takes. */
+/* How a round's data travels. From HY_IMPL_BY_LEADERS on, it goes apart from the signatures. */
 typedef enum hy_impl_scheme {
     HY_IMPL_ALONE,
     HY_IMPL_ON_NODE,
     HY_IMPL_ON_NODE_IN_HALVES, /* an allreduce as a reduce-scatter and an allgather */
+    HY_IMPL_AS_PAYLOAD,        /* with the signatures, between nodes */
     HY_IMPL_BY_LEADERS,        /* an allreduce within nodes, between their first ranks, and back */
     HY_IMPL_FLAT_MPI,
     HY_IMPL_FLAT_CCL
 } hy_impl_scheme;
 
-/* A note's mark is the node buffer's steps times this, plus the rounds since the last step, which wrap. */
-#define HY_IMPL_MARKS 4
-
-/* One thread's side of the shortcut. */
-typedef struct hy_impl_taker {
+/* One thread's state in shortcut.h. */
+typedef struct hy_impl_shortcut_thread {
     HY_IMPL_OWN_LINE hy_impl_lock inside;
-    uint64_t mark; /* of its latest note */
-} hy_impl_taker;
+    uint64_t sequence; /* of its latest round */
+} hy_impl_shortcut_thread;
 
 typedef struct hy_impl_shortcut {
-    int threads;    /* the team that may take it, or 0 */
-    uint64_t steps; /* the node buffer's, without wrapping */
+    int team_size;  /* of the team that may take it, or 0 */
+    uint64_t steps; /* the node buffer's, after the last round at the gate */
     hy_route route;
-    HY_IMPL_OWN_LINE int needs_polling[2]; /* threads that may be calling MPI as they wait, in even and odd rounds */
-    hy_impl_taker takers[HY_IMPL_NOTE_THREADS / 2];
+    HY_IMPL_OWN_LINE int in_mpi[2]; /* threads that may be calling MPI as they wait, in even and odd rounds */
+    hy_impl_shortcut_thread threads[HY_IMPL_RANK_THREADS];
 } hy_impl_shortcut;
 
 struct hy_collective {
     hy_impl_object object;  /* first, so that the two pointers are one */
     hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
-    /* Its own, so that nothing else can fall between its calls, nor meet what a failed round left behind. */
+    /* Not shared, so that no other object's calls can match those of its rounds, failed ones included. */
     MPI_Comm comm, leaders;
     hy_survey survey;
-    void *ccl;
+    int64_t ccl; /* the index of its NCCL communicator in the context, or -1 */
     const char *why_no_ccl, *why_no_node_buffer;
     uint64_t ccl_used[HY_ALLTOALL + 1]; /* a bit for each power of two of the bytes */
     hy_impl_node_buffer node_buffer;
@@ -119,6 +116,7 @@ struct hy_collective {
     hy_impl_operand operands[2];
     hy_impl_numbers cursors, halves;
     hy_impl_signature signature;
+    hy_impl_transfer transfer;
     hy_impl_scheme scheme;
     int on_device; /* the transfer works on device memory */
     int in_slot;   /* the input's wire is this rank's slot */
@@ -129,21 +127,18 @@ struct hy_collective {
     HY_IMPL_OWN_LINE char *wires[2];
     hy_route route;
     hy_impl_phase phases[HY_IMPL_PHASES];
-    int phase_count, phase, started;
-    int sent_ahead; /* the next phase has been started too */
-    int judged;
-    int expects_ccl;          /* or would have, had the round not failed */
-    hy_impl_signature posted; /* the signature, with this round's verdict */
-    hy_impl_queue *queue;     /* NCCL's, while the round holds a ticket in it */
+    int phase_count;
+    int phase, started;   /* phases that are complete, and that have been started */
+    int judged;           /* the ranks have compared their signatures */
+    hy_impl_queue *queue; /* NCCL's, while the round holds a ticket in it */
     uint32_t ticket;
-    int last_ordered; /* the last phase that calls MPI or NCCL */
-    int short_field;  /* a result that is too short for the counts discovered, or -1 */
+    int short_field; /* a result that is too short for the counts discovered, or -1 */
     int received;
     double started_at;
     hy_impl_calls calls;
     hy_impl_mpi_run mpi;
-    HY_IMPL_VECTOR(hy_impl_signature) signatures;
     hy_impl_numbers discovered;
+    hy_impl_agreement agreement;
 
     /* Partials and exact sums. */
     HY_IMPL_OWN_LINE hy_impl_buffer partials;

@@ -87,7 +87,7 @@ static inline hy_status hy_impl_calls_add(hy_impl_calls *calls, const hy_impl_tr
     return HY_OK;
 }
 
-/* Spells the transfer out in calls with one root each, which any count fits. The own copy is not among them. */
+/* Lists the transfer as calls without blocks, which can be cut to any length. The own copy is not among them. */
 static inline hy_status hy_impl_calls_expand(hy_impl_calls *calls, const hy_impl_transfer *transfer) {
     const char *from = transfer->from;
     char *to = transfer->to;
@@ -95,7 +95,7 @@ static inline hy_status hy_impl_calls_expand(hy_impl_calls *calls, const hy_impl
         return hy_impl_calls_add(calls, transfer, HY_IMPL_ALLREDUCE, 0, from, to, transfer->bytes);
     if (transfer->kind == HY_REDUCE)
         return hy_impl_calls_add(calls, transfer, HY_IMPL_REDUCE, transfer->root, from, to, transfer->bytes);
-    /* A broadcast's root names its input twice, so that nothing is copied there. */
+    /* A broadcast's root gives its input as the result too, so that the call copies nothing there. */
     char *own = hy_impl_offset(from, 0);
     if (transfer->kind == HY_BROADCAST)
         return hy_impl_calls_add(calls, transfer, HY_IMPL_BROADCAST, transfer->root, from,

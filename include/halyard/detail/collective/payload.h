@@ -1,0 +1,64 @@
+/* The data of a small round travels behind the signatures, as a payload that is combined whenever two summaries are.
+ *
+ * That makes every operation an allreduce. For a reduction, the payload is the input. For an operation that only moves
+ * data, it has a place for every rank's input: a rank fills its own and zeroes the rest, and payloads are added as
+ * integers. At the end each rank takes the part that it needs. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_PAYLOAD_H
+#define HALYARD_DETAIL_COLLECTIVE_PAYLOAD_H
+
+#include "../memory/combine.h"
+#include "signature.h"
+
+/* Alike on all ranks. Not for an alltoall with counts. */
+static inline int64_t hy_impl_payload_bytes(const hy_impl_transfer *transfer) {
+    if (hy_impl_kind_reduces(transfer->kind))
+        return transfer->bytes;
+    return hy_impl_round_up(transfer->kind == HY_ALLGATHER
+                                ? transfer->offsets[1][transfer->ranks]
+                                : hy_impl_times(transfer->bytes, transfer->kind == HY_ALLTOALL ? transfer->ranks : 1),
+                            8);
+}
+
+static inline void hy_impl_payload_write(const hy_impl_transfer *transfer, char *payload) {
+    const hy_kind kind = transfer->kind;
+    if (!hy_impl_kind_reduces(kind))
+        memset(payload, 0, (size_t)hy_impl_payload_bytes(transfer));
+    if (transfer->bytes == 0 || (kind == HY_BROADCAST && transfer->rank != transfer->root))
+        return;
+    const int64_t start = kind == HY_ALLGATHER  ? transfer->offsets[1][transfer->rank]
+                          : kind == HY_ALLTOALL ? transfer->rank * transfer->bytes
+                                                : 0;
+    memcpy(payload + start, transfer->from, (size_t)transfer->bytes);
+}
+
+/* Combines `added` into the payload behind `summary`, as its right operand. */
+static inline void hy_impl_payload_add(hy_impl_summary *summary, const char *added, int64_t bytes) {
+    const int reduces = summary->first.op != 0 && summary->first.type != 0;
+    const int type = reduces ? summary->first.type : (int)HY_U64;
+    char *payload = hy_impl_summary_data(summary);
+    if (bytes > 0)
+        hy_impl_combine(reduces ? summary->first.op : (int)HY_SUM, type, payload, payload, added,
+                        bytes >> __builtin_ctz((unsigned)hy_impl_type_bytes(type)));
+}
+
+/* Adds a message, which is a summary and a payload of `bytes`, to another. */
+static inline void hy_impl_message_add(hy_impl_summary *message, hy_impl_summary *added, int64_t bytes) {
+    if (hy_impl_summary_add(message, &added->first))
+        hy_impl_payload_add(message, hy_impl_summary_data(added), bytes);
+}
+
+static inline void hy_impl_payload_read(const hy_impl_transfer *transfer, const char *payload) {
+    const hy_kind kind = transfer->kind;
+    const int rank = transfer->rank, is_root = rank == transfer->root;
+    if ((kind == HY_REDUCE && !is_root) || (kind == HY_BROADCAST && is_root && transfer->to == transfer->from))
+        return;
+    int64_t bytes = kind == HY_ALLGATHER ? transfer->offsets[1][transfer->ranks] : transfer->bytes;
+    if (hy_impl_kind_scatters(kind)) {
+        payload += transfer->offsets[0][rank];
+        bytes = hy_impl_block_bytes(transfer->offsets[0], rank);
+    }
+    for (int from = 0; bytes > 0 && from < (kind == HY_ALLTOALL ? transfer->ranks : 1); ++from)
+        memcpy(transfer->to + from * bytes, payload + from * transfer->bytes, (size_t)bytes);
+}
+
+#endif

@@ -1,0 +1,69 @@
+// Small rounds between nodes, on every number of ranks up to that of the job.
+#include "catch.hpp"
+#include "rig.hpp"
+
+using namespace hytest;
+
+namespace {
+
+// Runs `body` on the first 2, 3, ... ranks, with their communicator and its size.
+template <typename Body>
+void on_every_size(Body body) {
+    for (const Way &way : ways({way::nodes, way::mpi})) {
+        Rig rig(way);
+        for (int size = 2; size <= ranks(); size++) {
+            CAPTURE(size);
+            const mpi::Split comm(rank() < size ? 0 : 1, rank());
+            if (rank() < size)
+                body(rig, rig.add(comm), comm, size);
+        }
+    }
+}
+
+} // namespace
+
+TEST_CASE("every small operation is right on any number of nodes", "[peers][doubling]") {
+    on_every_size([](Rig &rig, hy_collective *coll, MPI_Comm comm, int size) {
+        Case base;
+        base.type = HY_I16; // blocks that end inside a word of the payload
+        base.points = 3;
+        for (const Case &shape : every_operation(base)) {
+            CAPTURE(shape.text());
+            Round blocking(shape, rig.place, rig.place, size, comm);
+            Round phased(shape, rig.place, rig.place, size + 100, comm);
+            REQUIRE_OK(blocking.exchange(coll));
+            REQUIRE_OK(phased.begin(coll));
+            REQUIRE_OK(hy_collective_end(coll, hy_solo()));
+            REQUIRE(blocking.differences() + phased.differences() == "");
+        }
+    });
+}
+
+TEST_CASE("on any number of nodes, all learn of any one rank that differs or fails", "[peers][doubling]") {
+    on_every_size([](Rig &rig, hy_collective *coll, MPI_Comm /*comm*/, int size) {
+        Messages &messages = rig.ctx.messages;
+        for (int odd = 0; odd < size; odd++) {
+            CAPTURE(odd);
+            const bool is_odd = rank() == odd;
+            const std::string named = "rank " + std::to_string(odd);
+            int32_t value = rank();
+            const hy_field field = hy_field_of(&value, HY_I32, 1);
+            const auto reduce = [&](const int32_t *mine, hy_op op) {
+                return hy_allreduce_partials(coll, hy_solo(), mine, &value, 1, HY_I32, op);
+            };
+            const auto in_phases = [&] {
+                must(hy_collective_begin(coll, hy_solo(), hy_allreduce(HY_SUM), &field, nullptr, 1));
+                return hy_collective_end(coll, hy_solo());
+            };
+            REQUIRE_REFUSED(messages, reduce(&value, is_odd ? HY_MAX : HY_SUM), HY_ERR_MISMATCH, named, "HY_MAX");
+            REQUIRE_REFUSED(messages, is_odd ? in_phases() : reduce(&value, HY_SUM), HY_ERR_MISMATCH, named,
+                            "blocking");
+            REQUIRE_REFUSED(messages, is_odd ? reduce(&value, HY_SUM) : in_phases(), HY_ERR_MISMATCH, named,
+                            "blocking");
+            REQUIRE_REFUSED(messages, reduce(is_odd ? nullptr : &value, HY_SUM), is_odd ? HY_ERR_ARGUMENT : HY_ERR_PEER,
+                            named);
+            REQUIRE_OK(reduce(&value, HY_SUM));
+            REQUIRE(value == size * (size - 1) / 2);
+        }
+    });
+}
