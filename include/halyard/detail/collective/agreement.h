@@ -76,7 +76,7 @@ HY_IMPL_COLD static inline void hy_impl_agreement_init(hy_impl_agreement *agreem
 HY_IMPL_COLD static inline hy_status hy_impl_agreement_allocate(hy_impl_agreement *agreement, const int *ranks) {
     hy_impl_log *log = &agreement->object->log;
     const hy_impl_group *group = agreement->object->group;
-    const int64_t chunk = log->options.chunk_bytes > 0 ? log->options.chunk_bytes : HY_IMPL_DOUBLING_BYTES;
+    const int64_t chunk = log->options.chunk_bytes > 0 ? log->options.chunk_bytes : HY_IMPL_LIMIT;
     agreement->limit = hy_impl_max(hy_impl_min(HY_IMPL_DOUBLING_BYTES / hy_impl_log2(agreement->nodes),
                                                chunk - (int64_t)sizeof(hy_impl_signature)),
                                    HY_IMPL_PHASED_PAYLOAD_BYTES);

@@ -190,17 +190,22 @@ static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_tr
     return HY_OK;
 }
 
-/* Whether 64 bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only then. */
-static inline int hy_impl_line_has_nan(const char *line, int doubles) {
+#define HY_IMPL_NAN_SCAN_BYTES 1024
+
+/* Whether that many bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only
+ * then. The lanes are independent, so that compilers use vectors. */
+static inline int hy_impl_has_nan(const char *reals, int doubles) {
     const uint64_t signs = doubles ? UINT64_C(0x8000000000000000) : UINT64_C(0x8000000080000000);
     const uint64_t mantissas = doubles ? UINT64_C(0x000fffffffffffff) : UINT64_C(0x007fffff007fffff);
-    uint64_t carries = 0;
-    for (size_t at = 0; at < 64; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, line + at, sizeof word);
-        carries |= (word & ~signs) + mantissas;
+    uint64_t carries[4] = {0, 0, 0, 0};
+    for (size_t at = 0; at < HY_IMPL_NAN_SCAN_BYTES; at += sizeof carries) {
+        for (size_t lane = 0; lane < 4; ++lane) {
+            uint64_t word = 0;
+            memcpy(&word, reals + at + 8 * lane, sizeof word);
+            carries[lane] |= (word & ~signs) + mantissas;
+        }
     }
-    return (carries & signs) != 0;
+    return ((carries[0] | carries[1] | carries[2] | carries[3]) & signs) != 0;
 }
 
 /* After MPI's allreduce. The sum or product of two NaNs has the payload of one of them, and MPI may give two ranks the
@@ -217,11 +222,11 @@ static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer,
         hy_impl_jobs_number(&job, 1);
         return hy_impl_gpu_launch(exec->log, exec->device, &job, NULL, 1, exec->stream);
     }
-    for (int64_t at = 0; at < transfer->bytes; at += 64) {
-        char *line = transfer->to + at;
-        const int64_t bytes = hy_impl_min(transfer->bytes - at, 64);
-        if (HY_IMPL_RARELY(bytes < 64 || hy_impl_line_has_nan(line, doubles)))
-            hy_impl_combine(HY_IMPL_UNIFY_NANS, (int)reals.type, line, line, line, bytes / (doubles ? 8 : 4));
+    for (int64_t at = 0; at < transfer->bytes; at += HY_IMPL_NAN_SCAN_BYTES) {
+        char *part = transfer->to + at;
+        const int64_t bytes = hy_impl_min(transfer->bytes - at, HY_IMPL_NAN_SCAN_BYTES);
+        if (HY_IMPL_RARELY(bytes < HY_IMPL_NAN_SCAN_BYTES || hy_impl_has_nan(part, doubles)))
+            hy_impl_combine(HY_IMPL_UNIFY_NANS, (int)reals.type, part, part, part, bytes / (doubles ? 8 : 4));
     }
     return HY_OK;
 }
