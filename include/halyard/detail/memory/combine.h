@@ -16,7 +16,8 @@ HY_IMPL_ANYWHERE static inline int hy_impl_real_wins(uint64_t x, uint64_t y, uin
     const int x_nan = hy_impl_is_nan(x, sign, infinity), y_nan = hy_impl_is_nan(y, sign, infinity);
     if (x_nan | y_nan)
         return x_nan && (!y_nan || x > y);
-    return ((x | y) & sign ? x > y : x < y) == least;
+    /* A negative operand reverses the order of the bits. A branch on that would often be mispredicted. */
+    return ((x < y) ^ (((x | y) & sign) != 0)) == least;
 }
 
 #define HY_IMPL_F32_FORMAT UINT64_C(1) << 31, UINT64_C(0xff) << 23
