@@ -4,11 +4,24 @@
  * same form: blocking on all ranks or on none, with inputs on a device on all ranks or on none. Rounds may be filled
  * and ended in any order. Results do not depend on the order of arrival.
  *
- * A begin or open that fails is still followed by end. Ranks on a single node always learn of each other's failures
- * and disagreements, except over NCCL. Elsewhere they do so with the option `check`; without it, a rank that fails
- * leaves the others waiting, and its collective can only be destroyed. The same holds on every rank when a round in
- * phases fails after some rank has given it to MPI, which cannot take it back and may go on using the round's arrays.
- * With `check` neither happens, but peers then depend on this rank's test, end or other waits in Halyard.
+ * Every round compares the ranks' arguments. A begin or open that fails is still followed by end.
+ *
+ * | What happens                      | Status                                  | Afterwards                        |
+ * |-----------------------------------|-----------------------------------------|-----------------------------------|
+ * | Ranks disagree                    | HY_ERR_MISMATCH on every rank           | No result is written. The next    |
+ * | A rank's call is refused, or its  | Its own there, and HY_ERR_PEER on every | round may follow                  |
+ * | memory runs out                   | other rank                              |                                   |
+ * | Either, in a round in phases that | The same                                | Every rank destroys the           |
+ * | has gone to MPI or NCCL (below)   |                                         | collective                        |
+ * | The team lacks MPI's main thread  | HY_ERR_THREAD on that rank              | Call again from a team with it    |
+ * | The deadline passes               | HY_ERR_TIMEOUT on that rank             | That rank destroys it. The others |
+ * | MPI or NCCL fails                 | HY_ERR_MPI or HY_ERR_DEVICE there       | may wait until their own deadline |
+ *
+ * Once a rank has issued a round in phases, its peers need only MPI's progress from it. So the data may go to MPI or
+ * NCCL before the arguments have been compared, and neither can take it back. That is so over NCCL and GPU-aware MPI,
+ * for an alltoall with counts, and above 224 bytes between nodes or 256 KiB on one. If such a round fails, MPI keeps
+ * only Halyard's own buffers; but between nodes it may have been given calls that do not match, so shut down. NCCL's
+ * communicator is aborted, which leaves undefined the results of all that is still queued on it.
  *
  * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H

@@ -10,7 +10,7 @@ struct Operation {
     hy_operation operation;
 };
 
-// Collectives do not tune themselves, so a few rounds warm a long one up.
+// Collectives tune only their stores, so a few rounds warm a long one up.
 Case case_of(const Session &session, const std::string &name, int64_t bytes, double seconds) {
     return {name, bytes, session.threads, seconds, 0.05, false};
 }

@@ -49,18 +49,22 @@ static inline uint64_t hy_impl_ccl_first_use(const hy_collective *coll) {
     return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
 }
 
+/* Whether this rank must stay out of MPI's blocking calls. Such a call would not end at a deadline, yield a CPU that is
+ * shared, let a second thread into an MPI that takes one at a time, or advance the context's other rounds. */
+static inline int hy_impl_must_poll(const hy_impl_log *log) {
+    return log->options.deadline_seconds > 0 || HY_IMPL_PEEK(&log->crowded) || log->ctx->serialized ||
+           HY_IMPL_PEEK(&log->ctx->progress_list);
+}
+
 /* Sets the signature that this rank gives the others. A round in phases starts its data without waiting for theirs,
- * because they may get nothing more from it than MPI's progress. A blocking MPI call would not end at a deadline, nor
- * yield a CPU that is shared, nor let a second thread into an MPI that takes one at a time. */
+ * because they may get nothing more from it than MPI's progress. */
 static inline void hy_impl_collective_sign(hy_collective *coll) {
-    const hy_impl_log *log = &coll->object.log;
     hy_impl_signature *own = &coll->agreement.own;
     *own = coll->signature;
     own->rank = coll->object.group->rank;
     own->status = (uint8_t)hy_impl_verdict(&coll->object);
     if (coll->object.form == HY_IMPL_WHOLE) {
-        const int polls = log->options.deadline_seconds > 0 || HY_IMPL_PEEK(&log->crowded) || log->ctx->serialized;
-        own->flags = polls ? HY_IMPL_MUST_POLL : 0;
+        own->flags = hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0;
         return;
     }
     const int early = own->status == HY_OK && !coll->discovers;
