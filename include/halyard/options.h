@@ -39,8 +39,7 @@ typedef struct hy_options {
     hy_switch buffered;
     /* Off where MPI allows. On: MPI's main thread makes every MPI call. Contexts only. HALYARD_MAIN_THREAD */
     hy_switch main_thread;
-    /* Off. On: names each point contributed twice or never, and compares every collective's arguments across all
-     * ranks before it runs, so that one in phases advances only inside Halyard's calls. HALYARD_CHECK */
+    /* Off. On: names each point contributed twice or never. HALYARD_CHECK */
     hy_switch check;
     /* Off. On: prints a line for each halo and collective when the context ends. HALYARD_REPORT */
     hy_switch report;
