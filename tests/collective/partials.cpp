@@ -235,7 +235,7 @@ TEST_CASE("partials make no MPI collective, and only the nodes' leaders send", "
                 REQUIRE(reduce_over_teams(rig, HY_F64, op, 1) == "");
             REQUIRE(collectives_started() == collectives);
             const int64_t sends = mpi::calls().count("Isend") - before;
-            const bool leads = !way.one_node() && (way.shared_memory == HY_OFF || rank() % 2 == 0);
+            const bool leads = !way.one_node() && way.leads();
             REQUIRE((sends > 0) == leads);
             REQUIRE(sends <= 5 * static_cast<int64_t>(std::ceil(std::log2(ranks()))));
         }

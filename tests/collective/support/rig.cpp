@@ -21,6 +21,24 @@ constexpr bool have_real_nccl = true;
 constexpr bool have_real_nccl = false;
 #endif
 
+// This rank's place on its real host. The first call is collective.
+struct Host {
+    int rank = 0, ranks = 1;
+};
+
+Host host() {
+    static const Host found = [] {
+        Host place;
+        MPI_Comm comm = MPI_COMM_NULL;
+        if (PMPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank(), MPI_INFO_NULL, &comm) != MPI_SUCCESS ||
+            PMPI_Comm_rank(comm, &place.rank) != MPI_SUCCESS || PMPI_Comm_size(comm, &place.ranks) != MPI_SUCCESS ||
+            PMPI_Comm_free(&comm) != MPI_SUCCESS)
+            die("cannot find the ranks of this host");
+        return place;
+    }();
+    return found;
+}
+
 bool can_run(const Way &way) {
     const char *wanted = std::getenv("HYTEST_WAY");
     if (wanted != nullptr && std::string(way.name).find(wanted) == std::string::npos)
@@ -34,8 +52,8 @@ bool can_run(const Way &way) {
 
 // NCCL refuses ranks that share a GPU unless it takes them for different hosts, which then talk over loopback.
 void pose_as_own_host() {
-    const std::string host = "halyard-test-" + std::to_string(rank());
-    if (setenv("NCCL_HOSTID", host.c_str(), 1) != 0 || setenv("NCCL_SOCKET_IFNAME", "lo", 1) != 0 ||
+    const std::string name = "halyard-test-" + std::to_string(rank());
+    if (setenv("NCCL_HOSTID", name.c_str(), 1) != 0 || setenv("NCCL_SOCKET_IFNAME", "lo", 1) != 0 ||
         setenv("NCCL_IB_DISABLE", "1", 1) != 0)
         die("cannot set NCCL's variables");
 }
@@ -80,6 +98,14 @@ hy_answer probed_answer(const hy_survey &survey, hy_kind kind) {
 
 } // namespace
 
+bool Way::one_node() const {
+    return shared_memory != HY_OFF && host().ranks == ranks() && (ranks_per_node == 0 || ranks_per_node >= ranks());
+}
+
+bool Way::leads() const {
+    return shared_memory == HY_OFF || (ranks_per_node > 0 ? host().rank % ranks_per_node : host().rank) == 0;
+}
+
 std::vector<Way> ways(const std::vector<Way> &choice) {
     std::vector<Way> found;
     std::copy_if(choice.begin(), choice.end(), std::back_inserter(found), can_run);
@@ -117,6 +143,7 @@ void attach_nccl(hy_context *ctx) {
 Rig::Rig(const Way &chosen, const hy_options &options)
     : pretend_(chosen.aware), way(chosen), ctx(options_for(chosen, options)), place(ctx.place(chosen.memory)) {
     set_variant(way.name);
+    host(); // while all ranks are here
     if (way.nccl)
         attach_nccl(ctx);
     coll = add();

@@ -20,7 +20,9 @@ struct Way {
     bool nccl;
     double deadline_seconds = 0; // with one, MPI is not given the caller's own arrays
 
-    bool one_node() const { return shared_memory != HY_OFF && (ranks_per_node == 0 || ranks_per_node >= ranks()); }
+    // Whether all ranks share memory, and whether this rank is the first of those that it shares memory with.
+    bool one_node() const;
+    bool leads() const;
 };
 
 namespace way {
