@@ -6,22 +6,21 @@
  *
  * Every round compares the ranks' arguments. A begin or open that fails is still followed by end.
  *
- * | What happens                      | Status                                  | Afterwards                        |
- * |-----------------------------------|-----------------------------------------|-----------------------------------|
- * | Ranks disagree                    | HY_ERR_MISMATCH on every rank           | No result is written. The next    |
- * | A rank's call is refused, or its  | Its own there, and HY_ERR_PEER on every | round may follow                  |
- * | memory runs out                   | other rank                              |                                   |
- * | Either, in a round in phases that | The same                                | Every rank destroys the           |
- * | has gone to MPI or NCCL (below)   |                                         | collective                        |
- * | The team lacks MPI's main thread  | HY_ERR_THREAD on that rank              | Call again from a team with it    |
- * | The deadline passes               | HY_ERR_TIMEOUT on that rank             | That rank destroys it. The others |
- * | MPI or NCCL fails                 | HY_ERR_MPI or HY_ERR_DEVICE there       | may wait until their own deadline |
+ * | What happens                 | Status                             | Afterwards                           |
+ * |------------------------------|------------------------------------|--------------------------------------|
+ * | Ranks disagree               | HY_ERR_MISMATCH on every rank      | No result; the next round may follow |
+ * | A rank's call fails          | Its own; HY_ERR_PEER on the others | No result; the next round may follow |
+ * | Either, after an early start | The same                           | Every rank destroys the collective   |
+ * | MPI's main thread is absent  | HY_ERR_THREAD on that rank         | It calls again, with that thread     |
+ * | The deadline passes          | HY_ERR_TIMEOUT on that rank        | It destroys; the others may wait on  |
+ * | MPI or NCCL fails            | HY_ERR_MPI or HY_ERR_DEVICE there  | It destroys; the others may wait on  |
  *
- * Once a rank has issued a round in phases, its peers need only MPI's progress from it. So the data may go to MPI or
- * NCCL before the arguments have been compared, and neither can take it back. That is so over NCCL and GPU-aware MPI,
- * for an alltoall with counts, and above 224 bytes between nodes or 256 KiB on one. If such a round fails, MPI keeps
- * only Halyard's own buffers; but between nodes it may have been given calls that do not match, so shut down. NCCL's
- * communicator is aborted, which leaves undefined the results of all that is still queued on it.
+ * Once a rank has issued a round in phases, its peers need only MPI's progress from it. So some such rounds start
+ * early: their data goes to MPI or NCCL before the arguments have been compared. These are rounds over NCCL or
+ * GPU-aware MPI, an alltoall with counts, and any above 224 bytes between nodes or 256 KiB on one. If one fails,
+ * - MPI writes no result, and keeps only Halyard's own buffers. But ranks on different nodes that disagree have given
+ * it calls that do not match, so the program should shut down;
+ * - NCCL's communicator is aborted, which leaves undefined the results of all that is still queued on it.
  *
  * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H

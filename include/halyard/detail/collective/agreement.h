@@ -15,8 +15,8 @@
 #ifndef HALYARD_DETAIL_COLLECTIVE_AGREEMENT_H
 #define HALYARD_DETAIL_COLLECTIVE_AGREEMENT_H
 
-#include "by_node.h"
 #include "doubling.h"
+#include "node_buffer.h"
 
 /* The message of the MPI_Iallreduce. Its length is fixed, because ranks that disagree must still make the same call. */
 #define HY_IMPL_PHASED_MESSAGE_BYTES 256

@@ -1,125 +1,9 @@
-/* A transfer through shared memory.
- *
- * Every rank of the node has two slots in one segment, and uses them in turn. In a step it writes its slot, posts it,
- * waits until all have posted theirs, and reads what it needs. Posting a step shows that the one before has been read,
- * so the slot for the next is free without any acknowledgement. Long transfers stream through in windows that stay in
- * cache. Reductions fold the ranks in order, so all get the same bits. */
+/* A transfer through the node buffer. Long ones stream through it in windows that stay in cache. Reductions fold the
+ * ranks in order, so all get the same bits. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_NODE_H
 
-#include "../../space.h"
-#include "../base/tuner.h"
-#include "../transport/group.h"
-#include "signature.h"
-
-#define HY_IMPL_SLOT_BYTES ((int64_t)256 << 10)
-/* Slots shrink where the segment would exceed this. */
-#define HY_IMPL_NODE_BUFFER_BYTES ((int64_t)16 << 20)
-
-/* Behind the slots lie two small ones for each thread, for shortcut.h. A thread reads them all, so they are few. */
-#define HY_IMPL_NODE_THREADS 64
-#define HY_IMPL_RANK_THREADS 32
-#define HY_IMPL_THREAD_SLOT_BYTES (HY_IMPL_LINE - 16)
-
-typedef struct hy_impl_thread_slot {
-    HY_IMPL_OWN_LINE uint64_t sequence; /* of the round that the rest belongs to */
-    uint32_t arguments;                 /* the count, the type and the operation */
-    int32_t threads;                    /* in the writer's team */
-    char values[HY_IMPL_THREAD_SLOT_BYTES];
-} hy_impl_thread_slot;
-
-/* Without a segment, the rank is a node of its own, and has only thread slots. */
-typedef struct hy_impl_node_buffer {
-    hy_impl_segment segment;
-    int rank, size; /* on the node */
-    int64_t slot_bytes;
-    hy_impl_thread_slot *thread_slots;
-    int threads;   /* of each rank that have slots */
-    uint64_t step; /* the last one posted */
-    int seen;      /* the ranks that are known to have posted it */
-
-    const hy_impl_transfer *transfer;
-    int64_t window; /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
-    int64_t start;  /* of this step's window in each block */
-    int64_t length; /* of the longest block */
-
-    hy_stores stores;     /* this step's */
-    hy_impl_tuner *tuner; /* if this step is timed */
-    double seconds;       /* that it has taken to write and read */
-    hy_impl_tuner tuners[HY_ALLTOALL][8];
-} hy_impl_node_buffer;
-
-/* The data follows at once, so that a few values come in the same line as the flag. */
-static inline hy_impl_signature *hy_impl_slot(const hy_impl_node_buffer *node_buffer, int rank, uint64_t step) {
-    return (hy_impl_signature *)(void *)(node_buffer->segment.base + (2 * (int64_t)rank + (int64_t)(step & 1)) *
-                                                                         (node_buffer->slot_bytes + HY_IMPL_LINE));
-}
-
-static inline char *hy_impl_slot_data(const hy_impl_node_buffer *node_buffer, int rank, uint64_t step) {
-    return (char *)(hy_impl_slot(node_buffer, rank, step) + 1);
-}
-
-/* Acquire: the rank's slot, and its reads of the step before. */
-static inline int hy_impl_slot_posted(const hy_impl_node_buffer *node_buffer, int rank, uint64_t step) {
-    return HY_IMPL_ACQUIRE(&hy_impl_slot(node_buffer, rank, step)->step) == (uint16_t)step;
-}
-
-/* Thread 0 of rank `size` is an extra one, for the total of all nodes. */
-static inline hy_impl_thread_slot *hy_impl_thread_slot_at(const hy_impl_node_buffer *node_buffer, int rank, int thread,
-                                                          uint64_t sequence) {
-    return &node_buffer->thread_slots[2 * ((int64_t)rank * node_buffer->threads + thread) + (int64_t)(sequence & 1)];
-}
-
-/* Sets the size of the node, and returns the bytes of its thread slots. */
-HY_IMPL_COLD static inline int64_t hy_impl_node_buffer_place(hy_impl_node_buffer *node_buffer, int rank, int size) {
-    node_buffer->rank = rank;
-    node_buffer->size = size;
-    node_buffer->threads = (int)hy_impl_max(hy_impl_min(HY_IMPL_NODE_THREADS / size, HY_IMPL_RANK_THREADS), 1);
-    return 2 * ((int64_t)size * node_buffer->threads + 1) * (int64_t)sizeof(hy_impl_thread_slot);
-}
-
-/* Collective. Every node gets its segment, or none does. */
-HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_map(hy_impl_log *log, const hy_impl_group *group,
-                                                             hy_impl_node_buffer *node_buffer) {
-    const int64_t slots = 2 * (int64_t)group->node_size;
-    hy_impl_segment_key key;
-    memset(&key, 0, sizeof key);
-    node_buffer->slot_bytes =
-        hy_impl_max(hy_impl_min(HY_IMPL_SLOT_BYTES, HY_IMPL_NODE_BUFFER_BYTES / slots / HY_IMPL_LINE * HY_IMPL_LINE),
-                    slots * HY_IMPL_LINE);
-    const int64_t all_slots = slots * (node_buffer->slot_bytes + HY_IMPL_LINE);
-    const int64_t bytes = all_slots + hy_impl_node_buffer_place(node_buffer, group->node_rank, group->node_size);
-    int64_t opened = group->node_rank != 0 || hy_impl_segment_create(&node_buffer->segment, bytes, &key);
-    HY_IMPL_TRY(hy_impl_spread(log, group->node, &key, (int)sizeof key, 0));
-    if (group->node_rank != 0)
-        opened = hy_impl_segment_open(&node_buffer->segment, &key, 1);
-    HY_IMPL_TRY(hy_impl_vote(log, group->comm, &opened, 1, MPI_MIN));
-    hy_impl_segment_seal(&node_buffer->segment);
-    if (opened)
-        node_buffer->thread_slots = (hy_impl_thread_slot *)(void *)(node_buffer->segment.base + all_slots);
-    return opened ? HY_OK : hy_impl_segment_close(log, &node_buffer->segment);
-}
-
-/* Collective. Says why, if there is no segment. */
-HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_open(hy_impl_log *log, const hy_impl_group *group,
-                                                              hy_impl_node_buffer *node_buffer, const char **why_not) {
-    *why_not = log->options.shared_memory == HY_OFF ? "the option shared_memory is off"
-               : group->nodes == group->size        ? "each rank is on a node of its own"
-                                                    : "shared memory could not be opened on some rank";
-    if (log->options.shared_memory != HY_OFF && group->nodes < group->size)
-        HY_IMPL_TRY(hy_impl_node_buffer_map(log, group, node_buffer));
-    if (node_buffer->segment.base)
-        return HY_OK;
-    node_buffer->thread_slots =
-        (hy_impl_thread_slot *)hy_impl_calloc_lines(log, (size_t)hy_impl_node_buffer_place(node_buffer, 0, 1));
-    return hy_impl_agree(log, group->comm, node_buffer->thread_slots ? HY_OK : HY_ERR_MEMORY);
-}
-
-HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_close(hy_impl_log *log, hy_impl_node_buffer *node_buffer) {
-    if (!node_buffer->segment.base)
-        free(node_buffer->thread_slots);
-    return hy_impl_segment_close(log, &node_buffer->segment);
-}
+#include "node_buffer.h"
 
 /* The most bytes that any rank publishes; alike on all ranks. */
 static inline int64_t hy_impl_widest_input(const hy_impl_transfer *transfer) {
@@ -279,58 +163,12 @@ static inline void hy_impl_node_buffer_choose_stores(const hy_impl_object *objec
     node_buffer->stores = way.stores;
 }
 
-/* Takes the next step, with whatever data has been put into its slot. */
-static inline void hy_impl_node_buffer_signal(hy_impl_node_buffer *node_buffer, const hy_impl_signature *signature) {
-    ++node_buffer->step;
-    node_buffer->seen = 0;
-    if (node_buffer->size == 1)
-        return;
-    hy_impl_signature *slot = hy_impl_slot(node_buffer, node_buffer->rank, node_buffer->step);
-    hy_impl_signature_copy(slot, signature);
-    HY_IMPL_JITTER();
-    /* Release: the slot, and this rank's reads of the last step's. */
-    HY_IMPL_RELEASE(&slot->step, (uint16_t)node_buffer->step);
-}
-
 /* Takes the next step of the transfer. */
 static inline void hy_impl_node_buffer_post(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
                                             const hy_impl_workers *workers, const hy_impl_signature *signature) {
     hy_impl_node_buffer_choose_stores(object, node_buffer);
     hy_impl_node_buffer_share(object, node_buffer, workers, hy_impl_node_buffer_write);
     hy_impl_node_buffer_signal(node_buffer, signature);
-}
-
-/* Whether all ranks of the node have posted the present step. */
-static inline int hy_impl_node_buffer_complete(hy_impl_node_buffer *node_buffer) {
-    while (node_buffer->seen < node_buffer->size &&
-           (node_buffer->seen == node_buffer->rank ||
-            hy_impl_slot_posted(node_buffer, node_buffer->seen, node_buffer->step)))
-        ++node_buffer->seen;
-    return node_buffer->seen == node_buffer->size;
-}
-
-/* Whether a rank that has posted the present step so far differs from this one, or has failed. Sequential consistency:
- * of two ranks that differ, at least one finds the other. */
-static inline int hy_impl_node_buffer_differs(const hy_impl_node_buffer *node_buffer, const hy_impl_signature *own) {
-    const uint16_t step = (uint16_t)node_buffer->step;
-    int differs = 0;
-    if (node_buffer->size > 1)
-        __atomic_store_n(&hy_impl_slot(node_buffer, node_buffer->rank, step)->step, step, __ATOMIC_SEQ_CST);
-    for (int rank = 0; rank < node_buffer->size && !differs; ++rank) {
-        const hy_impl_signature *theirs = rank == node_buffer->rank ? NULL : hy_impl_slot(node_buffer, rank, step);
-        differs = theirs && __atomic_load_n(&theirs->step, __ATOMIC_SEQ_CST) == step &&
-                  hy_impl_signatures_differ(own, theirs);
-    }
-    return differs;
-}
-
-/* The summary of a complete step's signatures, of which `own` is this rank's. */
-static inline void hy_impl_node_buffer_summarise(const hy_impl_node_buffer *node_buffer, const hy_impl_signature *own,
-                                                 hy_impl_summary *summary) {
-    summary->first = *own;
-    for (int rank = 0; rank < node_buffer->size; ++rank)
-        if (rank != node_buffer->rank)
-            (void)hy_impl_summary_add(summary, hy_impl_slot(node_buffer, rank, node_buffer->step));
 }
 
 /* Reads the present step; returns whether another follows. */
@@ -346,16 +184,6 @@ static inline int hy_impl_node_buffer_consume(hy_impl_object *object, hy_impl_no
         hy_impl_prefetch_to_write((char *)hy_impl_slot(node_buffer, node_buffer->rank, node_buffer->step + 1) + k);
     node_buffer->start += node_buffer->window;
     return node_buffer->window > 0 && node_buffer->start < node_buffer->length;
-}
-
-HY_IMPL_COLD static inline void
-hy_impl_node_buffer_explain(const hy_impl_group *group, const hy_impl_node_buffer *node_buffer, hy_impl_text *text) {
-    int named = 0;
-    for (int rank = 0; rank < node_buffer->size; ++rank)
-        if (!hy_impl_slot_posted(node_buffer, rank, node_buffer->step) && named++ < 8)
-            hy_impl_text_add(text, "%srank %d", named > 1 ? ", " : "", group->node_ranks[rank]);
-    if (named > 8)
-        hy_impl_text_add(text, " and %d more ranks", named - 8);
 }
 
 #endif

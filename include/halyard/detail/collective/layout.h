@@ -45,7 +45,7 @@ static inline int64_t hy_impl_operand_points(const hy_collective *coll, int oper
                                                      : hy_impl_block_points(coll, operand, f, group->rank);
 }
 
-/* Where the operand starts in field f: in place, a single block stays where the other operand has it. */
+/* The point of field f at which the operand starts. In place, an operand of one block lies inside the other operand. */
 static inline int64_t hy_impl_operand_start(const hy_collective *coll, int operand, int64_t f) {
     const int inside =
         coll->in_place && !hy_impl_operand_has_blocks(coll, operand) && hy_impl_operand_has_blocks(coll, !operand);
@@ -78,7 +78,7 @@ static inline hy_status hy_impl_operand_measure(hy_collective *coll, int operand
     return HY_OK;
 }
 
-/* The jobs between an operand's fields and its wire, which is buffer 0.  A lent field is dense, and needs none. */
+/* The jobs between an operand's fields and its wire, which is buffer 0. A lent field is dense, and needs none. */
 static inline hy_status hy_impl_operand_plan_work(hy_collective *coll, int operand) {
     hy_impl_log *log = &coll->object.log;
     hy_impl_operand *own = &coll->operands[operand];

@@ -6,8 +6,9 @@
 #include "agreement.h"
 #include "by_ccl.h"
 #include "by_mpi.h"
+#include "by_node.h"
 
-/* The root of an allgather that discovers its counts, so that a NULL place for them is not taken for equal blocks. */
+/* hy_allgather_discover puts this in `root`, so that a NULL `found` is refused and not taken for hy_allgather(NULL). */
 #define HY_IMPL_DISCOVERS (-1)
 
 /* Where a round's input comes from. */

@@ -1,5 +1,4 @@
-/* A transfer is a collective operation on flat bytes, after packing. MPI and NCCL get it as a list of their own calls.
- */
+/* A transfer is a collective operation on flat bytes, after packing. MPI and NCCL get it as a list of calls. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_TRANSFER_H
 #define HALYARD_DETAIL_COLLECTIVE_TRANSFER_H
 
@@ -7,7 +6,8 @@
 #include "../memory/array.h"
 #include "../transport/ccl_table.h"
 
-/* `to` is `from` in place; for a reduce-scatter or an allgather, this rank's block of the one is the other. */
+/* In place, `to` equals `from`. For a reduce-scatter in place, `to` is this rank's block of `from`; for an allgather,
+ * `from` is this rank's block of `to`. */
 typedef struct hy_impl_transfer {
     hy_kind kind;
     hy_op op;
