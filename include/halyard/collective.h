@@ -17,10 +17,10 @@
  *
  * Once a rank has issued a round in phases, its peers need only MPI's progress from it. So some such rounds start
  * early: their data goes to MPI or NCCL before the arguments have been compared. These are rounds over NCCL or
- * GPU-aware MPI, an alltoall with counts, and any above 224 bytes between nodes or 256 KiB on one. If one fails,
- * - MPI writes no result, and keeps only Halyard's own buffers. But ranks on different nodes that disagree have given
- * it calls that do not match, so the program should shut down;
- * - NCCL's communicator is aborted, which leaves undefined the results of all that is still queued on it.
+ * GPU-aware MPI, an alltoall with counts, and any above 224 bytes between nodes or 256 KiB on one. If one fails, MPI
+ * writes no result and keeps only Halyard's own buffers. But ranks on different nodes that disagree have given it calls
+ * that do not match, so the program should shut down. NCCL's communicator is aborted, which leaves undefined the
+ * results of all that is still queued on it.
  *
  * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H
