@@ -12,6 +12,12 @@
 #include <cstdlib>
 #include <iterator>
 
+// MPI runs Halyard's reductions on whichever thread makes progress, under locks that ThreadSanitizer does not see.
+extern "C" const char *
+__tsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+    return "race:hy_impl_agreement_reduce\nrace:hy_impl_mpi_combine\n";
+}
+
 namespace hytest {
 namespace {
 
