@@ -4,11 +4,23 @@
  * same form: blocking on all ranks or on none, with inputs on a device on all ranks or on none. Rounds may be filled
  * and ended in any order. Results do not depend on the order of arrival.
  *
- * A begin or open that fails is still followed by end. Ranks on a single node always learn of each other's failures
- * and disagreements, except over NCCL. Elsewhere they do so with the option `check`; without it, a rank that fails
- * leaves the others waiting, and its collective can only be destroyed. The same holds on every rank when a round in
- * phases fails after some rank has given it to MPI, which cannot take it back and may go on using the round's arrays.
- * With `check` neither happens, but peers then depend on this rank's test, end or other waits in Halyard.
+ * Every round compares the ranks' arguments. A begin or open that fails is still followed by end.
+ *
+ * | What happens                 | Status                             | Afterwards                           |
+ * |------------------------------|------------------------------------|--------------------------------------|
+ * | Ranks disagree               | HY_ERR_MISMATCH on every rank      | No result; the next round may follow |
+ * | A rank's call fails          | Its own; HY_ERR_PEER on the others | No result; the next round may follow |
+ * | Either, after an early start | The same                           | Every rank destroys the collective   |
+ * | MPI's main thread is absent  | HY_ERR_THREAD on that rank         | It calls again, with that thread     |
+ * | The deadline passes          | HY_ERR_TIMEOUT on that rank        | It destroys; the others may wait on  |
+ * | MPI or NCCL fails            | HY_ERR_MPI or HY_ERR_DEVICE there  | It destroys; the others may wait on  |
+ *
+ * Once a rank has issued a round in phases, its peers need only MPI's progress from it. So some such rounds start
+ * early: their data goes to MPI or NCCL before the arguments have been compared. These are rounds over NCCL or
+ * GPU-aware MPI, an alltoall with counts, and any above 224 bytes between nodes or 256 KiB on one. If one fails, MPI
+ * writes no result and keeps only Halyard's own buffers. But ranks on different nodes that disagree have given it calls
+ * that do not match, so the program should shut down. NCCL's communicator is aborted, which leaves undefined the
+ * results of all that is still queued on it.
  *
  * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H

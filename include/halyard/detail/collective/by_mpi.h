@@ -1,11 +1,12 @@
-/* A transfer by MPI's nonblocking collectives. */
+/* A transfer by MPI's collectives. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 #define HALYARD_DETAIL_COLLECTIVE_BY_MPI_H
 
 #include "../memory/executor.h"
 #include "transfer.h"
 
-/* Located values go under types that cannot be meant where there is a minimum or a maximum. */
+/* Values with a location borrow types of their size. Nothing else takes a minimum or maximum of those, so
+ * hy_impl_mpi_combine can tell. */
 static inline MPI_Datatype hy_impl_mpi_type(MPI_Datatype pair, int type) {
     switch (type) {
     case HY_I8: return MPI_INT8_T;
@@ -96,56 +97,66 @@ static inline MPI_Op hy_impl_mpi_op(const hy_context *ctx, hy_op op, hy_type typ
 typedef struct hy_impl_mpi_run {
     hy_impl_calls *calls;
     MPI_Comm comm;
-
+    int blocking; /* alike on all ranks. MPI has tuned its blocking collectives best */
+    int orphaned; /* the requests are of a round that failed, so other ranks may not have made the same calls */
     hy_impl_requests requests;
     HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
 } hy_impl_mpi_run;
+
+/* Makes the blocking call or the nonblocking one, on the run's communicator. */
+#define HY_IMPL_MPI_EITHER(run, request, blocking_call, nonblocking_call, ...)                                         \
+    ((run)->blocking ? HY_IMPL_MPI((run)->calls->log, blocking_call(__VA_ARGS__, (run)->comm))                         \
+                     : HY_IMPL_MPI((run)->calls->log, nonblocking_call(__VA_ARGS__, (run)->comm, request)))
 
 static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_primitive *call, int rank,
                                          MPI_Request *request) {
     hy_impl_log *log = run->calls->log;
     MPI_Datatype type = hy_impl_mpi_type(log->ctx->pair_type, (int)call->type);
     const int count = (int)call->count, peer = call->peer;
+    /* A send and a receive whose lengths differ should not match: some MPIs write past the end of the shorter. */
+    const int tag = 1 + count % 32749;
     if (call->verb == HY_IMPL_BROADCAST)
-        return HY_IMPL_MPI(log, MPI_Ibcast(call->to, count, type, peer, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Bcast, MPI_Ibcast, call->to, count, type, peer);
     if (call->verb == HY_IMPL_SEND)
-        return HY_IMPL_MPI(log, MPI_Isend(call->from, count, type, peer, 0, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Isend(call->from, count, type, peer, tag, run->comm, request));
     if (call->verb == HY_IMPL_RECV)
-        return HY_IMPL_MPI(log, MPI_Irecv(call->to, count, type, peer, 0, run->comm, request));
+        return HY_IMPL_MPI(log, MPI_Irecv(call->to, count, type, peer, tag, run->comm, request));
     const int gets = call->verb == HY_IMPL_ALLREDUCE || rank == peer;
     const void *from = gets && call->from == call->to ? MPI_IN_PLACE : call->from;
     MPI_Op op = hy_impl_mpi_op(log->ctx, call->op, call->type);
     if (call->verb == HY_IMPL_ALLREDUCE)
-        return HY_IMPL_MPI(log, MPI_Iallreduce(from, call->to, count, type, op, run->comm, request));
-    return HY_IMPL_MPI(log, MPI_Ireduce(from, gets ? call->to : NULL, count, type, op, peer, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Allreduce, MPI_Iallreduce, from, call->to, count, type, op);
+    return HY_IMPL_MPI_EITHER(run, request, MPI_Reduce, MPI_Ireduce, from, gets ? call->to : NULL, count, type, op,
+                              peer);
 }
 
 /* A transfer with blocks as the one call that MPI has for it. A reduce-scatter is not in place. */
 static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_transfer *transfer,
                                            MPI_Request *request) {
     hy_impl_log *log = run->calls->log;
-    const int64_t *cuts = transfer->cuts[transfer->kind != HY_REDUCE_SCATTER];
+    const int64_t *offsets = transfer->offsets[transfer->kind != HY_REDUCE_SCATTER];
     const int ranks = transfer->ranks, element = hy_impl_type_bytes((int)transfer->type);
-    const int own = (int)hy_impl_cut_bytes(cuts, transfer->rank);
+    const int own = (int)hy_impl_block_bytes(offsets, transfer->rank);
     const void *from = transfer->from;
     char *to = transfer->to;
     if (transfer->kind == HY_ALLTOALL)
-        return HY_IMPL_MPI(log, MPI_Ialltoall(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
-    if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, cuts[transfer->rank]))
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Alltoall, MPI_Ialltoall, from, own, MPI_BYTE, to, own, MPI_BYTE);
+    if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, offsets[transfer->rank]))
         from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
-        return HY_IMPL_MPI(log, MPI_Iallgather(from, own, MPI_BYTE, to, own, MPI_BYTE, run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Allgather, MPI_Iallgather, from, own, MPI_BYTE, to, own, MPI_BYTE);
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, run->counts, 2 * (int64_t)ranks));
     int *counts = run->counts.at, *starts = counts + ranks;
     for (int rank = 0; rank < ranks; ++rank) {
-        counts[rank] = (int)(hy_impl_cut_bytes(cuts, rank) / element);
-        starts[rank] = (int)cuts[rank];
+        counts[rank] = (int)(hy_impl_block_bytes(offsets, rank) / element);
+        starts[rank] = (int)offsets[rank];
     }
     if (transfer->kind == HY_ALLGATHER)
-        return HY_IMPL_MPI(log, MPI_Iallgatherv(from, own, MPI_BYTE, to, counts, starts, MPI_BYTE, run->comm, request));
-    return HY_IMPL_MPI(log,
-                       MPI_Ireduce_scatter(from, to, counts, hy_impl_mpi_type(log->ctx->pair_type, (int)transfer->type),
-                                           hy_impl_mpi_op(log->ctx, transfer->op, transfer->type), run->comm, request));
+        return HY_IMPL_MPI_EITHER(run, request, MPI_Allgatherv, MPI_Iallgatherv, from, own, MPI_BYTE, to, counts,
+                                  starts, MPI_BYTE);
+    return HY_IMPL_MPI_EITHER(run, request, MPI_Reduce_scatter, MPI_Ireduce_scatter, from, to, counts,
+                              hy_impl_mpi_type(log->ctx->pair_type, (int)transfer->type),
+                              hy_impl_mpi_op(log->ctx, transfer->op, transfer->type));
 }
 
 /* Whether the transfer goes as MPI's one call for it; alike on all ranks. Device memory is given only to the calls
@@ -154,7 +165,7 @@ static inline int hy_impl_mpi_takes_blocks(const hy_impl_transfer *transfer, int
     const hy_kind kind = transfer->kind;
     if (!(hy_impl_kind_scatters(kind) || kind == HY_ALLGATHER) || (kind == HY_ALLTOALL && !transfer->even))
         return 0;
-    const int64_t total = transfer->cuts[kind != HY_REDUCE_SCATTER][transfer->ranks];
+    const int64_t total = transfer->offsets[kind != HY_REDUCE_SCATTER][transfer->ranks];
     return total > 0 && total <= limit && (!on_device || (kind == HY_ALLGATHER && transfer->even));
 }
 
@@ -168,27 +179,33 @@ static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_tr
     if (whole)
         copy->bytes = 0;
     else
-        HY_IMPL_TRY(hy_impl_calls_spell(calls, transfer));
+        HY_IMPL_TRY(hy_impl_calls_expand(calls, transfer));
     HY_IMPL_TRY(HY_IMPL_RESERVE(calls->log, run->requests, calls->list.count + 1));
     for (; run->requests.count < calls->list.count + whole; ++run->requests.count) {
         MPI_Request *request = &run->requests.at[run->requests.count];
+        *request = MPI_REQUEST_NULL;
         HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
                           : hy_impl_mpi_call(run, &calls->list.at[run->requests.count], transfer->rank, request));
     }
     return HY_OK;
 }
 
-/* Whether 64 bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only then. */
-static inline int hy_impl_line_has_nan(const char *line, int doubles) {
+#define HY_IMPL_NAN_SCAN_BYTES 1024
+
+/* Whether that many bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only
+ * then. The lanes are independent, so that compilers use vectors. */
+static inline int hy_impl_has_nan(const char *reals, int doubles) {
     const uint64_t signs = doubles ? UINT64_C(0x8000000000000000) : UINT64_C(0x8000000080000000);
     const uint64_t mantissas = doubles ? UINT64_C(0x000fffffffffffff) : UINT64_C(0x007fffff007fffff);
-    uint64_t carries = 0;
-    for (size_t at = 0; at < 64; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, line + at, sizeof word);
-        carries |= (word & ~signs) + mantissas;
+    uint64_t carries[4] = {0, 0, 0, 0};
+    for (size_t at = 0; at < HY_IMPL_NAN_SCAN_BYTES; at += sizeof carries) {
+        for (size_t lane = 0; lane < 4; ++lane) {
+            uint64_t word = 0;
+            memcpy(&word, reals + at + 8 * lane, sizeof word);
+            carries[lane] |= (word & ~signs) + mantissas;
+        }
     }
-    return (carries & signs) != 0;
+    return ((carries[0] | carries[1] | carries[2] | carries[3]) & signs) != 0;
 }
 
 /* After MPI's allreduce. The sum or product of two NaNs has the payload of one of them, and MPI may give two ranks the
@@ -205,11 +222,11 @@ static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer,
         hy_impl_jobs_number(&job, 1);
         return hy_impl_gpu_launch(exec->log, exec->device, &job, NULL, 1, exec->stream);
     }
-    for (int64_t at = 0; at < transfer->bytes; at += 64) {
-        char *line = transfer->to + at;
-        const int64_t bytes = hy_impl_min(transfer->bytes - at, 64);
-        if (HY_IMPL_RARELY(bytes < 64 || hy_impl_line_has_nan(line, doubles)))
-            hy_impl_combine(HY_IMPL_UNIFY_NANS, (int)reals.type, line, line, line, bytes / (doubles ? 8 : 4));
+    for (int64_t at = 0; at < transfer->bytes; at += HY_IMPL_NAN_SCAN_BYTES) {
+        char *part = transfer->to + at;
+        const int64_t bytes = hy_impl_min(transfer->bytes - at, HY_IMPL_NAN_SCAN_BYTES);
+        if (HY_IMPL_RARELY(bytes < HY_IMPL_NAN_SCAN_BYTES || hy_impl_has_nan(part, doubles)))
+            hy_impl_combine(HY_IMPL_UNIFY_NANS, (int)reals.type, part, part, part, bytes / (doubles ? 8 : 4));
     }
     return HY_OK;
 }

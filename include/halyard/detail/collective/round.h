@@ -1,0 +1,187 @@
+/* The rest of a collective's round: its phases one after the other, and then the unpacking. */
+#ifndef HALYARD_DETAIL_COLLECTIVE_ROUND_H
+#define HALYARD_DETAIL_COLLECTIVE_ROUND_H
+
+#include "phases.h"
+
+/* Later work on `exec` follows what `other`, on the same device, has queued. */
+static inline hy_status hy_impl_exec_follow(hy_impl_executor *exec, const hy_impl_executor *other) {
+    return hy_impl_exec_join(exec, other->stream);
+}
+
+/* Before the transfer: completes the input's wire, and waits for earlier work that still reads the result's. */
+static inline hy_status hy_impl_collective_ready_wires(hy_collective *coll) {
+    hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
+    hy_impl_executor *in = input->exec, *out = coll->operands[HY_IMPL_RESULT].exec;
+    char *lent = NULL;
+    if (hy_impl_has_partials(coll)) {
+        hy_impl_partials_fold(coll);
+        return HY_OK;
+    }
+    if (input->lent && !input->direct && hy_impl_operand_used(coll, HY_IMPL_INPUT)) {
+        HY_IMPL_TRY(hy_impl_operand_lent(coll, HY_IMPL_INPUT, &lent));
+        HY_IMPL_TRY(hy_impl_exec_copy(in, coll->wires[HY_IMPL_INPUT], lent, input->bytes));
+    }
+    if (out != in && out->device)
+        HY_IMPL_TRY(coll->on_device && out->device == in->device ? hy_impl_exec_follow(in, out)
+                                                                 : hy_impl_exec_sync(out));
+    return coll->on_device && coll->scheme != HY_IMPL_FLAT_MPI ? HY_OK : hy_impl_exec_sync(in);
+}
+
+HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object *object, hy_impl_text *text) {
+    const hy_collective *coll = (const hy_collective *)(const void *)object;
+    if (coll->phase == coll->started)
+        hy_impl_text_add(text, "a collective that was begun earlier to be issued");
+    else if (coll->phases[coll->phase].type == HY_IMPL_AGREE)
+        hy_impl_agreement_explain(&coll->agreement, text);
+    else if (coll->phases[coll->phase].type == HY_IMPL_VIA_NODE)
+        hy_impl_node_buffer_explain(object->group, &coll->node_buffer, text);
+    else if (coll->phases[coll->phase].type == HY_IMPL_COPY_TO_HOST)
+        hy_impl_text_add(text, "the device, and through it the other ranks,");
+    else
+        hy_impl_text_add(text, "MPI's %s, after all ranks have begun,", hy_impl_kind_name((int)coll->operation.kind));
+}
+
+HY_IMPL_COLD static inline void hy_impl_collective_explain_begin(void *subject, hy_impl_text *text) {
+    const hy_collective *coll = (const hy_collective *)subject;
+    hy_impl_agreement_explain(&coll->agreement, text);
+    hy_impl_text_add(text, " in round %lld", (long long)coll->object.stats.rounds + 1);
+}
+
+/* For a round in phases that is NCCL's first of its kind and size: waits in begin until the ranks have agreed. */
+HY_IMPL_COLD static inline hy_status hy_impl_collective_await_agreement(hy_collective *coll) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(&coll->object.log, NULL);
+    waiter.explain = hy_impl_collective_explain_begin;
+    waiter.subject = coll;
+    for (int done = 0;;) {
+        HY_IMPL_TRY(hy_impl_phase_poll_agreement(coll, &done));
+        coll->phase = done;
+        if (done)
+            return HY_OK;
+        HY_IMPL_TRY(hy_impl_wait(&waiter));
+    }
+}
+
+/* Starts the first phase. A round in phases also starts its data, unless it has counts to discover, or can already see
+ * that it will fail: MPI and NCCL may do anything with calls that do not match. */
+static inline hy_status hy_impl_phases_start(hy_collective *coll, const hy_impl_workers *workers) {
+    const hy_impl_signature *own = &coll->agreement.own;
+    HY_IMPL_TRY(hy_impl_phase_start(coll, &coll->phases[coll->started++], workers));
+    if (own->flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED)) {
+        if (hy_impl_node_buffer_differs(&coll->node_buffer, own))
+            return HY_OK;
+    } else if (coll->queue && own->flags & HY_IMPL_IN_PHASES && own->status == HY_OK && !coll->discovers) {
+        HY_IMPL_TRY(hy_impl_collective_await_agreement(coll));
+    } else {
+        return HY_OK;
+    }
+    return coll->phase_count > 1 ? hy_impl_phase_start(coll, &coll->phases[coll->started++], workers) : HY_OK;
+}
+
+/* With `only_start`, goes no further than the peers need. */
+static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start,
+                                               int *done) {
+    if (!hy_impl_has_turn(coll))
+        return HY_OK;
+    if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx) &&
+        hy_impl_verdict(&coll->object) != HY_ERR_THREAD)
+        return HY_ERR_THREAD;
+    if (coll->started == 0 && coll->phase_count > 0)
+        HY_IMPL_TRY(hy_impl_phases_start(coll, workers));
+    for (; coll->phase < coll->phase_count; ++coll->phase) {
+        int over = 0;
+        if (!only_start && coll->started == coll->phase)
+            HY_IMPL_TRY(hy_impl_phase_start(coll, &coll->phases[coll->started++], workers));
+        if (!only_start)
+            HY_IMPL_TRY(hy_impl_phase_poll(coll, &coll->phases[coll->phase], workers, &over));
+        if (!over)
+            return HY_OK;
+    }
+    hy_impl_pass_turn(coll);
+    *done = 1;
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start,
+                                                   int *done) {
+    const hy_impl_executor *exec = &coll->stagings[0].exec;
+    int previous = 0;
+    HY_IMPL_TRY(hy_impl_exec_enter(exec, coll->on_device && coll->scheme != HY_IMPL_ALONE, &previous));
+    return hy_impl_exec_leave(exec, previous, hy_impl_phases_advance(coll, workers, only_start, done));
+}
+
+/* A blocking round starts its phases in `poll`, where it has workers. */
+static inline hy_status hy_impl_collective_issue(hy_impl_object *object) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    int done = 0;
+    if (hy_impl_verdict(object) == HY_OK)
+        (void)hy_impl_object_fail(object, hy_impl_collective_ready_wires(coll));
+    const hy_status verdict = hy_impl_verdict(object);
+    if (object->form != HY_IMPL_OPENED)
+        object->stats.pack_seconds += hy_impl_object_clock(object) - coll->started_at;
+    if (verdict == HY_ERR_TIMEOUT)
+        return verdict;
+    coll->phase_count = 0;
+    if (verdict == HY_ERR_THREAD) /* nothing is sent, so the main thread can make the call again */
+        return HY_OK;
+    hy_impl_phases_list(coll, verdict);
+    const hy_status status = object->form == HY_IMPL_WHOLE ? HY_OK : hy_impl_collective_advance(coll, NULL, 1, &done);
+    return status == HY_ERR_THREAD ? HY_OK : status;
+}
+
+/* Only the thread that leads a blocking round advances it, and that one has workers. */
+static inline hy_status hy_impl_collective_poll(hy_impl_object *object, const hy_impl_workers *workers, int *done) {
+    return !workers && object->form == HY_IMPL_WHOLE
+               ? HY_OK
+               : hy_impl_collective_advance(hy_impl_collective_of(object), workers, 0, done);
+}
+
+static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_impl_workers *workers) {
+    hy_impl_object *object = &coll->object;
+    const hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
+    hy_impl_executor *in = &coll->stagings[0].exec, *out = result->exec;
+    if (out != in && coll->on_device && out->device == in->device)
+        HY_IMPL_TRY(hy_impl_exec_follow(out, in));
+    if (coll->short_field >= 0)
+        return HY_IMPL_FAIL(
+            &object->log, HY_ERR_OVERFLOW,
+            "the result of field %d overflowed: it needs %lld points, and has %lld; enlarge it for the counts found",
+            coll->short_field, (long long)hy_impl_operand_points(coll, HY_IMPL_RESULT, coll->short_field),
+            (long long)result->fields.at[coll->short_field].points);
+    if (coll->source == HY_IMPL_EXACT) {
+        const uint64_t bits = hy_impl_exact_round((int64_t *)(void *)coll->unpack_from);
+        memcpy(coll->unpack_from, &bits, sizeof bits);
+    }
+    if (result->direct || !hy_impl_operand_used(coll, HY_IMPL_RESULT))
+        return HY_OK;
+    char *lent = NULL;
+    if (result->lent) {
+        HY_IMPL_TRY(hy_impl_operand_lent(coll, HY_IMPL_RESULT, &lent));
+        return hy_impl_exec_copy(out, lent, coll->unpack_from, result->bytes);
+    }
+    hy_impl_range_push(&object->log, "halyard:unpack");
+    const hy_status status =
+        hy_impl_work_run(object, out, workers, hy_impl_threads_for(object, workers, result->work.bytes), &result->work,
+                         &coll->unpack_from);
+    hy_impl_range_pop(&object->log);
+    return status;
+}
+
+static inline hy_status hy_impl_collective_finish(hy_impl_object *object, const hy_impl_workers *workers) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    const double start = hy_impl_object_clock(object);
+    if (hy_impl_verdict(object) == HY_OK) {
+        (void)hy_impl_object_fail(object, hy_impl_collective_unpack(coll, workers));
+        coll->route = coll->planned_route;
+        object->transports |= 1U << coll->route.transport;
+        object->stats.bytes += hy_impl_operand_used(coll, HY_IMPL_INPUT) ? coll->operands[HY_IMPL_INPUT].bytes : 0;
+    }
+    hy_impl_shortcut_open(coll);
+    object->stats.pack_seconds += hy_impl_object_clock(object) - start;
+    coll->received =
+        hy_impl_verdict(object) == HY_OK && coll->source == HY_IMPL_LENT && coll->operands[HY_IMPL_RESULT].lent;
+    HY_IMPL_TRY(hy_impl_exec_close(&coll->stagings[0].exec));
+    return hy_impl_exec_close(&coll->stagings[1].exec);
+}
+
+#endif
