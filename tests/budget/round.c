@@ -7,7 +7,7 @@ enum { POINTS = 32, LENGTH = 4 * POINTS, MOST_ARRAYS = 30, WARM_UP = 2 * MOST_AR
 
 static double arrays[MOST_ARRAYS][LENGTH];
 
-__attribute__((noipa)) static hy_status measured(hy_halo *halo, const hy_field *field) {
+__attribute__((noinline)) static hy_status measured(hy_halo *halo, const hy_field *field) {
     return hy_halo_exchange(halo, hy_solo(), field, 1);
 }
 

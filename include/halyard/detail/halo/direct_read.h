@@ -66,11 +66,14 @@ static inline int hy_impl_halo_may_expose(const hy_halo *halo) {
            halo->form != HY_IMPL_OPENED && schedule->legs.remote < schedule->legs.list.count;
 }
 
-/* Before the messages are bound. Addresses change, so that is then done in every round. */
+/* Before the messages are bound. That must be repeated when an address changes, or what it means. */
 static inline hy_status hy_impl_halo_expose(hy_halo *halo) {
     const hy_impl_legs *legs = &halo->schedule->legs;
     const int may = halo->method.direct_reads && hy_impl_halo_may_expose(halo);
-    halo->port.unbound |= may;
+    halo->may_expose = may;
+    halo->direct_key = 0;
+    ++halo->port.edition;
+    halo->port.releases = HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases);
     halo->exposed.count = 0;
     for (int64_t k = legs->remote; k < legs->list.count; ++k) {
         legs->list.at[k].messages[HY_IMPL_OUT].exposed_count = 0;
@@ -105,6 +108,19 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_pack_for_peer(hy_halo *halo, c
     }
     hy_impl_direct_finish_reading(channel);
     return hy_impl_shared_collect(channel, NULL);
+}
+
+/* Makes the moves that unpack a round in which some peers' fields are exposed, unless they are the last such round's.
+ */
+static inline hy_status hy_impl_halo_make_direct_work(hy_halo *halo) {
+    uint64_t key = (uint64_t)halo->port.orders_learnt;
+    for (const hy_impl_leg *leg = halo->legs_on_node; leg < halo->legs_end; ++leg)
+        key = hy_impl_hash(key, leg->channel->exposed ? (uint64_t)leg->channel->received->edition : 0) | 1;
+    if (key == halo->direct_key)
+        return HY_OK;
+    const hy_status status = hy_impl_make_moves(halo, halo->schedule, HY_IMPL_IN, &halo->direct_work);
+    halo->direct_key = status == HY_OK ? key : 0;
+    return status;
 }
 
 static inline void hy_impl_halo_finish_reading(const hy_halo *halo) {

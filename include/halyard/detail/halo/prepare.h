@@ -21,6 +21,7 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
     choices->usual.threads = choices->fewer = choices->more =
         on_device ? 1 : hy_impl_threads_for(object, &call->workers, schedule->bytes);
     choices->usual.direct_reads = options->tune == HY_OFF;
+    choices->direct_reads = hy_impl_halo_may_expose(halo);
     halo->method = choices->usual;
     halo->tuner = NULL;
     halo->timed = 0;
@@ -30,7 +31,6 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
         return;
     choices->by_mpi = !on_device && schedule->legs.remote > 0;
     choices->stores = !on_device && options->stores == HY_STORES_DEFAULT && schedule->legs.list.count > 0;
-    choices->direct_reads = hy_impl_halo_may_expose(halo);
     for (int64_t k = 0; k < schedule->legs.remote && on_device && options->gpu_aware != HY_ON; ++k)
         choices->staging |= hy_impl_could_be_gpu_aware(schedule->legs.list.at[k].channel);
     if (!on_device && options->share_bytes == 0) {
@@ -46,9 +46,10 @@ static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_
     hy_impl_schedule *schedule = &halo->hand;
     HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_schedule(halo, call)
                                               : hy_impl_schedule_get(halo, call, &schedule));
-    if (schedule == halo->schedule)
+    /* Other arrays of the same shape change nothing else, unless they could be in the shared space. */
+    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo))
         return HY_OK;
-    if (halo->schedule && schedule != &halo->hand)
+    if (halo->schedule && schedule != halo->schedule && schedule != &halo->hand)
         halo->schedule->successor = schedule;
     halo->schedule = schedule;
     hy_impl_halo_list_choices(halo, &call->call);
@@ -147,6 +148,8 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         hy_impl_halo_list_choices(halo, &call->call);
     if (halo->tuner)
         hy_impl_halo_tune(halo);
+    if (HY_IMPL_RARELY(halo->may_expose))
+        halo->port.unbound |= halo->port.releases != HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases);
     if (HY_IMPL_RARELY(halo->port.unbound))
         HY_IMPL_TRY(hy_impl_halo_bind(halo));
     if (HY_IMPL_RARELY(halo->measured))

@@ -94,7 +94,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
                                    halo->self_unpacked ? NULL : halo->self_buffer, 0);
     if (HY_IMPL_RARELY(reads_directly)) {
         work = &halo->direct_work;
-        (void)hy_impl_object_fail(object, hy_impl_make_moves(halo, schedule, HY_IMPL_IN, &halo->direct_work));
+        (void)hy_impl_object_fail(object, hy_impl_halo_make_direct_work(halo));
     }
     if (hy_impl_verdict(object) == HY_OK)
         (void)hy_impl_object_fail(object, HY_IMPL_RARELY(schedule == &halo->hand)

@@ -79,6 +79,7 @@ struct hy_halo {
     hy_impl_method method;
     hy_impl_choices choices;
     hy_impl_tuner *tuner; /* if there are any choices */
+    int may_expose;       /* the bindings depend on the fields' addresses */
     int packs_by_peer;    /* the thread that issues packs each message just before it sends it */
 
     /* The round in flight. */
@@ -97,6 +98,7 @@ struct hy_halo {
     /* Direct reads. */
     HY_IMPL_VECTOR(hy_impl_exposed) exposed;
     hy_impl_work direct_work;
+    uint64_t direct_key; /* of the lists that it was made for, or 0 */
 
     /* Contributions. */
     HY_IMPL_OWN_LINE int64_t covered;   /* points packed, over all fields */

@@ -55,7 +55,7 @@ typedef struct hy_impl_envelope {
     uint32_t offers;      /* changes whenever one of the offers below does */
     uint32_t read_state;  /* of a direct read; both ends write it */
     uint32_t releases;    /* of blocks of the sender's shared space */
-    int64_t exposed_count;
+    int64_t exposed_count, edition;
 
     hy_impl_location buffer; /* offered for shared memory, */
     int64_t half_bytes;
@@ -76,6 +76,8 @@ typedef struct hy_impl_port {
     int64_t chunk_bytes;
     int order;         /* of a grid's axes in all that this rank sends; -1 until it has had a field */
     int orders_learnt; /* counts the peers that have turned out to use another */
+    int64_t edition;   /* counts the lists of exposed pieces, so that a peer sees when one repeats */
+    uint32_t releases; /* the heap's count when the latest was made */
     char **addresses;  /* the round's address table */
 
     /* The round in hand. */

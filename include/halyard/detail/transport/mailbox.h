@@ -12,10 +12,10 @@
 /* The sender's memory, mapped by both. */
 typedef struct hy_impl_mailbox_page {
     /* Written by the receiver. */
-    HY_IMPL_OWN_LINE uint32_t released[2]; /* by half: the last message whose data it has read */
-    uint32_t ipc_answer;                   /* twice the serial of the last offer, plus 1 if it has opened that */
-    uint32_t no_direct_reads;
-    uint32_t closed; /* it will touch nothing of the sender's again */
+    HY_IMPL_OWN_LINE uint32_t released[2];     /* by half: the last message whose data it has read */
+    uint32_t ipc_answer;                       /* twice the serial of the last offer, plus 1 if it has opened that */
+    uint32_t closed;                           /* it will touch nothing of the sender's again */
+    HY_IMPL_OWN_LINE uint32_t no_direct_reads; /* read in every such round, so not beside `released` */
     /* Written by the sender. By half: the last message whose data came after its envelope. */
     HY_IMPL_OWN_LINE uint32_t ready[2];
     hy_impl_envelope envelopes[2];

@@ -15,6 +15,7 @@ typedef struct hy_impl_direct_read {
     HY_IMPL_VECTOR(hy_impl_region) blocks; /* of the peer's shared space, mapped here */
     uint32_t releases;                     /* the peer's count when they were */
     HY_IMPL_VECTOR(hy_impl_exposed) pieces;
+    int64_t edition; /* of those, or 0 */
 } hy_impl_direct_read;
 
 static inline hy_impl_exposed *hy_impl_exposed_in(char *half, int64_t message_bytes) {
@@ -38,13 +39,14 @@ static inline hy_status hy_impl_direct_bind(hy_impl_channel *channel, void *stat
         return HY_OK;
     const int64_t list_bytes = message->exposed_count * (int64_t)sizeof(hy_impl_exposed);
     channel->mailbox->writes_on_stream = 0;
-    channel->route = hy_impl_route(HY_VIA_SHARED, "the peer came too late to read the fields where they lie");
+    channel->route = hy_impl_route(HY_VIA_NONE, NULL); /* end finds out */
     return hy_impl_mailbox_fit(channel, hy_impl_round_up(message->bytes, HY_IMPL_LINE) + list_bytes, bound);
 }
 
 static inline hy_status hy_impl_direct_acquire(hy_impl_channel *channel, void *state) {
     (void)state;
     channel->out.data = NULL;
+    channel->port->unbound |= (int)HY_IMPL_PEEK(&hy_impl_page(channel, HY_IMPL_OUT)->no_direct_reads);
     return hy_impl_half_acquire(channel);
 }
 
@@ -56,7 +58,8 @@ static inline hy_status hy_impl_direct_send(hy_impl_channel *channel, void *stat
     memcpy(hy_impl_exposed_in(hy_impl_half_at(box, HY_IMPL_OUT, box->half), message->bytes), message->exposed,
            (size_t)message->exposed_count * sizeof(hy_impl_exposed));
     envelope->exposed_count = message->exposed_count;
-    envelope->releases = HY_IMPL_PEEK(&box->peer->heap->releases);
+    envelope->edition = channel->port->edition;
+    envelope->releases = channel->port->releases;
     HY_IMPL_POKE(&envelope->read_state, HY_IMPL_READ_OFFERED);
     channel->exposes = channel->port->exposes = 1;
     return hy_impl_half_send(channel);
@@ -108,10 +111,9 @@ static inline hy_status hy_impl_direct_await(hy_impl_channel *channel, const uin
     return HY_OK;
 }
 
-/* Afterwards the channel has `exposed`; or the sender has recalled the offer, and the data is in its half. */
-static inline hy_status hy_impl_direct_collect(hy_impl_channel *channel, void *state) {
-    hy_impl_direct_read *direct = (hy_impl_direct_read *)state;
-    hy_impl_envelope *envelope = channel->received;
+/* Turns the peer's list into addresses here. Clears `usable` if it cannot, and then the round has failed. */
+static HY_IMPL_APART hy_status hy_impl_direct_read_list(hy_impl_channel *channel, hy_impl_direct_read *direct) {
+    const hy_impl_envelope *envelope = channel->received;
     hy_impl_object *object = channel->port->object;
     const hy_impl_exposed *theirs =
         hy_impl_exposed_in(hy_impl_half_at(channel->mailbox, HY_IMPL_IN, envelope->half), envelope->bytes);
@@ -128,6 +130,16 @@ static inline hy_status hy_impl_direct_collect(hy_impl_channel *channel, void *s
         piece->array.side.base = hy_impl_offset(place, (int64_t)(uintptr_t)piece->array.side.base);
         channel->usable = place || !piece->location.serial;
     }
+    direct->edition = channel->usable ? envelope->edition : 0;
+    return HY_OK;
+}
+
+/* Afterwards the channel has `exposed`; or the sender has recalled the offer, and the data is in its half. */
+static inline hy_status hy_impl_direct_collect(hy_impl_channel *channel, void *state) {
+    hy_impl_direct_read *direct = (hy_impl_direct_read *)state;
+    hy_impl_envelope *envelope = channel->received;
+    if (direct->edition != envelope->edition)
+        HY_IMPL_TRY(hy_impl_direct_read_list(channel, direct));
     if (!channel->usable)
         return HY_OK;
     if (hy_impl_direct_claim(envelope, HY_IMPL_READ_TAKEN)) {
@@ -156,6 +168,8 @@ static inline char *hy_impl_direct_recall(hy_impl_channel *channel) {
 /* When it has packed a recalled message. Release: the data, whose packers this thread has acquired. */
 static inline void hy_impl_direct_send_packed(hy_impl_channel *channel) {
     channel->exposes = 0;
+    channel->route = hy_impl_route(HY_VIA_SHARED, "the peer came too late to read the fields where they lie");
+    channel->port->object->transports |= 1U << HY_VIA_SHARED;
     HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_OUT)->ready[channel->mailbox->half], channel->number);
 }
 
