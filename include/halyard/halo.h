@@ -3,12 +3,18 @@
  * A round starts with begin, accumulate_begin, open or open_buffers and stops with end; exchange and accumulate are
  * whole rounds. A halo has one round in flight. Different halos may be begun and ended in any order on each rank.
  *
- * A round that fails is used up: the ranks that receive from this one get HY_ERR_PEER, nothing is unpacked, and the
- * halo stays usable; only ghosts that MPI delivered in place from other peers may be new. So a begin or open that fails
- * on its fields is still followed by end, which gives every thread the same verdict. Only HY_ERR_STATE, a bad team and
- * a NULL halo start nothing. HY_ERR_OVERFLOW, and HY_ERR_THREAD from begin, send nothing either: after end, peers are
- * still waiting for this round. Once an MPI call has failed in a round, the halo can only be destroyed, and MPI may go
- * on using fields that travelled in place; no peer reads those in the shared space any more.
+ * End waits until every peer has begun the round.
+ *
+ * A begin or open that fails on its fields is still followed by end, which gives every thread the same status.
+ *
+ *   Failure                           The round                                    Afterwards
+ *   HY_ERR_STATE, a bad team, NULL    Has not started                              Nothing has changed
+ *   HY_ERR_OVERFLOW, and              Sends nothing, so the peers go on waiting    Start the same round again
+ *     HY_ERR_THREAD from begin
+ *   A failed MPI call, or a peer      Stops; MPI may go on using fields that       The halo can only be destroyed
+ *     that is in another round          travelled in place
+ *   Any other                         Counts. Ranks that receive from this one     The next round may follow
+ *                                       get HY_ERR_PEER. Each ghost is old or new
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
  * fields of one call share a space and a stream, and no element belongs to two of their arrays. */
@@ -143,7 +149,7 @@ HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
 /* ---- Reports ----
  * Local, between rounds. */
 
-/* How this rank last sent to `peer`. The first rounds on a node go by MPI while the peer maps the new buffer. */
+/* How this rank last sent to `peer`. On a node, a round goes by MPI while the peer has yet to map its buffer. */
 HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out);
 HY_API hy_status hy_halo_stats(hy_halo *halo, hy_stats *out);
 

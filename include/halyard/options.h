@@ -53,8 +53,8 @@ typedef struct hy_options {
     hy_switch gpu_aware;
     /* On: device collectives use NCCL or RCCL, if it was attached. HALYARD_NCCL */
     hy_switch nccl;
-    /* On: Halyard times the ways to pack and send during real exchanges and keeps the best. Off: it lets
-     * peers read the shared space wherever they can, and uses no MPI datatypes. HALYARD_TUNE */
+    /* On: Halyard times its methods to pack and send during real exchanges, and keeps the fastest. Off: it keeps the
+     * defaults, and peers read the shared space wherever they can. HALYARD_TUNE */
     hy_switch tune;
     /* Default: tuned. HALYARD_STORES=plain|tiled|streaming */
     hy_stores stores;
@@ -64,9 +64,9 @@ typedef struct hy_options {
     int64_t ranks_per_node;
     /* Default: tuned, starting from 16384. The least bytes worth a thread of its own. HALYARD_SHARE_BYTES */
     int64_t share_bytes;
-    /* 65536. Contiguous data of this size goes over MPI apart and without packing; from a sixteenth of it, a
-     * message that is contiguous as a whole is not packed, and others may be read in a single copy or go by an MPI
-     * datatype. HALYARD_IN_PLACE_BYTES */
+    /* 65536. A contiguous link or face of this size gets an MPI message of its own, so that it need not be packed.
+     * From a sixteenth of this size, a message that is contiguous as a whole is not packed either, and a peer may
+     * read the shared space in a single copy. HALYARD_IN_PLACE_BYTES */
     int64_t in_place_bytes;
     /* 2^30, or 2^21 for a halo whose context has a device. The longest MPI message, 16 to 2^30. Unless it is
      * set, tuning may split messages of a few KiB. HALYARD_CHUNK_BYTES */

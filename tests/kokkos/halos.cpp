@@ -151,7 +151,9 @@ void tools(const Context &context) {
     exchange_in<Kokkos::HostSpace>(halo, Kokkos::DefaultHostExecutionSpace(), 4);
     hooks::set_push_region_callback(nullptr);
     hooks::set_pop_region_callback(nullptr);
-    EXPECT(ranges.count("halyard:pack") == 1 && depth == 0);
+    /* A rank that is its own only neighbour copies straight into the ghosts. */
+    EXPECT(ranges.count("halyard:pack") == (Ring().ranks > 1 ? 1 : 0));
+    EXPECT(ranges.count("halyard:unpack") == 1 && depth == 0);
 }
 
 void test_halos() {

@@ -10,7 +10,7 @@
 namespace bench {
 namespace {
 
-// A halo settles its buffers and tunes itself in its first 98 rounds.
+// A halo settles its buffers and tunes itself in its first 90 rounds.
 constexpr int warm_rounds = 100, warm_batch = 4;
 constexpr double sample_seconds = 5e-4;
 constexpr int min_samples = 5, max_samples = 200, max_batch = 32;

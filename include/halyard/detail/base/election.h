@@ -166,8 +166,8 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_coun
 }
 
 /* Every thread of the team stays here until the round is over. No task is handed out before this thread has joined
- * the count, so it has `served` all so far. An end issues nothing that is not overdue, so thread 0 may as well lead it.
- */
+ * the count, so it has `served` all so far. Thread 0 always leads an end: begin has already sent, so waiting for that
+ * thread delays no message. */
 static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_counter *counter, const hy_impl_call *call) {
     const hy_context *ctx = object->log.ctx;
     const hy_team team = call->workers.team;

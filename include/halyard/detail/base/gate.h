@@ -98,9 +98,9 @@ static inline hy_status hy_impl_gate_end(hy_impl_object *object, hy_team team) {
 
 typedef enum hy_impl_entrance { HY_IMPL_FIRST, HY_IMPL_LATER, HY_IMPL_ANSWERED } hy_impl_entrance;
 
-/* The first thread in prepares the round. A thread that has signed at a `arrival_flag` may find the round done instead;
- * it looks there after each look at the state, which may by then belong to a later round. Acquire: as in
- * hy_impl_gate_settle. */
+/* The first thread in prepares the round. A thread that has raised its arrival flag may find that the
+ * leader has already finished the round. So it reads the flag after each read of the state, which may by then belong to
+ * a later round. Acquire: as in hy_impl_gate_settle. */
 static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team team,
                                                  const hy_impl_arrival_flag *arrival_flag) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "another thread to start or to leave a round");
@@ -250,7 +250,8 @@ static inline hy_status hy_impl_gate_expect_open(hy_impl_object *object) {
     return hy_impl_verdict(object);
 }
 
-/* Before packing. Claims are counted apart, so that a surplus one cannot write a buffer that is already sent. */
+/* Before packing. Contributions are counted both before and after they pack, so that one which exceeds the total is
+ * refused before it can write into a buffer that is already sent. */
 static inline hy_status hy_impl_gate_reserve(hy_impl_object *object, int64_t count) {
     if (count < 0 || count > HY_IMPL_LIMIT) {
         HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "a contribution's count is %lld; pass one from 0 to 2^56",
