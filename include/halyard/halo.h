@@ -5,7 +5,8 @@
  *
  * End waits until every peer has begun the round.
  *
- * A begin or open that fails on its fields is still followed by end, which gives every thread the same status.
+ * A begin or open that fails on its fields is still followed by end, which gives every thread the same status. Call it
+ * at once: the peers may not leave their own end until this rank has discarded their messages there.
  *
  *   Failure                           The round                                    Afterwards
  *   HY_ERR_STATE, a bad team, NULL    Has not started                              Nothing has changed
@@ -149,7 +150,7 @@ HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
 /* ---- Reports ----
  * Local, between rounds. */
 
-/* How this rank last sent to `peer`. On a node, a round goes by MPI while the peer has yet to map its buffer. */
+/* How this rank last sent to `peer`. */
 HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out);
 HY_API hy_status hy_halo_stats(hy_halo *halo, hy_stats *out);
 

@@ -52,6 +52,37 @@ TEST_CASE("rounds on different streams share a halo's buffers safely", "[gpu]") 
         REQUIRE(fields.differences() == "");
 }
 
+TEST_CASE("a packing kernel that outlasts the receiver's failed round spoils no later one", "[gpu][peers]") {
+    if (ranks() < 3)
+        return;
+    Rig rig(way(GENERATE("staged shared", "IPC")));
+    const Pattern pattern{Indices(ranks(), 12),
+                          {{0, 1, sequence(0, 4), sequence(4, 4)}, {2, 1, sequence(0, 4), sequence(8, 4)}}};
+    Problem problem(rig, pattern);
+    Fields host(rig.ctx.place(HY_MEMORY_HOST), pattern, {Kind()}, 1);
+    REQUIRE(exchange_rounds(problem.halo, host, 2) == "");
+    REQUIRE(problem.settle() == "");
+
+    problem.fields.fill();
+    hy_field field = problem.fields[0];
+    field.components = rank() == 2 ? -1 : field.components;
+    device().delay(rig.place.stream, rank() == 0 ? 0.1 : 0);
+    const hy_status status = hy_halo_exchange(problem.halo, hy_solo(), &field, 1);
+    REQUIRE(status == (rank() == 1 ? HY_ERR_PEER : rank() == 2 ? HY_ERR_ARGUMENT : HY_OK));
+    if (status != HY_OK)
+        REQUIRE(rig.messages.take(status) != "");
+
+    // The second of these uses the same half of the buffer, and is unpacked only after rank 0's kernel has run.
+    REQUIRE(exchange_rounds(problem.halo, host, 1) == "");
+    host.fill();
+    REQUIRE_OK(hy_halo_begin(problem.halo, hy_solo(), host.data(), 1));
+    device().synchronise(rig.place.stream);
+    barrier();
+    REQUIRE_OK(problem.end());
+    host.expect_exchange();
+    REQUIRE(host.differences() == "");
+}
+
 TEST_CASE("over IPC, neither begin nor end waits for the device", "[gpu]") {
     Rig rig(way("IPC"));
     Problem problem(rig, ring(400));

@@ -39,6 +39,7 @@ typedef struct hy_impl_mailbox {
 
     /* Receiving. */
     int awaits_envelope, reads_on_stream, owes_release;
+    int stream_lacks_wait;     /* the stream has yet to be held until the data is there */
     uint32_t released[2];      /* by half: for the next envelope */
     hy_impl_buffers copies[2]; /* by direction: for data that the executor cannot reach where it lies */
 } hy_impl_mailbox;
@@ -83,11 +84,15 @@ static inline int hy_impl_half_is_free(const hy_impl_channel *channel, uint32_t 
     return HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->released[half]) == channel->mailbox->filled[half];
 }
 
+static inline int hy_impl_was_released(const hy_impl_channel *channel, uint32_t half, uint32_t number) {
+    return hy_impl_reached(HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->released[half]), number);
+}
+
 /* For a message that the peer has ended the round of, so that only a queued kernel can still hold it. */
 HY_IMPL_COLD static inline hy_status hy_impl_await_release(const hy_impl_channel *channel, uint32_t half,
                                                            uint32_t number) {
     hy_impl_waiter waiter = hy_impl_waiter_for(channel->port->exec.log, "a peer's device to read an earlier message");
-    while (!hy_impl_reached(HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->released[half]), number))
+    while (!hy_impl_was_released(channel, half, number))
         HY_IMPL_TRY(hy_impl_wait(&waiter));
     return HY_OK;
 }
@@ -127,24 +132,30 @@ static inline char *hy_impl_half_at(const hy_impl_mailbox *box, int direction, u
     return box->buffers[direction].base + half * box->half_bytes[direction];
 }
 
-/* Frees the retired buffer, once a round has passed: the peer has then ended all those that used it. */
+/* Frees the retired buffer, once a round has passed and the peer has read all that was in it. Until then, each round is
+ * bound again and so comes back here. */
 static inline hy_status hy_impl_mailbox_tidy(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
     if (HY_IMPL_USUALLY(!box->retired.base))
         return HY_OK;
-    channel->port->unbound |= channel->number == box->retired_after;
-    if (channel->number == box->retired_after)
-        return HY_OK;
-    for (uint32_t half = 0; half < 2; ++half)
-        HY_IMPL_TRY(hy_impl_await_release(channel, half, box->retired_filled[half]));
-    return hy_impl_region_close(box->peer, &box->retired);
+    if (channel->number != box->retired_after && hy_impl_was_released(channel, 0, box->retired_filled[0]) &&
+        hy_impl_was_released(channel, 1, box->retired_filled[1]))
+        return hy_impl_region_close(box->peer, &box->retired);
+    channel->port->unbound = 1;
+    return HY_OK;
 }
 
 /* Replaces the shared buffer with one that has halves of `bytes`, or with none. It is kept if no new one can be
- * had. If a buffer is retired already, no round has been sent since, so the present one was never used. */
+ * had. Only one buffer is retired at a time: either that one is waited for, or no round has been sent since it was
+ * retired, and the present one was never used. */
 HY_IMPL_COLD static inline hy_status hy_impl_mailbox_resize(hy_impl_channel *channel, int64_t bytes) {
     hy_impl_mailbox *box = channel->mailbox;
     hy_impl_region made = {NULL, NULL, NULL, NULL, NULL}, old = box->buffers[HY_IMPL_OUT];
+    if (box->retired.base && channel->number != box->retired_after) {
+        for (uint32_t half = 0; half < 2; ++half)
+            HY_IMPL_TRY(hy_impl_await_release(channel, half, box->retired_filled[half]));
+        HY_IMPL_TRY(hy_impl_region_close(box->peer, &box->retired));
+    }
     if (bytes > 0) {
         (void)hy_impl_block_size(&bytes);
         if (!hy_impl_region_create(box->peer, 2 * bytes, &made))
@@ -178,13 +189,16 @@ static inline hy_status hy_impl_mailbox_fit(hy_impl_channel *channel, int64_t by
 HY_IMPL_COLD static inline hy_status hy_impl_mailbox_map(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
     const hy_impl_envelope *envelope = channel->received;
-    hy_impl_region old = box->buffers[HY_IMPL_IN];
-    memset(&box->buffers[HY_IMPL_IN], 0, sizeof old);
+    hy_impl_region *buffer = &box->buffers[HY_IMPL_IN], old = *buffer;
+    hy_status status = HY_OK;
+    memset(buffer, 0, sizeof *buffer);
     box->half_bytes[HY_IMPL_IN] = envelope->half_bytes;
     if (envelope->buffer.serial)
-        (void)hy_impl_region_map(box->peer, &envelope->buffer, 1, &box->buffers[HY_IMPL_IN]);
-    hy_status status =
-        old.alias && old.base != box->buffers[HY_IMPL_IN].base ? hy_impl_exec_drain(&channel->port->exec) : HY_OK;
+        (void)hy_impl_region_map(box->peer, &envelope->buffer, 1, buffer);
+    if (old.base == buffer->base)
+        *buffer = old; /* with its alias, which tells that a device may be reading it */
+    else if (old.alias)
+        status = hy_impl_exec_drain(&channel->port->exec);
     hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &old));
     return status;
 }
@@ -203,8 +217,10 @@ static inline void hy_impl_half_post(hy_impl_channel *channel, char *alias) {
     hy_impl_mailbox *box = channel->mailbox;
     box->owes_release = 1;
     box->reads_on_stream = alias && channel->usable && hy_impl_stream_reaches(channel, HY_IMPL_IN);
-    if (box->reads_on_stream)
+    if (box->reads_on_stream) {
         channel->in.data = alias;
+        box->stream_lacks_wait = channel->received->on_stream;
+    }
     channel->in.pending = channel->received->on_stream && !box->reads_on_stream;
 }
 
@@ -221,8 +237,9 @@ static inline hy_status hy_impl_half_test(hy_impl_channel *channel, void *state)
 
 /* For a message that the round's stream reads where it lies. */
 static inline hy_status hy_impl_half_collect_on_stream(hy_impl_channel *channel) {
-    if (!channel->received->on_stream)
+    if (!channel->mailbox->stream_lacks_wait)
         return HY_OK;
+    channel->mailbox->stream_lacks_wait = 0;
     return hy_impl_stream_await(channel, HY_IMPL_IN, &hy_impl_page(channel, HY_IMPL_IN)->ready[channel->received->half],
                                 channel->number);
 }
@@ -236,8 +253,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_half_make_room(hy_impl_channel *cha
     return HY_OK;
 }
 
-/* After the last reader, or behind it on the stream. Release: this rank's reads of the data, which the leader has
- * acquired from its workers. */
+/* After the last reader, or behind it on the stream. A half is never released before the sender has written it, even in
+ * a failed round that read nothing. Release: this rank's reads of the data, which the leader has acquired from its
+ * workers. */
 static inline hy_status hy_impl_half_release(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
     const uint32_t half = channel->received->half;
@@ -245,8 +263,10 @@ static inline hy_status hy_impl_half_release(hy_impl_channel *channel) {
     box->owes_release = 0;
     box->released[half] = channel->number - (uint32_t)box->reads_on_stream;
     HY_IMPL_JITTER();
-    if (HY_IMPL_RARELY(box->reads_on_stream))
+    if (HY_IMPL_RARELY(box->reads_on_stream)) {
+        HY_IMPL_TRY(hy_impl_half_collect_on_stream(channel));
         return hy_impl_stream_signal(channel, HY_IMPL_IN, flag);
+    }
     HY_IMPL_RELEASE(flag, channel->number);
     return HY_OK;
 }

@@ -1,7 +1,8 @@
 /* The transport by MPI's point-to-point calls. mpi_chunks.h explains expected and announced messages.
  *
- * End completes a send if the peer has posted for it, which it has in every good round but one: where a variable
- * message outgrows its capacity. That send, and an announced one in a failed round, may be left to the next round. */
+ * End completes a send if the peer has posted for it. Otherwise the send may be left to the next round: when a variable
+ * message outgrows its capacity, when a round has failed, and on a node, where MPI is only the fall-back and the
+ * receiver posts after it has seen the envelope. */
 #ifndef HALYARD_DETAIL_TRANSPORT_OVER_MPI_H
 #define HALYARD_DETAIL_TRANSPORT_OVER_MPI_H
 
