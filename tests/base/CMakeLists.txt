@@ -1,5 +1,6 @@
 halyard_add_test_program(test-base LIBRARIES hytest_main hytest_halo
-    SOURCES arrival_flags.cpp election.cpp options.cpp profiling.cpp sort.cpp teams.cpp tuner.cpp waiter.cpp waits.cpp)
+    SOURCES arrival_flags.cpp election.cpp hash.cpp options.cpp profiling.cpp sort.cpp teams.cpp tuner.cpp waiter.cpp
+            waits.cpp)
 
 function(add_base_test name ranks level filter)
     halyard_add_mpi_test(base.${name} COMMAND test-base "${filter}" RANKS ${ranks} TIMEOUT 600

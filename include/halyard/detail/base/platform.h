@@ -112,8 +112,11 @@ static inline int64_t hy_impl_times(int64_t a, int64_t b) {
     return b != 0 && a > HY_IMPL_LIMIT / b ? HY_IMPL_LIMIT + 1 : a * b;
 }
 
+/* The seed is spread over all bits before the value joins it. Otherwise small numbers that rise together, such as a
+ * rank and its process id, would cancel. */
 static inline uint64_t hy_impl_hash(uint64_t seed, uint64_t value) {
-    uint64_t x = (seed ^ value) * UINT64_C(0x9fb21c651e98df25) + UINT64_C(0x2545f4914f6cdd1d);
+    uint64_t x = seed * UINT64_C(0x9e3779b97f4a7c15) ^ value;
+    x = x * UINT64_C(0x9fb21c651e98df25) + UINT64_C(0x2545f4914f6cdd1d);
     x = (x ^ x >> 32) * UINT64_C(0xd6e8feb86659fd93);
     return x ^ x >> 29;
 }
