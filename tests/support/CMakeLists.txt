@@ -16,6 +16,12 @@ endforeach()
 # Pulls in the wrappers even where only a later library calls them.
 target_link_options(hytest_support INTERFACE LINKER:--undefined=__wrap_malloc LINKER:--undefined=MPI_Isend)
 
+if(HALYARD_MPI STREQUAL mpich)
+    target_sources(hytest_support PRIVATE mpich_yield.cpp)
+    target_link_libraries(hytest_support PUBLIC ${CMAKE_DL_LIBS})
+    target_link_options(hytest_support INTERFACE LINKER:--undefined=ucp_worker_progress)
+endif()
+
 # Test cases only steer; optimising them would cost more than it saves.
 add_library(hytest_catch INTERFACE)
 target_link_libraries(hytest_catch INTERFACE Catch2::Catch2)
