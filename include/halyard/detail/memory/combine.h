@@ -97,7 +97,13 @@ HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_im
         HY_IMPL_EACH(T, 0, count, x *y);                                                                               \
     }                                                                                                                  \
     if (op == HY_IMPL_UNIFY_NANS) {                                                                                    \
-        HY_IMPL_EACH(Bits, 0, count, ((void)x, (Bits)hy_impl_unify_nan(y, format)));                                   \
+        for (int64_t i = 0; i < count; ++i) {                                                                          \
+            Bits bits;                                                                                                 \
+            HY_IMPL_LOAD(bits, b, i);                                                                                  \
+            bits = (Bits)hy_impl_unify_nan(bits, format);                                                              \
+            HY_IMPL_STORE(to, i, bits);                                                                                \
+        }                                                                                                              \
+        return;                                                                                                        \
     }                                                                                                                  \
     HY_IMPL_EACH(Bits, 0, count, hy_impl_real_wins(x, y, format, least) ? x : y)
 
