@@ -86,6 +86,7 @@ static inline int64_t hy_impl_piece_index(const hy_impl_piece *piece, int64_t po
 }
 
 static inline int64_t hy_impl_end_points(const hy_impl_end *end, int peer) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has view 0. */
     const int64_t last = end->by_peer[peer + 1] - 1;
     return last < end->by_peer[peer] ? 0 : end->pieces.at[last].start + end->pieces.at[last].count;
 }

@@ -107,6 +107,7 @@ static inline int hy_impl_call_involves(const hy_halo *halo, const hy_impl_halo_
             pattern->views[f < count ? call->fields[f].staggered & ((1 << pattern->dims) - 1) : 0];
         for (int side = 0; side < 2; ++side) {
             const hy_impl_end *end = &(view ? view : pattern->views[0])->ends[side];
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has view 0. */
             if (call->kind == HY_IMPL_BY_HAND ? end->by_peer[peer + 1] > end->by_peer[peer]
                                               : hy_impl_end_points(end, peer) > 0)
                 return 1;
@@ -160,6 +161,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     hy_impl_log *log = &halo->object.log;
     const int buffered = log->options.buffered == HY_ON;
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the caller has allocated the schedule. */
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->arrays, call->count));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->offsets, (int64_t)call->count * halo->peer_count * 2));
     schedule->self_direct = !buffered;

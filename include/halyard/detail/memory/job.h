@@ -136,6 +136,7 @@ static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
     } else {
         job->word = (int16_t)hy_impl_type_bytes(job->type);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no operation is allowed on a type without a size. */
     const int64_t words = job->unit / job->word * (job->serial ? 1 : job->items);
     return hy_impl_ceil_div(words, (int64_t)HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS);
 }

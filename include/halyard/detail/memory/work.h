@@ -38,6 +38,7 @@ static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, c
         return HY_OK;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, work->moves, work->moves.count + 1));
     hy_impl_move *move = &work->moves.at[work->moves.count++];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved above. */
     move->job = *job;
     move->anchors = anchors;
     move->tiles =
