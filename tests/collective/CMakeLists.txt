@@ -12,19 +12,20 @@ halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
     SOURCES backends.cpp bits.cpp deadlines.cpp doubling.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp
             lifetime.cpp mismatch.cpp misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
 
-# Each number of ranks takes another thread level and other seeds. Two ranks run every case.
+# Each number of ranks takes another thread level and other seeds. Two ranks run every case, and only two and three
+# run again under MPICH and the sanitizers.
 function(add_collective_test name ranks level filter)
     halyard_add_mpi_test(collective.${name} COMMAND test-collective "${filter}" RANKS ${ranks} TIMEOUT 600
                          ENVIRONMENT HYTEST_THREADS=${level} HYTEST_SEED=${ranks} ${ARGN})
 endfunction()
-add_collective_test(single 1 single "~[long]~[peers]")
+add_collective_test(single 1 single "[core]~[peers],[misuse]~[peers],[lent]~[peers],[exact],[property]" LABELS once)
 add_collective_test(multiple 2 multiple "~[long]")
-add_collective_test(funneled 3 funneled "~[long]~[faults]~[types]~[spaces]")
-add_collective_test(serialized 4 serialized "[core],[cache],[sharing],[property],[sizes],[lent][threads],[shortcut]")
+add_collective_test(funneled 3 funneled "~[long]~[faults]~[types]~[spaces]~[exact]~[fusion]")
+add_collective_test(serialized 4 serialized "[core]~[types],[cache],[sharing],[property],[lent][threads],[shortcut]"
+                    LABELS once)
 # Leaders that pair up before they swap, in more than one step.
-add_collective_test(many-nodes 6 funneled "[doubling]")
-add_collective_test(first-call 2 multiple "[first]")
-add_collective_test(thread-limit 2 funneled "[limit]" OMP_THREAD_LIMIT=3)
+add_collective_test(many-nodes 6 funneled "[doubling]" LABELS once)
+add_collective_test(first-call 2 multiple "[first],[limit]" OMP_THREAD_LIMIT=3 LABELS once)
 
 # Ranks that share a GPU take turns on it, and NCCL takes seconds to connect them; so each entry runs a few cases.
 function(add_device_test name filter way)

@@ -116,6 +116,7 @@ TEST_CASE("MPI gets device memory only in the operations that the probe proved",
                                  0U + mpi::aware_allreduce}) {
         Way partly = way::gpu_mpi;
         partly.aware = mpi::aware_point_to_point | aware;
+        partly.probes = aware == mpi::aware_allreduce && ranks() == 2;
         CAPTURE(aware);
         Rig rig(partly);
         for (const Case &shape : every_operation()) {
@@ -140,7 +141,7 @@ TEST_CASE("the option gpu_aware, on or off, keeps device memory out of MPI's col
 }
 
 TEST_CASE("a NaN wins a minimum or maximum of fields on every back end", "[types][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         std::vector<double> values(40, rank());
         for (size_t k = rank(); k < values.size(); k += ranks())

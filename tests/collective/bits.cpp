@@ -51,10 +51,12 @@ std::vector<T> allreduced(Rig &rig, hy_type type, hy_op op, size_t count, bool p
 // Each back end has its own ways for short, long and very long rounds.
 template <typename Body>
 void on_every_way(Body body) {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const size_t count : {6, 74, way.memory == HY_MEMORY_HOST ? 70002 : 2502}) {
             for (const bool phased : {false, true}) {
+                if (count > 10000 && phased != way.one_node() && !thorough())
+                    continue;
                 CAPTURE(way.name, count, phased);
                 body(rig, count, phased);
             }

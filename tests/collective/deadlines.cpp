@@ -28,12 +28,12 @@ void release_on_warning(hy_status /*status*/, const char *message, void *user) {
 } // namespace
 
 TEST_CASE("a long wait names the collective, the round and whom it waits for, and goes on", "[peers][deadlines]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
-        for (const auto &[points, phased] : {std::pair(5, false), {5, true}, {50000, false}, {50000, true}}) {
+        for (const auto &[points, phased] : {std::pair(5, false), {5, true}, {33000, false}, {33000, true}}) {
             CAPTURE(points, phased);
             std::string heard;
-            hy_options options = impatient(0.02, 0);
+            hy_options options = impatient(0.005, 0);
             options.on_message = release_on_warning;
             options.on_message_user = &heard;
             hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
@@ -62,8 +62,8 @@ TEST_CASE("at the deadline every thread returns, late data is not written, and t
             rig.ctx.may_leak = true; // MPI cannot give a collective up, so it may keep the buffers
             // Rank 0 gives up before it has passed on what others wait for, so these reach their own deadline.
             const bool stranded = !way.one_node() && !phased && ranks() > 2;
-            hy_options options = impatient(-1, 0.25);
-            options.deadline_seconds = stranded ? 0.25 : options.deadline_seconds;
+            hy_options options = impatient(-1, 0.05);
+            options.deadline_seconds = stranded ? 0.05 : options.deadline_seconds;
             hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
             Round round = rig.round(Case());
             const auto run = [&](hy_team team) {

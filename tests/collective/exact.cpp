@@ -167,7 +167,8 @@ TEST_CASE("exact sums are correctly rounded however the terms are dealt to ranks
     for (const int spread : {0, 30, 300, 1023})
         for (const int64_t terms : {9, 1000, 20011})
             for (const bool dot : {false, true})
-                problems.push_back(random_problem(first_seed() + problems.size(), terms, spread, dot));
+                if (thorough() || terms < 20000 || spread == (dot ? 30 : 1023))
+                    problems.push_back(random_problem(first_seed() + problems.size(), terms, spread, dot));
     for (const Way &way : exact_ways()) {
         hy_options options{};
         options.share_bytes = 512;
@@ -184,7 +185,8 @@ TEST_CASE("very many equal terms with every bit set overflow no accumulator", "[
     const double full = 0x1.fffffffffffffp0;
     for (const Way &way : ways({way::shared, way::staged_shared})) {
         Rig rig(way);
-        for (const int power : {0, 13, 31}) {
+        for (const int power :
+             thorough() ? std::vector<int>{0, 13, 31} : std::vector<int>{way.memory == HY_MEMORY_HOST ? 31 : 0}) {
             const double term = std::ldexp(power % 2 == 0 ? full : -full, power);
             REQUIRE(solve(rig, {Terms(terms, term), {}, 0}, 1) == bits(term * terms));
             REQUIRE(solve(rig, {Terms(terms, term), Terms(terms, full), 0}, 1) == bits(term * full * terms));

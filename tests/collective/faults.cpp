@@ -103,15 +103,16 @@ TEST_CASE("without room for shared memory on one rank, all use MPI and the route
 TEST_CASE("when one rank runs out of memory in a round, all are told and can try again", "[faults]") {
     Case base;
     base.fields = 2;
+    int turn = 0;
     for (const Way &way : ways({way::shared, way::mpi, way::staged_shared, way::nccl}))
         for (const Case &shape : every_operation(base))
-            if (shape.kind == HY_ALLREDUCE || shape.counts != Counts::even)
+            if (shape.kind == HY_ALLREDUCE || (shape.counts != Counts::even && (thorough() || ++turn % 3 == 0)))
                 REQUIRE(fail_round(way, shape, os::calls(), "") > 0);
 }
 
 TEST_CASE("when one rank's device runs out of memory or events in a round, all are told", "[faults]") {
     Case shape;
-    shape.fields = 20;
+    shape.fields = 14;
     for (const Way &way : ways({way::staged_shared, way::nccl}))
         for (const char *name : {"allocate", "event_create"})
             REQUIRE(fail_round(way, shape, fake::device().calls, name) > 0);

@@ -27,17 +27,17 @@ int64_t transfers() {
 
 // ctest also runs this case alone, so that nothing precedes it in the process.
 TEST_CASE("a fused gather works as the very first call", "[first][gpu]") {
-    std::vector<Way> reversed = all_ways();
+    std::vector<Way> reversed = covering_ways();
     std::reverse(reversed.begin(), reversed.end());
     for (const Way &way : reversed) {
         Rig rig(way);
-        REQUIRE(rig.run(many_arrays(HY_ALLGATHER, real_device() ? 60 : 200)) == "");
+        REQUIRE(rig.run(many_arrays(HY_ALLGATHER, thorough() ? 200 : 20)) == "");
     }
 }
 
 TEST_CASE("every operation fuses arrays with counts of their own, and each result lands in its own layout",
           "[fusion][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const bool in_place : {false, true}) {
             Case base;
@@ -48,7 +48,8 @@ TEST_CASE("every operation fuses arrays with counts of their own, and each resul
             base.phased = !in_place;
             base.result_layout = rank() % 2 == 0 ? Layout::planes : Layout::padded;
             for (const Case &shape : every_operation(base))
-                REQUIRE(rig.run(shape) == "");
+                if (thorough() || way.memory == HY_MEMORY_HOST || (shape.counts == Counts::even) == in_place)
+                    REQUIRE(rig.run(shape) == "");
         }
     }
 }
@@ -71,7 +72,7 @@ TEST_CASE("fused arrays take one kernel each way, and at most one transfer for e
     for (const Way &way : ways({way::staged, way::gpu_mpi, way::nccl})) {
         Rig rig(way);
         for (const hy_kind kind : {HY_REDUCE_SCATTER, HY_ALLGATHER, HY_ALLTOALL}) {
-            Round round = rig.round(many_arrays(kind, 50));
+            Round round = rig.round(many_arrays(kind, thorough() ? 50 : 16));
             CAPTURE(kind);
             const int64_t launches = device.count("launch");
             const int64_t copies = device.count("copy");

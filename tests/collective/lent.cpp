@@ -64,7 +64,7 @@ void settle(const Place &place) {
 
 TEST_CASE("threads fill the lent input of every operation, each on its own late stream", "[lent][threads][gpu]") {
     constexpr int threads = 3;
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         std::vector<Place> own(threads);
         for (Place &place : own)
@@ -83,7 +83,7 @@ TEST_CASE("threads fill the lent input of every operation, each on its own late 
                     if (rig.place.device != nullptr)
                         opened.wait();
                     settle(rig.place);
-                    const double delay = (team.thread + rig.step + rank()) % threads == 0 ? 2e-3 : 0;
+                    const double delay = (team.thread + rig.step + rank()) % threads == 0 ? 1e-3 : 0;
                     must(fill(rig, round, team.thread, threads, own[team.thread].stream, delay), "contributing");
                     return hy_collective_end(rig.coll, team);
                 }));
@@ -95,9 +95,9 @@ TEST_CASE("threads fill the lent input of every operation, each on its own late 
 }
 
 TEST_CASE("lent buffers of any size serve round after round, while peers still read the last", "[lent][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
-        for (const int64_t points : {3, 0, 1025, 1025, 40000, 40000, 40000, 3}) {
+        for (const int64_t points : {3, 0, 1025, 1025, 33000, 33000, 3}) {
             Case shape;
             shape.points = points;
             Round round = rig.round(shape);
@@ -105,7 +105,7 @@ TEST_CASE("lent buffers of any size serve round after round, while peers still r
             REQUIRE_OK(open(rig, hy_solo(), round, true, points));
             REQUIRE_OK(fill(rig, round, 0, 1, rig.place.stream));
             REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
-            sleep_seconds(rank() == rig.step % ranks() ? 3e-3 : 0);
+            sleep_seconds(rank() == rig.step % ranks() ? 1e-3 : 0);
             REQUIRE(differences_in_lent_result(rig, shape, round) == "");
         }
     }

@@ -21,7 +21,7 @@ int64_t acquisitions() {
 } // namespace
 
 TEST_CASE("steady state allocates nothing, though one collective takes every operation in turn", "[lifetime]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         Case base;
         base.fields = 2;
@@ -69,7 +69,7 @@ TEST_CASE("collectives and their communicators come and go, and leave nothing be
 }
 
 TEST_CASE("destruction is local, and a peer may still have to read the round", "[lifetime][peers][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         hy_collective *coll = rig.add();
         Round round = rig.round(Case());

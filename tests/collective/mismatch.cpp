@@ -75,7 +75,7 @@ constexpr int64_t many_points = 33000;
 
 TEST_CASE("a blocking round names the operation, type or count that differs, on every back end",
           "[peers][mismatch][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const int64_t points : {5, 5000}) {
             for (const Quarrel &quarrel : quarrels(points)) {
@@ -146,7 +146,7 @@ TEST_CASE("whichever ranks make the blocking call while others begin, all are to
 }
 
 TEST_CASE("uneven counts, names and spaces that differ between ranks are found", "[peers][mismatch][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const hy_kind kind : {HY_ALLGATHER, HY_ALLTOALL}) {
             Case shape;
@@ -187,12 +187,12 @@ TEST_CASE("partials that differ between ranks are named too, and no result is wr
 }
 
 TEST_CASE("when one rank's arguments are bad, the others are told which, and all go on", "[peers][mismatch][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
-        for (const auto &[points, phased] : {std::pair(5, false), {5000, false}, {50000, false}, {10, true}}) {
+        for (const auto &[points, phased] : {std::pair(5, false), {5000, false}, {33000, false}, {10, true}}) {
             // NCCL's first round of a size waits for the verdict. Other rounds in phases on a device do not.
             for (int culprit = 0; culprit < (phased && way.nccl ? 1 : ranks()); culprit++) {
-                if (phased && way.aware != mpi::aware_none)
+                if ((phased && way.aware != mpi::aware_none) || (points > 5000 && culprit != 1 && !thorough()))
                     continue;
                 CAPTURE(points, phased, culprit);
                 Case shape;

@@ -15,7 +15,7 @@ void run_every_operation(Rig &rig, const Case &base) {
 
 TEST_CASE("every operation is right in place or not, blocking or in phases, and takes the way it should",
           "[operations][core][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : every_way()) {
         Rig rig(way);
         for (int form = 0; form < 4; form++) {
             Case base;
@@ -29,7 +29,7 @@ TEST_CASE("every operation is right in place or not, blocking or in phases, and 
 }
 
 TEST_CASE("every type reduces with every operation defined on it", "[types][core][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const auto &[type, op] : every_reduction()) {
             Case shape;
@@ -45,7 +45,7 @@ TEST_CASE("every type reduces with every operation defined on it", "[types][core
 }
 
 TEST_CASE("every type can be moved, opaque elements of odd sizes too", "[types][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         Case base;
         base.type = HY_BYTES;
@@ -59,7 +59,7 @@ TEST_CASE("every type can be moved, opaque elements of odd sizes too", "[types][
 }
 
 TEST_CASE("zero counts with NULL arrays do nothing, and leave the collective in step", "[operations][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         Case base;
         base.points = 0;
@@ -74,7 +74,7 @@ TEST_CASE("zero counts with NULL arrays do nothing, and leave the collective in 
 
 TEST_CASE("fields may be strided or in planes, as each rank likes, and their padding is left alone",
           "[operations][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (int turn = 0; turn < 3; turn++) {
             Case base;
@@ -88,7 +88,7 @@ TEST_CASE("fields may be strided or in planes, as each rank likes, and their pad
 }
 
 TEST_CASE("teams share every operation, and may differ in size between ranks", "[operations][threads][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         hy_options options{};
         options.share_bytes = 64;
         Rig rig(way, options);
@@ -111,13 +111,17 @@ TEST_CASE("sizes on both sides of 8 KiB and of 256 KiB are right, growing and sh
         const int64_t parts = ranks();
         const std::vector<int64_t> near_limits = {
             1024 / parts, 1024 / parts + 1, 1024, 1025, 32768 / parts, 32768 / parts + 1, 32768, 32769, 70001, 3};
+        int turn = 0, sizes = 0;
         for (const int64_t points : host ? near_limits : std::vector<int64_t>{1025, 32769, 3}) {
             Case base;
             base.points = points;
             base.in_place = points % 2 == 0;
-            base.phased = rig.step / 10 % 3 == 2;
+            base.phased = sizes++ % 3 == 2;
             base.threads = points > 32768 ? 2 : 1;
-            run_every_operation(rig, base);
+            // Of the long ones, a quick run takes every fourth operation in turn.
+            for (const Case &shape : every_operation(base))
+                if (points < 10000 || thorough() || shape.kind == HY_ALLREDUCE || ++turn % 4 == 0)
+                    REQUIRE(rig.run(shape) == "");
         }
     }
 }
@@ -152,7 +156,7 @@ TEST_CASE("inputs and results may lie in any two spaces, each ordered on its own
                 base.delay = 1e-3;
                 std::vector<Case> cases = every_operation(base);
                 random.shuffle(cases);
-                cases.resize(static_cast<size_t>(repeats(3, 10)));
+                cases.resize(static_cast<size_t>(repeats(1, 10)));
                 for (Case &shape : cases) {
                     shape.phased = random.one_in(2);
                     shape.fields = random.between(1, 2);
@@ -177,7 +181,7 @@ TEST_CASE("a collective follows the kernel that writes its input, however late t
         for (const bool phased : {false, true}) {
             Case shape;
             shape.phased = phased;
-            shape.delay = rank() == (phased ? 0 : ranks() - 1) ? 0.05 : 0;
+            shape.delay = rank() == (phased ? 0 : ranks() - 1) ? 0.01 : 0;
             REQUIRE(rig.run(shape) == "");
         }
     }
@@ -185,7 +189,7 @@ TEST_CASE("a collective follows the kernel that writes its input, however late t
 
 TEST_CASE("random operations agree with the model", "[property][threads][gpu]") {
     uint64_t seed = first_seed() << 32;
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         for (const bool checked : {false, true}) {
             hy_options options{};
             options.check = checked ? HY_ON : HY_OFF;
@@ -193,7 +197,7 @@ TEST_CASE("random operations agree with the model", "[property][threads][gpu]") 
             options.chunk_bytes = checked ? 0 : 4000;
             Rig rig(way, options);
             const Jitter jitter(checked);
-            for (int64_t left = repeats(20, 1000); left > 0; left--) {
+            for (int64_t left = repeats(12, 1000); left > 0; left--) {
                 CAPTURE(++seed);
                 REQUIRE(rig.run(random_case(seed), rig.place, rig.place) == "");
             }
@@ -202,7 +206,7 @@ TEST_CASE("random operations agree with the model", "[property][threads][gpu]") 
 }
 
 TEST_CASE("a result too short for the discovered counts overflows on its rank alone", "[operations][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         Case shape;
         shape.kind = HY_ALLGATHER;
@@ -225,7 +229,7 @@ TEST_CASE("a result too short for the discovered counts overflows on its rank al
 }
 
 TEST_CASE("a reduce does not read the results of ranks other than the root", "[operations][peers][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         Case shape;
         shape.kind = HY_REDUCE;
@@ -238,7 +242,7 @@ TEST_CASE("a reduce does not read the results of ranks other than the root", "[o
 }
 
 TEST_CASE("descriptors and counts may be overwritten once begin has returned", "[operations][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const Case &shape : every_operation()) {
             Round round = rig.round(shape);
@@ -255,7 +259,7 @@ TEST_CASE("descriptors and counts may be overwritten once begin has returned", "
 }
 
 TEST_CASE("a collective that repeats its arguments sends the new values", "[operations][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const Layout layout : {Layout::dense, Layout::padded}) {
             Case base;
@@ -273,7 +277,7 @@ TEST_CASE("a collective that repeats its arguments sends the new values", "[oper
 }
 
 TEST_CASE("with the option buffered, inputs are free after begin and only end writes results", "[operations][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         hy_options options{};
         options.buffered = HY_ON;
         Rig rig(way, options);

@@ -50,7 +50,7 @@ hy_status open_filled(Rig &rig, hy_collective *coll, Round &round) {
 } // namespace
 
 TEST_CASE("collectives in flight together may be ended in another order on each rank", "[order][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         const std::vector<hy_collective *> colls = {rig.coll, rig.add(), rig.add()};
         Case base;
@@ -67,11 +67,11 @@ TEST_CASE("collectives in flight together may be ended in another order on each 
 
 TEST_CASE("collectives that are open together may be filled in another order on each rank",
           "[order][core][threads][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         const mpi::Split twin(0, rank());
         const std::vector<hy_collective *> colls = {rig.coll, rig.add(), rig.add(twin), rig.add()};
-        for (int64_t left = repeats(8, 500); left > 0; left--) {
+        for (int64_t left = repeats(4, 500); left > 0; left--) {
             Flight flight(rig, colls, Case());
             for (size_t k = 0; k < colls.size(); k++)
                 REQUIRE_OK(open_filled(rig, colls[k], flight.rounds[k]));
@@ -86,11 +86,11 @@ TEST_CASE("collectives that are open together may be filled in another order on 
 }
 
 TEST_CASE("a team begins several collectives with its threads far apart", "[order][threads][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         const Jitter jitter;
         const std::vector<hy_collective *> colls = {rig.coll, rig.add(), rig.add()};
-        for (int64_t left = repeats(6, 500); left > 0; left--) {
+        for (int64_t left = repeats(4, 500); left > 0; left--) {
             Case shape;
             shape.kind = left % 2 == 0 ? HY_ALLREDUCE : HY_ALLGATHER;
             Flight flight(rig, colls, shape);
@@ -108,7 +108,7 @@ TEST_CASE("a team begins several collectives with its threads far apart", "[orde
 }
 
 TEST_CASE("a blocking collective may run while another is in flight", "[order][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         hy_collective *other = rig.add();
         for (const Case &shape : every_operation()) {
@@ -191,7 +191,7 @@ TEST_CASE("begin waits for no peer, and test says when end would not", "[order][
 TEST_CASE("once a rank has left begin, its peers need only MPI progress from it", "[order][peers]") {
     hy_options options{};
     options.check = GENERATE(HY_DEFAULT, HY_ON);
-    for (const Way &way : options.check == HY_ON ? ways({way::shared, way::nodes, way::mpi}) : all_ways()) {
+    for (const Way &way : options.check == HY_ON ? ways({way::shared, way::nodes, way::mpi}) : covering_ways()) {
         Rig rig(way, options);
         for (const int64_t points : {5, 2000, 40000}) {
             Case base;
@@ -235,7 +235,7 @@ TEST_CASE("no result is written before the last thread of the team has come", "[
 }
 
 TEST_CASE("another team may end a collective than began it", "[order][threads][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const auto &[begin, end] : {std::pair(1, 4), std::pair(4, 1), std::pair(2, 3)}) {
             Case shape;
@@ -268,7 +268,7 @@ TEST_CASE("a root that runs ahead cannot overwrite what a slow rank has yet to r
 }
 
 TEST_CASE("a reduction that rounds has the same bits on every rank, whichever rank is late", "[order][gpu]") {
-    for (const Way &way : all_ways()) {
+    for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const size_t points : {9, 1000, 40000}) {
             Array input(rig.place, points * sizeof(double));

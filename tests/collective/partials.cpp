@@ -105,7 +105,7 @@ TEST_CASE("back-to-back partials need no barrier, and every thread gets its own 
     for (const Way &way : host_ways()) {
         Rig rig(way);
         const Jitter jitter;
-        const int64_t rounds = repeats(400, 100000);
+        const int64_t rounds = repeats(150, 100000);
         const int64_t givers = 4 * ranks();
         REQUIRE_OK(on_team(4, [&](hy_team team) {
             for (int64_t round = 0; round < rounds; round++) {
@@ -157,7 +157,7 @@ TEST_CASE("a sum has the same bits in every round and on every rank, whoever arr
         Rig rig(way);
         const Jitter jitter;
         const int threads = (4 + ranks() - 1) / ranks();
-        const int64_t rounds = repeats(100, 1000);
+        const int64_t rounds = repeats(40, 1000);
         std::vector<double> sums;
         on_team(threads, [&](hy_team team) {
             const int giver = rank() * threads + team.thread;

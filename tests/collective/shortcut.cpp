@@ -88,7 +88,7 @@ TEST_CASE("teams and counts may change on any rank between any two partials", "[
     const Jitter jitter;
     Random alike(first_seed());
     std::vector<int> teams(ranks(), 1);
-    for (int64_t turn = 0; turn < repeats(60, 3000); turn++) {
+    for (int64_t turn = 0; turn < repeats(30, 3000); turn++) {
         teams[alike.below(ranks())] = 1 + static_cast<int>(alike.below(3));
         int64_t heads = 0;
         for (const int threads : teams)
@@ -148,7 +148,7 @@ TEST_CASE("small rounds of a team alternate with partials, also by one of its th
     std::array<int64_t, 2> totals{};
     Barrier together(2);
     on_team(2, [&](hy_team team) {
-        for (int64_t round = 0; round < repeats(600, 100000); round++) {
+        for (int64_t round = 0; round < repeats(100, 100000); round++) {
             int64_t &total = totals.at(round % 2);
             const hy_field input = hy_field_of(&given, HY_I64, 1);
             hy_field result = hy_field_of(&total, HY_I64, 1);
@@ -167,7 +167,7 @@ TEST_CASE("small rounds of a team alternate with partials, also by one of its th
     });
     hy_stats stats{};
     REQUIRE_OK(hy_collective_stats(rig.coll, &stats));
-    REQUIRE(stats.rounds == 3 * repeats(600, 100000));
+    REQUIRE(stats.rounds == 3 * repeats(100, 100000));
 }
 
 TEST_CASE("a disagreement in repeated partials is named, and leaves the values alone", "[peers][threads][shortcut]") {
@@ -221,7 +221,7 @@ TEST_CASE("a long wait in repeated partials names the missing thread, who cannot
     Warning warning;
     Rig rig(GENERATE(from_range(layouts())));
     hy_options options{};
-    options.warn_seconds = rank() == 0 ? 0.02 : -1;
+    options.warn_seconds = rank() == 0 ? 0.005 : -1;
     options.on_message = Warning::hear;
     options.on_message_user = &warning;
     hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
@@ -246,7 +246,7 @@ TEST_CASE("a long wait in repeated partials names the missing rank", "[peers][sh
     Warning warning;
     Rig rig(GENERATE(from_range(layouts())));
     hy_options options{};
-    options.warn_seconds = rank() == 0 ? 0.02 : -1;
+    options.warn_seconds = rank() == 0 ? 0.005 : -1;
     options.on_message = [](hy_status status, const char *message, void *user) {
         const bool before = static_cast<Warning *>(user)->heard;
         Warning::hear(status, message, user);

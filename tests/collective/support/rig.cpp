@@ -2,6 +2,7 @@
 
 #include "fake_ccl.hpp"
 
+#include <halyard/detail/base/state.h>
 #if defined(HALYARD_HAVE_NCCL)
 #include <halyard/nccl.h>
 #elif defined(HALYARD_HAVE_RCCL)
@@ -102,7 +103,24 @@ hy_answer probed_answer(const hy_survey &survey, hy_kind kind) {
     }
 }
 
+// The probe moves megabytes, which takes far longer than most cases.
+void answer_for_probe(hy_context *ctx, unsigned aware) {
+    const auto answer = [&](unsigned operation) { return (aware & operation) != 0 ? HY_YES : HY_NO; };
+    for (hy_survey &known : ctx->probed) {
+        known.on_node = known.off_node = answer(mpi::aware_point_to_point);
+        known.broadcast = answer(mpi::aware_broadcast);
+        known.allgather = answer(mpi::aware_allgather);
+        known.reduce = answer(mpi::aware_reduce);
+        known.allreduce = answer(mpi::aware_allreduce);
+        known.gpu_aware_reason = "the test says so";
+    }
+}
+
 } // namespace
+
+bool thorough() {
+    return repeats(0, 100) == 100;
+}
 
 bool Way::one_node() const {
     return shared_memory != HY_OFF && host().ranks == ranks() && (ranks_per_node == 0 || ranks_per_node >= ranks());
@@ -118,18 +136,26 @@ std::vector<Way> ways(const std::vector<Way> &choice) {
     return found;
 }
 
+std::vector<Way> every_way() {
+    return ways({way::shared, way::nodes, way::mpi, way::mpi_deadline, way::staged_shared, way::staged_nodes,
+                 way::staged, way::gpu_mpi, way::nccl, way::nccl_nodes});
+}
+
+std::vector<Way> covering_ways() {
+    if (thorough() || real_device())
+        return every_way();
+    return ranks() <= 2 ? ways({way::shared, way::mpi, way::staged_shared, way::gpu_mpi, way::nccl})
+                        : ways({way::shared, way::nodes, way::mpi_deadline, way::nccl_nodes});
+}
+
 std::vector<Way> host_ways() {
     return ways({way::shared, way::nodes, way::mpi, way::mpi_deadline});
 }
 
 std::vector<Way> device_ways() {
-    return ways({way::staged_shared, way::staged_nodes, way::staged, way::gpu_mpi, way::nccl, way::nccl_nodes});
-}
-
-std::vector<Way> all_ways() {
-    std::vector<Way> found = host_ways();
-    for (const Way &way : device_ways())
-        found.push_back(way);
+    std::vector<Way> found = covering_ways();
+    found.erase(std::remove_if(found.begin(), found.end(), [](const Way &way) { return way.memory == HY_MEMORY_HOST; }),
+                found.end());
     return found;
 }
 
@@ -152,6 +178,8 @@ Rig::Rig(const Way &chosen, const hy_options &options)
     host(); // while all ranks are here
     if (way.nccl)
         attach_nccl(ctx);
+    if (way.aware != mpi::aware_none && !way.probes && !real_device() && !thorough())
+        answer_for_probe(ctx, way.aware);
     coll = add();
     if (way.aware != mpi::aware_none)
         must(hy_context_survey(ctx, MPI_COMM_WORLD, &survey_), "hy_context_survey");

@@ -19,6 +19,7 @@ struct Way {
     unsigned aware; // the operations in which MPI takes the fake device's memory
     bool nccl;
     double deadline_seconds = 0; // with one, MPI is not given the caller's own arrays
+    bool probes = false;         // otherwise a quick run on the fake device is told what the probe would find
 
     // Whether all ranks share memory, and whether this rank is the first of those that it shares memory with.
     bool one_node() const;
@@ -38,9 +39,14 @@ constexpr Way nccl{"NCCL", HY_MEMORY_DEVICE, HY_DEFAULT, 0, mpi::aware_none, tru
 constexpr Way nccl_nodes{"fake NCCL across nodes", HY_MEMORY_DEVICE, HY_DEFAULT, 2, mpi::aware_none, true};
 } // namespace way
 
+// Whether HYTEST_LONG asks for whole cross products, in place of a selection that covers each factor.
+bool thorough();
+
 // Those of the choice that can run here and differ from each other. With a real device, only those that use it.
 std::vector<Way> ways(const std::vector<Way> &choice);
-std::vector<Way> all_ways();
+std::vector<Way> every_way();
+// The same in a thorough run. Otherwise two ranks take each back end once, and more take what differs with more.
+std::vector<Way> covering_ways();
 std::vector<Way> host_ways();
 std::vector<Way> device_ways();
 
