@@ -154,10 +154,10 @@ TEST_CASE("without segments on one rank, both ends of its links use MPI", "[peer
 
 TEST_CASE("a rank that is short of memory for a whole round loses that round only", "[peers]") {
     Rig rig(way(GENERATE("shared memory", "MPI")));
-    Problem problem(rig, ring(300000, true), {{HY_I32}});
+    Problem problem(rig, ring(600, true), {{HY_I32, 128}});
     problem.fields.fill();
     if (rank() == 1)
-        os::refuse_above(1 << 20);
+        os::refuse_above(1 << 18);
     const hy_status status = problem.exchange();
     os::refuse_above(0);
     REQUIRE(status == (rank() == 1 ? HY_ERR_MEMORY : next_rank() == 1 || previous_rank() == 1 ? HY_ERR_PEER : HY_OK));

@@ -52,9 +52,20 @@ TEST_CASE("steady state allocates nothing, whatever the verb and the team") {
                 rig.place.device->synchronise(rig.place.stream);
         }
     };
-    cycles(6);
+    cycles(4);
+    // Whether a rank gets to read its peers' fields is a race, unless it ends first; and its first read allocates.
+    for (int first = 0; first < ranks() && rig.way.shared; first++) {
+        REQUIRE_OK(hy_halo_accumulate_begin(problem.halo, hy_solo(), other.data(), 1, HY_SUM));
+        barrier();
+        if (rank() == first)
+            REQUIRE_OK(problem.end());
+        barrier();
+        if (rank() != first)
+            REQUIRE_OK(problem.end());
+    }
+    cycles(4);
     const int64_t before = takings();
-    cycles(6);
+    cycles(4);
     REQUIRE(takings() == before);
     REQUIRE(problem.rounds(1) == "");
 }

@@ -229,7 +229,7 @@ TEST_CASE("like fields may take turns, though only some need a buffer for what a
 // With work that grows as the square of the links, this takes many minutes.
 TEST_CASE("a halo of very many short links is created, accumulated and contributed to link by link") {
     Rig rig;
-    const int links = 120000;
+    const auto links = static_cast<int>(repeats(10000, 120000));
     const bool one_target = GENERATE(false, true);
     const int64_t owned = 4 * int64_t{links};
     std::vector<hy_link> sends, recvs;

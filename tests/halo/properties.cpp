@@ -159,8 +159,9 @@ private:
     std::list<Fields> sets_;
 };
 
+// A trial costs more with every rank, since each models them all.
 void try_many(Source source, int64_t quick) {
-    for (int64_t k = 0; k < repeats(quick, 100 * quick); k++)
+    for (int64_t k = 0; k < repeats(ranks() <= 2 ? quick : quick / 2, 100 * quick); k++)
         Trial(source, first_seed() + static_cast<uint64_t>(k)).run();
 }
 

@@ -6,7 +6,11 @@ halyard_add_library(hytest_support ${gpu}
     SOURCES array.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp system.cpp
             tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
 target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
-set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
+if(HALYARD_SANITIZE MATCHES "undefined") # optimising these checks takes longer than running them
+    set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O0)
+else()
+    set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
+endif()
 target_precompile_headers(hytest_support PRIVATE ${HALYARD_COMMON_HEADERS})
 target_compile_options(hytest_support PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
@@ -28,9 +32,7 @@ target_link_libraries(hytest_catch INTERFACE Catch2::Catch2)
 target_compile_definitions(hytest_catch INTERFACE HALYARD_LINKED HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
 target_compile_options(hytest_catch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support hytest_catch)
-if(HALYARD_SANITIZE MATCHES "address") # this file is Catch2's implementation
-    set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-endif()
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all) # Catch2's implementation
 
 # Catch2 and the standard headers, precompiled for every test program. Halyard's own stay out, so that a file can
 # choose its mode.
@@ -47,3 +49,7 @@ halyard_add_library(hytest_halo SOURCES halo/fields.cpp halo/grids.cpp halo/patt
                     LIBRARIES hytest_support)
 target_compile_options(hytest_halo PRIVATE -O1)
 target_precompile_headers(hytest_halo REUSE_FROM hytest_support)
+
+# The oracle and the model visit every element, in memory that Halyard never sees.
+set_source_files_properties(oracle.cpp halo/fields.cpp PROPERTIES
+    COMPILE_OPTIONS "-O2;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)

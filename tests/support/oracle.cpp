@@ -116,6 +116,22 @@ void write_element(void *to, hy_type type, size_t size, uint64_t number) {
         std::memcpy(static_cast<char *>(to) + at, &number, std::min(sizeof number, size - at));
 }
 
+void write_elements(void *to, size_t bytes, hy_type type, uint64_t number) {
+    // Integers and opaque elements may hold any bits, so they are written eight bytes at a time.
+    const size_t size = type < HY_F32 ? sizeof number : element_size(type);
+    auto *const start = static_cast<char *>(to);
+    size_t at = 0;
+    for (; at + size <= bytes; at += size, number++)
+        if (type < HY_F32)
+            put(start + at, mix(number));
+        else if (type == HY_F64)
+            put(start + at, real_of<double>(mix(number)));
+        else
+            write_element(start + at, type, size, mix(number));
+    if (at < bytes)
+        write_element(start + at, HY_BYTES, bytes - at, mix(number));
+}
+
 void combine(void *into, const void *from, hy_type type, size_t size, hy_op op) {
     if (op == HY_REPLACE) {
         std::memcpy(into, from, size);

@@ -23,6 +23,9 @@ size_t element_size(hy_type type, int opaque_bytes = 0);
 // and use their whole mantissa, so a sum in another order has other bits.
 void write_element(void *to, hy_type type, size_t size, uint64_t number);
 
+// Fills an array with such elements, each a formula of its place and of `number`.
+void write_elements(void *to, size_t bytes, hy_type type, uint64_t number);
+
 // into = into op from, as field.h defines it.
 void combine(void *into, const void *from, hy_type type, size_t size, hy_op op);
 

@@ -3,6 +3,7 @@
 #include "messages.hpp"
 
 #include <mpi.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <chrono>
@@ -91,6 +92,10 @@ void start_mpi() {
         wanted = MPI_THREAD_MULTIPLE;
     else if (name != "single")
         die("HYTEST_THREADS is '" + name + "'; use single, funneled, serialized or multiple");
+
+    // Linux adds 50 microseconds to a sleep, which is longer than most of those that the mocks ask for.
+    if (prctl(PR_SET_TIMERSLACK, 1000UL) != 0)
+        die("cannot set the timer slack");
 
     int provided = 0;
     check(wanted == MPI_THREAD_SINGLE ? PMPI_Init(nullptr, nullptr)

@@ -2,6 +2,7 @@
 
 #include "../run.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace hytest {
@@ -17,6 +18,39 @@ Storage storage_of(int64_t points, int components, const Layout &layout) {
     }
     return storage;
 }
+
+// Joins copies that adjoin, since sanitizers make each call of memcpy slow. The last is made when this object goes.
+class Copier {
+public:
+    Copier() = default;
+    Copier(const Copier &) = delete;
+    Copier &operator=(const Copier &) = delete;
+    ~Copier() { flush(); }
+
+    void copy(unsigned char *to, const unsigned char *from, size_t bytes) {
+        if (to != to_ + bytes_ || from != from_ + bytes_) {
+            flush();
+            to_ = to;
+            from_ = from;
+        }
+        bytes_ += bytes;
+    }
+
+private:
+    void flush() {
+        if (bytes_ == 4)
+            std::memcpy(to_, from_, 4);
+        else if (bytes_ == 8)
+            std::memcpy(to_, from_, 8);
+        else if (bytes_ > 0)
+            std::memcpy(to_, from_, bytes_);
+        bytes_ = 0;
+    }
+
+    unsigned char *to_ = nullptr;
+    const unsigned char *from_ = nullptr;
+    size_t bytes_ = 0;
+};
 
 } // namespace
 
@@ -82,11 +116,13 @@ void Fields::add(const Pattern &pattern, const Kind &kind, hy_field shape, const
 
 void Fields::Field::paint() {
     const size_t element = element_size(kind.type, kind.element_bytes);
+    Copier copier;
     for (size_t k = 0; k < arrays.size(); k++) {
         const unsigned char *from = values[2 * static_cast<size_t>(rank()) + k].data();
+        unsigned char *image = arrays[k]->image();
         for (const int64_t offset : storages[k].offsets)
             for (int c = 0; c < kind.components; c++, from += element)
-                std::memcpy(arrays[k]->image() + (offset + c * storages[k].component_stride) * element, from, element);
+                copier.copy(image + (offset + c * storages[k].component_stride) * element, from, element);
     }
 }
 
@@ -97,13 +133,17 @@ void Fields::Field::transfer(bool forward, hy_op op) {
     for (const Edge &edge : pattern.edges) {
         const size_t owners = 2 * static_cast<size_t>(edge.from);
         const size_t ghosts = ghosts_of(edge.to);
+        Copier copier;
         for (size_t k = 0; k < edge.sent.size(); k++) {
             const size_t owner = edge.sent[k] * point;
             const size_t ghost = edge.received[k] * point;
             unsigned char *to = forward ? &values[ghosts][ghost] : &values[owners][owner];
             const unsigned char *from = forward ? &before[owners][owner] : &before[ghosts][ghost];
-            for (size_t at = 0; at < point; at += element)
-                combine(to + at, from + at, kind.type, element, op);
+            if (op == HY_REPLACE)
+                copier.copy(to, from, point);
+            else
+                for (size_t at = 0; at < point; at += element)
+                    combine(to + at, from + at, kind.type, element, op);
         }
     }
     paint();
@@ -116,13 +156,10 @@ void Fields::fill() {
 
 void Fields::advance() {
     for (Field &field : fields_) {
-        const size_t element = element_size(field.kind.type, field.kind.element_bytes);
         step_++;
         for (size_t which = 0; which < field.values.size(); which++) {
             Bytes &values = field.values[which];
-            for (size_t k = 0; k * element < values.size(); k++)
-                write_element(&values[k * element], field.kind.type, element,
-                              formula(static_cast<int64_t>(k), static_cast<int>(which), step_));
+            write_elements(values.data(), values.size(), field.kind.type, formula(0, static_cast<int>(which), step_));
         }
         field.paint();
     }
@@ -168,9 +205,11 @@ std::string Fields::differences_from_old_or_new() {
         field.transfer(true, HY_REPLACE);
         for (size_t k = 0; k < old.size(); k++) {
             const Bytes found = fetch(place_, field.arrays[k]->data(), old[k].size());
+            unsigned char *image = field.arrays[k]->image();
+            Copier copier;
             for (size_t at = 0; at < found.size(); at += element)
-                if (std::memcmp(&found[at], &old[k][at], element) == 0)
-                    std::memcpy(field.arrays[k]->image() + at, &found[at], element);
+                if (std::mismatch(&found[at], &found[at] + element, &old[k][at]).first == &found[at] + element)
+                    copier.copy(image + at, &found[at], element);
         }
     }
     return differences();

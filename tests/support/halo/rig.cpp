@@ -105,6 +105,14 @@ std::vector<Way> all_ways() {
     return worth_running(every_way());
 }
 
+std::vector<Way> share_of(const std::vector<Way> &ways, int turn) {
+    const int64_t stride = ranks() <= 2 || real_device() ? 1 : repeats(2, 1);
+    std::vector<Way> share;
+    for (size_t k = (turn + ranks()) % stride; k < ways.size(); k += stride)
+        share.push_back(ways[k]);
+    return share;
+}
+
 Rig::Rig(const Way &chosen) : way(chosen), pretend(chosen.aware), ctx(chosen.options), place(place_for(ctx, chosen)) {
     set_variant(chosen.name);
 }

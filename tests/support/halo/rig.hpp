@@ -26,6 +26,10 @@ std::vector<Way> device_ways(); // with fields in device memory on every rank
 std::vector<Way> main_ways();   // one for each transport
 std::vector<Way> all_ways();
 
+// One or two ranks take all the ways, as does HYTEST_LONG. Three take every other one, and four the rest; `turn` says
+// which half.
+std::vector<Way> share_of(const std::vector<Way> &ways, int turn);
+
 // A context set up for a way.
 struct Rig {
     explicit Rig(const Way &chosen = hytest::way("shared memory"));

@@ -13,7 +13,7 @@
 #include "grids.hpp"
 #include "rig.hpp"
 
-// Runs the test case once for each element.
-#define EACH(...) GENERATE(from_range(__VA_ARGS__))
+// Runs the test case once for each of these ways that falls to this run.
+#define EACH(...) GENERATE(from_range(hytest::share_of(__VA_ARGS__, __LINE__)))
 
 #endif
