@@ -22,10 +22,22 @@ static inline int64_t hy_impl_id_at(hy_ids ids, int64_t k) {
     return ids.list ? ids.list[k] : ids.first + k;
 }
 
-/* Four numbers, sorted by the first two. Their meaning is given where they are made. */
-typedef struct hy_impl_entry {
-    int64_t key, second, third, fourth;
-} hy_impl_entry;
+/* These are sorted by their first members. */
+typedef struct hy_impl_id_run {
+    int64_t home, first_id, point, count; /* consecutive ids of this rank's, at consecutive points */
+} hy_impl_id_run;
+
+typedef struct hy_impl_id_entry {
+    int64_t first_id, owner, point, count; /* such a run, in its home's directory */
+} hy_impl_id_entry;
+
+typedef struct hy_impl_id_query {
+    int64_t home, id, ghost;
+} hy_impl_id_query;
+
+typedef struct hy_impl_id_answer {
+    int64_t owner, ghost, point;
+} hy_impl_id_answer;
 
 typedef struct hy_impl_search {
     hy_impl_log *log;
@@ -34,7 +46,9 @@ typedef struct hy_impl_search {
     int64_t first_ghost;
     int shared; /* an id may stand in several places, and every place is also asked for */
     int64_t block;
-    HY_IMPL_VECTOR(hy_impl_entry) entries, directory;
+    HY_IMPL_VECTOR(hy_impl_id_entry) directory;
+    HY_IMPL_VECTOR(hy_impl_id_query) queries;
+    HY_IMPL_VECTOR(hy_impl_id_answer) answers;
     hy_impl_mail out, in;
     hy_impl_numbers targets;
     HY_IMPL_VECTOR(hy_link) links;
@@ -62,17 +76,6 @@ static inline int64_t hy_impl_id_home(const hy_impl_search *search, int64_t id) 
     return (int64_t)((block + (block < ranks ? 0 : hy_impl_hash(0, block / ranks) % ranks)) % ranks);
 }
 
-/* Mails `width` numbers of each entry, from its second. The entries are in the order of their keys, which are ranks. */
-static inline hy_status hy_impl_search_mail(hy_impl_search *search, int width) {
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->out.words, search->entries.count * width));
-    for (int64_t k = 0; k < search->entries.count; ++k) {
-        const hy_impl_entry *entry = &search->entries.at[k];
-        const int64_t words[3] = {entry->second, entry->third, entry->fourth};
-        HY_IMPL_TRY(hy_impl_mail_add(search->log, &search->out, entry->key, words, width));
-    }
-    return HY_OK;
-}
-
 /* How many owned ids from number k on are consecutive and share a home. */
 static inline int64_t hy_impl_search_stretch(const hy_impl_search *search, int64_t k) {
     const hy_ids owned = search->owned;
@@ -86,68 +89,73 @@ static inline int64_t hy_impl_search_stretch(const hy_impl_search *search, int64
     return count;
 }
 
-/* Entries: home, first id, point, count. There may be one for every id, so they are counted rather than grown, and
- * freed once they are mailed. */
+/* Mails each run to its home. There may be one for every id, so they are counted rather than grown. */
 static inline hy_status hy_impl_search_register(hy_impl_search *search) {
-    int64_t runs = 0;
+    int64_t count = 0;
     for (int64_t k = 0; k < search->owned.count; k += hy_impl_search_stretch(search, k))
-        ++runs;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->entries, runs));
-    for (int64_t k = 0; search->entries.count < runs;) {
+        ++count;
+    hy_impl_id_run *runs = HY_IMPL_NEW(search->log, hy_impl_id_run, count);
+    if (!runs)
+        return HY_ERR_MEMORY;
+    for (int64_t r = 0, k = 0; r < count; k += runs[r++].count) {
         const int64_t id = hy_impl_id_at(search->owned, k);
-        const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, hy_impl_search_stretch(search, k)};
-        search->entries.at[search->entries.count++] = entry;
-        k += entry.fourth;
+        const hy_impl_id_run run = {hy_impl_id_home(search, id), id, k, hy_impl_search_stretch(search, k)};
+        runs[r] = run;
     }
-    hy_impl_sort_by(search->entries.at, runs, sizeof(hy_impl_entry), 1);
-    const hy_status status = hy_impl_search_mail(search, 3);
-    free(search->entries.at);
-    search->entries.at = NULL;
-    search->entries.count = search->entries.capacity = 0;
+    hy_impl_sort_by(runs, count, sizeof *runs, 1);
+    hy_status status = HY_IMPL_RESERVE(search->log, search->out.words, 3 * count);
+    for (int64_t r = 0; r < count && status == HY_OK; ++r) {
+        const int64_t words[3] = {runs[r].first_id, runs[r].point, runs[r].count};
+        status = hy_impl_mail_add(search->log, &search->out, runs[r].home, words, 3);
+    }
+    free(runs);
     return status;
 }
 
-/* The directory: first id, owner, point, count. Then entries: home, id, ghost. */
+/* Builds this home's directory from the runs that came, and asks the homes for this rank's ghosts. */
 static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
     HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->directory, search->in.words.count / 3));
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
         for (int64_t word = letter->start; word < letter->start + letter->count; word += 3) {
             const int64_t *words = search->in.words.at + word;
-            const hy_impl_entry entry = {words[0], letter->peer, words[1], words[2]};
+            const hy_impl_id_entry entry = {words[0], letter->peer, words[1], words[2]};
             HY_IMPL_PUSH(search->log, search->directory, entry);
         }
     }
-    hy_impl_sort(search->directory.at, search->directory.count, sizeof(hy_impl_entry));
+    hy_impl_sort(search->directory.at, search->directory.count, sizeof(hy_impl_id_entry));
     int64_t kept = 0;
     for (int64_t k = 0; k < search->directory.count; ++k) {
-        const hy_impl_entry entry = search->directory.at[k];
-        hy_impl_entry *last = kept > 0 ? &search->directory.at[kept - 1] : NULL;
-        if (!last || entry.key - last->key >= last->fourth)
+        const hy_impl_id_entry entry = search->directory.at[k];
+        hy_impl_id_entry *last = kept > 0 ? &search->directory.at[kept - 1] : NULL;
+        if (!last || entry.first_id - last->first_id >= last->count)
             search->directory.at[kept++] = entry;
         else if (!search->shared)
             return HY_IMPL_FAIL(search->log, HY_ERR_MISMATCH,
                                 "id %lld is owned twice, by rank %lld and by rank %lld; give each id one owner",
-                                (long long)entry.key, (long long)last->second, (long long)entry.second);
-        else if (entry.second == last->second)
-            last->third = hy_impl_min(last->third, entry.third);
+                                (long long)entry.first_id, (long long)last->owner, (long long)entry.owner);
+        else if (entry.owner == last->owner)
+            last->point = hy_impl_min(last->point, entry.point);
     }
     search->directory.count = kept;
 
-    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->entries, search->ghosts.count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->queries, search->ghosts.count));
     for (int64_t k = 0; k < search->ghosts.count; ++k) {
         const int64_t id = hy_impl_id_at(search->ghosts, k);
-        const hy_impl_entry entry = {hy_impl_id_home(search, id), id, k, 0};
-        HY_IMPL_PUSH(search->log, search->entries, entry);
+        const hy_impl_id_query query = {hy_impl_id_home(search, id), id, k};
+        HY_IMPL_PUSH(search->log, search->queries, query);
     }
     /* By id too, so that a home looks each one up beside the last. */
-    hy_impl_sort(search->entries.at, search->entries.count, sizeof(hy_impl_entry));
-    return hy_impl_search_mail(search, 1);
+    hy_impl_sort(search->queries.at, search->queries.count, sizeof(hy_impl_id_query));
+    for (int64_t k = 0; k < search->queries.count; ++k)
+        HY_IMPL_TRY(
+            hy_impl_mail_add(search->log, &search->out, search->queries.at[k].home, &search->queries.at[k].id, 1));
+    return HY_OK;
 }
 
 /* Replies with the owner and its point for each id. */
 static inline hy_status hy_impl_search_answer(hy_impl_search *search) {
-    const hy_impl_entry *directory = search->directory.at;
+    const hy_impl_id_entry *directory = search->directory.at;
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
         for (int64_t word = letter->start; word < letter->start + letter->count; ++word) {
@@ -155,37 +163,36 @@ static inline hy_status hy_impl_search_answer(hy_impl_search *search) {
             int64_t after = 0;
             for (int64_t high = search->directory.count; after < high;) {
                 const int64_t middle = (after + high) / 2;
-                if (directory[middle].key <= id)
+                if (directory[middle].first_id <= id)
                     after = middle + 1;
                 else
                     high = middle;
             }
-            if (after == 0 || id - directory[after - 1].key >= directory[after - 1].fourth)
+            if (after == 0 || id - directory[after - 1].first_id >= directory[after - 1].count)
                 return HY_IMPL_FAIL(search->log, HY_ERR_MISMATCH,
                                     "rank %lld needs id %lld, which no rank owns; correct the ghosts or the owned ids",
                                     (long long)letter->peer, (long long)id);
-            const hy_impl_entry *run = &directory[after - 1];
-            const int64_t reply[2] = {run->second, run->third + (id - run->key)};
+            const hy_impl_id_entry *run = &directory[after - 1];
+            const int64_t reply[2] = {run->owner, run->point + (id - run->first_id)};
             HY_IMPL_TRY(hy_impl_mail_add(search->log, &search->out, letter->peer, reply, 2));
         }
     }
     return HY_OK;
 }
 
-/* Replies come in the order of the questions. Entries: owner, ghost, the owner's point. */
+/* Tells the owners which points this rank wants. The replies have come in the order of the queries. */
 static inline hy_status hy_impl_search_request(hy_impl_search *search) {
-    int64_t kept = 0;
-    for (int64_t k = 0; k < search->entries.count && 2 * k < search->in.words.count; ++k) {
-        const hy_impl_entry entry = {search->in.words.at[2 * k], search->entries.at[k].third,
-                                     search->in.words.at[2 * k + 1], 0};
-        if (!search->shared || entry.key != search->group->rank || entry.second != entry.third)
-            search->entries.at[kept++] = entry;
+    const int64_t *replies = search->in.words.at;
+    for (int64_t k = 0; k < search->queries.count && 2 * k < search->in.words.count; ++k) {
+        const hy_impl_id_answer answer = {replies[2 * k], search->queries.at[k].ghost, replies[2 * k + 1]};
+        if (!search->shared || answer.owner != search->group->rank || answer.ghost != answer.point)
+            HY_IMPL_PUSH(search->log, search->answers, answer);
     }
-    hy_impl_sort(search->entries.at, kept, sizeof(hy_impl_entry));
-    for (int64_t k = 0; k < kept; ++k) {
-        HY_IMPL_PUSH(search->log, search->targets, search->first_ghost + search->entries.at[k].second);
-        HY_IMPL_TRY(
-            hy_impl_mail_add(search->log, &search->out, search->entries.at[k].key, &search->entries.at[k].third, 1));
+    hy_impl_sort(search->answers.at, search->answers.count, sizeof(hy_impl_id_answer));
+    for (int64_t k = 0; k < search->answers.count; ++k) {
+        const hy_impl_id_answer *answer = &search->answers.at[k];
+        HY_IMPL_PUSH(search->log, search->targets, search->first_ghost + answer->ghost);
+        HY_IMPL_TRY(hy_impl_mail_add(search->log, &search->out, answer->owner, &answer->point, 1));
     }
     for (int64_t k = 0; k < search->out.letters.count; ++k) {
         const hy_impl_letter *letter = &search->out.letters.at[k];
@@ -255,7 +262,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_ids(hy_impl_log *log, 
     search.shared = shared;
     const hy_status status = hy_impl_search_run(&search, pattern);
     hy_impl_mail_free(&search.in);
-    free(search.entries.at);
+    free(search.queries.at);
+    free(search.answers.at);
     free(search.directory.at);
     free(search.targets.at);
     free(search.links.at);
