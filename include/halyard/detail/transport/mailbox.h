@@ -80,12 +80,12 @@ static inline hy_status hy_impl_stream_signal(hy_impl_channel *channel, int dire
 /* ---- Sending ---- */
 
 /* Acquire: the receiver's reads of the half, before it is written again. */
-static inline int hy_impl_half_is_free(const hy_impl_channel *channel, uint32_t half) {
-    return HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->released[half]) == channel->mailbox->filled[half];
-}
-
 static inline int hy_impl_was_released(const hy_impl_channel *channel, uint32_t half, uint32_t number) {
     return hy_impl_reached(HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->released[half]), number);
+}
+
+static inline int hy_impl_half_is_free(const hy_impl_channel *channel, uint32_t half) {
+    return hy_impl_was_released(channel, half, channel->mailbox->filled[half]);
 }
 
 /* For a message that the peer has ended the round of, so that only a queued kernel can still hold it. */
@@ -97,17 +97,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_await_release(const hy_impl_channel
     return HY_OK;
 }
 
-/* From this size up, two halves in turn crowd the cache, so the last one is used again if it is free. */
-#define HY_IMPL_REUSE_BYTES 65536
-
 /* Chooses this round's half, and holds the host or the stream until it may be written. The peer's last envelope
  * usually tells that it is free, which spares fetching the line that the peer writes. */
 static inline hy_status hy_impl_half_acquire(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
-    const int reuses = HY_IMPL_RARELY(channel->out.message->bytes >= HY_IMPL_REUSE_BYTES) && !box->writes_on_stream &&
-                       hy_impl_half_is_free(channel, box->last_half);
-    const uint32_t half = box->half = reuses ? box->last_half : !box->last_half;
-    if (reuses || HY_IMPL_USUALLY(channel->received->released[half] == box->filled[half]))
+    const uint32_t half = box->half = !box->last_half;
+    if (HY_IMPL_USUALLY(channel->received->released[half] == box->filled[half]))
         return HY_OK;
     if (box->writes_on_stream)
         return hy_impl_stream_await(channel, HY_IMPL_OUT, &hy_impl_page(channel, HY_IMPL_OUT)->released[half],
