@@ -49,7 +49,9 @@ static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_count
         return hy_impl_object_give_up(object);
     *full = hy_impl_count_full(count);
     if (!*full && broken == HY_OK && !hy_impl_waiter_spin(waiter)) {
-        hy_impl_object_break(object, hy_impl_gate_progress(object, counter));
+        /* Before the round is sent, MPI could spend long on a peer's message and so delay this rank's own. */
+        if (counter == &object->exit || hy_impl_waiter_clock(waiter) - waiter->start > HY_IMPL_ADVANCE_SECONDS)
+            hy_impl_object_break(object, hy_impl_gate_progress(object, counter));
         hy_impl_object_break(object, hy_impl_wait_long(waiter));
     }
     if (!*full && HY_IMPL_PEEK(&object->broken))
