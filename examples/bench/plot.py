@@ -17,7 +17,7 @@ HALYARD_COLOURS = ["#0b69a3", "#7cc4fa"]
 PEER_COLOURS = ["#c2410c", "#ca8a04", "#15803d", "#7e22ce", "#be185d", "#78350f", "#0f766e", "#334155", "#84cc16"]
 LABELS, PLOT, MARGIN, HEAD, LINE = 150, 290, 20, 72, 17
 PANEL = LABELS + PLOT + 2 * MARGIN + 20
-COLUMNS = ["benchmark", "space", "ranks", "threads", "case", "method", "role", "median_us", "verified"]
+COLUMNS = ["benchmark", "space", "ranks", "threads", "case", "method", "role", "median_us", "verified", "speedup"]
 
 
 class BadInput(Exception):
@@ -53,11 +53,10 @@ def positive(text: str, place: str) -> float:
     return value
 
 
-def read(path: Path, without_planes: bool) -> Run:
-    ratio = "speedup_without_planes" if without_planes else "speedup"
+def read(path: Path) -> Run:
     with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
         reader = csv.DictReader(file, restval="")
-        missing = [column for column in [*COLUMNS, ratio] if column not in (reader.fieldnames or [])]
+        missing = [column for column in COLUMNS if column not in (reader.fieldnames or [])]
         if missing:
             raise BadInput(f"{path} has no column '{missing[0]}'; it must come from a benchmark that compares methods")
         rows = [(f"{path}: line {reader.line_num}", row) for row in reader]
@@ -67,12 +66,11 @@ def read(path: Path, without_planes: bool) -> Run:
     for place, row in rows:
         if row["verified"] == "no":
             raise BadInput(f"{place}: {row['method']} gave wrong results in {row['case']}")
-        speedup = positive(row[ratio], place) if row[ratio] else None
+        speedup = positive(row["speedup"], place) if row["speedup"] else None
         figures.append(Figure(row["case"], row["method"], row["role"], positive(row["median_us"], place), speedup))
     first = rows[0][1]
     threads = "/".join(dict.fromkeys(row["threads"] for _, row in rows))
-    title = f"{first['benchmark']}, {first['space']}, {first['ranks']} × {threads} (ranks × threads)"
-    return Run(title + (", without planes" if without_planes else ""), figures)
+    return Run(f"{first['benchmark']}, {first['space']}, {first['ranks']} × {threads} (ranks × threads)", figures)
 
 
 def text(x: float, y: float, words: str, anchor: str = "start", colour: str = INK, extra: str = "") -> str:
@@ -170,12 +168,11 @@ def main() -> int:
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="PLOT.svg")
     parser.add_argument("--times", action="store_true", help="plot every method's time, not the speed-up")
     parser.add_argument("--method", default="halyard", help="whose speed-up to plot (default: halyard)")
-    parser.add_argument("--without-planes", action="store_true", help="ignore the peers that send whole planes")
     parser.add_argument("--columns", type=int, default=2, choices=range(1, 5), help="of panels (default: 2)")
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
     args = parser.parse_args()
     try:
-        runs = [read(path, args.without_planes) for path in args.files]
+        runs = [read(path) for path in args.files]
         svg = document([times_panel(r) if args.times else speedup_panel(r, args.method) for r in runs], args.columns)
         if args.output.exists() and any(args.output.samefile(path) for path in args.files):
             raise BadInput(f"{args.output} is one of the inputs")

@@ -7,8 +7,8 @@ using namespace example;
 
 namespace info {
 
-constexpr int64_t points = 4096;
-constexpr int rounds = 8; // the first few on a node go by MPI, while the peer maps the buffer
+constexpr int64_t points = 1024;
+constexpr int rounds = 8; // enough for the routes to settle
 
 std::string mpi_library() {
     std::vector<char> text(MPI_MAX_LIBRARY_VERSION_STRING);
@@ -45,28 +45,40 @@ int64_t count_other_than(double expected, const Array<double> &array) {
     return array.size() - std::count(values.begin(), values.end(), expected);
 }
 
-// Collective. Rank 0 and `peer` swap arrays, each in its executor's space. Gives the route on rank 0.
-std::string try_link(hy_context *ctx, const Executor &here, const Executor &there, int peer, int64_t &wrong) {
+// Collective. Sends an array to one rank and receives one from another. Gives the route of the first.
+std::string try_halo(hy_context *ctx, const Executor &on, int to, int from, hy_switch lockstep, int64_t &wrong) {
     const int rank = rank_in();
-    const int other = rank == 0 ? peer : rank == peer ? 0 : MPI_PROC_NULL;
-    const hy_link link = hy_link_range(other, 0, points);
+    const hy_link send = hy_link_range(to, 0, points), recv = hy_link_range(from, 0, points);
+    hy_options options = hy_options_default();
+    options.lockstep = lockstep;
     hy_halo *halo = nullptr;
-    HY_CHECK(hy_halo_from_links(ctx, MPI_COMM_WORLD, &link, 1, &link, 1, nullptr, &halo));
-    const Executor &on = rank == 0 ? here : there;
-    for (int round = 1; round <= rounds && other != MPI_PROC_NULL; round++) {
+    HY_CHECK(hy_halo_from_links(ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, &options, &halo));
+    for (int round = 1; round <= rounds && to != MPI_PROC_NULL; round++) {
         const Array<double> owned(on, std::vector<double>(points, rank * rounds + round));
         const Array<double> ghosts(on, std::vector<double>(points));
         hy_field field = owned.field(HY_F64);
         field.ghosts = ghosts.data();
         field.ghost_points = points;
         HY_CHECK(hy_halo_exchange(halo, hy_solo(), &field, 1));
-        wrong += count_other_than(other * rounds + round, ghosts);
+        wrong += count_other_than(from * rounds + round, ghosts);
     }
     hy_route route{HY_VIA_NONE, ""};
-    if (rank == 0)
-        HY_CHECK(hy_halo_route(halo, peer, &route));
+    HY_CHECK(hy_halo_route(halo, to, &route));
     HY_CHECK(hy_halo_destroy(halo));
     return describe(route);
+}
+
+// Collective. Rank 0 and `peer` swap arrays, each in its executor's space.
+std::string try_link(hy_context *ctx, const Executor &here, const Executor &there, int peer, int64_t &wrong) {
+    const int rank = rank_in();
+    const int other = rank == 0 ? peer : rank == peer ? 0 : MPI_PROC_NULL;
+    return try_halo(ctx, rank == 0 ? here : there, other, other, HY_DEFAULT, wrong);
+}
+
+// Collective. Every rank sends to the one `shift` after it, so that several links join rank 0's node to that one's.
+std::string try_lockstep(hy_context *ctx, const Executor &on, int shift, int64_t &wrong) {
+    const int rank = rank_in(), ranks = ranks_in();
+    return try_halo(ctx, on, (rank + shift) % ranks, (rank + ranks - shift) % ranks, HY_ON, wrong);
 }
 
 // Collective. Sums or gathers ones over all ranks.
@@ -96,9 +108,11 @@ void report_routes(hy_context *ctx, const std::vector<Place> &places, const std:
     for (const bool near : {true, false}) {
         const auto peer = std::find_if(places.begin() + 1, places.end(),
                                        [&](const Place &place) { return (place.node == places[0].node) == near; });
+        const auto rank = static_cast<int>(peer - places.begin());
         report(label + (near ? "_same_node" : "_other_node"),
-               peer == places.end() ? "rank 0 has no such peer in this job"
-                                    : try_link(ctx, here, there, static_cast<int>(peer - places.begin()), wrong));
+               peer == places.end() ? "rank 0 has no such peer in this job" : try_link(ctx, here, there, rank, wrong));
+        if (one_space && !near && peer != places.end())
+            report(label + "_other_node_lockstep", try_lockstep(ctx, here, rank, wrong));
     }
     if (one_space) {
         report(label + "_allreduce", try_collective(ctx, here, false, wrong));

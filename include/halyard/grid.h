@@ -27,6 +27,10 @@ typedef struct hy_grid {
     /* The cells that this rank owns. Boxes must not overlap. An empty box has no ghosts. Ghosts that lie outside the
      * grid, or in no box, are left untouched. */
     hy_box box;
+    /* 0, or 1 + the axis that is slowest in memory; not with `corners`. Lets a face across that axis travel between
+     * nodes as whole planes of the array, with no packing. An exchange may then leave any values in the edges and
+     * corners of those planes. */
+    int whole_planes;
 } hy_grid;
 
 /* A grid with `width` layers on every side, faces only, not periodic, and an empty box. */

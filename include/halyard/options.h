@@ -83,6 +83,12 @@ typedef struct hy_options {
     void *on_message_user;
     /* None. */
     hy_profiler profiler;
+
+    /* Off. On is a promise: every rank of the communicator starts and ends the rounds of all lockstep halos and of all
+     * collectives in the same order, and treats each of those calls as a collective that may wait for any other rank.
+     * The ranks of a node may then share one message to each other node. It holds only if it is on for every rank.
+     * HALYARD_LOCKSTEP */
+    hy_switch lockstep;
 } hy_options;
 
 /* Options that inherit everything. Start from these: later versions add members. */

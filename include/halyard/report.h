@@ -14,7 +14,8 @@ typedef enum hy_transport {
     HY_VIA_STAGED = 6,        /* through pinned memory, then MPI */
     HY_VIA_STAGED_SHARED = 7, /* through pinned memory, then shared memory */
     HY_VIA_NCCL = 8,          /* NCCL or RCCL */
-    HY_VIA_SINGLE_COPY = 9    /* the peer read the fields where they lie, in the shared space */
+    HY_VIA_SINGLE_COPY = 9,   /* the peer read the fields where they lie, in the shared space */
+    HY_VIA_NODE = 10          /* in one MPI message with the data of other ranks on the node; see the option lockstep */
 } hy_transport;
 
 /* A short name, such as "shared memory". */

@@ -30,7 +30,8 @@
         M(hy_options, int64_t, share_bytes) M(hy_options, int64_t, in_place_bytes) \
         M(hy_options, int64_t, chunk_bytes) M(hy_options, double, warn_seconds) \
         M(hy_options, double, deadline_seconds) M(hy_options, hy_message_handler, on_message) \
-        M(hy_options, void *, on_message_user) M(hy_options, hy_profiler, profiler)) \
+        M(hy_options, void *, on_message_user) M(hy_options, hy_profiler, profiler) \
+        M(hy_options, hy_switch, lockstep)) \
     STRUCT(hy_route, M(hy_route, hy_transport, transport) M(hy_route, const char *, reason)) \
     STRUCT(hy_stats, \
         M(hy_stats, int64_t, rounds) M(hy_stats, int64_t, bytes) M(hy_stats, double, pack_seconds) \
@@ -53,7 +54,7 @@
     STRUCT(hy_box, M(hy_box, int64_t[4], first) M(hy_box, int64_t[4], count)) \
     STRUCT(hy_grid, \
         M(hy_grid, int, dims) M(hy_grid, int, corners) M(hy_grid, int64_t[4], size) M(hy_grid, int[4], periodic) \
-        M(hy_grid, int[4], low) M(hy_grid, int[4], high) M(hy_grid, hy_box, box)) \
+        M(hy_grid, int[4], low) M(hy_grid, int[4], high) M(hy_grid, hy_box, box) M(hy_grid, int, whole_planes)) \
     STRUCT(hy_link, \
         M(hy_link, int, peer) M(hy_link, int, index_bytes) M(hy_link, const void *, indices) \
         M(hy_link, int64_t, first) M(hy_link, int64_t, count)) \

@@ -23,7 +23,6 @@ struct Label {
     std::string name;
     Role role = Role::peer;
     bool staged = false; // a staged Halyard is compared with staged peers only
-    bool planes = false; // a peer that sends whole planes, and so overwrites the frame's edges
 };
 
 // What Halyard says about the way it took.

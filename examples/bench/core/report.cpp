@@ -18,7 +18,7 @@ const char *stores_name(hy_stores stores) {
 
 Csv::Cells cells_for_plots(const Row &row, const Result &result) {
     static constexpr std::array<const char *, 3> roles{"halyard", "peer", "reference"}, verdicts{"", "yes", "no"};
-    const Result *best = row.best_peer(result), *best_without = row.best_peer(result, Peers::without_planes);
+    const Result *best = row.best_peer(result);
     const hy_stats &stats = result.choice.stats;
     const bool told = stats.rounds > 0;
     return {{"threads", std::to_string(row.threads)},
@@ -34,8 +34,6 @@ Csv::Cells cells_for_plots(const Row &row, const Result &result) {
             {"verified", verdicts.at(static_cast<size_t>(result.verdict))},
             {"best_peer", best ? best->label.name : ""},
             {"speedup", best ? number(best->median() / result.median()) : ""},
-            {"best_peer_without_planes", best_without ? best_without->label.name : ""},
-            {"speedup_without_planes", best_without ? number(best_without->median() / result.median()) : ""},
             {"transport", told ? hy_transport_name(result.choice.route.transport) : ""},
             {"pack_threads", told ? std::to_string(stats.threads) : ""},
             {"stores", stores_name(stats.stores)},
@@ -51,8 +49,6 @@ Csv::Cells cells_for_people(const Row &row) {
     for (const Result &result : row.results) {
         if (const Result *best = row.best_peer(result))
             cells.emplace_back("best/" + result.label.name, number(best->median() / result.median(), "%.2f"));
-        if (const Result *best = row.best_peer(result, Peers::without_planes); best && row.has_planes())
-            cells.emplace_back("without planes", number(best->median() / result.median(), "%.2f"));
         if (result.label.name == "copy" && first.label.role == Role::halyard)
             cells.emplace_back("copy share", number(100 * result.median() / first.median(), "%.0f%%"));
     }
@@ -134,12 +130,12 @@ void Report::add(const Csv::Cells &cells, bool right) {
     write(cells);
 }
 
-void Report::compare_with_best(Peers peers, const std::string &suffix) {
+void Report::compare_with_best() {
     std::map<std::string, Ratios> variants;
     for (const Row &row : rows_)
         for (const Result &result : row.results)
-            if (const Result *best = row.best_peer(result, peers))
-                variants[result.label.name + suffix].add(best->median() / result.median(), row.name);
+            if (const Result *best = row.best_peer(result))
+                variants[result.label.name].add(best->median() / result.median(), row.name);
     for (const auto &[name, ratios] : variants) {
         add_key(name + "_geomean", ratios.mean());
         add_key(name + "_worst", number(ratios.least, "%.3f"));
@@ -162,9 +158,7 @@ void Report::summarise() {
     }
     for (const auto &[key, ratios] : single)
         add_key(key, ratios.mean());
-    compare_with_best(Peers::all, "");
-    if (std::any_of(rows_.begin(), rows_.end(), [](const Row &row) { return row.has_planes(); }))
-        compare_with_best(Peers::without_planes, "_without_planes");
+    compare_with_best();
 }
 
 void Report::close() {

@@ -28,7 +28,7 @@ public:
 private:
     void print(const Csv::Cells &cells, const char *unit);
     void write(Csv::Cells cells);
-    void compare_with_best(Peers peers, const std::string &suffix);
+    void compare_with_best();
     void summarise();
 
     bool prints_ = false, all_right_ = true;

@@ -29,26 +29,20 @@ struct Result {
     double median() const { return quantile(0.5); }
 };
 
-enum class Peers { all, without_planes };
-
 struct Row {
     std::string name;
     int64_t bytes;
     int threads;
     std::vector<Result> results;
 
-    bool has_planes() const {
-        return std::any_of(results.begin(), results.end(), [](const Result &result) { return result.label.planes; });
-    }
-
     // The fastest peer that `own` is compared with, or null.
-    const Result *best_peer(const Result &own, Peers peers = Peers::all) const {
+    const Result *best_peer(const Result &own) const {
         const Result *best = nullptr;
         if (own.label.role != Role::halyard)
             return best;
         for (const Result &peer : results)
             if (peer.label.role == Role::peer && (peer.label.staged || !own.label.staged) &&
-                (peers == Peers::all || !peer.label.planes) && (!best || peer.median() < best->median()))
+                (!best || peer.median() < best->median()))
                 best = &peer;
         return best;
     }

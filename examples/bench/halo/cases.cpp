@@ -75,6 +75,7 @@ void run_grid(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::any);
     const int steps = steps_option(line, settings);
     const auto fields = static_cast<int>(line.integer("--fields", 1, 1, max_fields, "fields at once"));
+    const bool keep_edges = line.flag("--keep-edges", "let no method send whole planes, which overwrite edges");
     line.finish("Times the exchange of a grid's faces. In case cube-64-w3-fast each rank has 64^3 cells with 3 layers\n"
                 "of ghosts, and the ranks form a periodic row along the axis that is slow, mid or fast in memory.");
 
@@ -89,9 +90,12 @@ void run_grid(hy_context *ctx, example::CommandLine &line) {
                     "cube-" + std::to_string(cells) + "-w" + std::to_string(width) + "-" + axes.at(axis);
                 if (!session.wants_case(name))
                     continue;
-                const Pattern cubes = cube_pattern(session.rank, session.ranks, cells, width, axis);
-                const Pattern planes = axis == 0 ? whole_planes(cubes) : Pattern{};
-                race(session, name, seconds, steps, cubes, fields, axis == 0 ? &planes : nullptr);
+                Pattern cubes = cube_pattern(session.rank, session.ranks, cells, width, axis);
+                const bool whole = axis == 0 && !keep_edges;
+                const Pattern planes = whole ? whole_planes(cubes) : Pattern{};
+                if (whole && cubes.grid)
+                    cubes.grid->whole_planes = 1 + axis;
+                race(session, name, seconds, steps, cubes, fields, whole ? &planes : nullptr);
             }
     session.close();
 }

@@ -59,6 +59,10 @@ void race_on_cluster(Session &session, const Case &what, const Pattern &pattern,
 
     race.enter({"halyard", Role::halyard},
                [&] { return std::make_unique<HalyardHalo>(session, fields, hy_options_default()); });
+    hy_options lockstep = hy_options_default();
+    lockstep.lockstep = HY_ON;
+    race.enter({"halyard-lockstep", Role::halyard},
+               [&] { return std::make_unique<HalyardHalo>(session, fields, lockstep); });
     if (pattern.grid)
         by_hand("per-direction", [&] { return make_point_to_point(exchange, remote, Cut::per_link, false); });
     else if (count > 1)

@@ -210,7 +210,7 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
 
     const auto peer = [&](const char *name, Path path, Form form) {
         const Pattern &of = planes && form != Form::fused ? *planes : pattern;
-        enter({name, Role::peer, path == Path::staged || path == Path::mapped, &of == planes},
+        enter({name, Role::peer, path == Path::staged || path == Path::mapped},
               [&] { return std::make_unique<HandWritten>(fields, of, session.comm, path, form); });
     };
     peer("staged-each", Path::staged, Form::each);

@@ -279,8 +279,7 @@ std::unique_ptr<Method> make_neighbourhood(const Exchange &exchange, const Patte
 void enter_mpi_peers(Race &race, const Exchange &exchange) {
     const Pattern &pattern = exchange.fields.pattern;
     const auto point_to_point = [&](const char *name, const Pattern &of, Cut cut, Packers packers, bool persistent) {
-        race.enter({name, Role::peer, false, &of == exchange.planes},
-                   [&] { return std::make_unique<PointToPoint>(exchange, of, cut, packers, persistent); });
+        race.enter({name}, [&] { return std::make_unique<PointToPoint>(exchange, of, cut, packers, persistent); });
     };
     point_to_point("master", pattern, Cut::per_rank, Packers::master, false);
     if (exchange.threads > 1)

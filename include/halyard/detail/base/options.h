@@ -29,7 +29,7 @@ typedef struct hy_impl_option {
     double least, most;
 } hy_impl_option;
 
-#define HY_IMPL_OPTIONS 16
+#define HY_IMPL_OPTIONS 17
 #define HY_IMPL_MAX_CHUNK ((int64_t)1 << 30)
 
 static inline const hy_impl_option *hy_impl_option_at(int k) {
@@ -52,6 +52,7 @@ static inline const hy_impl_option *hy_impl_option_at(int k) {
         HY_IMPL_ROW(chunk_bytes, "HALYARD_CHUNK_BYTES", HY_IMPL_NUMBER, HY_IMPL_LEAST_WINS, 16, 1073741824),
         HY_IMPL_ROW(warn_seconds, "HALYARD_WARN_SECONDS", HY_IMPL_SECONDS, HY_IMPL_LOCAL, -1e19, 1e19),
         HY_IMPL_ROW(deadline_seconds, "HALYARD_DEADLINE_SECONDS", HY_IMPL_SECONDS, HY_IMPL_LOCAL, -1e19, 1e19),
+        HY_IMPL_ROW(lockstep, "HALYARD_LOCKSTEP", HY_IMPL_SWITCH, HY_IMPL_OFF_WINS, 1, 2),
     };
 #undef HY_IMPL_ROW
     return &table[k];
@@ -147,7 +148,7 @@ HY_IMPL_COLD static inline int hy_impl_option_parse(const hy_impl_option *row, c
 }
 
 /* Ranks reconcile an option by taking the least of these votes. An unset switch lies between on and off, but yields to
- * either for a diagnostic; gpu_aware is on only if it is on everywhere. */
+ * either for a diagnostic; gpu_aware and lockstep are on only if they are on everywhere. */
 HY_IMPL_COLD static inline int64_t hy_impl_option_vote(const hy_options *options, const hy_impl_option *row) {
     const int64_t value = row->accord == HY_IMPL_LOCAL ? 0 : (int64_t)hy_impl_option_get(options, row);
     if (row->accord == HY_IMPL_OFF_WINS)

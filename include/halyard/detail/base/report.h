@@ -16,6 +16,7 @@ HY_API const char *hy_transport_name(hy_transport transport) {
     case HY_VIA_STAGED_SHARED: return "staged shared memory";
     case HY_VIA_NCCL: return "NCCL";
     case HY_VIA_SINGLE_COPY: return "single copy";
+    case HY_VIA_NODE: return "node message";
     }
     return "unknown";
 }

@@ -91,11 +91,19 @@ static inline hy_status hy_impl_wait(hy_impl_waiter *waiter) {
     return hy_impl_waiter_spin(waiter) ? HY_OK : hy_impl_wait_long(waiter);
 }
 
+static inline hy_status hy_impl_request_test(hy_impl_log *log, MPI_Request *request, int *done) {
+    return HY_IMPL_MPI(log, MPI_Test(request, done, MPI_STATUS_IGNORE));
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_request_free(hy_impl_log *log, MPI_Request *request) {
+    return *request == MPI_REQUEST_NULL ? HY_OK : HY_IMPL_MPI(log, MPI_Request_free(request));
+}
+
 /* Empties the list once all its requests are complete. */
 static inline hy_status hy_impl_requests_test(hy_impl_log *log, hy_impl_requests *requests) {
     int done = 0;
     while (requests->count > 0) {
-        HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Test(&requests->at[requests->count - 1], &done, MPI_STATUS_IGNORE)));
+        HY_IMPL_TRY(hy_impl_request_test(log, &requests->at[requests->count - 1], &done));
         if (!done)
             break;
         --requests->count;

@@ -168,6 +168,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_log *log, const h
     HY_IMPL_TRY(hy_impl_grid_check_shape(log, given));
     grid->dims = given->dims;
     grid->corners = given->corners != 0;
+    grid->whole_planes = given->whole_planes;
+    if (grid->whole_planes < 0 || grid->whole_planes > grid->dims)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's whole_planes is %d; give 0, or 1 + one of its %d axes",
+                            grid->whole_planes, grid->dims);
+    if (grid->whole_planes && grid->corners)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
+                            "the grid has both corners and whole_planes, which would overwrite them; set only one");
     int empty = 0;
     for (int axis = 0; axis < grid->dims; ++axis)
         empty |= given->box.count[axis] == 0;
@@ -191,6 +198,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_log *log, const h
 HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_log *log, const hy_grid *own, const hy_grid *first) {
     const char *member = own->dims != first->dims                                            ? "dims"
                          : own->corners != first->corners                                    ? "corners"
+                         : own->whole_planes != first->whole_planes                          ? "whole_planes"
                          : memcmp(own->size, first->size, sizeof own->size) != 0             ? "size"
                          : memcmp(own->periodic, first->periodic, sizeof own->periodic) != 0 ? "periodic axes"
                          : memcmp(own->low, first->low, sizeof own->low) != 0                ? "low widths"

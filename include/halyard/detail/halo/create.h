@@ -22,7 +22,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_settled(hy_impl_object *object
     HY_IMPL_TRY(hy_impl_exec_idle(&halo->port.exec, settled));
     for (int peer = 0; peer < halo->peer_count; ++peer)
         HY_IMPL_TRY(hy_impl_channel_settled(&halo->channels[peer], settled));
-    return HY_OK;
+    return hy_impl_node_messages_settled(&halo->port, settled);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
@@ -35,6 +35,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     hy_impl_keep_first(&status, hy_impl_buffers_free(log, &halo->arrivals));
     for (int peer = 0; peer < halo->peer_count; ++peer)
         hy_impl_keep_first(&status, hy_impl_channel_free(&halo->channels[peer]));
+    hy_impl_keep_first(&status, hy_impl_node_messages_free(&halo->port));
     hy_impl_keep_first(&status, hy_impl_event_free(log, halo->port.device, halo->port.copied));
     hy_impl_keep_first(&status, hy_impl_pattern_drop(log, halo->pattern));
     hy_impl_keep_first(&status, hy_impl_exec_free(&halo->port.exec));

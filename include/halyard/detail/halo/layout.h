@@ -76,20 +76,65 @@ static inline hy_impl_array hy_impl_piece_array(const hy_halo *halo, const hy_im
     return array;
 }
 
+/* A face with the frame beside it: the whole planes in which it lies. */
+static inline hy_box hy_impl_planes_of(const hy_grid *grid, hy_box face) {
+    for (int axis = 0; axis < grid->dims; ++axis) {
+        face.first[axis] -= axis + 1 == grid->whole_planes ? 0 : grid->low[axis];
+        face.count[axis] += axis + 1 == grid->whole_planes ? 0 : grid->low[axis] + (int64_t)grid->high[axis];
+    }
+    return face;
+}
+
+/* The points of one whole plane, if field f goes to and from the peer as such planes; or else 0. Both ends must find
+ * the same. It takes boxes with one cross-section, and it pays only by MPI and for planes that are mostly face. */
+static inline int64_t hy_impl_plane_points(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f, int peer) {
+    const hy_grid *grid = &halo->pattern->grid;
+    const hy_field *field = &schedule->fields.at[f];
+    if (!grid->whole_planes || field->staggered || peer == halo->pattern->self || halo->channels[peer].mailbox)
+        return 0;
+    hy_box ours = grid->box, theirs = halo->pattern->boxes.at[peer];
+    ours.first[grid->whole_planes - 1] = theirs.first[grid->whole_planes - 1] = 0;
+    ours.count[grid->whole_planes - 1] = theirs.count[grid->whole_planes - 1] = 1;
+    const hy_box plane = hy_impl_planes_of(grid, ours);
+    const int64_t points = hy_impl_box_cells(grid->dims, &plane);
+    const int pays = points <= 2 * hy_impl_box_cells(grid->dims, &ours) &&
+                     hy_impl_times(points, hy_impl_point_bytes(field)) >= hy_impl_least_in_place(halo);
+    return pays && memcmp(&ours, &theirs, sizeof ours) == 0 ? points : 0;
+}
+
 static inline int64_t hy_impl_piece_offset(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
                                            int direction, const hy_impl_piece *piece) {
+    const int64_t plane = hy_impl_plane_points(halo, schedule, f, piece->peer);
+    const int64_t face = plane ? piece->count / piece->box.count[halo->pattern->grid.whole_planes - 1] : 1;
     return *hy_impl_field_offset(halo, schedule, f, piece->peer, direction) +
-           piece->start * hy_impl_point_bytes(&schedule->fields.at[f]);
+           (plane ? piece->start / face * plane : piece->start) * hy_impl_point_bytes(&schedule->fields.at[f]);
+}
+
+/* The shape that the piece has in its message. */
+static inline hy_box hy_impl_wire_box(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
+                                      const hy_impl_piece *piece) {
+    hy_box box = piece->box;
+    if (piece->list.at)
+        box.count[0] = piece->count;
+    return hy_impl_plane_points(halo, schedule, f, piece->peer) ? hy_impl_planes_of(&halo->pattern->grid, box) : box;
 }
 
 /* The piece in its message, as an offset; sets the loop lengths `n`. */
 static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
                                                int direction, const hy_impl_piece *piece, int64_t *n) {
-    const int order = hy_impl_message_order(halo, piece->peer, direction);
-    const int64_t offset = hy_impl_piece_offset(halo, schedule, f, direction, piece);
-    for (int place = 0; place < halo->pattern->dims; ++place)
-        n[place] = piece->list.at ? piece->count : piece->box.count[hy_impl_order_axis(order, place)];
-    return hy_impl_packed_array(&schedule->fields.at[f], hy_impl_offset(NULL, offset), halo->pattern->dims, n);
+    const int dims = halo->pattern->dims, order = hy_impl_message_order(halo, piece->peer, direction);
+    const hy_box box = hy_impl_wire_box(halo, schedule, f, piece);
+    char *const start = hy_impl_offset(NULL, hy_impl_piece_offset(halo, schedule, f, direction, piece));
+    for (int place = 0; place < dims; ++place)
+        n[place] = box.count[hy_impl_order_axis(order, place)];
+    hy_impl_array array = hy_impl_packed_array(&schedule->fields.at[f], start, dims, n);
+    for (int place = 0; place < dims && !piece->list.at; ++place) {
+        const int axis = hy_impl_order_axis(order, place);
+        n[place] = piece->box.count[axis];
+        array.side.base =
+            hy_impl_offset(array.side.base, (piece->box.first[axis] - box.first[axis]) * array.side.stride[place]);
+    }
+    return array;
 }
 
 /* The bytes that lie next to each other at the start of a box with strides in `order`. */
@@ -116,12 +161,14 @@ HY_IMPL_COLD static inline hy_impl_part hy_impl_piece_part(const hy_halo *halo, 
     const hy_field *field = &schedule->fields.at[f];
     const int side = hy_impl_side_for(schedule->kind, direction),
               order = hy_impl_message_order(halo, piece->peer, direction);
+    const hy_box box = hy_impl_wire_box(halo, schedule, f, piece);
     hy_impl_part part = {hy_impl_piece_offset(halo, schedule, f, direction, piece),
-                         piece->count * hy_impl_point_bytes(field), -1, 0};
-    if (!schedule->may_be_in_place[direction] || piece->list.at || piece->peer == halo->pattern->self)
+                         hy_impl_box_cells(halo->pattern->dims, &box) * hy_impl_point_bytes(field), -1, 0};
+    if (!schedule->may_be_in_place[direction] || piece->list.at || piece->peer == halo->pattern->self ||
+        (direction == HY_IMPL_IN && !schedule->any_order && !hy_impl_plane_points(halo, schedule, f, piece->peer)))
         return part;
-    const hy_impl_array array = hy_impl_piece_array(halo, schedule, f, side, piece, order);
-    if (hy_impl_row_bytes(field, halo->pattern->dims, &piece->box, order, &array) == part.bytes) {
+    const hy_impl_array array = hy_impl_field_array(halo, schedule, f, side, &box, order);
+    if (hy_impl_row_bytes(field, halo->pattern->dims, &box, order, &array) == part.bytes) {
         part.anchor = hy_impl_field_anchor(halo, schedule, f, side);
         part.field_offset = (int64_t)(uintptr_t)array.side.base;
     }
@@ -148,7 +195,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_lay_out_message(hy_halo *halo, hy_i
             if (end->pieces.at[k].count == 0)
                 continue;
             const hy_impl_part part = hy_impl_piece_part(halo, schedule, f, direction, &end->pieces.at[k]);
-            const int alone = end->pieces.at[k].separable && part.bytes >= log->options.in_place_bytes;
+            const int alone = (end->pieces.at[k].separable && part.bytes >= log->options.in_place_bytes) ||
+                              hy_impl_plane_points(halo, schedule, f, leg->peer);
             bytes = part.offset + part.bytes;
             if (alone || !open) {
                 HY_IMPL_PUSH(log, schedule->parts[direction], part);

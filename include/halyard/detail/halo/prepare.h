@@ -95,7 +95,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     hy_impl_port *port = &halo->port;
     hy_impl_schedule *schedule = halo->schedule;
-    int needs_mpi = 0, packs = !schedule->self_direct;
+    int needs_mpi = port->node_messages != NULL, packs = !schedule->self_direct;
     HY_IMPL_TRY(hy_impl_schedule_follow_orders(halo, schedule));
     port->unbound = object->stats.splits = 0;
     port->signature = schedule->signature;
@@ -127,9 +127,11 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     return HY_OK;
 }
 
+/* The tuner stands still while node messages are on trial, which would upset its times. */
 static inline void hy_impl_halo_tune(hy_halo *halo) {
     const hy_impl_method last = halo->method;
-    halo->timed = hy_impl_tuner_choose(halo->tuner, &halo->choices, halo->workers.width, &halo->method);
+    const int held = halo->port.node_messages && hy_impl_node_trial_step(&halo->port, halo->port.round) >= 0;
+    halo->timed = !held && hy_impl_tuner_choose(halo->tuner, &halo->choices, halo->workers.width, &halo->method);
     halo->port.unbound |= memcmp(&last, &halo->method, sizeof last) != 0;
     halo->object.stats.tuned = halo->tuner->won;
     halo->measured = halo->timed || hy_impl_object_watched(&halo->object);
@@ -177,7 +179,7 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *hal
     hy_impl_halo_use_legs(halo, &halo->bare_legs);
     halo->schedule = NULL;
     halo->timed = 0;
-    halo->object.needs_mpi = halo->bare_legs.remote > 0;
+    halo->object.needs_mpi = halo->bare_legs.remote > 0 || halo->port.node_messages;
     hy_impl_object_set_small(&halo->object, 0);
 }
 

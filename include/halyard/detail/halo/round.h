@@ -54,6 +54,12 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_halo_copy(hy_halo *halo, const h
         hy_impl_halo_stop_clock(halo);
 }
 
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_halo_send(hy_halo *halo, const hy_impl_leg *leg) {
+    if (halo->packs_by_peer)
+        hy_impl_halo_copy(halo, leg, HY_IMPL_OUT);
+    return hy_impl_channel_send(leg->channel);
+}
+
 /* For the tuner, once all is sent. Stores that still wait for their lines are part of the cost. */
 HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_time_sending(hy_halo *halo) {
     int fence = 0;
@@ -144,6 +150,11 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_blame(hy_halo *halo) {
     return status;
 }
 
+/* Whether the round takes part in node messages. */
+static inline int hy_impl_halo_shares(const hy_halo *halo) {
+    return halo->port.node_messages && !halo->discarded;
+}
+
 /* Lets the peers have their buffers back, takes the fields back from them, and counts the round. */
 static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers *workers) {
     hy_impl_object *object = &halo->object;
@@ -162,6 +173,8 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
             hy_impl_halo_stop_clock(halo);
         HY_IMPL_TRY(status);
     }
+    if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+        hy_impl_node_messages_finish(port);
     if (HY_IMPL_USUALLY(good)) {
         ++port->round;
         object->stats.bytes += halo->schedule->bytes;
@@ -189,13 +202,16 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
         hy_status status = HY_OK;
         HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
         HY_IMPL_TRY(hy_impl_halo_seal(halo));
+        if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+            status = hy_impl_node_messages_post(&halo->port);
         for (leg = halo->legs; leg < halo->legs_end; ++leg)
             hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
-        for (leg = halo->legs; leg < halo->legs_end; ++leg) {
-            if (halo->packs_by_peer)
-                hy_impl_halo_copy(halo, leg, HY_IMPL_OUT);
-            hy_impl_keep_first(&status, hy_impl_channel_send(leg->channel));
-        }
+        for (leg = halo->legs; leg < halo->legs_on_node; ++leg)
+            hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
+        if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+            hy_impl_keep_first(&status, hy_impl_node_messages_send(&halo->port));
+        for (; leg < halo->legs_end; ++leg)
+            hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
         if (halo->packs_by_peer && HY_IMPL_RARELY(!halo->schedule->self_direct))
             hy_impl_halo_copy(halo, &halo->schedule->self, HY_IMPL_OUT);
         if (HY_IMPL_RARELY(halo->timed))
@@ -214,6 +230,8 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
 
     /* Unpack each message from MPI as it arrives. */
     int pending = 0, unpacked = early;
+    if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+        HY_IMPL_TRY(hy_impl_node_messages_test(&halo->port, &pending));
     for (leg = halo->legs; leg < halo->legs_end; ++leg) {
         hy_impl_channel *channel = leg->channel;
         if (hy_impl_channel_pending(channel))
@@ -263,13 +281,13 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
 
 HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {
     const hy_halo *halo = (const hy_halo *)(const void *)object;
-    int named = 0;
+    int named = halo->port.node_messages ? hy_impl_node_messages_explain(&halo->port, text) : 0;
     for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg)
-        if (hy_impl_channel_pending(leg->channel) && named++ < 8)
+        if (hy_impl_channel_pending(leg->channel) && named++ < HY_IMPL_NAMED_RANKS)
             hy_impl_text_add(text, "%srank %d to %s", named > 1 ? ", " : "", leg->channel->peer,
                              leg->channel->in.pending ? "send" : "receive");
-    if (named > 8)
-        hy_impl_text_add(text, " and %d more ranks", named - 8);
+    if (named > HY_IMPL_NAMED_RANKS)
+        hy_impl_text_add(text, " and %d more ranks", named - HY_IMPL_NAMED_RANKS);
 }
 
 #endif

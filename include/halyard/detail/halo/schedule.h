@@ -133,6 +133,18 @@ static inline void hy_impl_legs_list(hy_halo *halo, const hy_impl_halo_call *cal
     }
 }
 
+/* Whether whole planes carry ghosts that another face fills. MPI must have sent them before that is unpacked. */
+HY_IMPL_COLD static inline int hy_impl_planes_cross_faces(const hy_halo *halo, const hy_impl_schedule *schedule) {
+    int planes = 0, faces = 0;
+    for (int64_t f = 0; halo->pattern->grid.whole_planes && f < schedule->fields.count; ++f)
+        for (int peer = 0; peer < halo->peer_count; ++peer)
+            if (hy_impl_plane_points(halo, schedule, f, peer))
+                planes = 1;
+            else
+                faces |= hy_impl_end_points(hy_impl_schedule_end(halo, schedule, f, HY_IMPL_IN), peer) > 0;
+    return planes && faces;
+}
+
 /* What every kind of schedule starts with: the fields and their signature. */
 static inline hy_status hy_impl_schedule_start(hy_halo *halo, hy_impl_schedule *schedule,
                                                const hy_impl_halo_call *call) {
@@ -177,6 +189,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     hy_impl_unlock(&halo->pattern->lock);
     HY_IMPL_TRY(status);
     schedule->may_be_in_place[HY_IMPL_IN] = schedule->may_be_in_place[HY_IMPL_OUT] && schedule->any_order;
+    schedule->any_order &= !hy_impl_planes_cross_faces(halo, schedule);
 
     if (halo->port.order < 0 && call->count > 0)
         halo->port.order = halo->pattern->is_grid ? hy_impl_order_of(halo->pattern->dims, schedule->arrays.at) : 0;

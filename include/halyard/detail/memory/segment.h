@@ -73,13 +73,23 @@ HY_IMPL_COLD static inline int hy_impl_segment_start(hy_impl_segment *segment, h
     return 1;
 }
 
-/* Zeroed. The pages are reserved now, so that a shortage is a refusal here and not a SIGBUS later. */
-HY_IMPL_COLD static inline int hy_impl_segment_create(hy_impl_segment *segment, int64_t bytes,
-                                                      hy_impl_segment_key *key) {
+/* This process's device work on it must be done. Peers keep their own mappings. */
+HY_IMPL_COLD static inline hy_status hy_impl_segment_close(hy_impl_log *log, hy_impl_segment *segment) {
+    const hy_status status = segment->alias ? hy_impl_gpu_unpin(log, segment->pinned_by, segment->base) : HY_OK;
+    hy_impl_segment_seal(segment);
+    if (segment->base)
+        hy_impl_file_unmap(segment->base, segment->bytes);
+    memset(segment, 0, sizeof *segment);
+    return status;
+}
+
+/* Zeroed. A page takes memory when it is first touched, as malloc's do. */
+HY_IMPL_COLD static inline int hy_impl_segment_create_sparse(hy_impl_segment *segment, int64_t bytes,
+                                                             hy_impl_segment_key *key) {
     memset(segment, 0, sizeof *segment);
     bytes = hy_impl_round_up(bytes, hy_impl_page_bytes());
     if (hy_impl_file_may_reach(bytes) && hy_impl_segment_start(segment, key) &&
-        hy_impl_fallocate(segment->file, 0, bytes) == 0)
+        hy_impl_ftruncate(segment->file, bytes) == 0)
         segment->base = hy_impl_file_map(segment->file, 0, bytes, 1);
     if (!segment->base) {
         hy_impl_segment_seal(segment);
@@ -88,6 +98,16 @@ HY_IMPL_COLD static inline int hy_impl_segment_create(hy_impl_segment *segment, 
     }
     key->bytes = segment->bytes = bytes;
     return 1;
+}
+
+/* The same with the pages taken now, so that a shortage is a refusal here and not a SIGBUS later. */
+HY_IMPL_COLD static inline int hy_impl_segment_create(hy_impl_segment *segment, int64_t bytes,
+                                                      hy_impl_segment_key *key) {
+    if (hy_impl_segment_create_sparse(segment, bytes, key) && hy_impl_fallocate(segment->file, 0, segment->bytes) == 0)
+        return 1;
+    (void)hy_impl_segment_close(NULL, segment); /* it is not pinned, so this cannot fail */
+    memset(key, 0, sizeof *key);
+    return 0;
 }
 
 static inline int hy_impl_key_matches(const hy_impl_segment_key *key, const struct stat *facts) {
@@ -133,16 +153,6 @@ static inline char *hy_impl_segment_alias(hy_impl_segment *segment, const hy_imp
     }
     return segment->pinned_by == device && segment->alias ? segment->alias + ((const char *)place - segment->base)
                                                           : NULL;
-}
-
-/* This process's device work on it must be done. Peers keep their own mappings. */
-HY_IMPL_COLD static inline hy_status hy_impl_segment_close(hy_impl_log *log, hy_impl_segment *segment) {
-    const hy_status status = segment->alias ? hy_impl_gpu_unpin(log, segment->pinned_by, segment->base) : HY_OK;
-    hy_impl_segment_seal(segment);
-    if (segment->base)
-        hy_impl_file_unmap(segment->base, segment->bytes);
-    memset(segment, 0, sizeof *segment);
-    return status;
 }
 
 #endif

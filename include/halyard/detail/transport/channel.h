@@ -14,6 +14,8 @@
 enum { HY_IMPL_OUT = 0, HY_IMPL_IN = 1 };
 
 #define HY_IMPL_DESCRIPTION_BYTES 640
+/* The most that a warning names. */
+#define HY_IMPL_NAMED_RANKS 8
 
 /* A stretch of a message that MPI sends by itself. Both ends cut a message into the same parts. */
 typedef struct hy_impl_part {
@@ -79,6 +81,7 @@ typedef struct hy_impl_port {
     int64_t edition;   /* counts the lists of exposed pieces, so that a peer sees when one repeats */
     uint32_t releases; /* the heap's count when the latest was made */
     char **addresses;  /* the round's address table */
+    struct hy_impl_node_messages *node_messages; /* NULL if this rank has a part in none */
 
     /* The round in hand. */
     HY_IMPL_OWN_LINE int64_t round;
@@ -151,11 +154,14 @@ struct hy_impl_channel {
     int usable;   /* this round wants the incoming data, and so far it can be had */
     int unpacked; /* the round has done with it */
     hy_impl_fault fault;
-    struct hy_impl_mailbox *mailbox; /* NULL if only MPI joins the two ranks */
-    hy_impl_envelope *sent;          /* two, used in turn */
-    hy_impl_envelope *received;      /* the latest */
-    const hy_impl_exposed *exposed;  /* while the peer's fields may be read; their bases are addresses here */
-    int exposes;                     /* the peer may be reading this rank's */
+    struct hy_impl_mailbox *mailbox;           /* NULL if only MPI joins the two ranks */
+    hy_impl_envelope *sent;                    /* two, used in turn */
+    hy_impl_envelope *received;                /* the latest */
+    const hy_impl_exposed *exposed;            /* while the peer's fields may be read; their bases are addresses here */
+    int exposes;                               /* the peer may be reading this rank's */
+    struct hy_impl_node_message *node_message; /* between the two ranks' nodes, or NULL */
+    int node_entries[2];                       /* the channel's place in it, by direction */
+    int shares;                                /* this round's data goes that way */
     int on_node;
     int order; /* the peer's, or -1 while it is taken to be this rank's */
     hy_route route;

@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_TRANSPORT_CONNECT_H
 #define HALYARD_DETAIL_TRANSPORT_CONNECT_H
 
-#include "sparse.h"
+#include "node_connect.h"
 #include "transports.h"
 
 /* Short enough for copies to and from a device to overlap with MPI. */
@@ -130,7 +130,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy
     for (int k = 0; k < count && local == HY_OK; ++k)
         if (ranks[k] != group->rank)
             local = hy_impl_channel_open(&channels[k]);
-    return hy_impl_agree(log, group->comm, local);
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, local));
+    return hy_impl_node_messages_open(port, channels, count);
 }
 
 /* Lets go of the peer's memory, once the executor is idle. Release: this rank's last reads of it. */

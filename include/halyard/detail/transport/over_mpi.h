@@ -8,10 +8,6 @@
 
 #include "mpi_chunks.h"
 
-static inline hy_status hy_impl_request_test(hy_impl_log *log, MPI_Request *request, int *done) {
-    return HY_IMPL_MPI(log, MPI_Test(request, done, MPI_STATUS_IGNORE));
-}
-
 /* Counts the chunks that have completed. */
 HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_chunks_test(hy_impl_log *log, hy_impl_chunks *chunks) {
     for (int done; chunks->completed < chunks->started; ++chunks->completed) {
@@ -360,10 +356,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_settled(hy_impl_channel *channe
         *settled &= done && hy_impl_chunks_complete(&p2p->chunks[direction]);
     }
     return HY_OK;
-}
-
-HY_IMPL_COLD static inline hy_status hy_impl_request_free(hy_impl_log *log, MPI_Request *request) {
-    return *request == MPI_REQUEST_NULL ? HY_OK : HY_IMPL_MPI(log, MPI_Request_free(request));
 }
 
 /* Requests that will never complete are given up, and the envelopes that they use are left to MPI. */

@@ -4,14 +4,17 @@
 
 #include "over_direct_read.h"
 #include "over_ipc.h"
-#include "over_mpi.h"
+#include "over_node.h"
 
-#define HY_IMPL_TRANSPORTS 4
+#define HY_IMPL_TRANSPORTS 5
+/* From here on they call MPI, and need no mailbox. */
+#define HY_IMPL_FIRST_BY_MPI 3
 
-/* A message is bound to the first that takes it. MPI takes any, so it comes last. */
+/* A message is bound to the first that takes it. MPI takes any, so it comes last. One that has no state of its own is
+ * given that of the next. */
 static inline const hy_impl_transport *hy_impl_transport_at(int k) {
-    static const hy_impl_transport table[HY_IMPL_TRANSPORTS] = {HY_IMPL_OVER_DIRECT_READ, HY_IMPL_OVER_IPC,
-                                                                HY_IMPL_OVER_SHARED, HY_IMPL_OVER_MPI};
+    static const hy_impl_transport table[HY_IMPL_TRANSPORTS] = {
+        HY_IMPL_OVER_DIRECT_READ, HY_IMPL_OVER_IPC, HY_IMPL_OVER_SHARED, HY_IMPL_OVER_NODE, HY_IMPL_OVER_MPI};
     return &table[k];
 }
 
@@ -36,7 +39,7 @@ static inline void hy_impl_direction_use(const hy_impl_channel *channel, hy_impl
 /* ---- A round ---- */
 
 static inline int hy_impl_sends_by_mpi(const hy_impl_channel *channel) {
-    return channel->out.transport && channel->out.index == HY_IMPL_TRANSPORTS - 1;
+    return channel->out.transport && channel->out.index >= HY_IMPL_FIRST_BY_MPI;
 }
 
 /* Chooses the transport for the messages that the two directions have been given. */
@@ -48,11 +51,12 @@ static inline hy_status hy_impl_channel_bind(hy_impl_channel *channel) {
         channel->out.data = NULL;
         channel->out.in_place = 0;
         HY_IMPL_TRY(hy_impl_mailbox_tidy(channel));
-        for (int k = 0; !bound && channel->out.message->bytes > 0 && k < HY_IMPL_TRANSPORTS; ++k) {
-            hy_impl_direction_use(channel, &channel->out, k);
-            HY_IMPL_TRY(channel->out.transport->bind(channel, channel->out.state, &bound));
-        }
-    } else {
+        bound = channel->out.message->bytes == 0; /* the envelope says all */
+    }
+    for (int k = channel->mailbox ? 0 : HY_IMPL_FIRST_BY_MPI; !bound && k < HY_IMPL_TRANSPORTS; ++k) {
+        hy_impl_direction_use(channel, &channel->out, k);
+        if (!channel->mailbox)
+            hy_impl_direction_use(channel, &channel->in, k);
         HY_IMPL_TRY(channel->out.transport->bind(channel, channel->out.state, &bound));
     }
     if (channel->out.message->bytes == 0)
