@@ -1,6 +1,6 @@
 halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
     SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp direct_reads.cpp faults.cpp
-            grids.cpp ids.cpp lifetime.cpp links.cpp mismatch.cpp node_messages.cpp planes.cpp order.cpp progress.cpp properties.cpp
+            grids.cpp ids.cpp lifetime.cpp links.cpp mismatch.cpp order.cpp planes.cpp progress.cpp properties.cpp
             resources.cpp soak.cpp
             streams.cpp transports.cpp)
 
@@ -32,8 +32,12 @@ halyard_add_mpi_test(halo.soak COMMAND test-halo "[soak]" RANKS 2 LABELS long TI
 halyard_add_mpi_test(halo.huge COMMAND test-halo "[huge]" RANKS 2 LABELS long TIMEOUT 1800) # needs 16 GB
 halyard_add_steady_test(halo COMMAND test-halo "~[long]" RANKS 2)
 
+halyard_add_test_program(test-node-messages LIBRARIES hytest_main hytest_halo SOURCES node_messages.cpp)
+target_link_options(test-node-messages PRIVATE LINKER:--wrap=clock_gettime)
+halyard_add_mpi_test(halo.node-messages COMMAND test-node-messages RANKS 3)
+halyard_add_mpi_test(halo.node-messages COMMAND test-node-messages RANKS 6 LABELS once ENVIRONMENT HYTEST_THREADS=funneled)
+
 add_executable(test-halo-victim)
 halyard_fill_target(test-halo-victim SOURCES victim.cpp LIBRARIES hytest_halo)
 halyard_add_mpi_test(halo.killed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/killed $<TARGET_FILE:test-halo-victim>)
 halyard_add_steady_test(killed COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/killed $<TARGET_FILE:test-halo-victim>)
-target_link_options(test-halo PRIVATE LINKER:--wrap=clock_gettime)

@@ -1,5 +1,5 @@
-// Under lockstep, the ranks of a node share one message to each other node. The nodes here have two ranks, or the last
-// has one.
+// Under lockstep, the ranks of a node share one message to each other node. This needs three ranks or more. The nodes
+// have two each, or the last has one.
 #include "halo/testing.hpp"
 
 #include <ctime>
@@ -62,7 +62,7 @@ extern "C" int __wrap_clock_gettime(clockid_t clock, timespec *now) {
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
-TEST_CASE("one message goes from each node to each other, and its ranks share the receiving", "[nodes]") {
+TEST_CASE("one message goes from each node to each other, and its ranks share the receiving") {
     Rig rig(on_nodes());
     Problem problem(rig, all_to_all(30), {{HY_F64, 2}, {HY_I8}});
     REQUIRE(problem.settle() == "");
@@ -75,7 +75,7 @@ TEST_CASE("one message goes from each node to each other, and its ranks share th
     REQUIRE_MENTIONS(problem.halo.route(far_rank()).reason, "lockstep");
 }
 
-TEST_CASE("the rank that completes a node message sends it", "[nodes]") {
+TEST_CASE("the rank that completes a node message sends it") {
     Rig rig(on_nodes());
     Problem problem(rig, all_to_all(30));
     REQUIRE(problem.settle() == "");
@@ -93,7 +93,7 @@ TEST_CASE("the rank that completes a node message sends it", "[nodes]") {
         REQUIRE(static_cast<int>(log.take_sends().size()) == (rank() == last ? nodes() - 1 : 0));
 }
 
-TEST_CASE("long messages go directly, and short ones on the same halo share", "[nodes]") {
+TEST_CASE("long messages go directly, and short ones on the same halo share") {
     Rig rig(on_nodes());
     const Pattern pattern = all_to_all(1024);
     Problem problem(rig, pattern, {{HY_F64, 2}});
@@ -106,7 +106,7 @@ TEST_CASE("long messages go directly, and short ones on the same halo share", "[
     }
 }
 
-TEST_CASE("lockstep holds only if every rank turns it on", "[nodes]") {
+TEST_CASE("lockstep holds only if every rank turns it on") {
     Way chosen = on_nodes();
     const hy_switch odd_one = GENERATE(HY_DEFAULT, HY_OFF);
     if (rank() == 1)
@@ -117,8 +117,7 @@ TEST_CASE("lockstep holds only if every rank turns it on", "[nodes]") {
     REQUIRE(problem.halo.route(far_rank()).transport == HY_VIA_MPI);
 }
 
-TEST_CASE("two nodes adopt the way that a trial finds faster, even if only one of their ranks has seen that",
-          "[nodes]") {
+TEST_CASE("two nodes adopt the way that a trial finds faster, even if only one of their ranks has seen that") {
     Rig rig(on_nodes(HY_ON));
     Problem problem(rig, all_to_all(4));
     constexpr int period = 4096;
@@ -145,7 +144,7 @@ TEST_CASE("two nodes adopt the way that a trial finds faster, even if only one o
     }
 }
 
-TEST_CASE("ranks that share a message are told of a mismatch or a failure, and go on", "[nodes]") {
+TEST_CASE("ranks that share a message are told of a mismatch or a failure, and go on") {
     Rig rig(on_nodes());
     const Pattern pattern = all_to_all(600);
     Problem problem(rig, pattern);
@@ -169,7 +168,7 @@ TEST_CASE("ranks that share a message are told of a mismatch or a failure, and g
     REQUIRE(problem.halo.route(far_rank()).transport == HY_VIA_NODE);
 }
 
-TEST_CASE("a round that overflows a buffer on one rank is repeated without upsetting the node's count", "[nodes]") {
+TEST_CASE("a round that overflows a buffer on one rank is repeated without upsetting the node's count") {
     Rig rig(on_nodes());
     Problem problem(rig, all_to_all(5));
     REQUIRE(problem.settle() == "");
@@ -186,7 +185,7 @@ TEST_CASE("a round that overflows a buffer on one rank is repeated without upset
     REQUIRE(problem.halo.route(far_rank()).transport == HY_VIA_NODE);
 }
 
-TEST_CASE("a rank that breaks the promise of lockstep is named, also by one that is not its peer", "[nodes]") {
+TEST_CASE("a rank that breaks the promise of lockstep is named, also by one that is not its peer") {
     Way chosen = on_nodes();
     chosen.options.warn_seconds = -1;
     Rig rig(chosen);
@@ -208,7 +207,7 @@ TEST_CASE("a rank that breaks the promise of lockstep is named, also by one that
     barrier();
 }
 
-TEST_CASE("whichever allocation or mapping fails, node messages are made on all ranks or on none", "[nodes][faults]") {
+TEST_CASE("whichever allocation or mapping fails, node messages are made on all ranks or on none", "[faults]") {
     Rig rig(on_nodes());
     const Pattern pattern = all_to_all(5);
     Fields fields(rig.place, pattern);

@@ -13,6 +13,10 @@ enum class Verb { exchange, begin_and_end, contribute, accumulate, accumulate_in
 
 Way random_way(Random &shared, Random &own) {
     Way chosen = shared.one_in(3) && !real_device() ? shared.pick(host_ways()) : shared.pick(all_ways());
+    if (shared.one_in(2)) {
+        chosen.options.lockstep = HY_ON;
+        chosen.options.ranks_per_node = shared.between(0, ranks() - 1);
+    }
     chosen.options.buffered = own.one_in(4) ? HY_ON : HY_DEFAULT;
     chosen.options.main_thread = own.one_in(5) ? HY_ON : HY_DEFAULT;
     chosen.options.check = own.one_in(8) ? HY_ON : HY_DEFAULT;
