@@ -157,8 +157,7 @@ static inline void hy_impl_object_break(hy_impl_object *object, hy_status status
 HY_IMPL_COLD static inline hy_status hy_impl_object_give_up(hy_impl_object *object) {
     if (object->steps.abandon && !object->released) {
         hy_impl_take_lock(&object->log, &object->driver);
-        if (HY_IMPL_PEEK(&object->round_state) >= HY_IMPL_ISSUED)
-            object->steps.abandon(object);
+        object->steps.abandon(object);
         hy_impl_unlock(&object->driver);
     }
     return (hy_status)HY_IMPL_PEEK(&object->broken);
