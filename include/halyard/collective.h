@@ -6,21 +6,23 @@
  *
  * Every round compares the ranks' arguments. A begin or open that fails is still followed by end.
  *
- * | What happens                 | Status                             | Afterwards                           |
- * |------------------------------|------------------------------------|--------------------------------------|
- * | Ranks disagree               | HY_ERR_MISMATCH on every rank      | No result; the next round may follow |
- * | A rank's call fails          | Its own; HY_ERR_PEER on the others | No result; the next round may follow |
- * | Either, after an early start | The same                           | Every rank destroys the collective   |
- * | MPI's main thread is absent  | HY_ERR_THREAD on that rank         | It calls again, with that thread     |
- * | The deadline passes          | HY_ERR_TIMEOUT on that rank        | It destroys; the others may wait on  |
- * | MPI or NCCL fails            | HY_ERR_MPI or HY_ERR_DEVICE there  | It destroys; the others may wait on  |
+ * | What happens                 | Status                                    | Afterwards                           |
+ * |------------------------------|-------------------------------------------|--------------------------------------|
+ * | Ranks disagree               | HY_ERR_MISMATCH on every rank             | No result; the next round may follow |
+ * | A rank's call fails          | Its own; HY_ERR_PEER on the others        | No result; the next round may follow |
+ * | Either, after an early start | The same                                  | Every rank destroys the collective   |
+ * | MPI's main thread is absent  | HY_ERR_THREAD on that rank                | It calls again, with that thread     |
+ * | The deadline passes          | HY_ERR_TIMEOUT; HY_ERR_PEER on the others | Every rank destroys the collective   |
+ * | MPI, NCCL or a device fails  | Its own; HY_ERR_PEER on the others        | Every rank destroys the collective   |
+ *
+ * In the last two cases, a rank that already has its result, or has queued it with NCCL, is told in its next round.
+ * Nothing can recall a rank from MPI's own collective in a long blocking round, unless some rank has set a deadline.
  *
  * Once a rank has issued a round in phases, its peers need only MPI's progress from it. So some such rounds start
  * early: their data goes to MPI or NCCL before the arguments have been compared. These are rounds over NCCL or
  * GPU-aware MPI, an alltoall with counts, and any above 224 bytes between nodes or 256 KiB on one. If one fails, MPI
- * writes no result and keeps only Halyard's own buffers. But ranks on different nodes that disagree have given it calls
- * that do not match, so the program should shut down. NCCL's communicator is aborted, which leaves undefined the
- * results of all that is still queued on it.
+ * writes no result, keeps only Halyard's own buffers, and has been given no calls that do not match. NCCL's
+ * communicator is aborted, which leaves undefined the results of all that is still queued on it.
  *
  * NCCL connects ranks on first use, so the first round of each kind and size waits in begin for the other ranks. */
 #ifndef HALYARD_COLLECTIVE_H
@@ -109,7 +111,9 @@ HY_API hy_status hy_collective_open(hy_collective *coll, hy_team team, hy_operat
  * queued on like->stream when the round was opened. */
 HY_API hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out);
 
-/* Local, any thread or task. Counts work that is done, or on a device queued on `stream`. The last one issues. */
+/* Local, any thread or task. Counts work that is done, or on a device queued on `stream`. The last one issues. If
+ * only the main thread may call MPI, that thread does so in its next call to Halyard; so let it call test before it
+ * blocks in MPI. */
 HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, void *stream);
 
 /* Local, any thread, after end. The lent result, ordered on the round's stream and valid until any thread starts the

@@ -54,23 +54,19 @@ TEST_CASE("a long wait names the collective, the round and whom it waits for, an
     }
 }
 
-TEST_CASE("at the deadline every thread returns, late data is not written, and the collective can be destroyed",
+TEST_CASE("at the deadline every thread returns, the late ranks are told, and no data is written",
           "[peers][deadlines][threads]") {
-    for (const Way &way : ways({way::shared, way::mpi_deadline})) {
+    for (const Way &way : ways({way::shared, way::nodes, way::mpi, way::staged_shared})) {
         for (const bool phased : {false, true}) {
             Rig rig(way);
             rig.ctx.may_leak = true; // MPI cannot give a collective up, so it may keep the buffers
-            // Rank 0 gives up before it has passed on what others wait for, so these reach their own deadline.
-            const bool stranded = !way.one_node() && !phased && ranks() > 2;
-            hy_options options = impatient(-1, 0.05);
-            options.deadline_seconds = stranded ? 0.05 : options.deadline_seconds;
-            hy_collective *coll = rig.add(MPI_COMM_WORLD, options);
+            hy_collective *coll = rig.add(MPI_COMM_WORLD, impatient(-1, 0.02));
             Round round = rig.round(Case());
             const auto run = [&](hy_team team) {
                 if (!phased)
                     return round.exchange(coll, team);
-                must(round.begin(coll, team), "hy_collective_begin");
-                return hy_collective_end(coll, team);
+                const hy_status begun = round.begin(coll, team);
+                return begun == HY_OK ? hy_collective_end(coll, team) : begun;
             };
             if (rank() == 0) {
                 Barrier together(3);
@@ -81,15 +77,28 @@ TEST_CASE("at the deadline every thread returns, late data is not written, and t
                 REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_TIMEOUT, "residual", "deadline", "round 1");
             }
             barrier();
-            const hy_status late = rank() == 0 ? HY_ERR_TIMEOUT : run(hy_solo());
-            REQUIRE((late == HY_OK || (late == HY_ERR_TIMEOUT && (rank() == 0 || stranded))));
+            if (rank() != 0)
+                REQUIRE_REFUSED(rig.ctx.messages, run(hy_solo()), HY_ERR_PEER, "rank 0 gave up");
             barrier();
-            if (rank() == 0)
-                REQUIRE_REFUSED(rig.ctx.messages, round.exchange(coll), HY_ERR_TIMEOUT, "destroy");
+            REQUIRE_REFUSED(rig.ctx.messages, round.exchange(coll), rank() == 0 ? HY_ERR_TIMEOUT : HY_ERR_PEER,
+                            "destroy");
             rig.drop(coll);
-            REQUIRE((late != HY_OK ? round.changes() : round.differences()) == "");
+            REQUIRE(round.changes() == "");
             REQUIRE(rig.run(Case()) == "");
         }
+    }
+}
+
+TEST_CASE("ranks without a deadline learn that one has given up on its own thread", "[peers][deadlines][threads]") {
+    for (const Way &way : ways({way::shared, way::nodes, way::mpi, way::nccl})) {
+        Rig rig(way);
+        rig.ctx.may_leak = true; // a collective that failed keeps its communicators
+        hy_collective *coll = rig.add(MPI_COMM_WORLD, impatient(-1, 0.02));
+        Round round = rig.round(Case());
+        REQUIRE_REFUSED(rig.ctx.messages, round.exchange(coll, hy_team_of(0, rank() == 0 ? 2 : 1)),
+                        rank() == 0 ? HY_ERR_TIMEOUT : HY_ERR_PEER, rank() == 0 ? "thread 1" : "rank 0 gave up");
+        barrier();
+        REQUIRE(round.changes() == "");
     }
 }
 

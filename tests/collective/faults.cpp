@@ -141,23 +141,78 @@ TEST_CASE("a rank that runs out of memory for partials or an exact sum tells the
     }
 }
 
-TEST_CASE("a failure of NCCL or MPI is reported with its cause, and the collective can be destroyed",
-          "[faults][peers]") {
-    const auto require_failure = [](const Way &way, Tally &calls, const char *name, hy_status status,
-                                    const char *words) {
-        Rig rig(way);
-        rig.ctx.may_leak = true; // a collective that failed keeps its communicator
-        Round round = rig.round(Case());
-        calls.fail_once(name);
-        REQUIRE_REFUSED(rig.ctx.messages, round.exchange(rig.coll), status, words);
-        REQUIRE(calls.restore());
-        REQUIRE(round.changes() == "");
-        REQUIRE_REFUSED(rig.ctx.messages, round.exchange(rig.coll), status, "destroy");
+namespace {
+
+// Makes the call of MPI or NCCL fail on rank 1, after `skip` good ones. The others may finish the round that it failed
+// in, if they have its data, but not the next.
+template <typename Run>
+void require_all_told(Rig &rig, Tally &calls, const char *name, int64_t skip, const std::string &words, Run run) {
+    CAPTURE(name, skip);
+    const hy_status own = &calls == &mpi::calls() ? HY_ERR_MPI : HY_ERR_DEVICE;
+    rig.ctx.may_leak = true; // a collective that failed keeps its communicators
+    if (rank() == 1)
+        calls.fail_once(name, skip);
+    hy_status status = run();
+    REQUIRE(calls.restore() == (rank() == 1));
+    if (status == HY_OK && rank() != 1)
+        status = run();
+    REQUIRE_REFUSED(rig.ctx.messages, status, rank() == 1 ? own : HY_ERR_PEER, rank() == 1 ? words : "rank 1 gave up");
+    REQUIRE_REFUSED(rig.ctx.messages, run(), status, "destroy");
+    barrier();
+}
+
+hy_status in_phases(Rig &rig, const Round &round) {
+    const hy_status begun = round.begin(rig.coll);
+    return begun == HY_OK ? hy_collective_end(rig.coll, hy_solo()) : begun;
+}
+
+} // namespace
+
+TEST_CASE("a failure of MPI is reported with its cause, and is an error on every other rank", "[peers][notice]") {
+    struct Fault {
+        const char *call;
+        int64_t skip, points;
+        bool phased;
     };
-    require_failure(way::nccl, fake::ccl().calls, "run", HY_ERR_DEVICE, "injected failure");
-    require_failure(way::nccl, fake::ccl().calls, "health", HY_ERR_DEVICE, "injected failure");
-    if (ranks() > 2) // a rank that starts by receiving would wait for a send that has failed
-        return;
-    require_failure(way::mpi, mpi::calls(), "Isend", HY_ERR_MPI, "MPI_Isend");
-    require_failure(way::mpi, mpi::calls(), "Irecv", HY_ERR_MPI, "MPI_Irecv");
+    for (const Fault &fault :
+         {Fault{"Isend", 0, 5, false}, Fault{"Irecv", 0, 5, false}, Fault{"Iallreduce", 0, 5, true},
+          Fault{"Iallreduce", 2, 3000, true}, Fault{"Iallreduce", 0, 9000, false}}) {
+        Rig rig(fault.points > 5 && !fault.phased ? way::mpi_deadline : way::mpi);
+        Case shape;
+        shape.points = fault.points;
+        Round round = rig.round(shape);
+        require_all_told(rig, mpi::calls(), fault.call, fault.skip, std::string("MPI_") + fault.call,
+                         [&] { return fault.phased ? in_phases(rig, round) : round.exchange(rig.coll); });
+        if (rank() == 1)
+            REQUIRE(round.changes() == "");
+    }
+}
+
+TEST_CASE("so it is in repeated partials, and in a round that went from one node to MPI", "[peers][notice]") {
+    Rig partials(way::mpi);
+    double value = 1;
+    const auto sum = [&] { return hy_allreduce_partials(partials.coll, hy_solo(), &value, &value, 1, HY_F64, HY_SUM); };
+    REQUIRE_OK(sum());
+    require_all_told(partials, mpi::calls(), "Isend", 0, "MPI_Isend", sum);
+
+    Rig rig(way::shared);
+    Case shape;
+    shape.points = 33000;
+    const Round round = rig.round(shape);
+    require_all_told(rig, mpi::calls(), "Iallreduce", 1, "MPI_Iallreduce", [&] { return in_phases(rig, round); });
+}
+
+TEST_CASE("a failure of NCCL is an error on every other rank, and frees their streams", "[peers][notice]") {
+    for (const char *call : {"run", "health"}) {
+        for (const hy_memory memory : {HY_MEMORY_DEVICE, HY_MEMORY_HOST, HY_MEMORY_PINNED}) {
+            Rig rig(way::nccl);
+            REQUIRE(rig.run(Case()) == "");
+            Round round(Case(), rig.place, rig.ctx.place(memory), 0);
+            require_all_told(rig, fake::ccl().calls, call, 0, "injected failure",
+                             [&] { return round.exchange(rig.coll); });
+            rig.place.device->synchronise(rig.place.stream);
+            if (rank() == 1)
+                REQUIRE(round.changes() == "");
+        }
+    }
 }

@@ -88,7 +88,7 @@ TEST_CASE("threads fill the lent input of every operation, each on its own late 
                     return hy_collective_end(rig.coll, team);
                 }));
                 REQUIRE((lend_result ? differences_in_lent_result(rig, shape, round) : round.differences()) == "");
-                REQUIRE(rig.wrong_route(shape) == "");
+                REQUIRE((way.aware != mpi::aware_none || rig.wrong_route(shape) == ""));
             }
         }
     }

@@ -101,33 +101,63 @@ TEST_CASE("so does a small round in phases, and the collective stays usable", "[
 }
 
 TEST_CASE("so does a long round in phases, which writes no result though MPI has it", "[peers][mismatch]") {
-    for (const Way &way : ways({way::shared, way::nodes, way::mpi})) {
+    int turn = 0;
+    for (const Way &way : ways({way::shared, way::nodes, way::mpi, way::gpu_mpi})) {
         Rig rig(way);
-        for (const Quarrel &quarrel : quarrels(many_points)) {
-            // Between nodes, MPI gets both ranks' calls, and may not survive messages of the wrong length.
-            if (!way.one_node() && quarrel.words.back() != "HY_MAX" && quarrel.words.back() != "HY_I64")
-                continue;
-            CAPTURE(quarrel.odd.text());
-            Round round = rig.round(last_rank() ? quarrel.odd : quarrel.usual);
-            REQUIRE(attempt(rig, round, true) == HY_ERR_MISMATCH);
-            REQUIRE(unmentioned(rig.ctx.messages.take(HY_ERR_MISMATCH), quarrel.words) == "");
-            require_broken(rig, HY_ERR_MISMATCH);
-            REQUIRE(rig.run(Case()) == "");
-            REQUIRE(round.changes() == "");
+        for (const Quarrel &quarrel : quarrels(way.one_node() ? many_points : 3000)) {
+            turn++;
+            for (const bool repeats : {false, true}) {
+                if (!thorough() && repeats == (turn % 2 == 0))
+                    continue;
+                CAPTURE(quarrel.odd.text(), repeats);
+                Case usual = quarrel.usual;
+                usual.phased = true;
+                if (repeats)
+                    REQUIRE(rig.run(usual, rig.place, rig.place) == "");
+                Round round = rig.round(last_rank() ? quarrel.odd : usual);
+                REQUIRE(attempt(rig, round, true) == HY_ERR_MISMATCH);
+                REQUIRE(unmentioned(rig.ctx.messages.take(HY_ERR_MISMATCH), quarrel.words) == "");
+                require_broken(rig, HY_ERR_MISMATCH);
+                REQUIRE(rig.run(Case()) == "");
+                REQUIRE(round.changes() == "");
+            }
         }
     }
 }
 
-TEST_CASE("an alltoall in phases names counts that differ between its two ends", "[peers][mismatch]") {
+// Two ranks that called MPI's broadcast with different lengths could have it write out of bounds.
+TEST_CASE("a round in phases gives MPI its arguments only if they are the last ones that all agreed on",
+          "[peers][mismatch]") {
+    Rig rig(way::mpi);
+    Case shape;
+    shape.kind = HY_BROADCAST;
+    int64_t agreed = 0;
+    for (const int64_t points : {1000, 1000, 1000, 2000, 1000, 1000}) {
+        shape.points = points;
+        Round round = rig.round(shape);
+        const int64_t before = mpi::calls().count("Ibcast");
+        REQUIRE_OK(attempt(rig, round, true));
+        REQUIRE(round.differences() == "");
+        REQUIRE(mpi::calls().count("Ibcast") - before == (points == std::exchange(agreed, points) ? 1 : 0));
+    }
+}
+
+TEST_CASE("an alltoall in phases names counts that differ between its two ends, and no message meets a shorter one",
+          "[peers][mismatch]") {
     for (const Way &way : host_ways()) {
         Rig rig(way);
         std::vector<int64_t> counts(ranks(), many_points), fewer = counts;
-        fewer[0] = last_rank() ? many_points / 2 : many_points;
+        fewer[0] = last_rank() ? many_points - 32749 : many_points;
         std::vector<double> given(ranks() * many_points, 1), taken(given.size(), 2);
         const hy_field input = hy_field_of(given.data(), HY_F64, ranks() * many_points);
         const hy_field result = hy_field_of(taken.data(), HY_F64, input.points);
+        mpi::Log log;
         REQUIRE_OK(
             hy_collective_begin(rig.coll, hy_solo(), hy_alltoall(counts.data(), fewer.data()), &input, &result, 1));
+        const std::vector<mpi::Message> sends = log.take_sends();
+        for (const mpi::Message &receive : log.take_receives())
+            for (const mpi::Message &send : sends)
+                REQUIRE((send.tag != receive.tag || send.bytes <= receive.bytes));
         REQUIRE_REFUSED(rig.ctx.messages, hy_collective_end(rig.coll, hy_solo()), HY_ERR_MISMATCH, "receive count");
         require_broken(rig, HY_ERR_MISMATCH);
         REQUIRE((taken == std::vector<double>(given.size(), 2)));
@@ -190,9 +220,9 @@ TEST_CASE("when one rank's arguments are bad, the others are told which, and all
     for (const Way &way : covering_ways()) {
         Rig rig(way);
         for (const auto &[points, phased] : {std::pair(5, false), {5000, false}, {33000, false}, {10, true}}) {
-            // NCCL's first round of a size waits for the verdict. Other rounds in phases on a device do not.
+            // NCCL's first round of a size waits for the verdict. Its later ones do not.
             for (int culprit = 0; culprit < (phased && way.nccl ? 1 : ranks()); culprit++) {
-                if ((phased && way.aware != mpi::aware_none) || (points > 5000 && culprit != 1 && !thorough()))
+                if (points > 5000 && culprit != 1 && !thorough())
                     continue;
                 CAPTURE(points, phased, culprit);
                 Case shape;

@@ -214,6 +214,27 @@ TEST_CASE("once a rank has left begin, its peers need only MPI progress from it"
     }
 }
 
+TEST_CASE("where only the main thread may call MPI, its test issues a round that another thread has filled",
+          "[order][peers][threads]") {
+    hy_options options{};
+    options.main_thread = HY_ON;
+    Rig rig(way::mpi, options);
+    Round round = rig.round(Case());
+    int done = 0;
+    REQUIRE_OK(open_filled(rig, rig.coll, round));
+    const int64_t before = collectives_started();
+    REQUIRE_OK(on_team(
+        1, [&](hy_team) { return hy_collective_contribute(rig.coll, 1, nullptr); }, -1));
+    REQUIRE(collectives_started() == before);
+    REQUIRE_OK(hy_collective_test(rig.coll, &done));
+    if (rank() == 1)
+        barrier();
+    REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+    if (rank() != 1)
+        barrier();
+    REQUIRE(round.differences() == "");
+}
+
 TEST_CASE("no result is written before the last thread of the team has come", "[order][threads]") {
     for (const Way &way : host_ways()) {
         Rig rig(way);

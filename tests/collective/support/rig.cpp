@@ -16,7 +16,7 @@
 // MPI runs Halyard's reductions on whichever thread makes progress, under locks that ThreadSanitizer does not see.
 extern "C" const char *
 __tsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-    return "race:hy_impl_agreement_reduce\nrace:hy_impl_mpi_combine\n";
+    return "race:hy_impl_packets_reduce\nrace:hy_impl_mpi_combine\n";
 }
 
 namespace hytest {
@@ -204,16 +204,24 @@ void Rig::drop(hy_collective *which) {
 std::string Rig::run(const Case &shape, const Place &from, const Place &to) {
     set_variant(std::string(way.name) + ": " + shape.text());
     Round next(shape, from, to, ++step);
-    const hy_status status = on_team(shape.threads, [&](hy_team team) {
-        team = team.size == 1 ? hy_solo() : team;
-        if (!shape.phased)
-            return next.exchange(coll, team);
-        must(next.begin(coll, team), "hy_collective_begin");
-        if (team.thread == 0 && (step + rank()) % 3 == 0)
-            test_until_done(coll);
-        return hy_collective_end(coll, team);
-    });
-    return status == HY_OK ? next.differences() : hy_status_name(status);
+    const auto run_once = [&]() -> std::string {
+        const hy_status status = on_team(shape.threads, [&](hy_team team) {
+            team = team.size == 1 ? hy_solo() : team;
+            if (!shape.phased)
+                return next.exchange(coll, team);
+            must(next.begin(coll, team), "hy_collective_begin");
+            if (team.thread == 0 && (step + rank()) % 3 == 0)
+                test_until_done(coll);
+            return hy_collective_end(coll, team);
+        });
+        return status == HY_OK ? next.differences() : hy_status_name(status);
+    };
+    std::string wrong = run_once();
+    // A round in phases goes to MPI in another way once it repeats.
+    if (!wrong.empty() || !shape.phased || (route() != HY_VIA_MPI && route() != HY_VIA_STAGED))
+        return wrong;
+    next.refill();
+    return run_once();
 }
 
 std::string Rig::run(const Case &shape) {
@@ -255,8 +263,8 @@ std::vector<hy_transport> Rig::fitting_routes(const Case &shape) const {
         return {by_mpi};
     const bool small = shape.points * shape.components * shape.fields <= 1025;
     const bool known = shape.counts == Counts::even || (shape.counts == Counts::uneven && shape.kind != HY_ALLTOALL);
-    const bool promised =
-        way.one_node() ? known && (small || !shape.phased) : shape.kind == HY_ALLREDUCE && small && !shape.phased;
+    const bool promised = way.one_node() ? known && (small || !shape.phased)
+                                         : shape.kind == HY_ALLREDUCE && shape.points < 300 && small && !shape.phased;
     return {shared, promised ? shared : by_mpi};
 }
 

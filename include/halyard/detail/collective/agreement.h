@@ -4,23 +4,20 @@
  * | State         | A blocking round                                   | A round in phases                         |
  * |---------------|----------------------------------------------------|-------------------------------------------|
  * | (the start)   | Posts its signature and payload on the node        | Posts its signature, announces it if it   |
- * |               |                                                    | leads, and starts an MPI_Iallreduce       |
+ * |               |                                                    | leads, and reduces one packet with all    |
  * | WITHIN_NODE   | Waits for the node's ranks. On one node, that is all                                           |
  * | BETWEEN_NODES | The leader takes the steps of doubling.h           | The leader waits for its partners         |
  * | FROM_LEADER   | Waits for the leader to post the total             | Left out                                  |
- * | AMONG_ALL     | Left out                                           | Waits for the MPI_Iallreduce              |
+ * | AMONG_ALL     | Left out                                           | Waits for that packet                     |
  *
  * In phases, only the last state decides. The others let a long wait name a rank, and they show a blocking rank that
- * another is in phases. It then joins the MPI_Iallreduce, from which all learn that the forms differ. */
+ * another is in phases. It then sends a packet too, from which all learn that the forms differ. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_AGREEMENT_H
 #define HALYARD_DETAIL_COLLECTIVE_AGREEMENT_H
 
 #include "doubling.h"
 #include "node_buffer.h"
-
-/* The message of the MPI_Iallreduce. Its length is fixed, because ranks that disagree must still make the same call. */
-#define HY_IMPL_PHASED_MESSAGE_BYTES 256
-#define HY_IMPL_PHASED_PAYLOAD_BYTES (HY_IMPL_PHASED_MESSAGE_BYTES - (int64_t)sizeof(hy_impl_signature))
+#include "packets.h"
 
 typedef enum hy_impl_agreement_state {
     HY_IMPL_WITHIN_NODE,
@@ -35,9 +32,8 @@ typedef struct hy_impl_agreement {
     hy_impl_node_buffer *node;
     int nodes;
     int64_t limit; /* the longest payload of a blocking round */
-    MPI_Datatype type;
-    MPI_Op op;
-    hy_impl_summary *among_all; /* the message of the MPI_Iallreduce */
+    hy_impl_packets packets;
+    char *packet; /* the one of AMONG_ALL */
     MPI_Request request;
 
     hy_impl_agreement_state state;
@@ -49,78 +45,57 @@ typedef struct hy_impl_agreement {
     hy_impl_doubling doubling;
 } hy_impl_agreement;
 
-/* An MPI_User_function. The message with the lower rank is the left operand, so MPI may swap the two. */
-static inline void hy_impl_agreement_reduce(void *in, void *inout, int *count, MPI_Datatype *type) {
-    hy_impl_summary pair[2][HY_IMPL_PHASED_MESSAGE_BYTES / sizeof(hy_impl_summary)];
-    (void)type;
-    for (size_t at = 0; at < (size_t)*count * sizeof *pair; at += sizeof *pair) {
-        memcpy(pair[0], (char *)in + at, sizeof *pair);
-        memcpy(pair[1], (char *)inout + at, sizeof *pair);
-        const int lower = pair[1]->first.rank < pair[0]->first.rank;
-        hy_impl_message_add(pair[lower], pair[!lower], HY_IMPL_PHASED_PAYLOAD_BYTES);
-        memcpy((char *)inout + at, pair[lower], sizeof *pair);
-    }
-}
-
 HY_IMPL_COLD static inline void hy_impl_agreement_init(hy_impl_agreement *agreement, hy_impl_object *object,
                                                        hy_impl_node_buffer *node) {
+    const hy_impl_packets packets = {&object->log, MPI_COMM_NULL, MPI_DATATYPE_NULL, MPI_OP_NULL};
     agreement->object = object;
     agreement->node = node;
-    agreement->type = MPI_DATATYPE_NULL;
-    agreement->op = MPI_OP_NULL;
+    agreement->packets = packets;
     agreement->request = MPI_REQUEST_NULL;
     agreement->doubling.log = &object->log;
 }
 
-/* `ranks` is that of hy_impl_doubling_plan. */
-HY_IMPL_COLD static inline hy_status hy_impl_agreement_allocate(hy_impl_agreement *agreement, const int *ranks) {
-    hy_impl_log *log = &agreement->object->log;
-    const hy_impl_group *group = agreement->object->group;
-    const int64_t chunk = log->options.chunk_bytes > 0 ? log->options.chunk_bytes : HY_IMPL_LIMIT;
-    agreement->limit = hy_impl_max(hy_impl_min(HY_IMPL_DOUBLING_BYTES / hy_impl_log2(agreement->nodes),
-                                               chunk - (int64_t)sizeof(hy_impl_signature)),
-                                   HY_IMPL_PHASED_PAYLOAD_BYTES);
-    agreement->among_all = (hy_impl_summary *)hy_impl_calloc(log, 1, HY_IMPL_PHASED_MESSAGE_BYTES);
-    if (!agreement->among_all)
-        return HY_ERR_MEMORY;
-    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Op_create(hy_impl_agreement_reduce, 1, &agreement->op)));
-    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Type_contiguous(HY_IMPL_PHASED_MESSAGE_BYTES, MPI_BYTE, &agreement->type)));
-    HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Type_commit(&agreement->type)));
-    if (agreement->node->rank != 0)
-        return HY_OK;
-    return hy_impl_doubling_plan(&agreement->doubling, ranks, ranks ? group->node_index : group->rank, agreement->nodes,
-                                 agreement->limit);
+/* The longest payload, where the largest node has `node_size` ranks. A leader sends it in every step, and MPI's
+ * algorithms for long messages send less. But they bring every rank of a node onto the network, so the limit grows with
+ * the node, until its leader would take too long to fold the ranks' payloads. It always fits a slot. */
+HY_IMPL_COLD static inline int64_t hy_impl_payload_limit(const hy_impl_agreement *agreement, int64_t node_size) {
+    const int64_t chunk = agreement->object->log.options.chunk_bytes;
+    const int64_t limit = hy_impl_min(node_size << 14, ((int64_t)4 << 20) / node_size) / hy_impl_log2(agreement->nodes);
+    return hy_impl_max(chunk > 0 ? hy_impl_min(limit, chunk - (int64_t)sizeof(hy_impl_signature)) : limit,
+                       HY_IMPL_PACKET_PAYLOAD);
 }
 
 /* Collective, once the node buffer is open. */
-HY_IMPL_COLD static inline hy_status hy_impl_agreement_connect(hy_impl_agreement *agreement, MPI_Comm comm) {
+HY_IMPL_COLD static inline hy_status hy_impl_agreement_connect(hy_impl_agreement *agreement, int64_t node_size) {
     hy_impl_log *log = &agreement->object->log;
     const hy_impl_group *group = agreement->object->group;
-    const int shares = agreement->node->segment.base != NULL;
+    const int shares = agreement->node->segment.base != NULL, leads = agreement->node->rank == 0;
     void *ranks = NULL;
     agreement->nodes = shares ? group->nodes : group->size;
-    agreement->doubling.comm = comm;
+    if (group->size == 1)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &agreement->packets.comm));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_packets_open(&agreement->packets)));
     if (agreement->nodes == 1)
         return HY_OK;
+    agreement->doubling.comm = agreement->packets.comm;
+    agreement->limit = hy_impl_payload_limit(agreement, node_size);
     if (shares)
         HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->nodes, sizeof(int), &ranks));
-    hy_status status = shares && group->node_rank == 0
-                           ? hy_impl_gather(log, group->leaders, &group->rank, ranks, (int)sizeof(int))
-                           : HY_OK;
-    if (status == HY_OK)
-        status = hy_impl_agreement_allocate(agreement, (const int *)ranks);
+    hy_status status =
+        shares && leads ? hy_impl_gather(log, group->leaders, &group->rank, ranks, (int)sizeof(int)) : HY_OK;
+    if (status == HY_OK && leads)
+        status = hy_impl_doubling_plan(&agreement->doubling, (const int *)ranks,
+                                       shares ? group->node_index : group->rank, agreement->nodes, agreement->limit);
     free(ranks);
-    return hy_impl_agree(log, group->comm, status);
+    agreement->packet = status == HY_OK ? HY_IMPL_NEW(log, char, HY_IMPL_PACKET_BYTES) : NULL;
+    return hy_impl_agree(log, group->comm, status == HY_OK && !agreement->packet ? HY_ERR_MEMORY : status);
 }
 
 static inline hy_status hy_impl_agreement_start_among_all(hy_impl_agreement *agreement) {
-    memset(agreement->among_all, 0, HY_IMPL_PHASED_MESSAGE_BYTES);
-    agreement->among_all->first = agreement->own;
-    if (agreement->transfer && agreement->own.flags & HY_IMPL_IN_PHASES)
-        hy_impl_payload_write(agreement->transfer, hy_impl_summary_data(agreement->among_all));
-    return HY_IMPL_MPI(&agreement->object->log,
-                       MPI_Iallreduce(MPI_IN_PLACE, agreement->among_all, 1, agreement->type, agreement->op,
-                                      agreement->doubling.comm, &agreement->request));
+    hy_impl_packets_write(agreement->packet, 1, &agreement->own,
+                          agreement->own.flags & HY_IMPL_IN_PHASES ? agreement->transfer : NULL);
+    return hy_impl_packets_call(&agreement->packets, agreement->packet, 1, &agreement->request);
 }
 
 /* `own` is set. `transfer` is NULL unless its data is to be the payload, which it never is on a single node. */
@@ -147,9 +122,10 @@ static inline void hy_impl_agreement_fold_node(hy_impl_agreement *agreement) {
     *message = agreement->of_node;
     if (!agreement->transfer || message->first.flags & HY_IMPL_CONFLICT)
         return;
-    hy_impl_payload_write(agreement->transfer, hy_impl_summary_data(message));
+    char *payload = hy_impl_summary_data(message);
+    hy_impl_payload_write(agreement->transfer, payload);
     for (int rank = 1; rank < node->size; ++rank)
-        hy_impl_payload_add(message, hy_impl_slot_data(node, rank, node->step), bytes);
+        hy_impl_payload_add(&message->first, payload, payload, hy_impl_slot_data(node, rank, node->step), bytes);
 }
 
 /* Takes the agreement as far as it can. Once its state is HY_IMPL_AGREED, `result` is the summary of all ranks. */
@@ -191,7 +167,7 @@ static inline hy_status hy_impl_agreement_poll(hy_impl_agreement *agreement) {
     }
     if (agreement->state == HY_IMPL_AMONG_ALL) {
         HY_IMPL_TRY(HY_IMPL_MPI(&agreement->object->log, MPI_Test(&agreement->request, &done, MPI_STATUS_IGNORE)));
-        agreement->result = agreement->among_all;
+        agreement->result = (hy_impl_summary *)(void *)agreement->packet;
         agreement->state = done ? HY_IMPL_AGREED : HY_IMPL_AMONG_ALL;
     }
     return HY_OK;
@@ -214,20 +190,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_agreement_settled(hy_impl_agreement
     return HY_IMPL_MPI(&agreement->object->log, MPI_Test(&agreement->request, settled, MPI_STATUS_IGNORE));
 }
 
-/* Messages that MPI may still use are left to it. */
+/* Messages that MPI may still use are left to it. So is a broken collective's communicator: MPI would deliver its stray
+ * messages to whichever took its place. */
 HY_IMPL_COLD static inline hy_status hy_impl_agreement_free(hy_impl_agreement *agreement) {
-    hy_impl_log *log = &agreement->object->log;
-    hy_status status = HY_OK;
     if (agreement->doubling.step == agreement->doubling.posted)
         free(agreement->doubling.messages);
-    if (agreement->request != MPI_REQUEST_NULL)
+    if (agreement->request == MPI_REQUEST_NULL)
+        free(agreement->packet);
+    if (agreement->object->broken)
         return HY_OK;
-    free(agreement->among_all);
-    if (agreement->op != MPI_OP_NULL)
-        status = HY_IMPL_MPI(log, MPI_Op_free(&agreement->op));
-    if (agreement->type != MPI_DATATYPE_NULL)
-        hy_impl_keep_first(&status, HY_IMPL_MPI(log, MPI_Type_free(&agreement->type)));
-    return status;
+    HY_IMPL_TRY(hy_impl_packets_close(&agreement->packets));
+    return hy_impl_comm_free(&agreement->object->log, &agreement->packets.comm);
 }
 
 #endif

@@ -185,7 +185,7 @@ static inline hy_status hy_impl_arguments_keep(hy_collective *coll, const hy_imp
 }
 
 /* The signature of the round that has been planned. hy_impl_attempt_signature must give the same for partials. */
-static inline hy_impl_signature hy_impl_signature_of(const hy_collective *coll) {
+static inline hy_impl_signature hy_impl_signature_of(const hy_collective *coll, int device_transfer) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     const hy_operation *operation = &coll->operation;
     const int rank = coll->object.group->rank, ranks = coll->object.group->size;
@@ -200,7 +200,7 @@ static inline hy_impl_signature hy_impl_signature_of(const hy_collective *coll) 
     signature.rank = rank;
     signature.form = (uint8_t)((coll->form == HY_IMPL_WHOLE ? HY_IMPL_BLOCKING : 0) |
                                (input->space->device ? HY_IMPL_DEVICE_INPUT : 0) |
-                               (coll->on_device ? HY_IMPL_DEVICE_TRANSFER : 0) | (own_counts ? HY_IMPL_OWN_COUNTS : 0));
+                               (device_transfer ? HY_IMPL_DEVICE_TRANSFER : 0) | (own_counts ? HY_IMPL_OWN_COUNTS : 0));
     uint64_t shape = coll->names + ((uint64_t)coll->discovers << 1 | (coll->source == HY_IMPL_EXACT));
     for (int64_t f = 0; f < input->fields.count; ++f) {
         const hy_field *field = &input->fields.at[f];

@@ -95,26 +95,25 @@ static inline MPI_Op hy_impl_mpi_op(const hy_context *ctx, hy_op op, hy_type typ
 }
 
 typedef struct hy_impl_mpi_run {
-    hy_impl_calls *calls;
-    MPI_Comm comm;
-    int blocking; /* alike on all ranks. MPI has tuned its blocking collectives best */
-    int orphaned; /* the requests are of a round that failed, so other ranks may not have made the same calls */
+    hy_impl_calls calls;
+    MPI_Comm comm; /* for nothing else, so that no other call can match those of a round that failed */
+    int blocking;  /* alike on all ranks. MPI has tuned its blocking collectives best */
+    int orphaned;  /* the requests are of a round that failed, so other ranks may not have made the same calls */
     hy_impl_requests requests;
     HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
 } hy_impl_mpi_run;
 
 /* Makes the blocking call or the nonblocking one, on the run's communicator. */
 #define HY_IMPL_MPI_EITHER(run, request, blocking_call, nonblocking_call, ...)                                         \
-    ((run)->blocking ? HY_IMPL_MPI((run)->calls->log, blocking_call(__VA_ARGS__, (run)->comm))                         \
-                     : HY_IMPL_MPI((run)->calls->log, nonblocking_call(__VA_ARGS__, (run)->comm, request)))
+    ((run)->blocking ? HY_IMPL_MPI((run)->calls.log, blocking_call(__VA_ARGS__, (run)->comm))                          \
+                     : HY_IMPL_MPI((run)->calls.log, nonblocking_call(__VA_ARGS__, (run)->comm, request)))
 
 static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_primitive *call, int rank,
                                          MPI_Request *request) {
-    hy_impl_log *log = run->calls->log;
+    hy_impl_log *log = run->calls.log;
     MPI_Datatype type = hy_impl_mpi_type(log->ctx->pair_type, (int)call->type);
     const int count = (int)call->count, peer = call->peer;
-    /* A send and a receive whose lengths differ should not match: some MPIs write past the end of the shorter. */
-    const int tag = 1 + count % 32749;
+    const int tag = run->calls.tagged ? hy_impl_length_tag(count) : 0;
     if (call->verb == HY_IMPL_BROADCAST)
         return HY_IMPL_MPI_EITHER(run, request, MPI_Bcast, MPI_Ibcast, call->to, count, type, peer);
     if (call->verb == HY_IMPL_SEND)
@@ -133,7 +132,7 @@ static inline hy_status hy_impl_mpi_call(hy_impl_mpi_run *run, const hy_impl_pri
 /* A transfer with blocks as the one call that MPI has for it. A reduce-scatter is not in place. */
 static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_transfer *transfer,
                                            MPI_Request *request) {
-    hy_impl_log *log = run->calls->log;
+    hy_impl_log *log = run->calls.log;
     const int64_t *offsets = transfer->offsets[transfer->kind != HY_REDUCE_SCATTER];
     const int ranks = transfer->ranks, element = hy_impl_type_bytes((int)transfer->type);
     const int own = (int)hy_impl_block_bytes(offsets, transfer->rank);
@@ -159,37 +158,6 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
                               hy_impl_mpi_op(log->ctx, transfer->op, transfer->type));
 }
 
-/* Whether the transfer goes as MPI's one call for it; alike on all ranks. Device memory is given only to the calls
- * that the probe tries. */
-static inline int hy_impl_mpi_takes_blocks(const hy_impl_transfer *transfer, int64_t limit, int on_device) {
-    const hy_kind kind = transfer->kind;
-    if (!(hy_impl_kind_scatters(kind) || kind == HY_ALLGATHER) || (kind == HY_ALLTOALL && !transfer->even))
-        return 0;
-    const int64_t total = transfer->offsets[kind != HY_REDUCE_SCATTER][transfer->ranks];
-    return total > 0 && total <= limit && (!on_device || (kind == HY_ALLGATHER && transfer->even));
-}
-
-/* Starts the transfer. Sets *copy to what the caller has to copy itself. */
-static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_transfer *transfer, int on_device,
-                                          hy_impl_own_copy *copy) {
-    hy_impl_calls *calls = run->calls;
-    const int whole = hy_impl_mpi_takes_blocks(transfer, calls->limit, on_device);
-    *copy = hy_impl_own_copy_of(transfer);
-    calls->list.count = 0;
-    if (whole)
-        copy->bytes = 0;
-    else
-        HY_IMPL_TRY(hy_impl_calls_expand(calls, transfer));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(calls->log, run->requests, calls->list.count + 1));
-    for (; run->requests.count < calls->list.count + whole; ++run->requests.count) {
-        MPI_Request *request = &run->requests.at[run->requests.count];
-        *request = MPI_REQUEST_NULL;
-        HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
-                          : hy_impl_mpi_call(run, &calls->list.at[run->requests.count], transfer->rank, request));
-    }
-    return HY_OK;
-}
-
 #define HY_IMPL_NAN_SCAN_BYTES 1024
 
 /* Whether that many bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only
@@ -210,11 +178,12 @@ static inline int hy_impl_has_nan(const char *reals, int doubles) {
 
 /* After MPI's allreduce. The sum or product of two NaNs has the payload of one of them, and MPI may give two ranks the
  * operands in opposite orders; so every NaN of the result is replaced by the same one. `exec` is NULL on the host. */
-static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer, hy_impl_executor *exec) {
-    if (transfer->kind != HY_ALLREDUCE || transfer->op > HY_PROD || transfer->type < HY_F32 || transfer->bytes == 0)
+static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_primitive *call, hy_impl_executor *exec) {
+    if (call->verb != HY_IMPL_ALLREDUCE || call->op > HY_PROD || call->type < HY_F32)
         return HY_OK;
-    const int doubles = transfer->type == HY_F64 || transfer->type == HY_C64;
-    const hy_field reals = hy_field_of(transfer->to, doubles ? HY_F64 : HY_F32, transfer->bytes / (doubles ? 8 : 4));
+    const int doubles = call->type == HY_F64 || call->type == HY_C64;
+    const int64_t total = call->count * hy_impl_type_bytes((int)call->type);
+    const hy_field reals = hy_field_of(call->to, doubles ? HY_F64 : HY_F32, total / (doubles ? 8 : 4));
     if (exec) {
         const hy_impl_array array = hy_impl_linear_array(&reals, 0, 0);
         hy_impl_job job;
@@ -222,12 +191,54 @@ static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_transfer *transfer,
         hy_impl_jobs_number(&job, 1);
         return hy_impl_gpu_launch(exec->log, exec->device, &job, NULL, 1, exec->stream);
     }
-    for (int64_t at = 0; at < transfer->bytes; at += HY_IMPL_NAN_SCAN_BYTES) {
-        char *part = transfer->to + at;
-        const int64_t bytes = hy_impl_min(transfer->bytes - at, HY_IMPL_NAN_SCAN_BYTES);
+    for (int64_t at = 0; at < total; at += HY_IMPL_NAN_SCAN_BYTES) {
+        char *part = call->to + at;
+        const int64_t bytes = hy_impl_min(total - at, HY_IMPL_NAN_SCAN_BYTES);
         if (HY_IMPL_RARELY(bytes < HY_IMPL_NAN_SCAN_BYTES || hy_impl_has_nan(part, doubles)))
             hy_impl_combine(HY_IMPL_UNIFY_NANS, (int)reals.type, part, part, part, bytes / (doubles ? 8 : 4));
     }
+    return HY_OK;
+}
+
+/* Whether the transfer goes as MPI's one call for it; alike on all ranks. Device memory is given only to the calls
+ * that the probe tries. */
+static inline int hy_impl_mpi_takes_blocks(const hy_impl_transfer *transfer, const hy_impl_calls *calls,
+                                           int on_device) {
+    const hy_kind kind = transfer->kind;
+    if (!(hy_impl_kind_scatters(kind) || kind == HY_ALLGATHER) || (kind == HY_ALLTOALL && !transfer->even) ||
+        calls->tagged)
+        return 0;
+    const int64_t total = transfer->offsets[kind != HY_REDUCE_SCATTER][transfer->ranks];
+    return total > 0 && total <= calls->limit && (!on_device || (kind == HY_ALLGATHER && transfer->even));
+}
+
+/* Starts the transfer. *copy is its own copy, which is emptied if MPI makes it. */
+static inline hy_status hy_impl_mpi_start(hy_impl_mpi_run *run, const hy_impl_transfer *transfer, int on_device,
+                                          hy_impl_own_copy *copy) {
+    hy_impl_calls *calls = &run->calls;
+    const int whole = hy_impl_mpi_takes_blocks(transfer, calls, on_device);
+    calls->list.count = 0;
+    if (whole)
+        copy->bytes = 0;
+    else
+        HY_IMPL_TRY(hy_impl_calls_expand(calls, transfer));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(calls->log, run->requests, calls->list.count + 1));
+    for (int64_t k = 0; k < calls->list.count + whole; ++k) {
+        MPI_Request *request = &run->requests.at[run->requests.count];
+        *request = MPI_REQUEST_NULL;
+        HY_IMPL_TRY(whole ? hy_impl_mpi_blocks(run, transfer, request)
+                          : hy_impl_mpi_call(run, &calls->list.at[k], transfer->rank, request));
+        run->requests.count += *request != MPI_REQUEST_NULL;
+        if (run->blocking && !whole) /* while the piece is in cache */
+            HY_IMPL_TRY(hy_impl_mpi_unify_nans(&calls->list.at[k], NULL));
+    }
+    return HY_OK;
+}
+
+/* Once the requests are complete. `exec` is NULL on the host. */
+static inline hy_status hy_impl_mpi_finish(const hy_impl_mpi_run *run, hy_impl_executor *exec) {
+    for (int64_t k = 0; k < run->calls.list.count && !run->blocking; ++k)
+        HY_IMPL_TRY(hy_impl_mpi_unify_nans(&run->calls.list.at[k], exec));
     return HY_OK;
 }
 

@@ -5,6 +5,9 @@
 
 #include "node_buffer.h"
 
+/* Above this, it pays for each rank to reduce only its share of an allreduce, and then to gather the shares. */
+#define HY_IMPL_HALVES_BYTES 8192
+
 /* The most bytes that any rank publishes; alike on all ranks. */
 static inline int64_t hy_impl_widest_input(const hy_impl_transfer *transfer) {
     int64_t widest = transfer->bytes;
@@ -13,8 +16,9 @@ static inline int64_t hy_impl_widest_input(const hy_impl_transfer *transfer) {
     return widest;
 }
 
-static inline void hy_impl_node_buffer_start(hy_impl_node_buffer *node_buffer, const hy_impl_transfer *transfer) {
-    node_buffer->transfer = transfer;
+/* Cuts the transfer into steps. */
+static inline void hy_impl_node_buffer_set_windows(hy_impl_node_buffer *node_buffer) {
+    const hy_impl_transfer *transfer = &node_buffer->transfer;
     node_buffer->start = node_buffer->window = 0;
     node_buffer->length = hy_impl_widest_input(transfer);
     if (node_buffer->length <= node_buffer->slot_bytes)
@@ -50,15 +54,15 @@ static inline hy_impl_span hy_impl_span_of(const hy_impl_node_buffer *node_buffe
 
 /* Where the block for `rank` lies in any slot. */
 static inline int64_t hy_impl_node_buffer_block(const hy_impl_node_buffer *node_buffer, int rank) {
-    if (!hy_impl_kind_scatters(node_buffer->transfer->kind))
+    if (!hy_impl_kind_scatters(node_buffer->transfer.kind))
         return 0;
-    return node_buffer->window ? rank * node_buffer->window : node_buffer->transfer->offsets[0][rank];
+    return node_buffer->window ? rank * node_buffer->window : node_buffer->transfer.offsets[0][rank];
 }
 
 /* A hy_impl_task: fills the slot of the next step. */
 static inline void hy_impl_node_buffer_write(void *work, int part, int parts) {
     const hy_impl_node_buffer *node_buffer = (const hy_impl_node_buffer *)work;
-    const hy_impl_transfer *transfer = node_buffer->transfer;
+    const hy_impl_transfer *transfer = &node_buffer->transfer;
     char *slot = hy_impl_slot_data(node_buffer, transfer->rank, node_buffer->step + 1);
     const int scatters = hy_impl_kind_scatters(transfer->kind);
     if (slot == transfer->from ||
@@ -83,7 +87,7 @@ static inline void hy_impl_node_buffer_write(void *work, int part, int parts) {
 /* Where this rank finds its span of what `rank` gives it. */
 static inline const char *hy_impl_node_buffer_source(const hy_impl_node_buffer *node_buffer, int rank,
                                                      hy_impl_span span) {
-    const hy_impl_transfer *transfer = node_buffer->transfer;
+    const hy_impl_transfer *transfer = &node_buffer->transfer;
     if (rank != transfer->rank)
         return hy_impl_slot_data(node_buffer, rank, node_buffer->step) +
                hy_impl_node_buffer_block(node_buffer, transfer->rank) + span.in_window;
@@ -92,7 +96,7 @@ static inline const char *hy_impl_node_buffer_source(const hy_impl_node_buffer *
 
 /* Combines the ranks' spans in order. Partial results go to a tile, since `to` may be this rank's own input. */
 static inline void hy_impl_node_buffer_fold(const hy_impl_node_buffer *node_buffer, hy_impl_span span) {
-    const hy_impl_transfer *transfer = node_buffer->transfer;
+    const hy_impl_transfer *transfer = &node_buffer->transfer;
     const int element = hy_impl_type_bytes((int)transfer->type);
     hy_impl_tile tile;
     for (int64_t done = 0; done < span.bytes; done += HY_IMPL_TILE_BYTES) {
@@ -110,14 +114,14 @@ static inline void hy_impl_node_buffer_fold(const hy_impl_node_buffer *node_buff
 /* A hy_impl_task: takes what this rank needs from the slots of the present step. */
 static inline void hy_impl_node_buffer_read(void *work, int part, int parts) {
     const hy_impl_node_buffer *node_buffer = (const hy_impl_node_buffer *)work;
-    const hy_impl_transfer *transfer = node_buffer->transfer;
+    const hy_impl_transfer *transfer = &node_buffer->transfer;
     const int gathers = hy_impl_kind_gathers(transfer->kind), reduces = hy_impl_kind_reduces(transfer->kind);
     const int64_t bytes = transfer->kind == HY_REDUCE_SCATTER
                               ? hy_impl_block_bytes(transfer->offsets[0], transfer->rank)
                               : transfer->bytes;
     if (transfer->kind == HY_REDUCE && transfer->rank != transfer->root)
         return;
-    if (reduces && transfer->ranks > 1) {
+    if (reduces) {
         hy_impl_node_buffer_fold(node_buffer, hy_impl_span_of(node_buffer, bytes, part, parts));
         return;
     }
@@ -157,18 +161,17 @@ static inline void hy_impl_node_buffer_choose_stores(const hy_impl_object *objec
     node_buffer->seconds = 0;
     if (bytes < HY_IMPL_TUNE_BYTES || options->tune == HY_OFF || options->stores != HY_STORES_DEFAULT)
         return;
-    hy_impl_tuner *tuner = &node_buffer->tuners[node_buffer->transfer->kind - HY_ALLREDUCE]
+    hy_impl_tuner *tuner = &node_buffer->tuners[node_buffer->transfer.kind - HY_ALLREDUCE]
                                                [hy_impl_min(hy_impl_log2(bytes / HY_IMPL_TUNE_BYTES), 7)];
     node_buffer->tuner = hy_impl_tuner_choose(tuner, &choices, 1, &way) ? tuner : NULL;
     node_buffer->stores = way.stores;
 }
 
-/* Takes the next step of the transfer. */
-static inline void hy_impl_node_buffer_post(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
-                                            const hy_impl_workers *workers, const hy_impl_signature *signature) {
+/* Writes the slot of the next step. */
+static inline void hy_impl_node_buffer_fill(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
+                                            const hy_impl_workers *workers) {
     hy_impl_node_buffer_choose_stores(object, node_buffer);
     hy_impl_node_buffer_share(object, node_buffer, workers, hy_impl_node_buffer_write);
-    hy_impl_node_buffer_signal(node_buffer, signature);
 }
 
 /* Reads the present step; returns whether another follows. */
@@ -184,6 +187,46 @@ static inline int hy_impl_node_buffer_consume(hy_impl_object *object, hy_impl_no
         hy_impl_prefetch_to_write((char *)hy_impl_slot(node_buffer, node_buffer->rank, node_buffer->step + 1) + k);
     node_buffer->start += node_buffer->window;
     return node_buffer->window > 0 && node_buffer->start < node_buffer->length;
+}
+
+/* Writes the slot of the first step, which the agreement posts. A round in phases has only that step. */
+static inline void hy_impl_node_transfer_start(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
+                                               const hy_impl_workers *workers, const hy_impl_transfer *whole) {
+    hy_impl_transfer *transfer = &node_buffer->transfer;
+    *transfer = *whole;
+    node_buffer->halves = whole->bytes > HY_IMPL_HALVES_BYTES && whole->kind == HY_ALLREDUCE && whole->ranks > 2 &&
+                          object->form == HY_IMPL_WHOLE;
+    if (node_buffer->halves) {
+        const int element = hy_impl_type_bytes((int)whole->type);
+        for (int rank = 0; rank <= whole->ranks; ++rank)
+            node_buffer->shares[rank] = element * hy_impl_share_start(whole->bytes / element, rank, whole->ranks);
+        transfer->kind = HY_REDUCE_SCATTER;
+        transfer->offsets[0] = transfer->offsets[1] = node_buffer->shares;
+        transfer->to += node_buffer->shares[whole->rank];
+    }
+    hy_impl_node_buffer_set_windows(node_buffer);
+    hy_impl_node_buffer_fill(object, node_buffer, workers);
+}
+
+/* Takes the steps for which all ranks have posted. Returns whether the transfer is over. */
+static inline int hy_impl_node_transfer_poll(hy_impl_object *object, hy_impl_node_buffer *node_buffer,
+                                             const hy_impl_workers *workers, const hy_impl_signature *signature) {
+    hy_impl_transfer *transfer = &node_buffer->transfer;
+    while (hy_impl_node_buffer_complete(node_buffer)) {
+        if (!hy_impl_node_buffer_consume(object, node_buffer, workers)) {
+            if (!node_buffer->halves)
+                return 1;
+            node_buffer->halves = 0;
+            transfer->kind = HY_ALLGATHER;
+            transfer->from = transfer->to;
+            transfer->to -= node_buffer->shares[transfer->rank];
+            transfer->bytes = hy_impl_block_bytes(node_buffer->shares, transfer->rank);
+            hy_impl_node_buffer_set_windows(node_buffer);
+        }
+        hy_impl_node_buffer_fill(object, node_buffer, workers);
+        hy_impl_node_buffer_signal(node_buffer, signature);
+    }
+    return 0;
 }
 
 #endif

@@ -12,6 +12,8 @@ static inline hy_impl_executor *hy_impl_collective_exec(hy_collective *coll, int
 /* A round that was given up before its turn in NCCL's queue keeps its ticket, so later rounds time out too. */
 HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *object) {
     hy_collective *coll = hy_impl_collective_of(object);
+    if (object->broken)
+        hy_impl_collective_abandon(object);
     if (hy_impl_has_turn(coll))
         hy_impl_pass_turn(coll);
     for (int k = 0; k < 3; ++k)
@@ -21,6 +23,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *ob
 
 HY_IMPL_COLD static inline hy_status hy_impl_collective_settled(hy_impl_object *object, int *settled) {
     hy_collective *coll = hy_impl_collective_of(object);
+    HY_IMPL_TRY(hy_impl_notice_give(object, &coll->notice, &coll->node_buffer));
     if (!coll->mpi.orphaned)
         HY_IMPL_TRY(hy_impl_requests_test(&object->log, &coll->mpi.requests));
     HY_IMPL_TRY(hy_impl_agreement_settled(&coll->agreement, settled));
@@ -36,10 +39,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     hy_status status = hy_impl_node_buffer_close(log, &coll->node_buffer);
     hy_impl_keep_first(&status, hy_impl_agreement_free(&coll->agreement));
     /* MPI would deliver a broken collective's stray messages to whichever communicator took the place of its own. */
-    if (!object->broken) {
-        hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->leaders));
-        hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->comm));
-    }
+    if (!object->broken)
+        hy_impl_keep_first(&status, hy_impl_comm_free(log, &coll->mpi.comm));
+    object->group->spoiled |= object->broken != HY_OK;
+    hy_impl_keep_first(&status, hy_impl_buffer_free(log, &coll->packets));
     hy_impl_keep_first(&status, hy_impl_buffer_free(log, &coll->partials));
     hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->exact_words));
     for (int k = 0; k < 4; ++k) {
@@ -61,9 +64,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
         free(coll->discovered.at);
     }
     free(coll->mpi.requests.at);
-    free(coll->calls.list.at);
+    free(coll->mpi.calls.list.at);
     free(coll->cursors.at);
-    free(coll->halves.at);
     return status;
 }
 
@@ -80,39 +82,25 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     void *ccl = NULL;
 
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_collective_allocate(coll)));
-    HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->comm));
+    HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->mpi.comm));
+    HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer, &coll->why_no_node_buffer));
+    int64_t most[2] = {log->options.deadline_seconds > 0, coll->node_buffer.size};
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, most, 2, MPI_MAX));
+    coll->any_deadline = (int)most[0];
+    HY_IMPL_TRY(hy_impl_agreement_connect(&coll->agreement, most[1]));
     if (group->size == 1)
         return HY_OK;
-    if (group->nodes > 1 && group->nodes < group->size)
-        HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_comm_duplicate(log, group->leaders, &coll->leaders)));
-    HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer, &coll->why_no_node_buffer));
-    HY_IMPL_TRY(hy_impl_agreement_connect(&coll->agreement, coll->comm));
     HY_IMPL_TRY(hy_impl_probe_devices(log, group, &coll->device, &any_device, &coll->survey));
     HY_IMPL_TRY(hy_impl_ccl_acquire(log, group, coll->device, &ccl, &coll->why_no_ccl));
     coll->ccl = ccl ? hy_impl_ccl_index(log, ccl) : -1;
     return HY_OK;
 }
 
-static inline hy_status hy_impl_collective_round(hy_impl_object *object, const hy_impl_workers *workers,
-                                                 hy_impl_round_state goal) {
-    int arrived = HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED;
-    if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED) {
-        HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
-        HY_IMPL_TRY(hy_impl_collective_issue(object));
-    }
-    if (!arrived && goal > HY_IMPL_ISSUED)
-        HY_IMPL_TRY(hy_impl_collective_poll(object, workers, &arrived));
-    if (!arrived)
-        return HY_OK;
-    HY_IMPL_POKE(&object->round_state, (int)goal);
-    return goal == HY_IMPL_FINISHED ? hy_impl_collective_finish(object, workers) : HY_OK;
-}
-
 HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out) {
     const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,  hy_impl_collective_digest,
                                  hy_impl_collective_share,   hy_impl_collective_round,   hy_impl_collective_take,
                                  hy_impl_collective_explain, hy_impl_collective_close,   hy_impl_collective_settled,
-                                 hy_impl_collective_release, hy_impl_shortcut_in_flight, NULL};
+                                 hy_impl_collective_release, hy_impl_shortcut_in_flight, hy_impl_collective_abandon};
     const hy_impl_creation_args creation_args = {
         ctx, comm, NULL, options, HY_IMPL_COLLECTIVE_CREATE, sizeof(hy_collective), out != NULL};
     hy_impl_object *object = NULL;
@@ -125,11 +113,10 @@ HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_o
     for (int k = 0; k < 3; ++k)
         hy_impl_collective_exec(coll, k)->log = &object->log;
     coll->operands[HY_IMPL_INPUT].exec = coll->operands[HY_IMPL_RESULT].exec = &coll->stagings[0].exec;
-    coll->comm = coll->leaders = MPI_COMM_NULL;
+    coll->mpi.comm = MPI_COMM_NULL;
     coll->ccl = -1;
     hy_impl_agreement_init(&coll->agreement, object, &coll->node_buffer);
-    coll->calls.log = &object->log;
-    coll->mpi.calls = &coll->calls;
+    coll->mpi.calls.log = &object->log;
     coll->route = hy_impl_route(HY_VIA_NONE, "no round has run");
     if (status == HY_OK)
         status = hy_impl_collective_connect(coll);

@@ -13,9 +13,6 @@
 #include "../transport/group.h"
 #include "payload.h"
 
-/* The data that a leader may send in all steps together. Above it, MPI's algorithms for long messages win. */
-#define HY_IMPL_DOUBLING_BYTES 32768
-/* by_mpi.h has the other tags. */
 #define HY_IMPL_DOUBLING_TAG 0
 
 typedef enum hy_impl_step_role {
@@ -132,8 +129,10 @@ static inline hy_status hy_impl_doubling_poll(hy_impl_doubling *doubling, int *d
             return HY_OK;
         hy_impl_summary *own = doubling->total, *received = hy_impl_doubling_message(doubling, doubling->step);
         doubling->total = step->partner_is_lower ? received : own;
-        if (step->role != HY_IMPL_HAND_OVER)
-            hy_impl_message_add(doubling->total, step->partner_is_lower ? own : received, doubling->payload_bytes);
+        hy_impl_summary *added = step->partner_is_lower ? own : received;
+        char *payload = hy_impl_summary_data(doubling->total);
+        if (step->role != HY_IMPL_HAND_OVER && hy_impl_summary_add(doubling->total, &added->first))
+            hy_impl_payload_add(&own->first, payload, payload, hy_impl_summary_data(added), doubling->payload_bytes);
     }
     return HY_OK;
 }

@@ -33,15 +33,18 @@ typedef struct hy_impl_node_buffer {
     int rank, size; /* on the node */
     int64_t slot_bytes;
     hy_impl_thread_slot *thread_slots;
+    int *notice;   /* for notice.h; NULL without a segment */
     int threads;   /* of each rank that have slots */
     uint64_t step; /* the last one posted */
     int seen;      /* the ranks that are known to have posted it */
 
     /* The transfer in progress, for by_node.h. */
-    const hy_impl_transfer *transfer;
-    int64_t window; /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
-    int64_t start;  /* of this step's window in each block */
-    int64_t length; /* of the longest block */
+    hy_impl_transfer transfer;
+    int64_t *shares; /* where each rank's share of an allreduce in halves starts, and then their end */
+    int halves;      /* an allgather of those is to follow */
+    int64_t window;  /* bytes of a block that a step carries; 0 if one step carries all, as it lies in `from` */
+    int64_t start;   /* of this step's window in each block */
+    int64_t length;  /* of the longest block */
 
     hy_stores stores;     /* this step's */
     hy_impl_tuner *tuner; /* if this step is timed */
@@ -87,7 +90,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_map(hy_impl_log *log, c
     node_buffer->slot_bytes =
         hy_impl_max(hy_impl_min(HY_IMPL_SLOT_BYTES, HY_IMPL_NODE_BUFFER_BYTES / slots / HY_IMPL_LINE * HY_IMPL_LINE),
                     slots * HY_IMPL_LINE);
-    const int64_t all_slots = slots * (node_buffer->slot_bytes + HY_IMPL_LINE);
+    const int64_t all_slots = slots * (node_buffer->slot_bytes + HY_IMPL_LINE) + HY_IMPL_LINE; /* and the notice */
     const int64_t bytes = all_slots + hy_impl_node_buffer_place(node_buffer, group->node_rank, group->node_size);
     int64_t opened = group->node_rank != 0 || hy_impl_segment_create(&node_buffer->segment, bytes, &key);
     HY_IMPL_TRY(hy_impl_spread(log, group->node, &key, (int)sizeof key, 0));
@@ -95,9 +98,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_map(hy_impl_log *log, c
         opened = hy_impl_segment_open(&node_buffer->segment, &key, 1);
     HY_IMPL_TRY(hy_impl_vote(log, group->comm, &opened, 1, MPI_MIN));
     hy_impl_segment_seal(&node_buffer->segment);
-    if (opened)
-        node_buffer->thread_slots = (hy_impl_thread_slot *)(void *)(node_buffer->segment.base + all_slots);
-    return opened ? HY_OK : hy_impl_segment_close(log, &node_buffer->segment);
+    if (!opened)
+        return hy_impl_segment_close(log, &node_buffer->segment);
+    node_buffer->notice = (int *)(void *)(node_buffer->segment.base + all_slots - HY_IMPL_LINE);
+    node_buffer->thread_slots = (hy_impl_thread_slot *)(void *)(node_buffer->segment.base + all_slots);
+    return HY_OK;
 }
 
 /* Collective. Says why, if there is no segment. */
@@ -108,16 +113,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_open(hy_impl_log *log, 
                                                     : "shared memory could not be opened on some rank";
     if (log->options.shared_memory != HY_OFF && group->nodes < group->size)
         HY_IMPL_TRY(hy_impl_node_buffer_map(log, group, node_buffer));
-    if (node_buffer->segment.base)
-        return HY_OK;
-    node_buffer->thread_slots =
-        (hy_impl_thread_slot *)hy_impl_calloc_lines(log, (size_t)hy_impl_node_buffer_place(node_buffer, 0, 1));
-    return hy_impl_agree(log, group->comm, node_buffer->thread_slots ? HY_OK : HY_ERR_MEMORY);
+    if (!node_buffer->segment.base)
+        node_buffer->thread_slots =
+            (hy_impl_thread_slot *)hy_impl_calloc_lines(log, (size_t)hy_impl_node_buffer_place(node_buffer, 0, 1));
+    node_buffer->shares = HY_IMPL_NEW(log, int64_t, node_buffer->size + 1);
+    return hy_impl_agree(log, group->comm, node_buffer->thread_slots && node_buffer->shares ? HY_OK : HY_ERR_MEMORY);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_node_buffer_close(hy_impl_log *log, hy_impl_node_buffer *node_buffer) {
     if (!node_buffer->segment.base)
         free(node_buffer->thread_slots);
+    free(node_buffer->shares);
     return hy_impl_segment_close(log, &node_buffer->segment);
 }
 
@@ -141,21 +147,6 @@ static inline int hy_impl_node_buffer_complete(hy_impl_node_buffer *node_buffer)
             hy_impl_slot_posted(node_buffer, node_buffer->seen, node_buffer->step)))
         ++node_buffer->seen;
     return node_buffer->seen == node_buffer->size;
-}
-
-/* Whether a rank that has posted the present step so far differs from this one, or has failed. Sequential consistency:
- * of two ranks that differ, at least one finds the other. */
-static inline int hy_impl_node_buffer_differs(const hy_impl_node_buffer *node_buffer, const hy_impl_signature *own) {
-    const uint16_t step = (uint16_t)node_buffer->step;
-    int differs = 0;
-    if (node_buffer->size > 1)
-        __atomic_store_n(&hy_impl_slot(node_buffer, node_buffer->rank, step)->step, step, __ATOMIC_SEQ_CST);
-    for (int rank = 0; rank < node_buffer->size && !differs; ++rank) {
-        const hy_impl_signature *theirs = rank == node_buffer->rank ? NULL : hy_impl_slot(node_buffer, rank, step);
-        differs = theirs && __atomic_load_n(&theirs->step, __ATOMIC_SEQ_CST) == step &&
-                  hy_impl_signatures_differ(own, theirs);
-    }
-    return differs;
 }
 
 /* The summary of a complete step's signatures, of which `own` is this rank's. */

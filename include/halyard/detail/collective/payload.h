@@ -31,20 +31,14 @@ static inline void hy_impl_payload_write(const hy_impl_transfer *transfer, char 
     memcpy(payload + start, transfer->from, (size_t)transfer->bytes);
 }
 
-/* Combines `added` into the payload behind `summary`, as its right operand. */
-static inline void hy_impl_payload_add(hy_impl_summary *summary, const char *added, int64_t bytes) {
-    const int reduces = summary->first.op != 0 && summary->first.type != 0;
-    const int type = reduces ? summary->first.type : (int)HY_U64;
-    char *payload = hy_impl_summary_data(summary);
+/* to = left op right, for payloads of ranks that have this signature. `to` may be either. */
+static inline void hy_impl_payload_add(const hy_impl_signature *signature, char *to, const char *left,
+                                       const char *right, int64_t bytes) {
+    const int reduces = signature->op != 0 && signature->type != 0;
+    const int type = reduces ? signature->type : (int)HY_U64;
     if (bytes > 0)
-        hy_impl_combine(reduces ? summary->first.op : (int)HY_SUM, type, payload, payload, added,
+        hy_impl_combine(reduces ? signature->op : (int)HY_SUM, type, to, left, right,
                         bytes >> __builtin_ctz((unsigned)hy_impl_type_bytes(type)));
-}
-
-/* Adds a message, which is a summary and a payload of `bytes`, to another. */
-static inline void hy_impl_message_add(hy_impl_summary *message, hy_impl_summary *added, int64_t bytes) {
-    if (hy_impl_summary_add(message, &added->first))
-        hy_impl_payload_add(message, hy_impl_summary_data(added), bytes);
 }
 
 static inline void hy_impl_payload_read(const hy_impl_transfer *transfer, const char *payload) {

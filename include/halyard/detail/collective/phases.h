@@ -1,11 +1,21 @@
-/* How each phase of a round starts, and how it is polled. */
+/* The phases of a round that has been issued.
+ *
+ * | Phase    | Does                                               | Next                                            |
+ * |----------|----------------------------------------------------|-------------------------------------------------|
+ * | AGREE    | Compares the signatures, as agreement.h tells      | DISCOVER or TRANSFER; OVER if a rank has failed |
+ * | DISCOVER | Gathers the counts, and plans the result for them  | AGREE again, since that planning can fail       |
+ * | TRANSFER | Moves the data, by the plan's scheme               | TO_HOST, if the host reads what a device wrote  |
+ * | TO_HOST  | Waits for the stream, after a copy if there is one | OVER                                            |
+ *
+ * A round in phases may get no more calls from this rank before its peers need the data. So it starts its transfer
+ * early, together with the agreement. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_PHASES_H
 #define HALYARD_DETAIL_COLLECTIVE_PHASES_H
 
 #include "prepare.h"
 
 /* Collectives share NCCL's communicators, so their calls go in the order in which the rounds began. Acquire and release
- * pass that order on. MPI needs no such queue, since each collective has a communicator of its own. */
+ * pass that order on. MPI needs no such queue, since each collective has communicators of its own. */
 static inline int hy_impl_has_turn(const hy_collective *coll) {
     return !coll->queue || HY_IMPL_ACQUIRE(&coll->queue->serving) == coll->ticket;
 }
@@ -31,33 +41,16 @@ static inline int hy_impl_must_poll(const hy_impl_log *log) {
            HY_IMPL_PEEK(&log->ctx->progress_list);
 }
 
-/* Sets the signature that this rank gives the others. A round in phases starts its data without waiting for theirs,
- * because they may get nothing more from it than MPI's progress. */
-static inline void hy_impl_collective_sign(hy_collective *coll) {
-    hy_impl_signature *own = &coll->agreement.own;
-    *own = coll->signature;
-    own->rank = coll->object.group->rank;
-    own->status = (uint8_t)hy_impl_verdict(&coll->object);
-    if (coll->object.form == HY_IMPL_WHOLE) {
-        own->flags = hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0;
-        return;
-    }
-    const int early = own->status == HY_OK && !coll->discovers;
-    own->flags = (uint8_t)(HY_IMPL_IN_PHASES | HY_IMPL_MUST_POLL |
-                           (early && coll->scheme == HY_IMPL_FLAT_MPI ? HY_IMPL_MPI_STARTED : 0) |
-                           (early && coll->queue && !hy_impl_ccl_first_use(coll) ? HY_IMPL_CCL_STARTED : 0));
-}
-
-static inline hy_status hy_impl_phase_start_discovery(hy_collective *coll) {
-    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
-    const int fields = (int)input->fields.count;
-    int64_t *own = coll->discovered.at;
-    for (int f = 0; f < fields; ++f)
-        own[f] = input->fields.at[f].points;
-    HY_IMPL_TRY(HY_IMPL_MPI(&coll->object.log, MPI_Iallgather(own, fields, MPI_INT64_T, own + fields, fields,
-                                                              MPI_INT64_T, coll->comm, coll->mpi.requests.at)));
-    coll->mpi.requests.count = 1;
-    return HY_OK;
+/* The flags of this rank's signature. */
+static inline int hy_impl_collective_flags(const hy_collective *coll, hy_status status) {
+    const int phased = HY_IMPL_IN_PHASES | HY_IMPL_MUST_POLL;
+    if (coll->object.form == HY_IMPL_WHOLE)
+        return hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0;
+    if (status != HY_OK || coll->discovers)
+        return phased;
+    if (coll->scheme == HY_IMPL_BY_CCL)
+        return hy_impl_ccl_first_use(coll) ? phased : phased | HY_IMPL_CCL_STARTED;
+    return coll->scheme == HY_IMPL_BY_MPI || coll->scheme == HY_IMPL_IN_PACKETS ? phased | HY_IMPL_MPI_STARTED : phased;
 }
 
 /* A hy_impl_task. */
@@ -67,39 +60,27 @@ static inline void hy_impl_own_copy_share(void *work, int part, int parts) {
     memcpy(copy->to + start, copy->from + start, (size_t)(hy_impl_share_start(copy->bytes, part + 1, parts) - start));
 }
 
-static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_phase *phase,
-                                            const hy_impl_workers *workers) {
+/* Starts the transfer of a scheme whose data travels apart from the signatures, unless it has started early. */
+static inline hy_status hy_impl_transfer_start(hy_collective *coll, const hy_impl_workers *workers) {
     hy_impl_object *object = &coll->object;
     hy_impl_executor *exec = &coll->stagings[0].exec;
-    hy_impl_own_copy copy = {NULL, NULL, 0};
-    switch (phase->type) {
-    case HY_IMPL_AGREE:
-        hy_impl_collective_sign(coll);
-        return hy_impl_agreement_start(
-            &coll->agreement,
-            coll->agreement.own.status == HY_OK && coll->scheme == HY_IMPL_AS_PAYLOAD ? &phase->transfer : NULL);
-    case HY_IMPL_DISCOVER: return hy_impl_phase_start_discovery(coll);
-    case HY_IMPL_VIA_NODE:
-        if (!coll->judged)
-            hy_impl_collective_sign(coll);
-        hy_impl_node_buffer_start(&coll->node_buffer, &phase->transfer);
-        hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &coll->agreement.own);
+    if (coll->transfer_started)
         return HY_OK;
-    case HY_IMPL_VIA_CCL:
+    coll->transfer_started = 1;
+    if (coll->scheme == HY_IMPL_IN_PACKETS)
+        return hy_impl_packets_start(&coll->agreement.packets, coll->packets.data, &coll->agreement.own,
+                                     &coll->transfer, &coll->mpi.requests);
+    if (coll->scheme == HY_IMPL_BY_CCL) {
         coll->ccl_used[coll->operation.kind] |= hy_impl_ccl_first_use(coll);
-        HY_IMPL_TRY(hy_impl_ccl_start(exec, coll->ccl, &coll->calls, &phase->transfer));
+        HY_IMPL_TRY(hy_impl_ccl_start(exec, coll->ccl, &coll->mpi.calls, &coll->transfer));
         hy_impl_pass_turn(coll);
         return HY_OK;
-    case HY_IMPL_COPY_TO_HOST:
-        HY_IMPL_TRY(hy_impl_exec_copy(exec, coll->unpack_from, coll->wires[HY_IMPL_RESULT],
-                                      coll->operands[HY_IMPL_RESULT].bytes));
-        return hy_impl_exec_mark(exec);
-    case HY_IMPL_VIA_MPI:
-        coll->mpi.comm = phase->comm;
-        coll->mpi.blocking &= coll->judged && !coll->on_device; /* the probe tries only nonblocking calls */
-        HY_IMPL_TRY(hy_impl_mpi_start(&coll->mpi, &phase->transfer, coll->on_device, &copy));
-        break;
-    case HY_IMPL_VIA_COPY: copy = hy_impl_own_copy_of(&phase->transfer); break;
+    }
+    hy_impl_own_copy copy = hy_impl_own_copy_of(&coll->transfer);
+    if (coll->scheme == HY_IMPL_BY_MPI) {
+        /* The probe tries only nonblocking calls on device memory. */
+        coll->mpi.blocking = object->form == HY_IMPL_WHOLE && !coll->on_device && !coll->any_polls;
+        HY_IMPL_TRY(hy_impl_mpi_start(&coll->mpi, &coll->transfer, coll->on_device, &copy));
     }
     if (coll->on_device)
         return hy_impl_exec_copy(exec, copy.to, copy.from, copy.bytes);
@@ -109,93 +90,117 @@ static inline hy_status hy_impl_phase_start(hy_collective *coll, const hy_impl_p
     return HY_OK;
 }
 
-/* Lays the result out for the counts that were discovered. A rank whose result is too short still takes part. */
-HY_IMPL_COLD static inline hy_status hy_impl_plan_discovered(hy_collective *coll) {
-    hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
-    const int64_t fields = result->fields.count, ranks = coll->object.group->size;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, result->counts, fields * ranks));
-    for (int64_t k = 0; k < fields * ranks; ++k)
-        coll->operation.found_counts[k] = result->counts.at[k] =
-            coll->discovered.at[(k % ranks + 1) * fields + k / ranks];
-    result->counted = 1;
-    for (int64_t f = fields - 1; f >= 0 && !result->lent; --f)
-        if (result->fields.at[f].points < hy_impl_operand_points(coll, HY_IMPL_RESULT, f))
-            coll->short_field = (int)f;
-    HY_IMPL_TRY(hy_impl_operand_measure(coll, HY_IMPL_RESULT));
-    HY_IMPL_TRY(hy_impl_plan_result(coll));
-    HY_IMPL_TRY(hy_impl_plan_calls(coll));
-    coll->transfer = hy_impl_transfer_of(coll);
-    return hy_impl_operand_get_wire(coll, HY_IMPL_RESULT);
-}
-
-/* Lists the phases that follow the discovery. Planning them can fail, so they start with another agreement. */
-HY_IMPL_COLD static inline void hy_impl_phases_after_discovery(hy_collective *coll) {
-    (void)hy_impl_object_fail(&coll->object, hy_impl_plan_discovered(coll));
-    if (coll->object.group->size > 1)
-        (void)hy_impl_phase_add(coll, HY_IMPL_AGREE, NULL);
-    if (hy_impl_verdict(&coll->object) == HY_OK)
-        hy_impl_phases_for_data(coll);
-}
-
 /* With the summary of all ranks. A round that has failed on any ends here on all. If some rank has started its data
  * already, that cannot be taken back, and the failure is returned so that it breaks the collective. */
-static inline hy_status hy_impl_collective_judge(hy_collective *coll, const hy_impl_summary *summary) {
-    const int flags = summary->first.flags;
-    coll->judged = 1;
-    coll->mpi.blocking = !(flags & HY_IMPL_MUST_POLL);
-    if (HY_IMPL_USUALLY(hy_impl_summary_judge(&coll->object, &coll->agreement.own, summary)))
+HY_IMPL_COLD static inline hy_status hy_impl_collective_refuse(hy_collective *coll, int flags) {
+    coll->phase = HY_IMPL_OVER;
+    if (!(flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED)))
         return HY_OK;
-    coll->phase_count = coll->phase + 1;
-    coll->mpi.orphaned = coll->mpi.requests.count > 0;
+    coll->mpi.orphaned = 1;
+    HY_IMPL_POKE(&coll->notice.known, 1);
     if (flags & HY_IMPL_CCL_STARTED)
         HY_IMPL_TRY(hy_impl_ccl_abort(&coll->object.log, coll->device, coll->ccl));
-    return flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED) ? hy_impl_verdict(&coll->object) : HY_OK;
+    return hy_impl_verdict(&coll->object);
 }
 
-static inline hy_status hy_impl_phase_poll_agreement(hy_collective *coll, int *done) {
+/* Posts this rank's signature, with the data that travels beside it. */
+static inline hy_status hy_impl_phase_start_agree(hy_collective *coll, const hy_impl_workers *workers) {
+    hy_impl_signature *own = &coll->agreement.own;
+    const hy_status status = hy_impl_verdict(&coll->object);
+    *own = coll->signature;
+    own->rank = coll->object.group->rank;
+    own->status = (uint8_t)status;
+    own->flags = (uint8_t)hy_impl_collective_flags(coll, status);
+    coll->phase = HY_IMPL_AGREE;
+    if (status == HY_OK && coll->scheme == HY_IMPL_ON_NODE)
+        hy_impl_node_transfer_start(&coll->object, &coll->node_buffer, workers, &coll->transfer);
+    HY_IMPL_TRY(hy_impl_agreement_start(
+        &coll->agreement, status == HY_OK && coll->scheme == HY_IMPL_AS_PAYLOAD ? &coll->transfer : NULL));
+    return own->flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED) ? hy_impl_transfer_start(coll, workers) : HY_OK;
+}
+
+static inline hy_status hy_impl_phase_start_discover(hy_collective *coll) {
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
+    const int fields = (int)input->fields.count;
+    int64_t *own = coll->discovered.at;
+    for (int f = 0; f < fields; ++f)
+        own[f] = input->fields.at[f].points;
+    HY_IMPL_TRY(HY_IMPL_MPI(&coll->object.log, MPI_Iallgather(own, fields, MPI_INT64_T, own + fields, fields,
+                                                              MPI_INT64_T, coll->mpi.comm, coll->mpi.requests.at)));
+    coll->mpi.requests.count = 1;
+    coll->phase = HY_IMPL_DISCOVER;
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_phase_poll_agree(hy_collective *coll) {
     hy_impl_agreement *agreement = &coll->agreement;
     HY_IMPL_TRY(hy_impl_agreement_poll(agreement));
-    *done = agreement->state == HY_IMPL_AGREED;
-    if (!*done)
+    if (agreement->state != HY_IMPL_AGREED)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_collective_judge(coll, agreement->result));
-    if (agreement->transfer && hy_impl_verdict(&coll->object) == HY_OK)
-        hy_impl_payload_read(agreement->transfer, hy_impl_summary_data(agreement->result));
-    return HY_OK;
+    const int flags = agreement->result->first.flags;
+    if (HY_IMPL_RARELY(agreement->own.status != HY_OK ||
+                       !hy_impl_summary_judge(&coll->object, &agreement->own, agreement->result)))
+        return hy_impl_collective_refuse(coll, flags);
+    /* A rank may have posted its signature, and then given up waiting for this one. */
+    if (HY_IMPL_RARELY(coll->any_deadline))
+        HY_IMPL_TRY(hy_impl_notice_check(&coll->object, &coll->notice, &coll->node_buffer));
+    if (HY_IMPL_RARELY(coll->unproven))
+        coll->proven = coll->signature;
+    coll->any_polls = flags & HY_IMPL_MUST_POLL;
+    coll->phase = HY_IMPL_TRANSFER;
+    return coll->discovers && !coll->operands[HY_IMPL_RESULT].counted ? hy_impl_phase_start_discover(coll) : HY_OK;
 }
 
-static inline hy_status hy_impl_phase_poll_node(hy_collective *coll, const hy_impl_workers *workers, int *done) {
-    hy_impl_object *object = &coll->object;
-    hy_impl_agreement *agreement = &coll->agreement;
-    while (!*done && hy_impl_node_buffer_complete(&coll->node_buffer)) {
-        if (!coll->judged) {
-            hy_impl_node_buffer_summarise(&coll->node_buffer, &agreement->own, &agreement->of_node);
-            HY_IMPL_TRY(hy_impl_collective_judge(coll, &agreement->of_node));
-            *done = hy_impl_verdict(object) != HY_OK;
-        }
-        *done = *done || !hy_impl_node_buffer_consume(object, &coll->node_buffer, workers);
-        if (!*done)
-            hy_impl_node_buffer_post(object, &coll->node_buffer, workers, &agreement->own);
-    }
-    return HY_OK;
-}
-
-static inline hy_status hy_impl_phase_poll(hy_collective *coll, const hy_impl_phase *phase,
-                                           const hy_impl_workers *workers, int *done) {
-    hy_impl_executor *exec = &coll->stagings[0].exec;
-    if (phase->type == HY_IMPL_AGREE)
-        return hy_impl_phase_poll_agreement(coll, done);
-    if (phase->type == HY_IMPL_VIA_NODE)
-        return hy_impl_phase_poll_node(coll, workers, done);
-    if (phase->type == HY_IMPL_COPY_TO_HOST)
-        return hy_impl_gpu_event_done(exec->log, exec->device, exec->device_state->mark, done);
+static inline hy_status hy_impl_phase_poll_discover(hy_collective *coll, const hy_impl_workers *workers) {
     HY_IMPL_TRY(hy_impl_requests_test(&coll->object.log, &coll->mpi.requests));
-    *done = coll->mpi.requests.count == 0;
-    if (*done && phase->type == HY_IMPL_DISCOVER)
-        hy_impl_phases_after_discovery(coll);
-    return *done && phase->type == HY_IMPL_VIA_MPI
-               ? hy_impl_mpi_unify_nans(&phase->transfer, coll->on_device ? exec : NULL)
-               : HY_OK;
+    if (coll->mpi.requests.count > 0)
+        return HY_OK;
+    (void)hy_impl_object_fail(&coll->object, hy_impl_plan_discovered(coll));
+    return hy_impl_phase_start_agree(coll, workers);
+}
+
+static inline hy_status hy_impl_phase_poll_transfer(hy_collective *coll, const hy_impl_workers *workers) {
+    hy_impl_executor *exec = coll->on_device ? &coll->stagings[0].exec : NULL;
+    const hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
+    if (coll->scheme == HY_IMPL_ON_NODE) {
+        if (!hy_impl_node_transfer_poll(&coll->object, &coll->node_buffer, workers, &coll->agreement.own))
+            return HY_OK;
+    } else if (coll->scheme == HY_IMPL_AS_PAYLOAD) {
+        hy_impl_payload_read(&coll->transfer, hy_impl_summary_data(coll->agreement.result));
+    } else {
+        HY_IMPL_TRY(hy_impl_transfer_start(coll, workers));
+        HY_IMPL_TRY(hy_impl_requests_test(&coll->object.log, &coll->mpi.requests));
+        if (coll->mpi.requests.count > 0)
+            return HY_OK;
+        if (coll->scheme == HY_IMPL_IN_PACKETS)
+            hy_impl_packets_read(coll->packets.data, &coll->transfer);
+        else if (coll->scheme == HY_IMPL_BY_MPI)
+            HY_IMPL_TRY(hy_impl_mpi_finish(&coll->mpi, exec));
+    }
+    const int copies = coll->unpack_from != coll->transfer.to && hy_impl_operand_used(coll, HY_IMPL_RESULT);
+    coll->phase = HY_IMPL_OVER;
+    if (!exec || !(copies || (coll->scheme == HY_IMPL_BY_CCL && (exec->host_reads || result->exec->host_reads))))
+        return HY_OK;
+    coll->phase = HY_IMPL_TO_HOST;
+    HY_IMPL_TRY(hy_impl_exec_copy(exec, coll->unpack_from, coll->transfer.to, copies ? result->bytes : 0));
+    return hy_impl_exec_mark(exec);
+}
+
+/* Takes the round as far as it can go without waiting. */
+static inline hy_status hy_impl_phases_poll(hy_collective *coll, const hy_impl_workers *workers) {
+    const hy_impl_executor *exec = &coll->stagings[0].exec;
+    int done = 0;
+    if (coll->phase == HY_IMPL_DISCOVER)
+        HY_IMPL_TRY(hy_impl_phase_poll_discover(coll, workers));
+    if (coll->phase == HY_IMPL_AGREE)
+        HY_IMPL_TRY(hy_impl_phase_poll_agree(coll));
+    if (coll->phase == HY_IMPL_TRANSFER)
+        HY_IMPL_TRY(hy_impl_phase_poll_transfer(coll, workers));
+    if (coll->phase == HY_IMPL_TO_HOST)
+        HY_IMPL_TRY(hy_impl_gpu_event_done(exec->log, exec->device, exec->device_state->mark, &done));
+    if (done)
+        coll->phase = HY_IMPL_OVER;
+    return HY_OK;
 }
 
 #endif

@@ -4,14 +4,12 @@
 
 #include "arguments.h"
 
-/* Above this, it pays for each rank of a node to reduce only its share. */
-#define HY_IMPL_HALVES_BYTES 8192
 /* Above this many ranks, one root cannot keep up with a long reduction; MPI's tree can. */
 #define HY_IMPL_FOLD_RANKS 4
-/* Only in an allreduce does every rank need the whole payload, so other operations leave it to MPI sooner. */
-#define HY_IMPL_OTHER_PAYLOAD_BYTES 2048
+/* The bytes for each rank in one blocking reduction by MPI. Longer ones would leave the cache. */
+#define HY_IMPL_PIECE_BYTES ((int64_t)256 << 10)
 
-/* The round's transfer, with no addresses yet. */
+/* The round's transfer. hy_impl_operand_get_wire sets its addresses. */
 static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     const hy_operation *operation = &coll->operation;
@@ -23,7 +21,7 @@ static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
                                  coll->object.group->rank,
                                  coll->object.group->size,
                                  !(operation->kind == HY_ALLTOALL && input->counted),
-                                 NULL,
+                                 coll->wires[HY_IMPL_INPUT],
                                  NULL,
                                  input->bytes,
                                  {input->offsets.at, result->offsets.at}};
@@ -34,7 +32,7 @@ static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
 }
 
 /* Whether the probe has shown that MPI takes device memory in all the calls that the transfer may need. */
-static inline int hy_impl_mpi_proven(const hy_collective *coll, const hy_impl_transfer *transfer) {
+static inline int hy_impl_mpi_probed(const hy_collective *coll, const hy_impl_transfer *transfer) {
     const hy_survey *survey = &coll->survey;
     if (hy_impl_kind_reduces(transfer->kind))
         return hy_impl_mpi_has_op(transfer->op, transfer->type) &&
@@ -45,74 +43,83 @@ static inline int hy_impl_mpi_proven(const hy_collective *coll, const hy_impl_tr
     return survey->broadcast == HY_YES && (transfer->kind == HY_BROADCAST || survey->allgather == HY_YES);
 }
 
-static inline hy_impl_scheme hy_impl_scheme_across_nodes(const hy_collective *coll, const hy_impl_transfer *transfer) {
-    const int blocks = coll->form == HY_IMPL_WHOLE, allreduce = transfer->kind == HY_ALLREDUCE;
-    const int64_t limit = !blocks     ? HY_IMPL_PHASED_PAYLOAD_BYTES
-                          : allreduce ? coll->agreement.limit
-                                      : hy_impl_min(coll->agreement.limit, HY_IMPL_OTHER_PAYLOAD_BYTES);
-    if (hy_impl_payload_bytes(transfer) <= limit)
-        return HY_IMPL_AS_PAYLOAD;
-    return coll->node_buffer.segment.base && blocks && allreduce && transfer->bytes <= HY_IMPL_SLOT_BYTES
-               ? HY_IMPL_BY_LEADERS
-               : HY_IMPL_FLAT_MPI;
+/* Only in an allreduce does every rank need the whole payload, so other operations leave it to MPI sooner. */
+static inline int hy_impl_fits_payload(const hy_collective *coll, const hy_impl_transfer *transfer) {
+    const int64_t limit = coll->agreement.limit;
+    return hy_impl_payload_bytes(transfer) <= (coll->form != HY_IMPL_WHOLE ? HY_IMPL_PACKET_PAYLOAD
+                                               : transfer->kind == HY_ALLREDUCE
+                                                   ? limit
+                                                   : hy_impl_max(limit / 8, hy_impl_min(limit, 2048)));
 }
 
 /* A round in phases goes through shared memory only if it fits one step, since peers may not wait for a second. */
 static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, const hy_impl_transfer *transfer,
                                                  const char **why) {
-    const hy_impl_group *group = coll->object.group;
     const int blocks = coll->form == HY_IMPL_WHOLE, shares = coll->node_buffer.segment.base != NULL;
     *why = shares ? "ranks do not know each other's counts" : coll->why_no_node_buffer;
     if (coll->discovers || (transfer->kind == HY_ALLTOALL && !transfer->even))
-        return HY_IMPL_FLAT_MPI;
+        return HY_IMPL_BY_MPI;
     if (coll->agreement.nodes > 1) {
-        const hy_impl_scheme scheme = hy_impl_scheme_across_nodes(coll, transfer);
+        const int fits = hy_impl_fits_payload(coll, transfer);
         if (shares)
-            *why = blocks && scheme != HY_IMPL_FLAT_MPI
-                       ? "shared memory within each node, and MPI between their leaders"
-                       : "the ranks are on several nodes";
-        return scheme;
+            *why = blocks && fits ? "shared memory within each node, and MPI between their leaders"
+                                  : "the ranks are on several nodes";
+        return fits ? HY_IMPL_AS_PAYLOAD : HY_IMPL_BY_MPI;
     }
     *why = blocks ? "MPI's tree suits a long reduction over many ranks"
                   : "a round in phases must fit one slot of shared memory";
     if (hy_impl_widest_input(transfer) > coll->node_buffer.slot_bytes &&
-        (!blocks || (transfer->kind == HY_REDUCE && group->size > HY_IMPL_FOLD_RANKS)))
-        return HY_IMPL_FLAT_MPI;
+        (!blocks || (transfer->kind == HY_REDUCE && transfer->ranks > HY_IMPL_FOLD_RANKS)))
+        return HY_IMPL_BY_MPI;
     *why = "all ranks are on this node";
-    return blocks && transfer->kind == HY_ALLREDUCE && group->size > 2 && transfer->bytes > HY_IMPL_HALVES_BYTES
-               ? HY_IMPL_ON_NODE_IN_HALVES
-               : HY_IMPL_ON_NODE;
+    return HY_IMPL_ON_NODE;
 }
 
+/* Sets the scheme, the route and the signature.
+ *
+ * A round in phases starts before the ranks have compared their arguments, and MPI's collectives must never get calls
+ * that do not match. So it uses them only if it repeats the `proven` round: all ranks that do so make the same call.
+ * Any other goes in packets, and so through the host. An alltoall needs neither, since its messages are tagged. */
 static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_transfer *transfer) {
     const hy_impl_device *device = coll->operands[HY_IMPL_INPUT].space->device;
     const int agreed = device && device == coll->device;
-    const int fits_ccl = !hy_impl_kind_reduces(transfer->kind) || hy_impl_ccl_has_op(transfer->op, transfer->type);
-    const char *why = NULL;
+    const int by_ccl = agreed && coll->ccl >= 0 &&
+                       (!hy_impl_kind_reduces(transfer->kind) || hy_impl_ccl_has_op(transfer->op, transfer->type));
+    const int by_gpu_mpi = agreed && !by_ccl && hy_impl_mpi_probed(coll, transfer);
+    coll->signature = hy_impl_signature_of(coll, by_ccl || by_gpu_mpi);
     coll->on_device = device != NULL;
-    if (transfer->ranks == 1) {
-        coll->scheme = HY_IMPL_ALONE;
-        coll->planned_route = hy_impl_route(HY_VIA_SELF, "there is one rank");
-    } else if (agreed && coll->ccl >= 0 && fits_ccl) {
-        coll->scheme = HY_IMPL_FLAT_CCL;
-        coll->planned_route = hy_impl_route(HY_VIA_NCCL, "every rank has a GPU of its own");
-    } else if (agreed && hy_impl_mpi_proven(coll, transfer)) {
-        coll->scheme = HY_IMPL_FLAT_MPI;
-        coll->planned_route = hy_impl_route(HY_VIA_GPU_MPI, coll->survey.gpu_aware_reason);
-    } else {
-        coll->on_device = 0;
-        coll->scheme = hy_impl_host_scheme(coll, transfer, &why);
-        const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || !coll->node_buffer.segment.base ||
-                           (coll->scheme == HY_IMPL_AS_PAYLOAD && coll->form != HY_IMPL_WHOLE);
-        if (device)
-            why = !agreed && coll->device ? "the input is not on the context's first device"
-                  : coll->ccl >= 0        ? "NCCL lacks this reduction, or would drop NaNs"
-                                          : coll->why_no_ccl;
-        coll->planned_route = hy_impl_route(device   ? (by_mpi ? HY_VIA_STAGED : HY_VIA_STAGED_SHARED)
-                                            : by_mpi ? HY_VIA_MPI
-                                                     : HY_VIA_SHARED,
-                                            why);
+    coll->unproven = 0;
+    if (transfer->ranks == 1 || by_ccl) {
+        coll->scheme = by_ccl ? HY_IMPL_BY_CCL : HY_IMPL_ALONE;
+        coll->planned_route = by_ccl ? hy_impl_route(HY_VIA_NCCL, "every rank has a GPU of its own")
+                                     : hy_impl_route(HY_VIA_SELF, "there is one rank");
+        return;
     }
+    const char *why = NULL;
+    coll->scheme = hy_impl_host_scheme(coll, transfer, &why);
+    coll->unproven = (by_gpu_mpi || coll->scheme == HY_IMPL_BY_MPI) && coll->form != HY_IMPL_WHOLE &&
+                     !coll->discovers && transfer->kind != HY_ALLTOALL &&
+                     hy_impl_signatures_differ(&coll->signature, &coll->proven);
+    coll->on_device = by_gpu_mpi && !coll->unproven;
+    if (coll->on_device) {
+        coll->scheme = HY_IMPL_BY_MPI;
+        coll->planned_route = hy_impl_route(HY_VIA_GPU_MPI, coll->survey.gpu_aware_reason);
+        return;
+    }
+    const int shared =
+        coll->scheme == HY_IMPL_ON_NODE ||
+        (coll->scheme == HY_IMPL_AS_PAYLOAD && coll->form == HY_IMPL_WHOLE && coll->node_buffer.segment.base);
+    if (coll->unproven && coll->scheme == HY_IMPL_BY_MPI)
+        coll->scheme = HY_IMPL_IN_PACKETS;
+    if (device)
+        why = by_gpu_mpi                ? "a round in phases gives MPI device memory only once it repeats"
+              : !agreed && coll->device ? "the input is not on the context's first device"
+              : coll->ccl >= 0          ? "NCCL lacks this reduction, or would drop NaNs"
+                                        : coll->why_no_ccl;
+    coll->planned_route = hy_impl_route(device   ? (shared ? HY_VIA_STAGED_SHARED : HY_VIA_STAGED)
+                                        : shared ? HY_VIA_SHARED
+                                                 : HY_VIA_MPI,
+                                        why);
 }
 
 /* Whether the transfer may work on the operand's own memory. MPI's collectives get none of the user's device memory.
@@ -120,13 +127,13 @@ static inline void hy_impl_choose_scheme(hy_collective *coll, const hy_impl_tran
  * with a deadline, or one in phases, which starts them before it knows that the ranks agree. */
 static inline int hy_impl_operand_may_be_wire(const hy_collective *coll, const hy_impl_operand *operand) {
     const hy_options *options = &coll->object.log.options;
-    const int by_mpi = coll->scheme == HY_IMPL_FLAT_MPI || coll->scheme == HY_IMPL_BY_LEADERS;
+    const int by_mpi = coll->scheme == HY_IMPL_BY_MPI;
     if (operand->space->device != (coll->on_device ? coll->operands[HY_IMPL_INPUT].space->device : NULL))
         return 0;
     if (operand->lent)
         return !coll->on_device || !by_mpi || operand->space->memory == HY_MEMORY_DEVICE;
     return (options->buffered != HY_ON || coll->form == HY_IMPL_WHOLE) &&
-           !(by_mpi && (coll->on_device || options->deadline_seconds > 0 || coll->form != HY_IMPL_WHOLE));
+           !(by_mpi && (coll->on_device || coll->any_deadline || coll->form != HY_IMPL_WHOLE));
 }
 
 static inline hy_status hy_impl_plan_operand(hy_collective *coll, int operand) {
@@ -149,7 +156,7 @@ static inline int hy_impl_operands_overlap(const hy_collective *coll) {
     const int rank = coll->object.group->rank;
     if (!from || !to || from >= to + (uintptr_t)result->bytes || to >= from + (uintptr_t)input->bytes)
         return 0;
-    if (kind == HY_ALLTOALL || (kind == HY_REDUCE_SCATTER && coll->scheme == HY_IMPL_FLAT_MPI))
+    if (kind == HY_ALLTOALL || (kind == HY_REDUCE_SCATTER && coll->scheme == HY_IMPL_BY_MPI))
         return 1;
     return from + (uintptr_t)(kind == HY_REDUCE_SCATTER ? input->offsets.at[rank] : 0) !=
            to + (uintptr_t)(kind == HY_ALLGATHER ? result->offsets.at[rank] : 0);
@@ -169,17 +176,30 @@ static inline hy_status hy_impl_plan_result(hy_collective *coll) {
 /* Reserves what the calls to MPI or NCCL need before the agreement, which tells the other ranks if memory ran out. */
 static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
     hy_impl_log *log = &coll->object.log;
+    hy_impl_calls *calls = &coll->mpi.calls;
     const hy_kind kind = coll->operation.kind;
-    const int64_t blocks = hy_impl_kind_scatters(kind) || hy_impl_kind_gathers(kind) ? coll->object.group->size : 1;
-    if (coll->scheme != HY_IMPL_FLAT_MPI && coll->scheme != HY_IMPL_BY_LEADERS && coll->scheme != HY_IMPL_FLAT_CCL)
+    const int64_t ranks = coll->object.group->size;
+    const int64_t blocks = hy_impl_kind_scatters(kind) || hy_impl_kind_gathers(kind) ? ranks : 1;
+    int64_t count = 0;
+    if (coll->scheme == HY_IMPL_IN_PACKETS) {
+        const int64_t packets = hy_impl_packets_for(hy_impl_payload_bytes(&coll->transfer), &count);
+        HY_IMPL_TRY(hy_impl_buffer_fit(&coll->stagings[0].exec, &coll->packets, log->ctx->host,
+                                       packets * HY_IMPL_PACKET_BYTES));
+        return HY_IMPL_RESERVE(log, coll->mpi.requests, count);
+    }
+    if (coll->scheme != HY_IMPL_BY_MPI && coll->scheme != HY_IMPL_BY_CCL)
         return HY_OK;
-    coll->calls.limit = coll->scheme == HY_IMPL_FLAT_CCL ? HY_IMPL_LIMIT
-                        : log->options.chunk_bytes > 0   ? log->options.chunk_bytes / 16 * 16
-                                                         : HY_IMPL_MAX_CHUNK;
-    const int64_t calls =
-        2 * blocks + (coll->operands[HY_IMPL_INPUT].bytes + coll->operands[HY_IMPL_RESULT].bytes) / coll->calls.limit;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->calls.list, calls));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, calls + 1));
+    calls->tagged = coll->scheme == HY_IMPL_BY_MPI && kind == HY_ALLTOALL && coll->form != HY_IMPL_WHOLE;
+    calls->limit = coll->scheme == HY_IMPL_BY_CCL          ? HY_IMPL_LIMIT
+                   : calls->tagged                         ? (int64_t)HY_IMPL_GRAIN * HY_IMPL_GRAIN
+                   : kind <= HY_REDUCE && !coll->on_device ? hy_impl_min(ranks * HY_IMPL_PIECE_BYTES, HY_IMPL_MAX_CHUNK)
+                                                           : HY_IMPL_MAX_CHUNK;
+    if (coll->scheme == HY_IMPL_BY_MPI && log->options.chunk_bytes > 0)
+        calls->limit = hy_impl_min(calls->limit, log->options.chunk_bytes / 16 * 16);
+    count =
+        4 * blocks + 2 * (coll->operands[HY_IMPL_INPUT].bytes + coll->operands[HY_IMPL_RESULT].bytes) / calls->limit;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, calls->list, count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, count + 1));
     return HY_IMPL_RESERVE(log, coll->mpi.counts, 2 * blocks);
 }
 
@@ -187,22 +207,15 @@ static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_im
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     coll->planned = 0;
     HY_IMPL_TRY(hy_impl_arguments_keep(coll, call));
-    const hy_impl_transfer transfer = coll->transfer = hy_impl_transfer_of(coll);
-    hy_impl_choose_scheme(coll, &transfer);
-    coll->signature = hy_impl_signature_of(coll);
+    coll->transfer = hy_impl_transfer_of(coll);
+    hy_impl_choose_scheme(coll, &coll->transfer);
     HY_IMPL_TRY(hy_impl_plan_operand(coll, HY_IMPL_INPUT));
     HY_IMPL_TRY(hy_impl_plan_result(coll));
     /* An input that has to be packed or filled anyway is written straight into the slot. */
     coll->in_slot = coll->scheme == HY_IMPL_ON_NODE && !input->space->device && !input->place &&
-                    hy_impl_widest_input(&transfer) <= coll->node_buffer.slot_bytes;
-    if (coll->scheme == HY_IMPL_ON_NODE_IN_HALVES) {
-        const int element = hy_impl_type_bytes((int)transfer.type);
-        HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, coll->halves, transfer.ranks + 1));
-        for (int rank = 0; rank <= transfer.ranks; ++rank)
-            coll->halves.at[rank] = element * hy_impl_share_start(transfer.bytes / element, rank, transfer.ranks);
-    }
+                    hy_impl_widest_input(&coll->transfer) <= coll->node_buffer.slot_bytes;
     HY_IMPL_TRY(hy_impl_plan_calls(coll));
-    coll->planned = !coll->discovers;
+    coll->planned = !coll->discovers && !coll->unproven;
     return HY_OK;
 }
 
@@ -235,14 +248,36 @@ static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operan
                                         hy_impl_operand_used(coll, operand) ? own->bytes : 0, &coll->wires[operand]));
     if (own->lent)
         HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &lent));
-    if (operand == HY_IMPL_INPUT)
+    if (operand == HY_IMPL_INPUT) {
+        HY_IMPL_UPDATE(coll->transfer.from, coll->wires[operand]);
         return HY_OK;
+    }
+    HY_IMPL_UPDATE(coll->transfer.to, coll->wires[operand]);
     char *unpack_from = coll->wires[operand];
     if (coll->on_device && own->space->device != own->wire_space->device)
         HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &staging->host_copy,
                                         own->wire_space->device->spaces[HY_MEMORY_PINNED], own->bytes, &unpack_from));
     HY_IMPL_UPDATE(coll->unpack_from, unpack_from);
     return HY_OK;
+}
+
+/* Lays the result out for the counts that were discovered. A rank whose result is too short still takes part. */
+HY_IMPL_COLD static inline hy_status hy_impl_plan_discovered(hy_collective *coll) {
+    hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
+    const int64_t fields = result->fields.count, ranks = coll->object.group->size;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(&coll->object.log, result->counts, fields * ranks));
+    for (int64_t k = 0; k < fields * ranks; ++k)
+        coll->operation.found_counts[k] = result->counts.at[k] =
+            coll->discovered.at[(k % ranks + 1) * fields + k / ranks];
+    result->counted = 1;
+    for (int64_t f = fields - 1; f >= 0 && !result->lent; --f)
+        if (result->fields.at[f].points < hy_impl_operand_points(coll, HY_IMPL_RESULT, f))
+            coll->short_field = (int)f;
+    HY_IMPL_TRY(hy_impl_operand_measure(coll, HY_IMPL_RESULT));
+    HY_IMPL_TRY(hy_impl_plan_result(coll));
+    HY_IMPL_TRY(hy_impl_plan_calls(coll));
+    coll->transfer = hy_impl_transfer_of(coll);
+    return hy_impl_operand_get_wire(coll, HY_IMPL_RESULT);
 }
 
 #endif

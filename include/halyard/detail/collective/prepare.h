@@ -1,83 +1,9 @@
-/* The start of a collective's round: plan it, get its buffers, and list its phases. */
+/* The start of a collective's round: plan it, get its buffers, and pack its input. */
 #ifndef HALYARD_DETAIL_COLLECTIVE_PREPARE_H
 #define HALYARD_DETAIL_COLLECTIVE_PREPARE_H
 
 #include "partials.h"
 #include "shortcut.h"
-
-static inline hy_impl_phase *hy_impl_phase_add(hy_collective *coll, hy_impl_phase_type type,
-                                               const hy_impl_transfer *transfer) {
-    hy_impl_phase *phase = &coll->phases[coll->phase_count++];
-    phase->type = type;
-    phase->comm = coll->comm;
-    if (transfer)
-        phase->transfer = *transfer;
-    return phase;
-}
-
-/* A reduce to each node's leader, an allreduce among the leaders, and a broadcast on each node. */
-static inline void hy_impl_phases_by_leaders(hy_collective *coll, hy_impl_transfer transfer) {
-    const hy_impl_group *group = coll->object.group;
-    hy_impl_transfer across = transfer;
-    transfer.kind = HY_REDUCE;
-    transfer.rank = group->node_rank;
-    transfer.ranks = group->node_size;
-    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
-    across.from = transfer.from = transfer.to;
-    across.rank = group->node_index;
-    across.ranks = group->nodes;
-    if (group->node_rank == 0)
-        hy_impl_phase_add(coll, HY_IMPL_VIA_MPI, &across)->comm = coll->leaders;
-    transfer.kind = HY_BROADCAST;
-    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
-}
-
-static inline void hy_impl_phases_in_halves(hy_collective *coll, hy_impl_transfer transfer) {
-    char *whole = transfer.to;
-    transfer.offsets[0] = transfer.offsets[1] = coll->halves.at;
-    transfer.kind = HY_REDUCE_SCATTER;
-    transfer.to += coll->halves.at[transfer.rank];
-    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
-    transfer.kind = HY_ALLGATHER;
-    transfer.from = transfer.to;
-    transfer.to = whole;
-    transfer.bytes = hy_impl_block_bytes(coll->halves.at, transfer.rank);
-    (void)hy_impl_phase_add(coll, HY_IMPL_VIA_NODE, &transfer);
-}
-
-/* The phases that move the data. */
-static inline void hy_impl_phases_for_data(hy_collective *coll) {
-    hy_impl_transfer transfer = coll->transfer;
-    const hy_impl_scheme scheme = coll->scheme;
-    transfer.from = coll->wires[HY_IMPL_INPUT];
-    transfer.to = coll->wires[HY_IMPL_RESULT];
-    if (scheme == HY_IMPL_BY_LEADERS)
-        hy_impl_phases_by_leaders(coll, transfer);
-    else if (scheme == HY_IMPL_ON_NODE_IN_HALVES)
-        hy_impl_phases_in_halves(coll, transfer);
-    else
-        (void)hy_impl_phase_add(coll,
-                                scheme == HY_IMPL_ALONE        ? HY_IMPL_VIA_COPY
-                                : scheme == HY_IMPL_AS_PAYLOAD ? HY_IMPL_AGREE
-                                : scheme == HY_IMPL_ON_NODE    ? HY_IMPL_VIA_NODE
-                                : scheme == HY_IMPL_FLAT_MPI   ? HY_IMPL_VIA_MPI
-                                                               : HY_IMPL_VIA_CCL,
-                                &transfer);
-    if (coll->unpack_from != coll->wires[HY_IMPL_RESULT] && hy_impl_operand_used(coll, HY_IMPL_RESULT))
-        (void)hy_impl_phase_add(coll, HY_IMPL_COPY_TO_HOST, NULL);
-}
-
-/* Every round of several ranks starts by comparing their signatures: in a phase of its own, or else together with its
- * first data. A round that has failed on this rank does only that. */
-static inline void hy_impl_phases_list(hy_collective *coll, hy_status status) {
-    coll->phase_count = 0;
-    if (coll->object.group->size > 1 && (status != HY_OK || coll->scheme >= HY_IMPL_BY_LEADERS))
-        (void)hy_impl_phase_add(coll, HY_IMPL_AGREE, NULL);
-    if (status == HY_OK && coll->discovers)
-        (void)hy_impl_phase_add(coll, HY_IMPL_DISCOVER, NULL);
-    else if (status == HY_OK)
-        hy_impl_phases_for_data(coll);
-}
 
 static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const hy_impl_call *call) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
@@ -129,15 +55,17 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     hy_impl_exec_reset(&coll->stagings[0].exec);
     hy_impl_exec_reset(&coll->stagings[1].exec);
     HY_IMPL_UPDATE(coll->operands[HY_IMPL_RESULT].exec, &coll->stagings[0].exec);
-    coll->phase = coll->started = coll->judged = coll->received = 0;
+    coll->phase = HY_IMPL_QUEUED;
+    coll->transfer_started = coll->received = 0;
     coll->short_field = -1;
     coll->started_at = hy_impl_object_clock(object);
     const hy_status status = hy_impl_collective_set_up(coll, call);
-    const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_FLAT_CCL;
+    const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_BY_CCL;
     coll->queue = by_ccl ? &object->log.ctx->ccl->queue : NULL;
     /* Relaxed: the user orders the begins that share the queue. */
     coll->ticket = by_ccl ? HY_IMPL_TALLY(&coll->queue->drawn, 1) : 0;
-    const int by_mpi = status == HY_OK && (coll->scheme == HY_IMPL_FLAT_MPI || coll->discovers);
+    const int by_mpi =
+        status == HY_OK && (coll->scheme == HY_IMPL_BY_MPI || coll->scheme == HY_IMPL_IN_PACKETS || coll->discovers);
     const int needs_mpi = coll->agreement.nodes > 1 || by_mpi;
     /* These two may have to start their data after begin has returned. */
     const int needs_polling = (by_ccl || (by_mpi && coll->discovers)) && call->call.form != HY_IMPL_WHOLE;

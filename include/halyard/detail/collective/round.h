@@ -25,18 +25,21 @@ static inline hy_status hy_impl_collective_ready_wires(hy_collective *coll) {
     if (out != in && out->device)
         HY_IMPL_TRY(coll->on_device && out->device == in->device ? hy_impl_exec_follow(in, out)
                                                                  : hy_impl_exec_sync(out));
-    return coll->on_device && coll->scheme != HY_IMPL_FLAT_MPI ? HY_OK : hy_impl_exec_sync(in);
+    return coll->on_device && coll->scheme != HY_IMPL_BY_MPI ? HY_OK : hy_impl_exec_sync(in);
 }
 
 HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object *object, hy_impl_text *text) {
     const hy_collective *coll = (const hy_collective *)(const void *)object;
-    if (coll->phase == coll->started)
+    const int failed = HY_IMPL_PEEK(&coll->notice.sender) - 1;
+    if (failed >= 0)
+        hy_impl_text_add(text, "rank %d, which has failed while MPI works on this rank's arrays,", failed);
+    else if (coll->phase == HY_IMPL_QUEUED)
         hy_impl_text_add(text, "a collective that was begun earlier to be issued");
-    else if (coll->phases[coll->phase].type == HY_IMPL_AGREE)
+    else if (coll->phase == HY_IMPL_AGREE)
         hy_impl_agreement_explain(&coll->agreement, text);
-    else if (coll->phases[coll->phase].type == HY_IMPL_VIA_NODE)
+    else if (coll->scheme == HY_IMPL_ON_NODE)
         hy_impl_node_buffer_explain(object->group, &coll->node_buffer, text);
-    else if (coll->phases[coll->phase].type == HY_IMPL_COPY_TO_HOST)
+    else if (coll->phase == HY_IMPL_TO_HOST)
         hy_impl_text_add(text, "the device, and through it the other ranks,");
     else
         hy_impl_text_add(text, "MPI's %s, after all ranks have begun,", hy_impl_kind_name((int)coll->operation.kind));
@@ -48,72 +51,58 @@ HY_IMPL_COLD static inline void hy_impl_collective_explain_begin(void *subject, 
     hy_impl_text_add(text, " in round %lld", (long long)coll->object.stats.rounds + 1);
 }
 
-/* For a round in phases that is NCCL's first of its kind and size: waits in begin until the ranks have agreed. */
-HY_IMPL_COLD static inline hy_status hy_impl_collective_await_agreement(hy_collective *coll) {
+/* Polls the phases, and now and then looks for a notice. MPI cannot call a collective off, so a round that has given it
+ * the caller's own arrays goes on waiting. */
+static inline hy_status hy_impl_collective_poll(hy_collective *coll, const hy_impl_workers *workers) {
+    HY_IMPL_TRY(hy_impl_phases_poll(coll, workers));
+    if (coll->phase == HY_IMPL_OVER || ++coll->polls % HY_IMPL_NOTICE_POLLS != 0)
+        return HY_OK;
+    if (coll->phase == HY_IMPL_TRANSFER && coll->scheme == HY_IMPL_BY_MPI &&
+        (coll->operands[HY_IMPL_INPUT].place || coll->operands[HY_IMPL_RESULT].place))
+        return hy_impl_notice_look(&coll->object, &coll->notice, &coll->node_buffer);
+    return hy_impl_notice_check(&coll->object, &coll->notice, &coll->node_buffer);
+}
+
+/* Starts the agreement. A round in phases that is NCCL's first of its kind and size also waits for it, and then starts
+ * its transfer. */
+static inline hy_status hy_impl_collective_start(hy_collective *coll, const hy_impl_workers *workers) {
+    const hy_impl_signature *own = &coll->agreement.own;
+    HY_IMPL_TRY(hy_impl_phase_start_agree(coll, workers));
+    if (!coll->queue || !(own->flags & HY_IMPL_IN_PHASES) || own->status != HY_OK || coll->discovers)
+        return HY_OK;
     hy_impl_waiter waiter = hy_impl_waiter_for(&coll->object.log, NULL);
     waiter.explain = hy_impl_collective_explain_begin;
     waiter.subject = coll;
-    for (int done = 0;;) {
-        HY_IMPL_TRY(hy_impl_phase_poll_agreement(coll, &done));
-        coll->phase = done;
-        if (done)
+    for (;;) {
+        HY_IMPL_TRY(hy_impl_collective_poll(coll, workers));
+        if (coll->phase != HY_IMPL_AGREE)
             return HY_OK;
         HY_IMPL_TRY(hy_impl_wait(&waiter));
     }
 }
 
-/* Starts the first phase. A round in phases also starts its data, unless it has counts to discover, or can already see
- * that it will fail: MPI and NCCL may do anything with calls that do not match. */
-static inline hy_status hy_impl_phases_start(hy_collective *coll, const hy_impl_workers *workers) {
-    const hy_impl_signature *own = &coll->agreement.own;
-    HY_IMPL_TRY(hy_impl_phase_start(coll, &coll->phases[coll->started++], workers));
-    if (own->flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED)) {
-        if (hy_impl_node_buffer_differs(&coll->node_buffer, own))
-            return HY_OK;
-    } else if (coll->queue && own->flags & HY_IMPL_IN_PHASES && own->status == HY_OK && !coll->discovers) {
-        HY_IMPL_TRY(hy_impl_collective_await_agreement(coll));
-    } else {
-        return HY_OK;
-    }
-    return coll->phase_count > 1 ? hy_impl_phase_start(coll, &coll->phases[coll->started++], workers) : HY_OK;
-}
-
 /* With `only_start`, goes no further than the peers need. */
-static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start,
-                                               int *done) {
-    if (!hy_impl_has_turn(coll))
+static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start) {
+    if (coll->phase == HY_IMPL_QUEUED && !hy_impl_has_turn(coll))
         return HY_OK;
-    if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx) &&
-        hy_impl_verdict(&coll->object) != HY_ERR_THREAD)
+    if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx))
         return HY_ERR_THREAD;
-    if (coll->started == 0 && coll->phase_count > 0)
-        HY_IMPL_TRY(hy_impl_phases_start(coll, workers));
-    for (; coll->phase < coll->phase_count; ++coll->phase) {
-        int over = 0;
-        if (!only_start && coll->started == coll->phase)
-            HY_IMPL_TRY(hy_impl_phase_start(coll, &coll->phases[coll->started++], workers));
-        if (!only_start)
-            HY_IMPL_TRY(hy_impl_phase_poll(coll, &coll->phases[coll->phase], workers, &over));
-        if (!over)
-            return HY_OK;
-    }
-    hy_impl_pass_turn(coll);
-    *done = 1;
-    return HY_OK;
+    if (coll->phase == HY_IMPL_QUEUED)
+        HY_IMPL_TRY(hy_impl_collective_start(coll, workers));
+    return only_start ? HY_OK : hy_impl_collective_poll(coll, workers);
 }
 
-static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start,
-                                                   int *done) {
+static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy_impl_workers *workers,
+                                                   int only_start) {
     const hy_impl_executor *exec = &coll->stagings[0].exec;
     int previous = 0;
     HY_IMPL_TRY(hy_impl_exec_enter(exec, coll->on_device && coll->scheme != HY_IMPL_ALONE, &previous));
-    return hy_impl_exec_leave(exec, previous, hy_impl_phases_advance(coll, workers, only_start, done));
+    return hy_impl_exec_leave(exec, previous, hy_impl_phases_advance(coll, workers, only_start));
 }
 
-/* A blocking round starts its phases in `poll`, where it has workers. */
-static inline hy_status hy_impl_collective_issue(hy_impl_object *object) {
-    hy_collective *coll = hy_impl_collective_of(object);
-    int done = 0;
+/* A blocking round starts its phases later, where it has workers. */
+static inline hy_status hy_impl_collective_issue(hy_collective *coll) {
+    hy_impl_object *object = &coll->object;
     if (hy_impl_verdict(object) == HY_OK)
         (void)hy_impl_object_fail(object, hy_impl_collective_ready_wires(coll));
     const hy_status verdict = hy_impl_verdict(object);
@@ -121,19 +110,12 @@ static inline hy_status hy_impl_collective_issue(hy_impl_object *object) {
         object->stats.pack_seconds += hy_impl_object_clock(object) - coll->started_at;
     if (verdict == HY_ERR_TIMEOUT)
         return verdict;
-    coll->phase_count = 0;
-    if (verdict == HY_ERR_THREAD) /* nothing is sent, so the main thread can make the call again */
+    if (verdict == HY_ERR_THREAD) { /* nothing is sent, so the main thread can make the call again */
+        coll->phase = HY_IMPL_OVER;
         return HY_OK;
-    hy_impl_phases_list(coll, verdict);
-    const hy_status status = object->form == HY_IMPL_WHOLE ? HY_OK : hy_impl_collective_advance(coll, NULL, 1, &done);
+    }
+    const hy_status status = object->form == HY_IMPL_WHOLE ? HY_OK : hy_impl_collective_advance(coll, NULL, 1);
     return status == HY_ERR_THREAD ? HY_OK : status;
-}
-
-/* Only the thread that leads a blocking round advances it, and that one has workers. */
-static inline hy_status hy_impl_collective_poll(hy_impl_object *object, const hy_impl_workers *workers, int *done) {
-    return !workers && object->form == HY_IMPL_WHOLE
-               ? HY_OK
-               : hy_impl_collective_advance(hy_impl_collective_of(object), workers, 0, done);
 }
 
 static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_impl_workers *workers) {
@@ -182,6 +164,41 @@ static inline hy_status hy_impl_collective_finish(hy_impl_object *object, const 
         hy_impl_verdict(object) == HY_OK && coll->source == HY_IMPL_LENT && coll->operands[HY_IMPL_RESULT].lent;
     HY_IMPL_TRY(hy_impl_exec_close(&coll->stagings[0].exec));
     return hy_impl_exec_close(&coll->stagings[1].exec);
+}
+
+/* The `advance` of hy_impl_steps. Only the thread that leads a blocking round advances it, and that one has workers. A
+ * round that never reached NCCL still passes its turn on in order. */
+static inline hy_status hy_impl_collective_round(hy_impl_object *object, const hy_impl_workers *workers,
+                                                 hy_impl_round_state goal) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED) {
+        HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
+        HY_IMPL_TRY(hy_impl_collective_issue(coll));
+    }
+    if (goal == HY_IMPL_ISSUED || (!workers && object->form == HY_IMPL_WHOLE))
+        return HY_OK;
+    if (coll->phase != HY_IMPL_OVER)
+        HY_IMPL_TRY(hy_impl_collective_advance(coll, workers, 0));
+    if (coll->phase != HY_IMPL_OVER || !hy_impl_has_turn(coll))
+        return HY_OK;
+    hy_impl_pass_turn(coll);
+    HY_IMPL_POKE(&object->round_state, (int)goal);
+    return goal == HY_IMPL_FINISHED ? hy_impl_collective_finish(object, workers) : HY_OK;
+}
+
+/* Tells the other ranks that the collective is broken. If NCCL has work of this collective that some rank may never
+ * match, it is aborted, or the stream would be blocked for good. Failures here have been reported, and the one that
+ * broke the collective is the one to return. */
+HY_IMPL_COLD static inline void hy_impl_collective_abandon(hy_impl_object *object) {
+    hy_collective *coll = hy_impl_collective_of(object);
+    uint64_t ccl_used = 0;
+    int idle = 0;
+    (void)hy_impl_notice_give(object, &coll->notice, &coll->node_buffer);
+    for (int kind = HY_ALLREDUCE; kind <= HY_ALLTOALL; ++kind)
+        ccl_used |= coll->ccl_used[kind];
+    if (ccl_used && ((coll->scheme == HY_IMPL_BY_CCL && coll->transfer_started) ||
+                     hy_impl_exec_idle(&coll->stagings[0].exec, &idle) != HY_OK || !idle))
+        (void)hy_impl_ccl_abort(&object->log, coll->device, coll->ccl);
 }
 
 #endif

@@ -14,7 +14,7 @@
 #include "state.h"
 
 /* Polls before a thread of a team also keeps MPI moving, which makes its teammates wait for it to stop. */
-#define HY_IMPL_QUIET_POLLS 1024
+#define HY_IMPL_QUIET_POLLS 1024U
 /* A round's sequence number is the node buffer's steps times this, plus the rounds since the last step modulo this. */
 #define HY_IMPL_SEQUENCES 4
 
@@ -27,7 +27,8 @@ typedef struct hy_impl_attempt {
     hy_op op;
     uint32_t arguments; /* the count, the type and the operation in one word */
     uint64_t sequence;
-    int polls, in_mpi;
+    unsigned polls;
+    int in_mpi;
     hy_impl_waiter waiter;
 } hy_impl_attempt;
 
@@ -108,6 +109,13 @@ static inline hy_impl_waiter hy_impl_attempt_waiter(hy_impl_attempt *attempt) {
     return waiter;
 }
 
+static inline hy_status hy_impl_attempt_wait(hy_impl_attempt *attempt, hy_impl_waiter *waiter) {
+    hy_collective *coll = attempt->coll;
+    if (++attempt->polls % HY_IMPL_NOTICE_POLLS == 0)
+        HY_IMPL_TRY(hy_impl_notice_check(&coll->object, &coll->notice, &coll->node_buffer));
+    return hy_impl_wait(waiter);
+}
+
 /* Returns 0 if the slot will not be posted. The extra slot, for the total, is written by rank 0. */
 static inline int hy_impl_attempt_await(hy_impl_attempt *attempt, int rank, int thread) {
     hy_impl_object *object = &attempt->coll->object;
@@ -120,8 +128,8 @@ static inline int hy_impl_attempt_await(hy_impl_attempt *attempt, int rank, int 
             attempt->waiter.quiet = 0;
             for (int lower = 0; lower < attempt->team.thread && !attempt->waiter.quiet; ++lower)
                 attempt->waiter.quiet = hy_impl_attempt_sees(attempt, node->rank, lower);
-            hy_impl_object_break(object, hy_impl_wait(&attempt->waiter));
-        } else if (++attempt->polls < (HY_IMPL_PEEK(&object->log.crowded) ? 4 : HY_IMPL_QUIET_POLLS)) {
+            hy_impl_object_break(object, hy_impl_attempt_wait(attempt, &attempt->waiter));
+        } else if (++attempt->polls < (HY_IMPL_PEEK(&object->log.crowded) ? 4U : HY_IMPL_QUIET_POLLS)) {
             hy_impl_relax();
         } else {
             attempt->in_mpi = 1;
@@ -198,7 +206,7 @@ static inline int hy_impl_attempt_lead(hy_impl_attempt *attempt) {
     int done = 0;
     hy_status status = HY_OK;
     while (status == HY_OK && (status = hy_impl_doubling_poll(doubling, &done)) == HY_OK && !done)
-        status = hy_impl_wait(&waiter);
+        status = hy_impl_attempt_wait(attempt, &waiter);
     hy_impl_object_break(&coll->object, status);
     if (status != HY_OK)
         return 0;
@@ -266,7 +274,8 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
     attempt.op = op;
     attempt.arguments = (uint32_t)count << 16 | (uint32_t)type << 8 | (uint32_t)op;
     attempt.sequence = thread->sequence;
-    attempt.polls = attempt.in_mpi = 0;
+    attempt.polls = 0;
+    attempt.in_mpi = 0;
     const double start = team.thread == 0 ? hy_impl_object_clock(object) : 0;
     if (team.thread == 0)
         hy_impl_range_push(&object->log, "halyard:wait");
@@ -319,8 +328,7 @@ static inline void hy_impl_shortcut_open(hy_collective *coll) {
         (coll->source != HY_IMPL_PARTIALS || (coll->scheme != HY_IMPL_ON_NODE && coll->scheme != HY_IMPL_AS_PAYLOAD)))
         return;
     const int fits = good && coll->partial_count <= coll->node_buffer.threads;
-    HY_IMPL_POKE(&shortcut->team_size,
-                 fits && coll->object.log.options.deadline_seconds <= 0 ? coll->partial_count : 0);
+    HY_IMPL_POKE(&shortcut->team_size, fits && !coll->any_deadline ? coll->partial_count : 0);
     shortcut->route = coll->planned_route;
 }
 

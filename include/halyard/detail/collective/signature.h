@@ -10,7 +10,7 @@
 enum {
     HY_IMPL_BLOCKING = 1,
     HY_IMPL_DEVICE_INPUT = 2,
-    HY_IMPL_DEVICE_TRANSFER = 4, /* NCCL or MPI works on device memory */
+    HY_IMPL_DEVICE_TRANSFER = 4, /* NCCL or MPI can work on device memory */
     HY_IMPL_OWN_COUNTS = 8       /* a rank knows only its own counts */
 };
 

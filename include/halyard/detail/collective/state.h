@@ -7,6 +7,7 @@
 #include "by_ccl.h"
 #include "by_mpi.h"
 #include "by_node.h"
+#include "notice.h"
 
 /* hy_allgather_discover puts this in `root`, so that a NULL `found` is refused and not taken for hy_allgather(NULL). */
 #define HY_IMPL_DISCOVERS (-1)
@@ -52,33 +53,24 @@ typedef struct hy_impl_staging {
     hy_impl_buffers wires[2], lent_buffers[2], host_copy;
 } hy_impl_staging;
 
-typedef enum hy_impl_phase_type {
-    HY_IMPL_AGREE,    /* agreement.h */
-    HY_IMPL_DISCOVER, /* gathers the counts */
-    HY_IMPL_VIA_NODE,
-    HY_IMPL_VIA_MPI,
-    HY_IMPL_VIA_CCL,
-    HY_IMPL_VIA_COPY,    /* there is one rank */
-    HY_IMPL_COPY_TO_HOST /* brings a result from the device to the host */
-} hy_impl_phase_type;
-
-typedef struct hy_impl_phase {
-    hy_impl_phase_type type;
-    hy_impl_transfer transfer;
-    MPI_Comm comm;
+/* phases.h has their table. */
+typedef enum hy_impl_phase {
+    HY_IMPL_QUEUED, /* none has started */
+    HY_IMPL_AGREE,
+    HY_IMPL_DISCOVER,
+    HY_IMPL_TRANSFER,
+    HY_IMPL_TO_HOST,
+    HY_IMPL_OVER
 } hy_impl_phase;
 
-#define HY_IMPL_PHASES 5 /* at most: agree, discover, agree, transfer, copy to the host */
-
-/* How a round's data travels. From HY_IMPL_BY_LEADERS on, it goes apart from the signatures. */
+/* How a round's data travels. */
 typedef enum hy_impl_scheme {
-    HY_IMPL_ALONE,
-    HY_IMPL_ON_NODE,
-    HY_IMPL_ON_NODE_IN_HALVES, /* an allreduce as a reduce-scatter and an allgather */
-    HY_IMPL_AS_PAYLOAD,        /* with the signatures, between nodes */
-    HY_IMPL_BY_LEADERS,        /* an allreduce within nodes, between their first ranks, and back */
-    HY_IMPL_FLAT_MPI,
-    HY_IMPL_FLAT_CCL
+    HY_IMPL_ALONE,      /* there is one rank */
+    HY_IMPL_ON_NODE,    /* by_node.h */
+    HY_IMPL_AS_PAYLOAD, /* with the signatures, between nodes */
+    HY_IMPL_IN_PACKETS, /* packets.h */
+    HY_IMPL_BY_MPI,
+    HY_IMPL_BY_CCL
 } hy_impl_scheme;
 
 /* One thread's state in shortcut.h. */
@@ -98,12 +90,13 @@ typedef struct hy_impl_shortcut {
 struct hy_collective {
     hy_impl_object object;  /* first, so that the two pointers are one */
     hy_impl_device *device; /* the one that the ranks agreed on, or NULL */
-    /* Not shared, so that no other object's calls can match those of its rounds, failed ones included. */
-    MPI_Comm comm, leaders;
+    int any_deadline;       /* some rank has one */
     hy_survey survey;
     int64_t ccl; /* the index of its NCCL communicator in the context, or -1 */
     const char *why_no_ccl, *why_no_node_buffer;
     uint64_t ccl_used[HY_ALLTOALL + 1]; /* a bit for each power of two of the bytes */
+    hy_impl_signature proven;           /* of the latest `unproven` round on which the ranks agreed */
+    hy_impl_notice notice;
     hy_impl_node_buffer node_buffer;
     hy_impl_staging stagings[2];
 
@@ -115,11 +108,12 @@ struct hy_collective {
     hy_operation operation;
     uint64_t names;
     hy_impl_operand operands[2];
-    hy_impl_numbers cursors, halves;
+    hy_impl_numbers cursors;
     hy_impl_signature signature;
     hy_impl_transfer transfer;
     hy_impl_scheme scheme;
     int on_device; /* the transfer works on device memory */
+    int unproven;  /* a round in phases that MPI's own collective may serve only once it repeats */
     int in_slot;   /* the input's wire is this rank's slot */
     hy_route planned_route;
     char *unpack_from; /* where the result is unpacked from */
@@ -127,16 +121,16 @@ struct hy_collective {
     /* The round. */
     HY_IMPL_OWN_LINE char *wires[2];
     hy_route route;
-    hy_impl_phase phases[HY_IMPL_PHASES];
-    int phase_count;
-    int phase, started;   /* phases that are complete, and that have been started */
-    int judged;           /* the ranks have compared their signatures */
+    hy_impl_phase phase;
+    int transfer_started;
+    int any_polls;        /* some rank must stay out of MPI's blocking calls */
+    unsigned polls;       /* that found the round unfinished */
     hy_impl_queue *queue; /* NCCL's, while the round holds a ticket in it */
     uint32_t ticket;
     int short_field; /* a result that is too short for the counts discovered, or -1 */
     int received;
     double started_at;
-    hy_impl_calls calls;
+    hy_impl_buffer packets;
     hy_impl_mpi_run mpi;
     hy_impl_numbers discovered;
     hy_impl_agreement agreement;

@@ -68,20 +68,28 @@ typedef struct hy_impl_calls {
     HY_IMPL_VECTOR(hy_impl_primitive) list;
     hy_impl_log *log;
     int64_t limit; /* the most bytes of one call; a multiple of 16 */
+    int tagged;    /* the calls are MPI's messages between ranks that may disagree */
 } hy_impl_calls;
+
+/* MPI's tags tell the length of a message, so that a send never matches a receive of another length: some MPIs write
+ * past the end of the shorter. With 32,767 tags, a message is shorter than this grain, or a multiple of it. */
+#define HY_IMPL_GRAIN 16384
+
+static inline int hy_impl_length_tag(int bytes) {
+    return bytes < HY_IMPL_GRAIN ? bytes : HY_IMPL_GRAIN - 1 + bytes / HY_IMPL_GRAIN;
+}
 
 /* One call, or several if it is too long. */
 static inline hy_status hy_impl_calls_add(hy_impl_calls *calls, const hy_impl_transfer *transfer, hy_impl_verb verb,
                                           int peer, const char *from, char *to, int64_t bytes) {
-    const int64_t element = hy_impl_type_bytes((int)transfer->type), step = calls->limit;
-    for (int64_t done = 0; done < bytes; done += step) {
-        const hy_impl_primitive call = {verb,
-                                        transfer->type,
-                                        transfer->op,
-                                        peer,
-                                        hy_impl_offset(from, done),
-                                        hy_impl_offset(to, done),
-                                        hy_impl_min(step, bytes - done) / element};
+    const int64_t element = hy_impl_type_bytes((int)transfer->type);
+    for (int64_t done = 0, step = 0; done < bytes; done += step) {
+        step = hy_impl_min(calls->limit, bytes - done);
+        if (calls->tagged && step > HY_IMPL_GRAIN)
+            step -= step % HY_IMPL_GRAIN;
+        const hy_impl_primitive call = {
+            verb,          transfer->type, transfer->op, peer, hy_impl_offset(from, done), hy_impl_offset(to, done),
+            step / element};
         HY_IMPL_PUSH(calls->log, calls->list, call);
     }
     return HY_OK;
