@@ -109,9 +109,8 @@ static inline hy_status hy_impl_agreement_start(hy_impl_agreement *agreement, co
     hy_impl_node_buffer_signal(node, &agreement->own);
     if (!in_phases || agreement->nodes == 1)
         return HY_OK;
-    if (node->rank == 0)
-        HY_IMPL_TRY(hy_impl_doubling_announce(&agreement->doubling, &agreement->own));
-    return hy_impl_agreement_start_among_all(agreement);
+    HY_IMPL_TRY(hy_impl_agreement_start_among_all(agreement));
+    return node->rank == 0 ? hy_impl_doubling_announce(&agreement->doubling, &agreement->own) : HY_OK;
 }
 
 /* By the leader in a blocking round: makes the node's message, with the payloads combined in the order of ranks. */

@@ -67,12 +67,6 @@ static inline int hy_impl_slot_posted(const hy_impl_node_buffer *node_buffer, in
     return HY_IMPL_ACQUIRE(&hy_impl_slot(node_buffer, rank, step)->step) == (uint16_t)step;
 }
 
-/* Thread 0 of rank `size` is an extra one, for the total of all nodes. */
-static inline hy_impl_thread_slot *hy_impl_thread_slot_at(const hy_impl_node_buffer *node_buffer, int rank, int thread,
-                                                          uint64_t sequence) {
-    return &node_buffer->thread_slots[2 * ((int64_t)rank * node_buffer->threads + thread) + (int64_t)(sequence & 1)];
-}
-
 /* Sets the size of the node, and returns the bytes of its thread slots. */
 HY_IMPL_COLD static inline int64_t hy_impl_node_buffer_place(hy_impl_node_buffer *node_buffer, int rank, int size) {
     node_buffer->rank = rank;

@@ -27,13 +27,30 @@ typedef struct hy_impl_attempt {
     hy_op op;
     uint32_t arguments; /* the count, the type and the operation in one word */
     uint64_t sequence;
+    hy_impl_thread_slot *slots; /* the first of this round */
+    int stride;                 /* from one rank's to the next */
     unsigned polls;
     int in_mpi;
     hy_impl_waiter waiter;
 } hy_impl_attempt;
 
+/* Each thread has two slots, for even and odd rounds. Thread 0 of rank `size` is an extra one, for the total. */
 static inline hy_impl_thread_slot *hy_impl_attempt_slot(const hy_impl_attempt *attempt, int rank, int thread) {
-    return hy_impl_thread_slot_at(&attempt->coll->node_buffer, rank, thread, attempt->sequence);
+    return &attempt->slots[rank * attempt->stride + 2 * thread];
+}
+
+static inline void hy_impl_attempt_number(hy_impl_attempt *attempt, uint64_t sequence) {
+    attempt->sequence = sequence;
+    attempt->slots = attempt->coll->node_buffer.thread_slots + (sequence & 1);
+    attempt->stride = 2 * attempt->coll->node_buffer.threads;
+}
+
+/* Most partials are one double, for which a call of memcpy would cost as much as the sum. */
+static inline void hy_impl_attempt_copy(const hy_impl_attempt *attempt, void *to, const void *from) {
+    if (attempt->bytes == sizeof(double))
+        memcpy(to, from, sizeof(double));
+    else
+        memcpy(to, from, (size_t)attempt->bytes);
 }
 
 /* Release: the slot, and this thread's reads of the round before. In a team, the slot must also be visible before this
@@ -42,7 +59,7 @@ static inline void hy_impl_attempt_post(const hy_impl_attempt *attempt, hy_impl_
                                         const void *values) {
     slot->arguments = arguments;
     slot->threads = attempt->team.size;
-    memcpy(slot->values, values, (size_t)attempt->bytes);
+    hy_impl_attempt_copy(attempt, slot->values, values);
     HY_IMPL_JITTER();
     if (attempt->team.size > 1)
         __atomic_store_n(&slot->sequence, attempt->sequence, __ATOMIC_SEQ_CST);
@@ -140,41 +157,36 @@ static inline int hy_impl_attempt_await(hy_impl_attempt *attempt, int rank, int 
     return 1;
 }
 
-/* Returns whether the slot has been posted, with this thread's arguments. */
-static inline int hy_impl_attempt_matches(hy_impl_attempt *attempt, int rank, int thread) {
-    return (hy_impl_attempt_sees(attempt, rank, thread) || hy_impl_attempt_await(attempt, rank, thread)) &&
-           hy_impl_attempt_slot(attempt, rank, thread)->arguments == attempt->arguments;
+/* Returns the slot once it has been posted, or NULL unless that happens with this thread's arguments. */
+HY_IMPL_FORCE_INLINE static inline const hy_impl_thread_slot *hy_impl_attempt_take(hy_impl_attempt *attempt, int rank,
+                                                                                   int thread) {
+    const hy_impl_thread_slot *slot = hy_impl_attempt_slot(attempt, rank, thread);
+    const int posted = hy_impl_attempt_sees(attempt, rank, thread) || hy_impl_attempt_await(attempt, rank, thread);
+    return posted && slot->arguments == attempt->arguments ? slot : NULL;
 }
 
-/* The same for all threads of the node. */
-static inline int hy_impl_attempt_gather(hy_impl_attempt *attempt) {
-    for (int rank = 0; rank < attempt->coll->node_buffer.size; ++rank) {
-        for (int thread = 0, threads = 1; thread < threads; ++thread) {
-            if (!hy_impl_attempt_matches(attempt, rank, thread))
-                return 0;
-            threads = hy_impl_attempt_slot(attempt, rank, thread)->threads;
-        }
-    }
-    return 1;
-}
-
-/* Combines each rank's threads in order, and then the node's ranks. */
-static inline void hy_impl_attempt_fold(const hy_impl_attempt *attempt, void *result) {
+/* Combines each rank's threads in order, and then the node's ranks. Returns where the total is, or NULL if a slot does
+ * not match. `folded` is room for the total of all ranks so far, and for that of one. */
+HY_IMPL_FORCE_INLINE static inline const char *hy_impl_attempt_fold(hy_impl_attempt *attempt,
+                                                                    hy_impl_thread_slot folded[2]) {
     const int op = (int)attempt->op, type = (int)attempt->type;
-    hy_impl_thread_slot folded[2]; /* of all ranks so far, and of one */
-    const void *total = NULL;
-    int rank = 0;
-    do {
-        const hy_impl_thread_slot *first = hy_impl_attempt_slot(attempt, rank, 0);
-        const void *own = first->values;
-        for (int thread = 1; thread < first->threads; own = folded[rank > 0].values, ++thread)
-            hy_impl_combine(op, type, folded[rank > 0].values, own, hy_impl_attempt_slot(attempt, rank, thread)->values,
-                            attempt->count);
+    const char *total = NULL;
+    for (int rank = 0; rank < attempt->coll->node_buffer.size; ++rank) {
+        const hy_impl_thread_slot *first = hy_impl_attempt_take(attempt, rank, 0);
+        if (!first)
+            return NULL;
+        const char *own = first->values;
+        for (int thread = 1; thread < first->threads; own = folded[rank > 0].values, ++thread) {
+            const hy_impl_thread_slot *slot = hy_impl_attempt_take(attempt, rank, thread);
+            if (!slot)
+                return NULL;
+            hy_impl_combine(op, type, folded[rank > 0].values, own, slot->values, attempt->count);
+        }
         if (total)
             hy_impl_combine(op, type, folded[0].values, total, own, attempt->count);
         total = total ? folded[0].values : own;
-    } while (++rank < attempt->coll->node_buffer.size);
-    memcpy(result, total, (size_t)attempt->bytes);
+    }
+    return total;
 }
 
 /* What hy_impl_signature_of gives for these partials. */
@@ -196,12 +208,12 @@ static inline hy_impl_signature hy_impl_attempt_signature(const hy_impl_attempt 
 
 /* By the leader's thread 0, once the node's slots match: gets the total of all nodes, and posts it. If the nodes
  * disagree, it posts no arguments, and the round at the gate carries on from the summary that was found here. */
-static inline int hy_impl_attempt_lead(hy_impl_attempt *attempt) {
+static inline void hy_impl_attempt_lead(hy_impl_attempt *attempt, const char *of_node) {
     hy_collective *coll = attempt->coll;
     hy_impl_doubling *doubling = &coll->agreement.doubling;
     hy_impl_summary *message = hy_impl_doubling_start(doubling, attempt->bytes);
     message->first = hy_impl_attempt_signature(attempt);
-    hy_impl_attempt_fold(attempt, hy_impl_summary_data(message));
+    hy_impl_attempt_copy(attempt, hy_impl_summary_data(message), of_node);
     hy_impl_waiter waiter = hy_impl_attempt_waiter(attempt);
     int done = 0;
     hy_status status = HY_OK;
@@ -209,12 +221,11 @@ static inline int hy_impl_attempt_lead(hy_impl_attempt *attempt) {
         status = hy_impl_attempt_wait(attempt, &waiter);
     hy_impl_object_break(&coll->object, status);
     if (status != HY_OK)
-        return 0;
+        return;
     const int agreed = !(doubling->total->first.flags & (HY_IMPL_CONFLICT | HY_IMPL_IN_PHASES));
     coll->agreement.doubled = !agreed;
     hy_impl_attempt_post(attempt, hy_impl_attempt_slot(attempt, coll->node_buffer.size, 0),
                          agreed ? attempt->arguments : 0, hy_impl_summary_data(doubling->total));
-    return agreed;
 }
 
 /* Returns whether the round is over, and then has set `result` unless that is NULL. */
@@ -228,23 +239,26 @@ static inline int hy_impl_attempt_run(hy_impl_attempt *attempt, const void *mine
     hy_impl_progress_list_run(coll->object.log.ctx, 0);
     hy_impl_attempt_post(attempt, hy_impl_attempt_slot(attempt, node->rank, attempt->team.thread), attempt->arguments,
                          mine);
-    const int over = one_node ? hy_impl_attempt_gather(attempt)
-                     : leads  ? hy_impl_attempt_gather(attempt) && hy_impl_attempt_lead(attempt)
-                              : hy_impl_attempt_matches(attempt, node->size, 0);
+    hy_impl_thread_slot folded[2];
+    const char *total = one_node || leads ? hy_impl_attempt_fold(attempt, folded) : NULL;
+    if (!one_node && total)
+        hy_impl_attempt_lead(attempt, total);
+    if (!one_node && (total || !leads)) {
+        const hy_impl_thread_slot *of_all = hy_impl_attempt_take(attempt, node->size, 0);
+        total = of_all ? of_all->values : NULL;
+    }
     HY_IMPL_JITTER();
     if (attempt->in_mpi)
         (void)__atomic_fetch_add(in_mpi, -1, __ATOMIC_SEQ_CST);
     /* The caller may go on to call MPI, so no teammate may still be in it. */
-    if (over && __atomic_load_n(in_mpi, __ATOMIC_SEQ_CST) != 0) {
+    if (total && __atomic_load_n(in_mpi, __ATOMIC_SEQ_CST) != 0) {
         hy_impl_waiter waiter = hy_impl_waiter_for(&coll->object.log, "a teammate to return from MPI");
         while (__atomic_load_n(in_mpi, __ATOMIC_SEQ_CST) != 0)
             hy_impl_pause(&waiter);
     }
-    if (over && result && one_node)
-        hy_impl_attempt_fold(attempt, result);
-    else if (over && result)
-        memcpy(result, hy_impl_attempt_slot(attempt, node->size, 0)->values, (size_t)attempt->bytes);
-    return over;
+    if (total && result)
+        hy_impl_attempt_copy(attempt, result, total);
+    return total != NULL;
 }
 
 /* Returns 0, having changed none of the caller's values, if the call must go to the gate. */
@@ -273,7 +287,7 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
     attempt.type = type;
     attempt.op = op;
     attempt.arguments = (uint32_t)count << 16 | (uint32_t)type << 8 | (uint32_t)op;
-    attempt.sequence = thread->sequence;
+    hy_impl_attempt_number(&attempt, thread->sequence);
     attempt.polls = 0;
     attempt.in_mpi = 0;
     const double start = team.thread == 0 ? hy_impl_object_clock(object) : 0;
@@ -290,8 +304,8 @@ static inline int hy_impl_shortcut_try(hy_collective *coll, hy_team team, const 
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
     }
     if (over)
-        hy_impl_prefetch_to_write(
-            hy_impl_thread_slot_at(&coll->node_buffer, coll->node_buffer.rank, team.thread, attempt.sequence + 1));
+        hy_impl_prefetch_to_write(hy_impl_attempt_slot(&attempt, coll->node_buffer.rank, team.thread) +
+                                  (attempt.sequence & 1 ? -1 : 1));
     /* Release: this thread's reads of the slots. The collective may be destroyed from here on. */
     hy_impl_unlock(&thread->inside);
     return over;
@@ -308,7 +322,7 @@ static inline int hy_impl_shortcut_in_flight(hy_impl_object *object) {
         const hy_impl_shortcut_thread *thread = &shortcut->threads[k];
         hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "a thread to leave the last round");
         for (; HY_IMPL_ACQUIRE(&thread->inside.held); hy_impl_pause(&waiter)) {
-            theirs.sequence = HY_IMPL_PEEK(&thread->sequence);
+            hy_impl_attempt_number(&theirs, HY_IMPL_PEEK(&thread->sequence));
             for (int rank = 0; rank < size && hy_impl_gate_unused(object); ++rank)
                 if (one_node ? hy_impl_attempt_misses(&theirs, rank) : !hy_impl_attempt_sees(&theirs, size, 0))
                     return 1;
