@@ -31,7 +31,7 @@ typedef struct hy_impl_agreement {
     hy_impl_object *object;
     hy_impl_node_buffer *node;
     int nodes;
-    int64_t limit; /* the longest payload of a blocking round */
+    int64_t limit, allreduce_limit; /* the longest payloads of a blocking round */
     hy_impl_packets packets;
     char *packet; /* the one of AMONG_ALL */
     MPI_Request request;
@@ -55,12 +55,18 @@ HY_IMPL_COLD static inline void hy_impl_agreement_init(hy_impl_agreement *agreem
     agreement->doubling.log = &object->log;
 }
 
-/* The longest payload, where the largest node has `node_size` ranks. A leader sends it in every step, and MPI's
- * algorithms for long messages send less. But they bring every rank of a node onto the network, so the limit grows with
- * the node, until its leader would take too long to fold the ranks' payloads. It always fits a slot. */
-HY_IMPL_COLD static inline int64_t hy_impl_payload_limit(const hy_impl_agreement *agreement, int64_t node_size) {
-    const int64_t chunk = agreement->object->log.options.chunk_bytes;
-    const int64_t limit = hy_impl_min(node_size << 14, ((int64_t)4 << 20) / node_size) / hy_impl_log2(agreement->nodes);
+/* The longest payload of a blocking round, where the largest node has `node_size` ranks. It always fits a slot.
+ *
+ * A payload saves the latency of a separate transfer. That is worth about 32 KiB on a network, and 2 KiB within a host.
+ * But a leader sends the payload in every step, after folding those of its node. An allreduce needs that work anyway,
+ * and MPI would bring every rank of the node onto the network. So its limit grows with the node, until the leader alone
+ * folds too slowly. */
+HY_IMPL_COLD static inline int64_t hy_impl_payload_limit(const hy_impl_agreement *agreement, int allreduce,
+                                                         int64_t node_size) {
+    const int64_t chunk = agreement->object->log.options.chunk_bytes, steps = hy_impl_log2(agreement->nodes);
+    const int64_t worth = agreement->object->group->nodes > 1 ? 32768 : 2048;
+    const int64_t grown = node_size > 2 ? hy_impl_min(node_size * worth / 2, 128 * worth / node_size) : worth;
+    const int64_t limit = hy_impl_max(allreduce ? grown / steps : worth / hy_impl_max(steps, node_size), 2048);
     return hy_impl_max(chunk > 0 ? hy_impl_min(limit, chunk - (int64_t)sizeof(hy_impl_signature)) : limit,
                        HY_IMPL_PACKET_PAYLOAD);
 }
@@ -79,14 +85,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_agreement_connect(hy_impl_agreement
     if (agreement->nodes == 1)
         return HY_OK;
     agreement->doubling.comm = agreement->packets.comm;
-    agreement->limit = hy_impl_payload_limit(agreement, node_size);
+    agreement->limit = hy_impl_payload_limit(agreement, 0, node_size);
+    agreement->allreduce_limit = hy_impl_payload_limit(agreement, 1, node_size);
     if (shares)
         HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->nodes, sizeof(int), &ranks));
     hy_status status =
         shares && leads ? hy_impl_gather(log, group->leaders, &group->rank, ranks, (int)sizeof(int)) : HY_OK;
     if (status == HY_OK && leads)
-        status = hy_impl_doubling_plan(&agreement->doubling, (const int *)ranks,
-                                       shares ? group->node_index : group->rank, agreement->nodes, agreement->limit);
+        status =
+            hy_impl_doubling_plan(&agreement->doubling, (const int *)ranks, shares ? group->node_index : group->rank,
+                                  agreement->nodes, hy_impl_max(agreement->limit, agreement->allreduce_limit));
     free(ranks);
     agreement->packet = status == HY_OK ? HY_IMPL_NEW(log, char, HY_IMPL_PACKET_BYTES) : NULL;
     return hy_impl_agree(log, group->comm, status == HY_OK && !agreement->packet ? HY_ERR_MEMORY : status);

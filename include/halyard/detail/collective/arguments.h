@@ -24,7 +24,7 @@ static inline int hy_impl_collective_matches(const hy_collective *coll, const hy
                kept->op == given->op && kept->root == given->root && kept->found_counts == given->found_counts &&
                coll->operands[HY_IMPL_INPUT].fields.count == call->count && (call->inputs || call->count == 0) &&
                coll->in_place == (call->source == HY_IMPL_FIELDS && !results) &&
-               coll->operands[HY_IMPL_RESULT].lent == (call->source != HY_IMPL_FIELDS && !results) &&
+               coll->operands[HY_IMPL_RESULT].owned == (call->source != HY_IMPL_FIELDS && !results) &&
                coll->names == hy_impl_names_of(call->inputs, call->count);
     for (int f = 0; same && f < call->count; ++f)
         same = hy_impl_field_same(&coll->operands[HY_IMPL_INPUT].fields.at[f], &call->inputs[f]) &&
@@ -97,7 +97,7 @@ static inline hy_status hy_impl_operand_keep(hy_collective *coll, int operand, c
     for (own->fields.count = 0; own->fields.count < count; ++own->fields.count) {
         const int f = (int)own->fields.count;
         HY_IMPL_TRY(hy_impl_field_check(log, &fields[f], f, fields));
-        if (!own->lent) /* the field that describes a lent buffer is only a template */
+        if (!own->owned) /* the field that describes a lent buffer is only a template */
             HY_IMPL_TRY(hy_impl_field_check_linear(log, &fields[f], f));
         own->fields.at[f] = fields[f];
     }
@@ -133,7 +133,7 @@ static inline hy_status hy_impl_input_check(hy_collective *coll, int f) {
     if (input->points < needed || (input->points > needed && !(coll->in_place && hy_impl_kind_gathers(kind))))
         return HY_IMPL_BAD_FIELD(log, input, f, " has %lld points, but its counts come to %lld; make them agree",
                                  (long long)input->points, (long long)needed);
-    return needed > 0 && !operand->lent && hy_impl_operand_used(coll, HY_IMPL_INPUT)
+    return needed > 0 && !operand->owned && hy_impl_operand_used(coll, HY_IMPL_INPUT)
                ? hy_impl_pointer_check(log, input, f, input->data)
                : HY_OK;
 }
@@ -144,7 +144,7 @@ static inline hy_status hy_impl_result_check(hy_collective *coll, int f) {
     const hy_field *input = &coll->operands[HY_IMPL_INPUT].fields.at[f],
                    *result = &coll->operands[HY_IMPL_RESULT].fields.at[f];
     const int64_t needed = coll->discovers ? result->points : hy_impl_operand_points(coll, HY_IMPL_RESULT, f);
-    if (coll->operands[HY_IMPL_RESULT].lent || !hy_impl_operand_used(coll, HY_IMPL_RESULT))
+    if (coll->operands[HY_IMPL_RESULT].owned || !hy_impl_operand_used(coll, HY_IMPL_RESULT))
         return HY_OK;
     if (result->type != input->type || result->components != input->components ||
         hy_impl_element_bytes(result) != hy_impl_element_bytes(input))
@@ -169,8 +169,8 @@ static inline hy_status hy_impl_arguments_keep(hy_collective *coll, const hy_imp
     coll->names = hy_impl_names_of(call->inputs, call->count);
     coll->in_place = call->source == HY_IMPL_FIELDS && !results;
     coll->discovers = call->operation.kind == HY_ALLGATHER && call->operation.found_counts;
-    coll->operands[HY_IMPL_INPUT].lent = call->source != HY_IMPL_FIELDS;
-    coll->operands[HY_IMPL_RESULT].lent = call->source != HY_IMPL_FIELDS && !results;
+    coll->operands[HY_IMPL_INPUT].owned = call->source != HY_IMPL_FIELDS;
+    coll->operands[HY_IMPL_RESULT].owned = call->source != HY_IMPL_FIELDS && !results;
     for (int operand = 0; operand < 2; ++operand)
         HY_IMPL_TRY(hy_impl_operand_keep(coll, operand, operand == HY_IMPL_RESULT && results ? results : call->inputs,
                                          call->count,

@@ -144,7 +144,6 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
         from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
         return HY_IMPL_MPI_EITHER(run, request, MPI_Allgather, MPI_Iallgather, from, own, MPI_BYTE, to, own, MPI_BYTE);
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, run->counts, 2 * (int64_t)ranks));
     int *counts = run->counts.at, *starts = counts + ranks;
     for (int rank = 0; rank < ranks; ++rank) {
         counts[rank] = (int)(hy_impl_block_bytes(offsets, rank) / element);

@@ -84,21 +84,14 @@ HY_API hy_status hy_collective_contribute(hy_collective *coll, int64_t count, vo
     return hy_impl_contribute_work(&coll->object, &coll->stagings[0].exec, count, stream);
 }
 
-/* Describes a lent operand. Its buffer was allocated when the round was prepared. */
-static inline hy_status hy_impl_collective_lend(hy_collective *coll, int operand, int64_t points, hy_buffer *out) {
-    char *data = NULL;
-    HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &data));
-    *out = hy_impl_buffer_of(data, points, operand == HY_IMPL_RESULT ? points : 0,
-                             hy_impl_point_bytes(coll->operands[HY_IMPL_INPUT].fields.at));
-    return HY_OK;
-}
-
 HY_API hy_status hy_collective_send_buffer(hy_collective *coll, hy_buffer *out) {
     if (!coll || !out)
         return hy_impl_null(coll ? &coll->object.log : NULL, coll ? "out" : "coll");
     *out = hy_impl_buffer_of(NULL, 0, 0, 0);
     HY_IMPL_TRY(hy_impl_gate_expect_open(&coll->object));
-    return hy_impl_collective_lend(coll, HY_IMPL_INPUT, coll->operands[HY_IMPL_INPUT].fields.at->points, out);
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
+    *out = hy_impl_buffer_of(input->buffer, input->fields.at->points, 0, hy_impl_point_bytes(input->fields.at));
+    return HY_OK;
 }
 
 HY_API hy_status hy_collective_received(hy_collective *coll, hy_buffer *out) {
@@ -108,9 +101,11 @@ HY_API hy_status hy_collective_received(hy_collective *coll, hy_buffer *out) {
     if (!coll->received)
         return HY_IMPL_FAIL(&coll->object.log, HY_ERR_STATE,
                             "no result was lent; open a round with a NULL result, and end it, first");
-    return hy_impl_collective_lend(
-        coll, HY_IMPL_RESULT,
-        hy_impl_operand_used(coll, HY_IMPL_RESULT) ? hy_impl_operand_points(coll, HY_IMPL_RESULT, 0) : 0, out);
+    const hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
+    const int64_t points =
+        hy_impl_operand_used(coll, HY_IMPL_RESULT) ? hy_impl_operand_points(coll, HY_IMPL_RESULT, 0) : 0;
+    *out = hy_impl_buffer_of(result->buffer, points, points, hy_impl_point_bytes(result->fields.at));
+    return HY_OK;
 }
 
 HY_API hy_status hy_allreduce_partials(hy_collective *coll, hy_team team, const void *mine, void *result, int64_t count,

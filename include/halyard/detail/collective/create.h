@@ -47,7 +47,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->exact_words));
     for (int k = 0; k < 4; ++k) {
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k / 2].wires[k % 2]));
-        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k / 2].lent_buffers[k % 2]));
+        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k / 2].owned[k % 2]));
     }
     for (int k = 0; k < 2; ++k) {
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, &coll->stagings[k].host_copy));
@@ -69,19 +69,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     return status;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_collective_allocate(hy_collective *coll) {
-    hy_impl_log *log = &coll->object.log;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, 1));
-    return hy_impl_mpi_make_ops(log);
-}
-
 HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *coll) {
     hy_impl_log *log = &coll->object.log;
     const hy_impl_group *group = coll->object.group;
     int any_device = 0;
     void *ccl = NULL;
 
-    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_collective_allocate(coll)));
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_mpi_make_ops(log)));
     HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->mpi.comm));
     HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer, &coll->why_no_node_buffer));
     int64_t most[2] = {log->options.deadline_seconds > 0, coll->node_buffer.size};

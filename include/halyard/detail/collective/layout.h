@@ -78,14 +78,14 @@ static inline hy_status hy_impl_operand_measure(hy_collective *coll, int operand
     return HY_OK;
 }
 
-/* The jobs between an operand's fields and its wire, which is buffer 0. A lent field is dense, and needs none. */
+/* The jobs between an operand's fields and its wire, which is buffer 0. An owned field is dense, and needs none. */
 static inline hy_status hy_impl_operand_plan_work(hy_collective *coll, int operand) {
     hy_impl_log *log = &coll->object.log;
     hy_impl_operand *own = &coll->operands[operand];
     const int blocks = hy_impl_operand_has_blocks(coll, operand) ? coll->object.group->size : 1,
               packs = operand == HY_IMPL_INPUT;
     hy_impl_work_clear(&own->work);
-    if (own->direct || own->lent || !hy_impl_operand_used(coll, operand))
+    if (own->direct || own->owned || !hy_impl_operand_used(coll, operand))
         return HY_OK;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->cursors, blocks));
     memcpy(coll->cursors.at, own->offsets.at, (size_t)blocks * sizeof(int64_t));
@@ -112,7 +112,7 @@ static inline hy_status hy_impl_operand_plan_work(hy_collective *coll, int opera
 /* Where the operand lies, if it is a single dense field of the user's; otherwise NULL. */
 static inline char *hy_impl_operand_place(const hy_collective *coll, int operand) {
     const hy_impl_operand *own = &coll->operands[operand];
-    if (own->lent || own->fields.count != 1 || own->bytes == 0 || !hy_impl_operand_used(coll, operand))
+    if (own->owned || own->fields.count != 1 || own->bytes == 0 || !hy_impl_operand_used(coll, operand))
         return NULL;
     const hy_impl_array array = hy_impl_linear_array(own->fields.at, 0, hy_impl_operand_start(coll, operand, 0));
     const int aligned = (uintptr_t)array.side.base % (uintptr_t)hy_impl_type_alignment((int)own->fields.at->type) == 0;

@@ -90,8 +90,8 @@ static inline hy_status hy_impl_transfer_start(hy_collective *coll, const hy_imp
     return HY_OK;
 }
 
-/* With the summary of all ranks. A round that has failed on any ends here on all. If some rank has started its data
- * already, that cannot be taken back, and the failure is returned so that it breaks the collective. */
+/* Ends a round on which the ranks disagree, or that has failed on any. `flags` are those of all. If some rank has
+ * started its data already, that cannot be taken back, and the failure is returned so that it breaks the collective. */
 HY_IMPL_COLD static inline hy_status hy_impl_collective_refuse(hy_collective *coll, int flags) {
     coll->phase = HY_IMPL_OVER;
     if (!(flags & (HY_IMPL_MPI_STARTED | HY_IMPL_CCL_STARTED)))

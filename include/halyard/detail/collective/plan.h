@@ -6,7 +6,7 @@
 
 /* Above this many ranks, one root cannot keep up with a long reduction; MPI's tree can. */
 #define HY_IMPL_FOLD_RANKS 4
-/* The bytes for each rank in one blocking reduction by MPI. Longer ones would leave the cache. */
+/* The bytes for each rank in one reduction by MPI on the host. Longer ones would leave the cache. */
 #define HY_IMPL_PIECE_BYTES ((int64_t)256 << 10)
 
 /* The round's transfer. hy_impl_operand_get_wire sets its addresses. */
@@ -43,15 +43,6 @@ static inline int hy_impl_mpi_probed(const hy_collective *coll, const hy_impl_tr
     return survey->broadcast == HY_YES && (transfer->kind == HY_BROADCAST || survey->allgather == HY_YES);
 }
 
-/* Only in an allreduce does every rank need the whole payload, so other operations leave it to MPI sooner. */
-static inline int hy_impl_fits_payload(const hy_collective *coll, const hy_impl_transfer *transfer) {
-    const int64_t limit = coll->agreement.limit;
-    return hy_impl_payload_bytes(transfer) <= (coll->form != HY_IMPL_WHOLE ? HY_IMPL_PACKET_PAYLOAD
-                                               : transfer->kind == HY_ALLREDUCE
-                                                   ? limit
-                                                   : hy_impl_max(limit / 8, hy_impl_min(limit, 2048)));
-}
-
 /* A round in phases goes through shared memory only if it fits one step, since peers may not wait for a second. */
 static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, const hy_impl_transfer *transfer,
                                                  const char **why) {
@@ -60,7 +51,10 @@ static inline hy_impl_scheme hy_impl_host_scheme(const hy_collective *coll, cons
     if (coll->discovers || (transfer->kind == HY_ALLTOALL && !transfer->even))
         return HY_IMPL_BY_MPI;
     if (coll->agreement.nodes > 1) {
-        const int fits = hy_impl_fits_payload(coll, transfer);
+        const int fits =
+            hy_impl_payload_bytes(transfer) <= (!blocks                          ? HY_IMPL_PACKET_PAYLOAD
+                                                : transfer->kind == HY_ALLREDUCE ? coll->agreement.allreduce_limit
+                                                                                 : coll->agreement.limit);
         if (shares)
             *why = blocks && fits ? "shared memory within each node, and MPI between their leaders"
                                   : "the ranks are on several nodes";
@@ -130,7 +124,7 @@ static inline int hy_impl_operand_may_be_wire(const hy_collective *coll, const h
     const int by_mpi = coll->scheme == HY_IMPL_BY_MPI;
     if (operand->space->device != (coll->on_device ? coll->operands[HY_IMPL_INPUT].space->device : NULL))
         return 0;
-    if (operand->lent)
+    if (operand->owned)
         return !coll->on_device || !by_mpi || operand->space->memory == HY_MEMORY_DEVICE;
     return (options->buffered != HY_ON || coll->form == HY_IMPL_WHOLE) &&
            !(by_mpi && (coll->on_device || coll->any_deadline || coll->form != HY_IMPL_WHOLE));
@@ -143,7 +137,7 @@ static inline hy_status hy_impl_plan_operand(hy_collective *coll, int operand) {
         !device ? coll->object.log.ctx->host : device->spaces[coll->on_device ? HY_MEMORY_DEVICE : HY_MEMORY_PINNED];
     own->place =
         coll->short_field >= 0 || !hy_impl_operand_may_be_wire(coll, own) ? NULL : hy_impl_operand_place(coll, operand);
-    own->direct = own->lent ? hy_impl_operand_may_be_wire(coll, own) : own->place != NULL;
+    own->direct = own->owned ? hy_impl_operand_may_be_wire(coll, own) : own->place != NULL;
     return hy_impl_operand_plan_work(coll, operand);
 }
 
@@ -187,7 +181,7 @@ static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
                                        packets * HY_IMPL_PACKET_BYTES));
         return HY_IMPL_RESERVE(log, coll->mpi.requests, count);
     }
-    if (coll->scheme != HY_IMPL_BY_MPI && coll->scheme != HY_IMPL_BY_CCL)
+    if (coll->scheme != HY_IMPL_BY_MPI && coll->scheme != HY_IMPL_BY_CCL && !coll->discovers)
         return HY_OK;
     calls->tagged = coll->scheme == HY_IMPL_BY_MPI && kind == HY_ALLTOALL && coll->form != HY_IMPL_WHOLE;
     calls->limit = coll->scheme == HY_IMPL_BY_CCL          ? HY_IMPL_LIMIT
@@ -205,7 +199,7 @@ static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
 
 static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_impl_collective_call *call) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
-    coll->planned = 0;
+    coll->planned = coll->fixed_wires = 0;
     HY_IMPL_TRY(hy_impl_arguments_keep(coll, call));
     coll->transfer = hy_impl_transfer_of(coll);
     hy_impl_choose_scheme(coll, &coll->transfer);
@@ -219,25 +213,11 @@ static inline hy_status hy_impl_collective_plan(hy_collective *coll, const hy_im
     return HY_OK;
 }
 
-static inline hy_impl_staging *hy_impl_operand_staging(hy_collective *coll, int operand) {
-    return &coll->stagings[coll->operands[operand].exec != &coll->stagings[0].exec];
-}
-
-/* Where a lent operand's own buffer is. */
-static inline hy_status hy_impl_operand_lent(hy_collective *coll, int operand, char **out) {
-    hy_impl_operand *own = &coll->operands[operand];
-    *out = coll->wires[operand];
-    return own->direct ? HY_OK
-                       : hy_impl_buffers_get(own->exec, &hy_impl_operand_staging(coll, operand)->lent_buffers[operand],
-                                             own->space, own->bytes, out);
-}
-
 /* Finds or allocates an operand's wire, once the executors are open. If the transfer is on a device and the result is
  * not on that one, the result is unpacked from a copy in pinned memory. */
 static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operand) {
     hy_impl_operand *own = &coll->operands[operand];
-    hy_impl_staging *staging = hy_impl_operand_staging(coll, operand);
-    char *lent = NULL;
+    hy_impl_staging *staging = &coll->stagings[own->exec != &coll->stagings[0].exec];
     if (own->place)
         coll->wires[operand] = own->place;
     else if (operand == HY_IMPL_INPUT && coll->in_slot)
@@ -246,8 +226,10 @@ static inline hy_status hy_impl_operand_get_wire(hy_collective *coll, int operan
     else
         HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &staging->wires[operand], own->direct ? own->space : own->wire_space,
                                         hy_impl_operand_used(coll, operand) ? own->bytes : 0, &coll->wires[operand]));
-    if (own->lent)
-        HY_IMPL_TRY(hy_impl_operand_lent(coll, operand, &lent));
+    if (own->owned && !own->direct)
+        HY_IMPL_TRY(hy_impl_buffers_get(own->exec, &staging->owned[operand], own->space, own->bytes, &own->buffer));
+    else
+        HY_IMPL_UPDATE(own->buffer, coll->wires[operand]);
     if (operand == HY_IMPL_INPUT) {
         HY_IMPL_UPDATE(coll->transfer.from, coll->wires[operand]);
         return HY_OK;
@@ -270,7 +252,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_discovered(hy_collective *coll
         coll->operation.found_counts[k] = result->counts.at[k] =
             coll->discovered.at[(k % ranks + 1) * fields + k / ranks];
     result->counted = 1;
-    for (int64_t f = fields - 1; f >= 0 && !result->lent; --f)
+    for (int64_t f = fields - 1; f >= 0 && !result->owned; --f)
         if (result->fields.at[f].points < hy_impl_operand_points(coll, HY_IMPL_RESULT, f))
             coll->short_field = (int)f;
     HY_IMPL_TRY(hy_impl_operand_measure(coll, HY_IMPL_RESULT));

@@ -7,6 +7,7 @@
 
 static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const hy_impl_call *call) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
+    HY_IMPL_UPDATE(result->exec, input->exec);
     if (input->fields.count == 0)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_exec_open(input->exec, input->fields.at, call));
@@ -19,18 +20,25 @@ static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const
     return hy_impl_exec_open(result->exec, result->fields.at, call);
 }
 
+static inline hy_status hy_impl_collective_get_wires(hy_collective *coll, const hy_impl_collective_call *call) {
+    HY_IMPL_TRY(hy_impl_collective_open_execs(coll, &call->call));
+    HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_INPUT));
+    if (coll->discovers)
+        return HY_IMPL_RESERVE(&coll->object.log, coll->discovered,
+                               (coll->object.group->size + 1) * (int64_t)call->count + 1);
+    HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_RESULT));
+    HY_IMPL_UPDATE(coll->fixed_wires, !coll->in_slot && !coll->operands[HY_IMPL_INPUT].space->device &&
+                                          !coll->operands[HY_IMPL_RESULT].space->device);
+    return HY_OK;
+}
+
 static inline hy_status hy_impl_collective_set_up(hy_collective *coll, const hy_impl_collective_call *call) {
     hy_impl_executor *exec = &coll->stagings[0].exec;
     HY_IMPL_TRY(hy_impl_verdict(&coll->object));
     if (!coll->planned || !hy_impl_collective_matches(coll, call))
         HY_IMPL_TRY(hy_impl_collective_plan(coll, call));
-    HY_IMPL_TRY(hy_impl_collective_open_execs(coll, &call->call));
-    HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_INPUT));
-    if (coll->discovers)
-        HY_IMPL_TRY(
-            HY_IMPL_RESERVE(exec->log, coll->discovered, (coll->object.group->size + 1) * (int64_t)call->count + 1));
-    else
-        HY_IMPL_TRY(hy_impl_operand_get_wire(coll, HY_IMPL_RESULT));
+    if (!coll->fixed_wires)
+        HY_IMPL_TRY(hy_impl_collective_get_wires(coll, call));
     if (hy_impl_has_partials(coll))
         return hy_impl_partials_prepare(coll, call);
     if (coll->source != HY_IMPL_LENT)
@@ -54,7 +62,6 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     (void)hy_impl_shortcut_in_flight(object); /* only waits for the threads that are leaving the shortcut */
     hy_impl_exec_reset(&coll->stagings[0].exec);
     hy_impl_exec_reset(&coll->stagings[1].exec);
-    HY_IMPL_UPDATE(coll->operands[HY_IMPL_RESULT].exec, &coll->stagings[0].exec);
     coll->phase = HY_IMPL_QUEUED;
     coll->transfer_started = coll->received = 0;
     coll->short_field = -1;

@@ -4,26 +4,18 @@
 
 #include "phases.h"
 
-/* Later work on `exec` follows what `other`, on the same device, has queued. */
-static inline hy_status hy_impl_exec_follow(hy_impl_executor *exec, const hy_impl_executor *other) {
-    return hy_impl_exec_join(exec, other->stream);
-}
-
 /* Before the transfer: completes the input's wire, and waits for earlier work that still reads the result's. */
 static inline hy_status hy_impl_collective_ready_wires(hy_collective *coll) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT];
     hy_impl_executor *in = input->exec, *out = coll->operands[HY_IMPL_RESULT].exec;
-    char *lent = NULL;
     if (hy_impl_has_partials(coll)) {
         hy_impl_partials_fold(coll);
         return HY_OK;
     }
-    if (input->lent && !input->direct && hy_impl_operand_used(coll, HY_IMPL_INPUT)) {
-        HY_IMPL_TRY(hy_impl_operand_lent(coll, HY_IMPL_INPUT, &lent));
-        HY_IMPL_TRY(hy_impl_exec_copy(in, coll->wires[HY_IMPL_INPUT], lent, input->bytes));
-    }
+    if (input->owned && !input->direct && hy_impl_operand_used(coll, HY_IMPL_INPUT))
+        HY_IMPL_TRY(hy_impl_exec_copy(in, coll->wires[HY_IMPL_INPUT], input->buffer, input->bytes));
     if (out != in && out->device)
-        HY_IMPL_TRY(coll->on_device && out->device == in->device ? hy_impl_exec_follow(in, out)
+        HY_IMPL_TRY(coll->on_device && out->device == in->device ? hy_impl_exec_join(in, out->stream)
                                                                  : hy_impl_exec_sync(out));
     return coll->on_device && coll->scheme != HY_IMPL_BY_MPI ? HY_OK : hy_impl_exec_sync(in);
 }
@@ -45,12 +37,6 @@ HY_IMPL_COLD static inline void hy_impl_collective_explain(const hy_impl_object 
         hy_impl_text_add(text, "MPI's %s, after all ranks have begun,", hy_impl_kind_name((int)coll->operation.kind));
 }
 
-HY_IMPL_COLD static inline void hy_impl_collective_explain_begin(void *subject, hy_impl_text *text) {
-    const hy_collective *coll = (const hy_collective *)subject;
-    hy_impl_agreement_explain(&coll->agreement, text);
-    hy_impl_text_add(text, " in round %lld", (long long)coll->object.stats.rounds + 1);
-}
-
 /* Polls the phases, and now and then looks for a notice. MPI cannot call a collective off, so a round that has given it
  * the caller's own arrays goes on waiting. */
 static inline hy_status hy_impl_collective_poll(hy_collective *coll, const hy_impl_workers *workers) {
@@ -70,10 +56,7 @@ static inline hy_status hy_impl_collective_start(hy_collective *coll, const hy_i
     HY_IMPL_TRY(hy_impl_phase_start_agree(coll, workers));
     if (!coll->queue || !(own->flags & HY_IMPL_IN_PHASES) || own->status != HY_OK || coll->discovers)
         return HY_OK;
-    hy_impl_waiter waiter = hy_impl_waiter_for(&coll->object.log, NULL);
-    waiter.explain = hy_impl_collective_explain_begin;
-    waiter.subject = coll;
-    for (;;) {
+    for (hy_impl_waiter waiter = hy_impl_round_waiter(&coll->object);;) {
         HY_IMPL_TRY(hy_impl_collective_poll(coll, workers));
         if (coll->phase != HY_IMPL_AGREE)
             return HY_OK;
@@ -82,22 +65,19 @@ static inline hy_status hy_impl_collective_start(hy_collective *coll, const hy_i
 }
 
 /* With `only_start`, goes no further than the peers need. */
-static inline hy_status hy_impl_phases_advance(hy_collective *coll, const hy_impl_workers *workers, int only_start) {
-    if (coll->phase == HY_IMPL_QUEUED && !hy_impl_has_turn(coll))
-        return HY_OK;
-    if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx))
-        return HY_ERR_THREAD;
-    if (coll->phase == HY_IMPL_QUEUED)
-        HY_IMPL_TRY(hy_impl_collective_start(coll, workers));
-    return only_start ? HY_OK : hy_impl_collective_poll(coll, workers);
-}
-
 static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy_impl_workers *workers,
                                                    int only_start) {
     const hy_impl_executor *exec = &coll->stagings[0].exec;
     int previous = 0;
+    if (coll->phase == HY_IMPL_QUEUED && !hy_impl_has_turn(coll))
+        return HY_OK;
+    if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx))
+        return HY_ERR_THREAD;
     HY_IMPL_TRY(hy_impl_exec_enter(exec, coll->on_device && coll->scheme != HY_IMPL_ALONE, &previous));
-    return hy_impl_exec_leave(exec, previous, hy_impl_phases_advance(coll, workers, only_start));
+    hy_status status = coll->phase == HY_IMPL_QUEUED ? hy_impl_collective_start(coll, workers) : HY_OK;
+    if (status == HY_OK && !only_start)
+        status = hy_impl_collective_poll(coll, workers);
+    return hy_impl_exec_leave(exec, previous, status);
 }
 
 /* A blocking round starts its phases later, where it has workers. */
@@ -123,7 +103,7 @@ static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_
     const hy_impl_operand *result = &coll->operands[HY_IMPL_RESULT];
     hy_impl_executor *in = &coll->stagings[0].exec, *out = result->exec;
     if (out != in && coll->on_device && out->device == in->device)
-        HY_IMPL_TRY(hy_impl_exec_follow(out, in));
+        HY_IMPL_TRY(hy_impl_exec_join(out, in->stream));
     if (coll->short_field >= 0)
         return HY_IMPL_FAIL(
             &object->log, HY_ERR_OVERFLOW,
@@ -136,11 +116,8 @@ static inline hy_status hy_impl_collective_unpack(hy_collective *coll, const hy_
     }
     if (result->direct || !hy_impl_operand_used(coll, HY_IMPL_RESULT))
         return HY_OK;
-    char *lent = NULL;
-    if (result->lent) {
-        HY_IMPL_TRY(hy_impl_operand_lent(coll, HY_IMPL_RESULT, &lent));
-        return hy_impl_exec_copy(out, lent, coll->unpack_from, result->bytes);
-    }
+    if (result->owned)
+        return hy_impl_exec_copy(out, result->buffer, coll->unpack_from, result->bytes);
     hy_impl_range_push(&object->log, "halyard:unpack");
     const hy_status status =
         hy_impl_work_run(object, out, workers, hy_impl_threads_for(object, workers, result->work.bytes), &result->work,
@@ -161,7 +138,7 @@ static inline hy_status hy_impl_collective_finish(hy_impl_object *object, const 
     hy_impl_shortcut_open(coll);
     object->stats.pack_seconds += hy_impl_object_clock(object) - start;
     coll->received =
-        hy_impl_verdict(object) == HY_OK && coll->source == HY_IMPL_LENT && coll->operands[HY_IMPL_RESULT].lent;
+        hy_impl_verdict(object) == HY_OK && coll->source == HY_IMPL_LENT && coll->operands[HY_IMPL_RESULT].owned;
     HY_IMPL_TRY(hy_impl_exec_close(&coll->stagings[0].exec));
     return hy_impl_exec_close(&coll->stagings[1].exec);
 }

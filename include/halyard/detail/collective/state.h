@@ -41,16 +41,17 @@ typedef struct hy_impl_operand {
     hy_impl_work work;      /* between the fields and the wire; empty if `direct` */
     hy_space *space;        /* of the fields */
     hy_space *wire_space;   /* of the wire */
-    int lent;               /* the one field is Halyard's own */
+    int owned;              /* the one field is Halyard's own: a buffer that it lends, or the partials' total */
     int direct;             /* the one field is itself the wire */
     char *place;            /* where that wire starts, if the field is the user's */
+    char *buffer;           /* where the field is, if it is `owned` */
     hy_impl_executor *exec; /* the result shares the input's if both have one space and stream */
 } hy_impl_operand;
 
 /* An executor, and the buffers whose reuse it orders from one round to the next. */
 typedef struct hy_impl_staging {
     hy_impl_executor exec;
-    hy_impl_buffers wires[2], lent_buffers[2], host_copy;
+    hy_impl_buffers wires[2], owned[2], host_copy;
 } hy_impl_staging;
 
 /* phases.h has their table. */
@@ -112,9 +113,10 @@ struct hy_collective {
     hy_impl_signature signature;
     hy_impl_transfer transfer;
     hy_impl_scheme scheme;
-    int on_device; /* the transfer works on device memory */
-    int unproven;  /* a round in phases that MPI's own collective may serve only once it repeats */
-    int in_slot;   /* the input's wire is this rank's slot */
+    int on_device;   /* the transfer works on device memory */
+    int unproven;    /* a round in phases that MPI's own collective may serve only once it repeats */
+    int fixed_wires; /* the last round's serve again, and no stream has to be opened */
+    int in_slot;     /* the input's wire is this rank's slot */
     hy_route planned_route;
     char *unpack_from; /* where the result is unpacked from */
 
