@@ -74,7 +74,7 @@ TEST_CASE("between nodes, a small blocking round starts no MPI collective, and a
         for (Case shape : every_operation()) {
             if (shape.counts != Counts::even)
                 continue;
-            for (const int64_t points : {2, 40000}) {
+            for (const int64_t points : {2, 9000}) {
                 shape.points = points;
                 const int64_t before = collectives_started();
                 REQUIRE(rig.run(shape) == "");

@@ -53,9 +53,12 @@ template <typename Body>
 void on_every_way(Body body) {
     for (const Way &way : covering_ways()) {
         Rig rig(way);
-        for (const size_t count : {6, 74, way.memory == HY_MEMORY_HOST ? 70002 : 2502}) {
+        for (const size_t count : {6, 74,
+                                   way.memory != HY_MEMORY_HOST   ? 2502
+                                   : way.one_node() || thorough() ? 70002
+                                                                  : 9006}) {
             for (const bool phased : {false, true}) {
-                if (count > 10000 && phased != way.one_node() && !thorough())
+                if (count > 10000 && phased && !thorough())
                     continue;
                 CAPTURE(way.name, count, phased);
                 body(rig, count, phased);

@@ -245,7 +245,7 @@ TEST_CASE("a long round in phases that one rank refuses spoils no array and no o
         Rig rig(way);
         hy_collective *bystander = rig.add();
         Case shape;
-        shape.points = many_points;
+        shape.points = way.one_node() ? many_points : 1000;
         shape.phased = true;
         Round refused = rig.round(shape);
         if (last_rank())

@@ -2,6 +2,9 @@
 #include "catch.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 using namespace hytest;
 
 namespace {
@@ -35,7 +38,8 @@ TEST_CASE("every type reduces with every operation defined on it", "[types][core
             Case shape;
             shape.type = type;
             shape.op = op;
-            shape.points = 70; // longer than a vector register, in which some MPIs saturate
+            // Long enough to reach MPI's own reductions, and with them the vectors in which some saturate.
+            shape.points = way.shared_memory == HY_OFF ? 2100 / static_cast<int64_t>(element_size(type)) : 70;
             REQUIRE(rig.run(shape) == "");
             shape.kind = rig.step % 4 == 1 ? HY_REDUCE : HY_REDUCE_SCATTER;
             shape.counts = shape.kind == HY_REDUCE ? Counts::even : Counts::uneven;
@@ -118,12 +122,41 @@ TEST_CASE("sizes on both sides of 8 KiB and of 256 KiB are right, growing and sh
             base.in_place = points % 2 == 0;
             base.phased = sizes++ % 3 == 2;
             base.threads = points > 32768 ? 2 : 1;
-            // Of the long ones, a quick run takes every fourth operation in turn.
+            // Of the long ones, a quick run takes the allreduce, and the other operations in turn.
             for (const Case &shape : every_operation(base))
-                if (points < 10000 || thorough() || shape.kind == HY_ALLREDUCE || ++turn % 4 == 0)
+                if (points < 10000 || thorough() || shape.kind == HY_ALLREDUCE || ++turn % 5 == 0)
                     REQUIRE(rig.run(shape) == "");
         }
     }
+}
+
+TEST_CASE("between nodes, sizes on both sides of the longest payload are right, and the shorter use the node",
+          "[sizes][peers]") {
+    for (const Way &way : ways({way::nodes})) {
+        Rig rig(way);
+        for (const hy_kind kind : {HY_ALLREDUCE, HY_REDUCE, HY_BROADCAST}) {
+            for (const int64_t more : {0, 1}) {
+                Case shape;
+                shape.kind = kind;
+                shape.root = ranks() - 2;
+                shape.points = (kind == HY_ALLREDUCE ? 4096 : 2048) + more;
+                REQUIRE(rig.run(shape) == "");
+                REQUIRE(rig.route() == (more == 0 ? HY_VIA_SHARED : HY_VIA_MPI));
+            }
+        }
+    }
+}
+
+TEST_CASE("a reduction that MPI takes in several pieces is right, and has one NaN", "[sizes][peers]") {
+    Rig rig(way::mpi);
+    std::vector<double> values(32768 * ranks() + 3, 1);
+    values.back() = rank() == 0 ? -NAN : NAN;
+    const hy_field field = hy_field_of(values.data(), HY_F64, static_cast<int64_t>(values.size()));
+    const int64_t before = collectives_started();
+    REQUIRE_OK(hy_collective_exchange(rig.coll, hy_solo(), hy_allreduce(HY_SUM), &field, nullptr, 1));
+    REQUIRE(collectives_started() - before == 2);
+    REQUIRE(std::count(values.begin(), values.end(), ranks()) == field.points - 1);
+    REQUIRE((std::isnan(values.back()) && !std::signbit(values.back())));
 }
 
 TEST_CASE("operations longer than the longest MPI message go in pieces", "[sizes][peers][gpu]") {

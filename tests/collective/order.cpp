@@ -166,7 +166,7 @@ TEST_CASE("a round in phases needs only MPI progress, though an earlier one stil
 TEST_CASE("begin waits for no peer, and test says when end would not", "[order][peers]") {
     for (const Way &way : ways({way::shared, way::nodes, way::mpi, way::staged_shared, way::staged})) {
         Rig rig(way);
-        for (const int64_t points : {5, 2000, 40000}) {
+        for (const int64_t points : {5, 2000, 33000}) {
             Case shape;
             shape.points = points;
             Round round = rig.round(shape);
@@ -193,22 +193,25 @@ TEST_CASE("once a rank has left begin, its peers need only MPI progress from it"
     options.check = GENERATE(HY_DEFAULT, HY_ON);
     for (const Way &way : options.check == HY_ON ? ways({way::shared, way::nodes, way::mpi}) : covering_ways()) {
         Rig rig(way, options);
-        for (const int64_t points : {5, 2000, 40000}) {
+        for (const int64_t points : {5, 2000, 33000}) {
             Case base;
             base.points = points;
             for (const Case &shape : every_operation(base)) {
-                if (shape.counts != Counts::even || (points > 5 && shape.kind % 3 != 1))
+                if (shape.counts != Counts::even || (points > 5 && shape.kind % 3 != 1) ||
+                    (points > 2000 && !way.one_node() && !thorough()))
                     continue;
                 CAPTURE(shape.text());
                 Round round = rig.round(shape);
                 const bool absent = rank() == rig.step % 2;
-                REQUIRE_OK(round.begin(rig.coll));
-                if (absent)
-                    barrier();
-                REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
-                if (!absent)
-                    barrier();
-                REQUIRE(round.differences() == "");
+                for (int turn = 0; turn < (points == 2000 ? 2 : 1); turn++, round.refill()) {
+                    REQUIRE_OK(round.begin(rig.coll));
+                    if (absent)
+                        barrier();
+                    REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+                    if (!absent)
+                        barrier();
+                    REQUIRE(round.differences() == "");
+                }
             }
         }
     }

@@ -98,7 +98,7 @@ typedef struct hy_impl_mpi_run {
     hy_impl_calls calls;
     MPI_Comm comm; /* for nothing else, so that no other call can match those of a round that failed */
     int blocking;  /* alike on all ranks. MPI has tuned its blocking collectives best */
-    int orphaned;  /* the requests are of a round that failed, so other ranks may not have made the same calls */
+    int orphaned;  /* the requests are of a round that failed, so other ranks may never make these calls */
     hy_impl_requests requests;
     HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
 } hy_impl_mpi_run;
