@@ -55,5 +55,9 @@ int main(int argc, char **argv) {
     if (hytest::rank() != 0)
         arguments.insert(arguments.end(), {"--out", "/dev/null"});
     const int failures = Catch::Session().run(static_cast<int>(arguments.size()), arguments.data());
+#ifdef MPICH_VERSION
+    // Over TCP, MPICH 4.0 hangs in MPI_Finalize if a rank gets there while another still polls in the last barrier.
+    hytest::sleep_seconds(0.05);
+#endif
     return PMPI_Finalize() != MPI_SUCCESS || failures != 0 ? 1 : 0;
 }
