@@ -8,6 +8,7 @@
 # and brings Halyard, MPI, OpenMP, the warnings and the macros of HalyardDevice.cmake.
 set(HALYARD_FOLDERS "" CACHE STRING "Configure only these, such as examples/common;examples/cg; empty for all")
 option(HALYARD_LINK_EXAMPLES "Build the examples in linked mode, which compiles faster" OFF)
+option(HALYARD_JOIN_SOURCES "Compile the C++ files of a target as one, which is faster from clean" OFF)
 
 # Linked mode, with the build's device if it has one.
 add_library(halyard_linked INTERFACE)
@@ -18,6 +19,22 @@ set(HALYARD_COMMON_HEADERS algorithm array atomic chrono cmath cstring functiona
                            vector)
 list(TRANSFORM HALYARD_COMMON_HEADERS REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
 
+# A file stays alone if it has flags of its own, or directives other than #include.
+function(halyard_join_sources target)
+    set(joined "")
+    foreach(source IN LISTS ARGN)
+        file(STRINGS ${source} directives REGEX "^#(if|define|undef)")
+        if(source MATCHES "[.]cpp$" AND NOT directives)
+            list(APPEND joined ${source})
+        endif()
+    endforeach()
+    list(LENGTH joined count)
+    if(count GREATER 1)
+        set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+        set_source_files_properties(${joined} PROPERTIES UNITY_GROUP joined)
+    endif()
+endfunction()
+
 function(halyard_fill_target target)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEVICE_SOURCES;LIBRARIES")
     if(arg_UNPARSED_ARGUMENTS)
@@ -26,6 +43,9 @@ function(halyard_fill_target target)
     target_sources(${target} PRIVATE ${arg_SOURCES})
     target_link_libraries(${target} PUBLIC halyard_settings ${arg_LIBRARIES})
     halyard_device_sources(${target} ${arg_DEVICE_SOURCES})
+    if(HALYARD_JOIN_SOURCES)
+        halyard_join_sources(${target} ${arg_SOURCES})
+    endif()
 endfunction()
 
 # halyard_add_program(NAME ...) makes the target halyard-NAME, in bin/ of the build folder.

@@ -8,7 +8,7 @@ configure_file(${CMAKE_CURRENT_LIST_DIR}/launch.in ${HALYARD_LAUNCH} @ONLY)
 
 # Ranks that outnumber the cores spend half their time waiting for one that is not running. On a single core each
 # yield reaches a rank with work to do, so the test takes no longer and leaves the other cores to other tests.
-set(HALYARD_ONE_CORE_RANKS 4 CACHE STRING "Tests with this many ranks or more, and more than the cores, get one core")
+set(HALYARD_ONE_CORE_RANKS 3 CACHE STRING "Tests with this many ranks or more, and more than the cores, get one core")
 include(ProcessorCount)
 ProcessorCount(HALYARD_CORES)
 
@@ -16,12 +16,39 @@ if(HALYARD_BUILD_TESTS)
     find_package(Catch2 REQUIRED)
 endif()
 
+# Joined files of test cases each get a namespace, after all their includes. One that defines a name of hytest cannot.
+function(halyard_keep_cases_apart target)
+    get_target_property(sources ${target} SOURCES)
+    set(includes "")
+    foreach(source IN LISTS sources)
+        get_source_file_property(group ${source} UNITY_GROUP)
+        if(NOT group)
+            continue()
+        endif()
+        file(STRINGS ${source} lines REGEX "^#include")
+        list(APPEND includes ${lines})
+        file(STRINGS ${source} definitions REGEX "^[A-Za-z_0-9]+ hytest::")
+        if(definitions)
+            set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+        endif()
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    endforeach()
+    list(REMOVE_DUPLICATES includes)
+    list(JOIN includes "\n" includes)
+    target_include_directories(${target} PRIVATE .)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_UNIQUE_ID HYTEST_FILE
+        UNITY_BUILD_CODE_BEFORE_INCLUDE "${includes}\nnamespace HYTEST_FILE {" UNITY_BUILD_CODE_AFTER_INCLUDE "}")
+endfunction()
+
 # halyard_add_test_program(TARGET ...) makes an executable linked to Catch2 2 or 3, with the arguments of
 # HalyardPrograms.cmake. It brings no main(). Catch2_VERSION_MAJOR tells the versions apart.
 function(halyard_add_test_program target)
     add_executable(${target})
     halyard_fill_target(${target} ${ARGN})
     target_link_libraries(${target} PUBLIC Catch2::Catch2)
+    if(HALYARD_JOIN_SOURCES)
+        halyard_keep_cases_apart(${target})
+    endif()
     # Precompiled headers serve only files with the same flags.
     get_target_property(libraries ${target} LINK_LIBRARIES)
     if(hytest_main IN_LIST libraries)
@@ -62,6 +89,9 @@ function(halyard_add_mpi_test name)
     endif()
 
     list(APPEND arg_ENVIRONMENT HALYARD_LAUNCH=${HALYARD_LAUNCH})
+    if(HALYARD_MPI STREQUAL mpich)
+        list(APPEND arg_ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:hytest_mpich_yield>)
+    endif()
     set(entries "")
     foreach(ranks IN LISTS arg_RANKS)
         add_test(NAME ${name}.np${ranks} COMMAND ${guard} ${HALYARD_LAUNCH} ${ranks} ${program} ${arg_COMMAND})

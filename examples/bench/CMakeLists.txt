@@ -7,6 +7,7 @@ halyard_add_program(bench
             halo/subarray.cpp
     DEVICE_SOURCES device/device.cpp
     LIBRARIES halyard_linked halyard_metis halyard_petsc)
+set_source_files_properties(halo/device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # halo/mpi.cpp has a Side too
 target_precompile_headers(halyard-bench PRIVATE ${HALYARD_COMMON_HEADERS})
 target_include_directories(halyard-bench PRIVATE . ../common)
 

@@ -3,10 +3,11 @@ if(NOT HALYARD_BACKEND STREQUAL "none")
     set(gpu DEVICE_SOURCES gpu.cu)
 endif()
 halyard_add_library(hytest_support ${gpu}
-    SOURCES array.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp system.cpp
-            tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
+    SOURCES array.cpp combine.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp
+            system.cpp tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
 target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
-if(HALYARD_SANITIZE MATCHES "undefined") # optimising these checks takes longer than running them
+# Optimising takes longer than it saves with UndefinedBehaviorSanitizer's checks, or in a build that is only compiled.
+if(HALYARD_SANITIZE MATCHES "undefined" OR (gpu AND CMAKE_BUILD_TYPE STREQUAL None))
     set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O0)
 else()
     set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
@@ -21,9 +22,10 @@ endforeach()
 target_link_options(hytest_support INTERFACE LINKER:--undefined=__wrap_malloc LINKER:--undefined=MPI_Isend)
 
 if(HALYARD_MPI STREQUAL mpich)
-    target_sources(hytest_support PRIVATE mpich_yield.cpp)
-    target_link_libraries(hytest_support PUBLIC ${CMAKE_DL_LIBS})
-    target_link_options(hytest_support INTERFACE LINKER:--undefined=ucp_worker_progress)
+    add_library(hytest_mpich_yield MODULE mpich_yield.c)
+    target_compile_options(hytest_mpich_yield PRIVATE ${HALYARD_WARNINGS})
+    target_link_libraries(hytest_mpich_yield PRIVATE ${CMAKE_DL_LIBS})
+    add_dependencies(hytest_support hytest_mpich_yield)
 endif()
 
 # Test cases only steer; optimising them would cost more than it saves.
@@ -50,6 +52,6 @@ halyard_add_library(hytest_halo SOURCES halo/fields.cpp halo/grids.cpp halo/patt
 target_compile_options(hytest_halo PRIVATE -O1)
 target_precompile_headers(hytest_halo REUSE_FROM hytest_support)
 
-# The oracle and the model visit every element, in memory that Halyard never sees.
+# The formula and the model visit every element of their own copies, where a sanitizer has nothing to find.
 set_source_files_properties(oracle.cpp halo/fields.cpp PROPERTIES
     COMPILE_OPTIONS "-O2;-fno-sanitize=all" SKIP_PRECOMPILE_HEADERS ON)
