@@ -4,7 +4,7 @@ halyard_add_program(bench
             collective/arrays.cpp collective/cases.cpp collective/peers.cpp collective/sums.cpp
             halo/cases.cpp halo/cluster.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp
             halo/host.cpp halo/matrix.cpp halo/messages.cpp halo/mpi.cpp halo/pattern.cpp halo/petsc.cpp
-            halo/subarray.cpp
+            halo/step.cpp halo/subarray.cpp
     DEVICE_SOURCES device/device.cpp
     LIBRARIES halyard_linked halyard_metis halyard_petsc)
 set_source_files_properties(halo/device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # halo/mpi.cpp has a Side too
@@ -35,6 +35,7 @@ halyard_add_mpi_test(bench.cluster.nodes RANKS 6 ENVIRONMENT OMP_NUM_THREADS=1 H
 halyard_bench_smoke(collective DEVICE --case one-sum,*-512B,fused,exact-dot --terms 1001)
 halyard_bench_smoke(pool DEVICE --case 256B-* --threads 2)
 halyard_bench_smoke(contribute --case ring-64x1,ring-4096x5)
+halyard_bench_smoke(step --case cube-16x*)
 halyard_bench_smoke(setup --ids 100)
 halyard_bench_smoke(cg --size 20)
 if(NOT HALYARD_BACKEND STREQUAL "none")

@@ -10,11 +10,12 @@ struct Benchmark {
     void (*run)(hy_context *, example::CommandLine &);
 };
 
-constexpr std::array<Benchmark, 8> benchmarks{{
+constexpr std::array<Benchmark, 9> benchmarks{{
     {"halo", "irregular halos: rings, and those of a matrix", bench::run_halo},
     {"grid", "faces of a structured grid", bench::run_grid},
     {"cluster", "a whole 3D decomposition with corners, for many ranks and nodes", bench::run_cluster},
     {"contribute", "contribution against begin, on an unevenly loaded team", bench::run_contribute},
+    {"step", "a whole stencil step, with needs and contributions", bench::run_step},
     {"collective", "reductions and gathers, fused arrays, the exact dot product", bench::run_collective},
     {"pool", "warm allocations", bench::run_pool},
     {"setup", "time and memory to make a halo from ids", bench::run_setup},

@@ -98,7 +98,8 @@ void for_each([[maybe_unused]] const Executor &on, Range range, Args... args) {
         body(i, args...);
 }
 
-// The same with body(i, j, k, args...) for each cell of a box in three dimensions; k varies fastest.
+// Calls body(i, j, k, args...) for each cell of a box in three dimensions; k varies fastest. On the host, the calling
+// thread takes the whole box.
 template <auto body, class... Args>
 void for_each_cell([[maybe_unused]] const Executor &on, const hy_box &box, Args... args) {
     const int64_t cells = box.count[0] * box.count[1] * box.count[2];
@@ -112,10 +113,10 @@ void for_each_cell([[maybe_unused]] const Executor &on, const hy_box &box, Args.
         return;
     }
 #endif
-    const Range rows = my_share({0, box.count[0] * box.count[1]});
-    for (int64_t row = rows.first; row < rows.last; row++)
-        for (int64_t k = box.first[2]; k < box.first[2] + box.count[2]; k++)
-            body(box.first[0] + row / box.count[1], box.first[1] + row % box.count[1], k, args...);
+    for (int64_t i = box.first[0]; i < box.first[0] + box.count[0]; i++)
+        for (int64_t j = box.first[1]; j < box.first[1] + box.count[1]; j++)
+            for (int64_t k = box.first[2]; k < box.first[2] + box.count[2]; k++)
+                body(i, j, k, args...);
 }
 
 // Like for_each, adding up what the calls return. Gives this thread's part of the sum, and waits for a device.

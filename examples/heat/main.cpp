@@ -1,4 +1,4 @@
-// halyard-heat: the heat equation in a periodic cube, with the interior updated while the faces travel.
+// halyard-heat: the heat equation in a periodic cube, with no barrier and no separate pass for the halo.
 #include "../common/checksum.hpp"
 #include "../common/loops.hpp"
 #include "picture.hpp"
@@ -27,41 +27,35 @@ ANYWHERE void diffuse(int64_t i, int64_t j, int64_t k, Frame frame, const double
     next[c] = u[c] + rate * (around - 6 * u[c]);
 }
 
-// Cuts the outer layer off a box, as six slabs, and leaves the cells that read no ghost.
-std::vector<hy_box> peel(hy_box &box) {
-    std::vector<hy_box> slabs;
-    for (int axis = 0; axis < 3; axis++) {
-        for (int side = 0; side < 2 && box.count[axis] > 0; side++) {
-            hy_box slab = box;
-            box.count[axis]--;
-            slab.count[axis] = 1;
-            slab.first[axis] = side == 0 ? box.first[axis]++ : box.first[axis] + box.count[axis];
-            slabs.push_back(slab);
-        }
-    }
-    return slabs;
-}
-
-void evolve(const Executor &on, hy_halo *halo, hy_box box, int64_t steps, Array<double> &field) {
+// Each step reads one round and fills the next. A thread takes its planes one by one, and a device all at once.
+void evolve(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> &field) {
     const Frame frame(box);
-    box.first[0] = box.first[1] = box.first[2] = 0;
-    const std::vector<hy_box> shell = peel(box);
+    const int64_t rows = box.count[1], columns = box.count[2], thickness = on.on_host() ? 1 : box.count[0];
     Array<double> spare(on, frame.points);
 
 #pragma omp parallel if (on.on_host())
     {
         const hy_team team = hy_omp_team();
-        double *u = field.data(), *next = spare.data();
+        const Range planes = my_share({0, box.count[0]});
+        hy_field u = field.field(HY_F64), next = spare.field(HY_F64);
+        hy_halo *reading = halo, *filling = nullptr;
+        HY_CHECK(hy_halo_local_clone(halo, 1, &filling));
+        HY_CHECK(hy_halo_begin(reading, team, &u, 1));
         for (int64_t step = 0; step < steps; step++) {
-            const hy_field described = on.field(u, HY_F64, frame.points);
-            HY_CHECK(hy_halo_begin(halo, team, &described, 1));
-            for_each_cell<diffuse>(on, box, frame, u, next);
-            HY_CHECK(hy_halo_end(halo, team));
-            for (const hy_box &slab : shell)
-                for_each_cell<diffuse>(on, slab, frame, u, next);
+            HY_CHECK(hy_halo_open(filling, team, &next, 1, box.count[0] * rows * columns));
+            for (int64_t i = planes.first; i < planes.last; i += thickness) {
+                const hy_box cells{{i, 0, 0}, {thickness, rows, columns}};
+                const hy_box stencil{{i - 1, -1, -1}, {thickness + 2, rows + 2, columns + 2}};
+                HY_CHECK(hy_halo_need_box(reading, &stencil, on.stream()));
+                for_each_cell<diffuse>(on, cells, frame, static_cast<double *>(u.data),
+                                       static_cast<double *>(next.data));
+                HY_CHECK(hy_halo_contribute_box(filling, &cells, on.stream()));
+            }
+            HY_CHECK(hy_halo_end(reading, team)); // waits for the team, so all of `next` is written
             std::swap(u, next);
-#pragma omp barrier
+            std::swap(reading, filling);
         }
+        HY_CHECK(hy_halo_end(reading, team));
     }
     if (steps % 2 == 1)
         std::swap(field, spare);

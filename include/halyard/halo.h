@@ -74,6 +74,13 @@ HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid
 /* Shares the pattern, for a second round in flight. Options inherit from `halo`. */
 HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out);
 
+#define HY_MAX_LOCAL_CLONES 64
+
+/* Local, any thread, any time. Another way to a further round in flight: the halo's k-th clone, made on first use with
+ * the halo's options. Number 0 is the halo itself. A round on it meets the peers' rounds on their k-th. It belongs to
+ * the halo and goes with it. Under lockstep it shares no node messages. */
+HY_API hy_status hy_halo_local_clone(hy_halo *halo, int k, hy_halo **out);
+
 /* Local, in any order, and legal after MPI_Finalize. Refused while a round is in flight, unless it timed out. NULL is
  * ignored. */
 HY_API hy_status hy_halo_destroy(hy_halo *halo);
@@ -85,7 +92,7 @@ HY_API hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *f
 
 /* Team. The fields must be complete when the first thread enters, as after `omp for`. Each thread packs a share, and
  * the last one in sends. Copies the descriptors and never waits for a peer. Until end, do not write points that are
- * sent, nor touch ghosts (but see the option `buffered`). */
+ * sent, nor touch ghosts (but see hy_halo_need and the option `buffered`). */
 HY_API hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields);
 
 /* Local, any thread, any time; does not block. Advances the round, and sets *done if end would wait for no call by
@@ -112,8 +119,8 @@ HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *f
 /* ---- Contribution: an exchange with no barrier before it ---- */
 
 /* Team. Starts an exchange of fields that are not yet computed. It is sent when `total` points have been
- * contributed; they must cover every point that is sent, and none twice. Only end writes ghosts. Every contribution
- * must have returned by the time the last thread enters end, or the total counts as wrong. */
+ * contributed; they must cover every point that is sent, and none twice. Only end and needs write ghosts. Every
+ * contribution must have returned by the time the last thread enters end, or the total counts as wrong. */
 HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
 
 /* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
@@ -124,6 +131,27 @@ HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count,
 /* The same on a grid, for a box of cells counted from the rank's first owned cell, with the staggered points that
  * those cells own. */
 HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream);
+
+/* The same for one of the round's fields, counted from 0. Its points count towards the total each time, so a round in
+ * which every field is contributed by itself has a total of points times fields. A range is a box of one axis. */
+HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box *box, void *stream);
+
+/* ---- Needs: ghosts before end ---- */
+
+/* Local, any thread or task, between the start of an exchange by begin or open and its end. Returns when the ghosts
+ * among `count` points from `first` are in place, and unpacks just those; on a device, orders that on `stream`. Other
+ * points are ignored, calls may overlap, and end fills the rest.
+ *
+ * It waits until this rank has sent the round, and for the peers that those ghosts come from. It warns and times out as
+ * end does. If only the main thread may call MPI, that thread must call Halyard meanwhile. A failure is the round's,
+ * and end returns it too. Every need must have returned by the time the last thread enters end. */
+HY_API hy_status hy_halo_need(hy_halo *halo, int64_t first, int64_t count, void *stream);
+
+/* The same on a grid. The box is counted from the first owned point, so it may start below 0. */
+HY_API hy_status hy_halo_need_box(hy_halo *halo, const hy_box *box, void *stream);
+
+/* The same for one of the round's fields. A range is a box of one axis. */
+HY_API hy_status hy_halo_need_field(hy_halo *halo, int field, const hy_box *box, void *stream);
 
 /* ---- Buffers filled by hand ----
  * For halos made from links. Only the links' peers matter, so hy_link_range(peer, 0, 0) will do. */

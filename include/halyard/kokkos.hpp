@@ -12,9 +12,9 @@
  * components. Any layout will do, and it may differ between ranks. A View in Kokkos::AnonymousSpace lies in the memory
  * space of `exec`. A round holds on to its Views; the memory of unmanaged ones must last until it ends.
  *
- * One thread calls an object at a time, from outside any kernel. Objects move, and may be destroyed in any order,
- * before or after MPI_Finalize and Kokkos::finalize. One that is destroyed with a round in flight ends the round first,
- * which waits for its peers. get() lends the C handle. */
+ * One thread calls an object at a time, from outside any kernel (but see HostKernelHalo). Objects move, and may be
+ * destroyed in any order, before or after MPI_Finalize and Kokkos::finalize. One that is destroyed with a round in
+ * flight ends the round first, which waits for its peers. get() lends the C handle. */
 #ifndef HALYARD_KOKKOS_HPP
 #define HALYARD_KOKKOS_HPP
 
@@ -112,6 +112,32 @@ private:
     std::shared_ptr<detail::State> state_;
 };
 
+/* Lets the threads of a host parallel_for contribute to a halo's round and need its ghosts. Capture it by value; it is
+ * valid while the halo is. `field` counts the round's fields, of which a View with at most one dimension of components
+ * has one. Nothing throws: a call returns false if the round has failed, and Halo::end then throws the cause. */
+class HostKernelHalo {
+public:
+    bool contribute(int64_t first, int64_t count) const noexcept {
+        return hy_halo_contribute(halo_, first, count, nullptr) == HY_OK;
+    }
+    bool contribute(const hy_box &box) const noexcept { return hy_halo_contribute_box(halo_, &box, nullptr) == HY_OK; }
+    bool contribute(int field, const hy_box &box) const noexcept {
+        return hy_halo_contribute_field(halo_, field, &box, nullptr) == HY_OK;
+    }
+    bool need(int64_t first, int64_t count) const noexcept {
+        return hy_halo_need(halo_, first, count, nullptr) == HY_OK;
+    }
+    bool need(const hy_box &box) const noexcept { return hy_halo_need_box(halo_, &box, nullptr) == HY_OK; }
+    bool need(int field, const hy_box &box) const noexcept {
+        return hy_halo_need_field(halo_, field, &box, nullptr) == HY_OK;
+    }
+
+private:
+    friend class Halo;
+    explicit HostKernelHalo(hy_halo *halo) : halo_(halo) {}
+    hy_halo *halo_;
+};
+
 /* See halo.h for each call. Creation is collective, and comes after Kokkos::initialize. */
 class Halo {
 public:
@@ -125,6 +151,8 @@ public:
     static Halo from_grid(const Context &context, MPI_Comm comm, const hy_grid &grid,
                           const hy_options *options = nullptr);
     Halo clone(const hy_options *options = nullptr) const;
+    /* Local. It belongs to this halo, so use it by reference. */
+    Halo &local_clone(int k);
 
     template <class Exec, class... Views>
     void exchange(const Exec &exec, const Views &...views);
@@ -147,6 +175,12 @@ public:
     void contribute(const Exec &exec, int64_t first, int64_t count);
     template <class Exec>
     void contribute(const Exec &exec, const hy_box &box);
+    /* Kernels launched on `exec` from now on find these ghosts in place. */
+    template <class Exec>
+    void need(const Exec &exec, int64_t first, int64_t count);
+    template <class Exec>
+    void need(const Exec &exec, const hy_box &box);
+    HostKernelHalo for_host_kernels() const noexcept { return HostKernelHalo(get()); }
 
     /* Buffers of T, lent as unmanaged one-dimensional Views in the memory space of `exec`. There is a capacity for each
      * send link. Fill a send buffer with a kernel, set its count, then contribute. */

@@ -32,6 +32,7 @@ VALUE(HALYARD_VERSION_MINOR, 1);
 VALUE(HALYARD_VERSION_PATCH, 0);
 VALUE(HALYARD_VERSION, 100);
 VALUE(HY_MAX_DIMS, 4);
+VALUE(HY_MAX_LOCAL_CLONES, 64);
 VALUE(HY_MAX_THREADS, 1024);
 VALUE(HY_CURRENT_DEVICE, -1);
 
@@ -160,6 +161,11 @@ FUNCTION(hy_status, hy_halo_assemble, hy_halo *, hy_team, const hy_field *, int,
 FUNCTION(hy_status, hy_halo_open, hy_halo *, hy_team, const hy_field *, int, int64_t);
 FUNCTION(hy_status, hy_halo_contribute, hy_halo *, int64_t, int64_t, void *);
 FUNCTION(hy_status, hy_halo_contribute_box, hy_halo *, const hy_box *, void *);
+FUNCTION(hy_status, hy_halo_contribute_field, hy_halo *, int, const hy_box *, void *);
+FUNCTION(hy_status, hy_halo_need, hy_halo *, int64_t, int64_t, void *);
+FUNCTION(hy_status, hy_halo_need_box, hy_halo *, const hy_box *, void *);
+FUNCTION(hy_status, hy_halo_need_field, hy_halo *, int, const hy_box *, void *);
+FUNCTION(hy_status, hy_halo_local_clone, hy_halo *, int, hy_halo **);
 FUNCTION(hy_status, hy_halo_open_buffers, hy_halo *, hy_team, const hy_field *, const int64_t *, int64_t);
 FUNCTION(hy_status, hy_halo_send_buffer, hy_halo *, int, hy_buffer *);
 FUNCTION(hy_status, hy_halo_set_count, hy_halo *, int, int64_t);

@@ -1,6 +1,6 @@
 halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
     SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp buffers.cpp contribute.cpp direct_reads.cpp faults.cpp
-            grids.cpp ids.cpp lifetime.cpp links.cpp mismatch.cpp order.cpp planes.cpp progress.cpp properties.cpp
+            grids.cpp ids.cpp lifetime.cpp links.cpp mismatch.cpp needs.cpp local_clones.cpp order.cpp planes.cpp progress.cpp properties.cpp
             resources.cpp soak.cpp
             streams.cpp transports.cpp)
 

@@ -46,6 +46,9 @@ public:
             const hy_op op = choose_operation(*fields);
             CAPTURE(round, verb, op);
             fields->fill();
+            halo_in_use_ = halo_;
+            if (shared_.one_in(5))
+                REQUIRE_OK(hy_halo_local_clone(halo_, shared_.between(1, 2), &halo_in_use_));
             REQUIRE_OK(op == hy_op() || verb <= Verb::contribute ? forward(verb, *fields)
                                                                  : backward(verb, *fields, op));
             fields->snapshot();
@@ -112,8 +115,26 @@ private:
     hy_status end() {
         int done = 0;
         for (int polls = own_.between(0, 2); polls > 0; polls--)
-            REQUIRE_OK(hy_halo_test(halo_, &done));
-        return on_some_team([&](hy_team team) { return hy_halo_end(halo_, team); });
+            REQUIRE_OK(hy_halo_test(halo_in_use_, &done));
+        return on_some_team([&](hy_team team) { return hy_halo_end(halo_in_use_, team); });
+    }
+
+    // Either some ghosts, which end must leave as they are, or all, which must then be in place before it.
+    void need_some(Fields &fields) {
+        const int dims = source_ == Source::grid ? parts_.grid.dims : 1;
+        hy_box frame{};
+        for (int axis = 0; axis < dims; axis++) {
+            frame.first[axis] = -5;
+            frame.count[axis] = (source_ == Source::grid ? parts_.grid.box.count[axis] : pattern_.points[rank()]) + 11;
+        }
+        const std::vector<hy_box> pieces = random_pieces(own_, frame, dims, own_.between(1, 9));
+        const bool all = own_.one_in(2);
+        for (const hy_box &piece : pieces)
+            for (int f = 0; f < fields.size(); f++)
+                if (all || own_.one_in(3))
+                    REQUIRE_OK(hy_halo_need_field(halo_in_use_, f, &piece, rig_.place.stream));
+        if (all)
+            REQUIRE(fields.differences() == "");
     }
 
     hy_status forward(Verb verb, Fields &fields) {
@@ -121,8 +142,11 @@ private:
         if (verb == Verb::contribute)
             return contribute(fields);
         const auto call = verb == Verb::begin_and_end ? hy_halo_begin : hy_halo_exchange;
-        REQUIRE_OK(on_some_team([&](hy_team team) { return call(halo_, team, fields.data(), fields.size()); }));
-        return verb == Verb::begin_and_end ? end() : HY_OK;
+        REQUIRE_OK(on_some_team([&](hy_team team) { return call(halo_in_use_, team, fields.data(), fields.size()); }));
+        if (verb == Verb::exchange)
+            return HY_OK;
+        need_some(fields);
+        return end();
     }
 
     hy_status backward(Verb verb, Fields &fields, hy_op op) {
@@ -132,7 +156,8 @@ private:
         const auto call = verb == Verb::assemble     ? hy_halo_assemble
                           : verb == Verb::accumulate ? hy_halo_accumulate
                                                      : hy_halo_accumulate_begin;
-        REQUIRE_OK(on_some_team([&](hy_team team) { return call(halo_, team, fields.data(), fields.size(), op); }));
+        REQUIRE_OK(
+            on_some_team([&](hy_team team) { return call(halo_in_use_, team, fields.data(), fields.size(), op); }));
         return verb == Verb::accumulate_in_phases ? end() : HY_OK;
     }
 
@@ -143,14 +168,19 @@ private:
         for (int axis = 0; axis < dims; axis++)
             whole.count[axis] = grid ? parts_.grid.box.count[axis] : pattern_.points[rank()];
         const std::vector<hy_box> pieces = random_pieces(own_, whole, dims, own_.between(1, 9));
-        return on_some_team([&](hy_team team) {
-            must(hy_halo_open(halo_, team, fields.data(), fields.size(), cells_of(whole, dims)), "hy_halo_open");
+        const bool needs = own_.one_in(2);
+        const hy_status status = on_some_team([&](hy_team team) {
+            must(hy_halo_open(halo_in_use_, team, fields.data(), fields.size(), cells_of(whole, dims)), "hy_halo_open");
             for (size_t k = team.thread; k < pieces.size(); k += team.size)
-                must(grid ? hy_halo_contribute_box(halo_, &pieces[k], rig_.place.stream)
-                          : hy_halo_contribute(halo_, pieces[k].first[0], pieces[k].count[0], rig_.place.stream),
+                must(grid ? hy_halo_contribute_box(halo_in_use_, &pieces[k], rig_.place.stream)
+                          : hy_halo_contribute(halo_in_use_, pieces[k].first[0], pieces[k].count[0], rig_.place.stream),
                      "a contribution");
-            return hy_halo_end(halo_, team);
+            return needs ? HY_OK : hy_halo_end(halo_in_use_, team);
         });
+        if (!needs)
+            return status;
+        need_some(fields);
+        return end();
     }
 
     Source source_;
@@ -160,6 +190,7 @@ private:
     Pattern pattern_;
     Decomposition parts_{};
     Halo halo_;
+    hy_halo *halo_in_use_ = nullptr; // or one of its local clones
     std::list<Fields> sets_;
 };
 

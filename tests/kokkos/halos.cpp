@@ -43,6 +43,51 @@ void contributions(const Context &context, const Exec &exec) {
 }
 
 template <class Exec>
+void needs(const Context &context, const Exec &exec) {
+    const Ring ring;
+    const int n = 8;
+    auto halo = ring_halo(context, n);
+    const ViewOn<Exec, double **> u("u", 2 * n, 2);
+    fill(exec, u, Own{ring.rank});
+    Halo &clone = halo.local_clone(2);
+    EXPECT(&clone == &halo.local_clone(2) && &halo.local_clone(0) == &halo);
+    clone.begin(exec, u);
+    clone.need(exec, n, n);
+    EXPECT(holds(exec, u, Exchanged{ring, n}));
+    // The halo's destructor ends the clone's round.
+}
+
+// Each step passes every rank's values on to the next, plus 1.
+void inside_a_host_kernel(const Context &context) {
+    using Host = Kokkos::DefaultHostExecutionSpace;
+    const Ring ring;
+    const int n = 8, steps = 3;
+    auto halo = ring_halo(context, n);
+    Halo *reading = &halo, *filling = &halo.local_clone(1);
+    ViewOn<Host, double *> u("u", 2 * n), next("next", 2 * n);
+    Kokkos::deep_copy(u, 10 * ring.rank);
+    reading->begin(Host(), u);
+    for (int step = 0; step < steps; step++) {
+        filling->open(Host(), n, next);
+        const halyard::HostKernelHalo in = reading->for_host_kernels(), out = filling->for_host_kernels();
+        Kokkos::parallel_for(Kokkos::RangePolicy<Host>(0, n), [=](int i) {
+            next(i) = in.need(n + i, 1) ? u(n + i) + 1 : -1;
+            out.contribute(i, 1);
+        });
+        reading->end();
+        std::swap(u, next);
+        std::swap(reading, filling);
+    }
+    reading->end();
+    for (int i = 0; i < n; i++)
+        EXPECT(u(i) == 10 * ((ring.rank + steps * (ring.ranks - 1)) % ring.ranks) + steps);
+
+    halo.open(Host(), n, u);
+    EXPECT(!halo.for_host_kernels().contribute(0, -1));
+    EXPECT(throws(HY_ERR_ARGUMENT, "negative", [&] { halo.end(); }));
+}
+
+template <class Exec>
 void lent_buffers(const Context &context, const Exec &exec) {
     const Ring ring;
     auto halo = ring_halo(context, 0);
@@ -169,12 +214,14 @@ void test_halos() {
         grid<Kokkos::LayoutRight>(context, exec, 1);
         ids(context, exec);
         contributions(context, exec);
+        needs(context, exec);
         lent_buffers(context, exec);
         at_run_time(shared, exec, 100);
     });
 #if defined(TEST_GPU) && KOKKOS_VERSION >= 40000
     other_memories(context);
 #endif
+    inside_a_host_kernel(context);
     tools(context);
 }
 

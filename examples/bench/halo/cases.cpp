@@ -130,7 +130,7 @@ void run_cluster(hy_context *ctx, example::CommandLine &line) {
         const std::string suffix = "x" + std::to_string(fields);
         for (const int64_t cells : {8, 16, 32, 64})
             if (const std::string name = "cube-" + std::to_string(cells) + suffix; session.wants_case(name))
-                measure(name, decomposition_pattern(session.rank, parts, cells, width), fields);
+                measure(name, decomposition_pattern(session.rank, parts, cells, width, true), fields);
         if (const std::string name = matrix_name(source) + suffix; of_matrix && session.wants_case(name))
             measure(name, *of_matrix, fields);
     }

@@ -45,16 +45,21 @@ private:
 
 } // namespace
 
+Pattern remote_links(const Pattern &pattern, int rank) {
+    return {pattern.points, links_where(pattern.sends, rank, false), links_where(pattern.recvs, rank, false), {}};
+}
+
+std::unique_ptr<Method> make_copy_then_send(const Fields &fields, int rank, std::unique_ptr<Method> sending) {
+    return std::make_unique<CopyThenSend>(fields, rank, std::move(sending));
+}
+
 void race_on_cluster(Session &session, const Case &what, const Pattern &pattern, int count) {
     HostFields fields(pattern, count, session.rank);
     const Exchange exchange{session, fields, nullptr, what.threads};
-    const Pattern remote{pattern.points,
-                         links_where(pattern.sends, session.rank, false),
-                         links_where(pattern.recvs, session.rank, false),
-                         {}};
+    const Pattern remote = remote_links(pattern, session.rank);
     Race race(session, what, fields);
     const auto by_hand = [&](const char *name, const auto &make) {
-        race.enter({name}, [&] { return std::make_unique<CopyThenSend>(fields, session.rank, make()); });
+        race.enter({name}, [&] { return make_copy_then_send(fields, session.rank, make()); });
     };
 
     race.enter({"halyard", Role::halyard},

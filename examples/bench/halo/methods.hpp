@@ -32,11 +32,17 @@ struct Exchange {
     Fields &fields;
     const Pattern *planes;
     int threads;
+    std::function<void(Thread)> meanwhile{}; // if set, point-to-point peers have every thread run it after the sends
 };
 
 // Hand-written MPI for the links of `pattern`, which must outlive the method.
 std::unique_ptr<Method> make_point_to_point(const Exchange &exchange, const Pattern &pattern, Cut cut, bool persistent);
 std::unique_ptr<Method> make_neighbourhood(const Exchange &exchange, const Pattern &pattern);
+
+// The links of a pattern to other ranks, and a method for the rest: it copies the rank's own ghosts, and runs
+// `sending`.
+Pattern remote_links(const Pattern &pattern, int rank);
+std::unique_ptr<Method> make_copy_then_send(const Fields &fields, int rank, std::unique_ptr<Method> sending);
 
 void enter_mpi_peers(Race &race, const Exchange &exchange);
 void enter_subarray_peer(Race &race, const Exchange &exchange);

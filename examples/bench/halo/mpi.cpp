@@ -66,7 +66,8 @@ enum class Packers { master, team, by_size };
 class PointToPoint final : public Packed {
 public:
     PointToPoint(const Exchange &exchange, const Pattern &pattern, Cut cut, Packers packers, bool persistent)
-        : Packed(exchange, pattern, cut), persistent_(persistent), lends_fields_(out_.any_in_place()),
+        : Packed(exchange, pattern, cut), meanwhile_(exchange.meanwhile), persistent_(persistent),
+          lends_fields_(out_.any_in_place()),
           team_(exchange.threads > 1 && (packers == Packers::team || (packers == Packers::by_size && large_))) {
         for (int m = 0; persistent && m < in_.size(); ++m)
             check(MPI_Recv_init(in_.data(m), in_[m].count, MPI_DOUBLE, in_[m].peer, 0, comm_, &in_.requests[m]));
@@ -80,7 +81,9 @@ public:
             return;
         }
         if (me.master())
-            run_alone();
+            run_alone(me);
+        else if (meanwhile_)
+            meanwhile_(me);
         me.barrier();
     }
 
@@ -101,13 +104,15 @@ private:
 
     // Each message leaves when it is packed, and is unpacked when it arrives. Sends from the buffer need not be
     // complete until it is packed again.
-    void run_alone() {
+    void run_alone(Thread me) {
         out_.wait();
         post_receives();
         for (int m = 0; m < out_.size(); ++m) {
             move_share<Way::pack>(out_[m], out_.buffer.data(), {});
             send(m);
         }
+        if (meanwhile_)
+            meanwhile_(me);
         if (in_.buffered == 0)
             in_.wait();
         for (int left = in_.size(); in_.buffered > 0 && left > 0; --left) {
@@ -124,15 +129,18 @@ private:
             post_receives();
         move_share<Way::pack>(out_, out_.buffer.data(), me);
         me.barrier();
+        for (int m = 0; me.master() && m < out_.size(); ++m)
+            send(m);
+        if (meanwhile_)
+            meanwhile_(me);
         if (me.master()) {
-            for (int m = 0; m < out_.size(); ++m)
-                send(m);
             in_.wait();
             out_.wait();
         }
         unpack_together(me);
     }
 
+    std::function<void(Thread)> meanwhile_;
     bool persistent_, lends_fields_, team_;
 };
 

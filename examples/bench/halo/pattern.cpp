@@ -99,14 +99,14 @@ Pattern cube_pattern(int rank, int ranks, int64_t cells, int width, int axis) {
     return pattern;
 }
 
-Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t cells, int width) {
+Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t cells, int width, bool corners) {
     const std::array<int, 3> place{rank / (parts[1] * parts[2]), rank / parts[2] % parts[1], rank % parts[2]};
     const int64_t edge = cells + 2 * width;
     Pattern pattern;
     pattern.points = edge * edge * edge;
     for (int direction = 0; direction < 27; ++direction) {
         const std::array<int, 3> steps{direction / 9 - 1, direction / 3 % 3 - 1, direction % 3 - 1};
-        if (steps == std::array<int, 3>{})
+        if (const auto still = std::count(steps.begin(), steps.end(), 0); still == 3 || (still < 2 && !corners))
             continue;
         std::array<int64_t, 3> shape{}, sent{}, ghosts{};
         int to = 0, from = 0;
@@ -132,7 +132,7 @@ Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t
 
     const std::array<int64_t, 3> size{parts[0] * cells, parts[1] * cells, parts[2] * cells};
     hy_grid grid = hy_grid_of(3, size.data(), width);
-    grid.corners = 1;
+    grid.corners = corners ? 1 : 0;
     for (int axis = 0; axis < 3; ++axis) {
         grid.periodic[axis] = 1;
         grid.box.first[axis] = place[axis] * cells;

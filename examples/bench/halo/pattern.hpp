@@ -59,7 +59,7 @@ Pattern cube_pattern(int rank, int ranks, int64_t cells, int width, int axis);
 
 // The same cubes, `parts` of them along each axis, periodic along all. A rank has a link for each of its 6 faces,
 // 12 edges and 8 corners. The last axis varies fastest with the rank.
-Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t cells, int width);
+Pattern decomposition_pattern(int rank, const std::array<int, 3> &parts, int64_t cells, int width, bool corners);
 
 // The exchange of cube_pattern along axis 0 as whole planes, frame included, which are contiguous and need no packing.
 Pattern whole_planes(const Pattern &cubes);

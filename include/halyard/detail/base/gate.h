@@ -53,6 +53,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_gate_prepare(hy_impl_object *obj
     if (HY_IMPL_RARELY(call->form == HY_IMPL_OPENED)) {
         HY_IMPL_POKE(&object->reserved, 0);
         HY_IMPL_POKE(&object->contributed, 0);
+        HY_IMPL_POKE(&object->covered, 0);
         if (call->total < 0 || call->total > HY_IMPL_LIMIT)
             HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "the total is %lld; pass one from 0 to 2^56",
                                (long long)call->total);
@@ -250,22 +251,26 @@ static inline hy_status hy_impl_gate_expect_open(hy_impl_object *object) {
     return hy_impl_verdict(object);
 }
 
-/* Before packing. Contributions are counted both before and after they pack, so that one which exceeds the total is
- * refused before it can write into a buffer that is already sent. */
+/* Fails the round if `count` more contributions, after `before`, exceed the total. */
+static inline hy_status hy_impl_gate_check_total(hy_impl_object *object, int64_t before, int64_t count, int64_t total) {
+    if (HY_IMPL_USUALLY(before + count <= total))
+        return HY_OK;
+    HY_IMPL_FAIL_ROUND(
+        object, HY_ERR_MISMATCH,
+        "contributions reach %lld, but the total is %lld; contribute everything once, or correct the total",
+        (long long)(before + count), (long long)total);
+    return HY_ERR_MISMATCH;
+}
+
+/* For a contribution that could write into a buffer which is already sent, if it exceeded the total. It is counted
+ * before it does, too. */
 static inline hy_status hy_impl_gate_reserve(hy_impl_object *object, int64_t count) {
     if (count < 0 || count > HY_IMPL_LIMIT) {
         HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "a contribution's count is %lld; pass one from 0 to 2^56",
                            (long long)count);
         return HY_ERR_ARGUMENT;
     }
-    const int64_t claimed = HY_IMPL_TALLY(&object->reserved, count) + count;
-    if (claimed <= object->total)
-        return HY_OK;
-    HY_IMPL_FAIL_ROUND(
-        object, HY_ERR_MISMATCH,
-        "contributions reach %lld, but the total is %lld; contribute everything once, or correct the total",
-        (long long)claimed, (long long)object->total);
-    return HY_ERR_MISMATCH;
+    return hy_impl_gate_check_total(object, HY_IMPL_TALLY(&object->reserved, count), count, object->total);
 }
 
 /* After packing `count`, which is positive. The orders are those of hy_impl_counter_arrive. */
@@ -273,7 +278,9 @@ static inline hy_status hy_impl_gate_contributed(hy_impl_object *object, int64_t
     const int64_t total = object->total;
     hy_impl_progress_list_run(object->log.ctx, 0);
     HY_IMPL_JITTER();
-    return HY_IMPL_COUNT(&object->contributed, count) + count == total ? hy_impl_round_launch(object) : HY_OK;
+    const int64_t before = HY_IMPL_COUNT(&object->contributed, count);
+    return before + count == total ? hy_impl_round_launch(object)
+                                   : hy_impl_gate_check_total(object, before, count, total);
 }
 
 #endif

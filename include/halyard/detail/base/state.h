@@ -59,6 +59,7 @@ struct hy_context {
     int users;    /* the handle and each object; the last one frees this struct */
     int group_key, finalize_key;
     int tags;                     /* for each halo */
+    int ids_with_clones;          /* the halos below this id have tags for local clones too */
     MPI_Comm progress_comm;       /* private and silent */
     MPI_Request progress_request; /* a receive on it: testing that makes MPI progress, where MPICH skips a probe */
     MPI_Datatype pair_type;

@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_CALLS_H
 #define HALYARD_DETAIL_HALO_CALLS_H
 
-#include "create.h"
+#include "clones.h"
 #include "ids.h"
 
 HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
@@ -50,10 +50,6 @@ HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo
     const hy_status status =
         hy_impl_halo_start(HY_IMPL_CLONE, halo->object.log.ctx, MPI_COMM_NULL, halo, options, out, &clone);
     return hy_impl_halo_complete(clone, status, out);
-}
-
-HY_API hy_status hy_halo_destroy(hy_halo *halo) {
-    return halo ? hy_impl_object_destroy(&halo->object) : HY_OK;
 }
 
 /* An operation that is none must not pass for another kind of round. */
@@ -113,25 +109,75 @@ HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_fiel
     return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_BY_HAND, like, 1, total, capacities, HY_OK);
 }
 
-HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
-    const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
-    HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
-    if (halo->schedule == &halo->hand)
-        return hy_impl_contribute_work(&halo->object, &halo->port.exec, count, stream);
+/* For the calls that take a range, a box, or one field and either. These fail the round. */
+static inline hy_status hy_impl_check_range(hy_halo *halo) {
     if (halo->pattern->dims == 1)
-        return hy_impl_contribute_points(halo, &box, stream);
-    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "a range was contributed to a grid; use hy_halo_contribute_box");
+        return HY_OK;
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT,
+                       "a range was given for a grid; use hy_halo_contribute_box or hy_halo_need_box");
     return HY_ERR_ARGUMENT;
 }
 
-HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
-    HY_IMPL_TRY(halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo"));
-    if (box && halo->pattern->is_grid)
-        return hy_impl_contribute_points(halo, box, stream);
+static inline hy_status hy_impl_check_box(hy_halo *halo, const hy_box *box, int fits) {
+    if (box && fits)
+        return HY_OK;
     HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "%s",
-                       box ? "a box was contributed to a halo that is no grid; use hy_halo_contribute"
+                       box ? "a box was given for a halo that is no grid; use hy_halo_contribute or hy_halo_need"
                            : "`box` is NULL; pass a valid pointer");
     return HY_ERR_ARGUMENT;
+}
+
+static inline hy_status hy_impl_check_field(hy_halo *halo, int field, const hy_box *box) {
+    const int64_t fields = halo->schedule == &halo->hand ? 0 : halo->schedule->fields.count;
+    if (field >= 0 && field < fields)
+        return hy_impl_check_box(halo, box, 1);
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "there is no field %d among the round's %lld; count from 0",
+                       field, (long long)fields);
+    return HY_ERR_ARGUMENT;
+}
+
+static inline hy_status hy_impl_halo_expect_open(hy_halo *halo) {
+    return halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo");
+}
+
+HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
+    const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
+    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    if (halo->schedule == &halo->hand)
+        return hy_impl_contribute_work(&halo->object, &halo->port.exec, count, stream);
+    HY_IMPL_TRY(hy_impl_check_range(halo));
+    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, &box, stream);
+}
+
+HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    HY_IMPL_TRY(hy_impl_check_box(halo, box, halo->pattern->is_grid));
+    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, box, stream);
+}
+
+HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    HY_IMPL_TRY(hy_impl_check_field(halo, field, box));
+    return hy_impl_contribute_points(halo, field, field + 1, box, stream);
+}
+
+HY_API hy_status hy_halo_need(hy_halo *halo, int64_t first, int64_t count, void *stream) {
+    const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
+    HY_IMPL_TRY(hy_impl_need_expect_round(halo));
+    HY_IMPL_TRY(hy_impl_check_range(halo));
+    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, &box, stream);
+}
+
+HY_API hy_status hy_halo_need_box(hy_halo *halo, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(hy_impl_need_expect_round(halo));
+    HY_IMPL_TRY(hy_impl_check_box(halo, box, halo->pattern->is_grid));
+    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, box, stream);
+}
+
+HY_API hy_status hy_halo_need_field(hy_halo *halo, int field, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(hy_impl_need_expect_round(halo));
+    HY_IMPL_TRY(hy_impl_check_field(halo, field, box));
+    return hy_impl_need_points(halo, field, field + 1, box, stream);
 }
 
 HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {

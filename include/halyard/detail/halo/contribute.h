@@ -16,27 +16,11 @@ static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
     return domain;
 }
 
-static HY_IMPL_APART hy_status hy_impl_contributions_open(hy_halo *halo) {
+/* For the option `check`. */
+HY_IMPL_COLD static inline hy_status hy_impl_contributions_watch(hy_halo *halo) {
     hy_impl_log *log = &halo->object.log;
-    hy_impl_end *end = &halo->pattern->views[0]->ends[HY_IMPL_OWNERS];
-    hy_status status = HY_OK;
-    HY_IMPL_POKE(&halo->covered, 0);
-    hy_impl_take_lock(&halo->object.log, &halo->pattern->lock);
-    for (int64_t k = 0; k < end->pieces.count && status == HY_OK; ++k) {
-        hy_impl_piece *piece = &end->pieces.at[k];
-        if (piece->ascends)
-            continue;
-        status = hy_impl_piece_sort(log, piece);
-        if (status == HY_OK)
-            status = hy_impl_list_upload(log, &piece->sorted, halo->port.exec.device);
-        if (status == HY_OK)
-            status = hy_impl_list_upload(log, &piece->positions, halo->port.exec.device);
-    }
-    hy_impl_unlock(&halo->pattern->lock);
-    if (status != HY_OK || log->options.check != HY_ON)
-        return status;
     const hy_box domain = hy_impl_domain_of(halo);
-    const int64_t points = hy_impl_box_cells(halo->pattern->dims, &domain);
+    const int64_t points = hy_impl_times(hy_impl_box_cells(halo->pattern->dims, &domain), halo->schedule->fields.count);
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->seen, points + 1));
     memset(halo->seen.at, 0, (size_t)points);
     return HY_OK;
@@ -64,12 +48,17 @@ HY_IMPL_COLD static inline void hy_impl_say_point(hy_halo *halo, const hy_box *d
                 text.line, dims > 1 ? ")" : "", fault);
 }
 
-static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, const hy_box *box,
+static inline unsigned char *hy_impl_seen_of(const hy_halo *halo, const hy_box *domain, int64_t f) {
+    return halo->seen.at + f * hy_impl_box_cells(halo->pattern->dims, domain);
+}
+
+static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, int64_t f, const hy_box *box,
                                                   int64_t points) {
+    unsigned char *seen = hy_impl_seen_of(halo, domain, f);
     for (int64_t k = 0; k < points; ++k) {
         const int64_t place = hy_impl_seen_place(halo->pattern->dims, domain, box, k);
         /* Relaxed: the count of work carries the marks to the thread that issues. */
-        if (__atomic_exchange_n(&halo->seen.at[place], 1, __ATOMIC_RELAXED)) {
+        if (__atomic_exchange_n(&seen[place], 1, __ATOMIC_RELAXED)) {
             if (hy_impl_object_fail(&halo->object, HY_ERR_MISMATCH))
                 hy_impl_say_point(halo, domain, place, "was contributed twice");
             return HY_ERR_MISMATCH;
@@ -89,7 +78,7 @@ HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
                 const int64_t place = piece->list.at
                                           ? hy_impl_piece_index(piece, position)
                                           : hy_impl_seen_place(halo->pattern->dims, &domain, &piece->box, position);
-                if (!HY_IMPL_PEEK(&halo->seen.at[place])) {
+                if (!HY_IMPL_PEEK(&hy_impl_seen_of(halo, &domain, f)[place])) {
                     hy_impl_say_point(halo, &domain, place, "is sent but was never contributed");
                     return 1;
                 }
@@ -109,7 +98,7 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
     for (int64_t f = 0; f < halo->schedule->fields.count; ++f)
         for (int peer = 0; peer < halo->peer_count; ++peer)
             sent += hy_impl_end_points(hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_OUT), peer);
-    const int64_t covered = HY_IMPL_PEEK(&halo->covered);
+    const int64_t covered = HY_IMPL_ACQUIRE(&object->covered); /* what a contribution beyond the total has packed */
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
     else if (covered != sent)
@@ -119,67 +108,34 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
                            (long long)covered, (long long)sent);
 }
 
-/* Packs what `box` covers of one piece, and adds that to *covered. */
-static inline hy_status hy_impl_contribute_piece(const hy_halo *halo, int64_t f, const hy_impl_piece *piece,
-                                                 const hy_box *box, hy_impl_job_queue *job_queue, int64_t *covered) {
-    const hy_impl_schedule *schedule = halo->schedule;
-    const int dims = halo->pattern->dims, order = halo->port.order;
-    const hy_impl_list *list = piece->ascends ? &piece->list : &piece->sorted;
-    int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0}, first = 0;
-    hy_box common = piece->box;
-    hy_impl_job job;
-    int64_t points = hy_impl_box_meet(dims, &piece->box, box, &common);
-    if (points > 0 && list->at) {
-        first = hy_impl_list_find(list, common.first[0]);
-        points = common.count[0] = hy_impl_list_find(list, common.first[0] + common.count[0]) - first;
-    }
-    *covered += points;
-    if (points == 0 || (piece->peer == halo->pattern->self && schedule->self_direct))
-        return HY_OK;
-
-    hy_impl_array to = hy_impl_wire_array(halo, schedule, f, HY_IMPL_OUT, piece, n);
-    hy_impl_array from = hy_impl_field_array(halo, schedule, f, HY_IMPL_OWNERS, list->at ? NULL : &common, order);
-    int64_t offset = (int64_t)(uintptr_t)to.side.base;
-    for (int place = 0; place < dims; ++place) {
-        const int axis = hy_impl_order_axis(order, place);
-        n[place] = common.count[axis];
-        offset += to.side.stride[place] * (!list->at        ? common.first[axis] - piece->box.first[axis]
-                                           : piece->ascends ? first
-                                                            : 0);
-    }
-    to.side.base = halo->port.addresses[hy_impl_buffer_entry(piece->peer, HY_IMPL_OUT, 0)] + offset;
-    from.side.base = hy_impl_anchored(from.side.base, hy_impl_field_entry(halo, f, 0), halo->port.addresses);
-    hy_impl_list_apply(list, halo->port.exec.device, first, &from.side);
-    hy_impl_list_apply(&piece->positions, halo->port.exec.device, first, &to.side);
-    hy_impl_job_make(&job, &schedule->fields.at[f], HY_REPLACE, &to, &from, dims, n);
-    return hy_impl_job_queue_add(job_queue, &job);
+static inline hy_status hy_impl_contribution_copy(hy_impl_visit *visit, const hy_impl_work *work) {
+    const hy_halo *halo = visit->halo;
+    const hy_impl_move_range all = hy_impl_all_moves(work);
+    if (hy_impl_on_device(&halo->port.exec))
+        return hy_impl_job_queue_add((hy_impl_job_queue *)visit->target, work, halo->port.addresses);
+    hy_impl_moves_run(work, &all, halo->port.addresses, halo->method.stores);
+    return HY_OK;
 }
 
-static inline hy_status hy_impl_contribute_pack(hy_halo *halo, const hy_box *domain, const hy_box *box, void *stream) {
-    const hy_impl_schedule *schedule = halo->schedule;
-    hy_impl_job_queue job_queue;
-    int64_t covered = 0;
-    job_queue.exec = &halo->port.exec;
-    job_queue.stream = stream;
-    job_queue.count = 0;
-    HY_IMPL_TRY(hy_impl_exec_branch(job_queue.exec, stream));
-    for (int64_t f = 0; f < schedule->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_schedule_end(halo, schedule, f, HY_IMPL_OUT);
-        hy_box points = *box;
+static inline hy_status hy_impl_contribute_pack(hy_impl_visit *visit, int64_t last, const hy_box *domain,
+                                                const hy_box *box) {
+    hy_halo *halo = visit->halo;
+    hy_impl_job_queue *job_queue = (hy_impl_job_queue *)visit->target;
+    HY_IMPL_TRY(hy_impl_exec_branch(job_queue->exec, job_queue->stream));
+    for (; visit->field < last; ++visit->field) {
+        const int staggered = halo->schedule->fields.at[visit->field].staggered;
         for (int axis = 0; axis < halo->pattern->dims; ++axis)
-            points.count[axis] +=
-                schedule->fields.at[f].staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]);
-        for (int64_t k = -1; (k = hy_impl_end_search(end, k + 1, &points)) >= 0;)
-            HY_IMPL_TRY(hy_impl_contribute_piece(halo, f, &end->pieces.at[end->bounds.at[k].piece], &points, &job_queue,
-                                                 &covered));
+            visit->box.count[axis] =
+                box->count[axis] + (staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]));
+        HY_IMPL_TRY(hy_impl_fragments_visit(visit));
     }
-    if (covered > 0)
-        (void)HY_IMPL_TALLY(&halo->covered, covered); /* the count of work carries it */
-    return hy_impl_job_queue_flush(&job_queue);
+    HY_IMPL_TRY(hy_impl_job_queue_flush(job_queue));
+    return hy_impl_exec_join(job_queue->exec, job_queue->stream);
 }
 
-/* `box` has one axis for links. */
-static inline hy_status hy_impl_contribute_points(hy_halo *halo, const hy_box *box, void *stream) {
+/* For fields [first, last). `box` has one axis for links. */
+static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, int64_t last, const hy_box *box,
+                                                  void *stream) {
     hy_impl_object *object = &halo->object;
     const hy_box domain = hy_impl_domain_of(halo);
     int64_t points = 1;
@@ -197,17 +153,24 @@ static inline hy_status hy_impl_contribute_points(hy_halo *halo, const hy_box *b
             return HY_ERR_ARGUMENT;
         }
     }
-    if (object->log.options.check == HY_ON)
-        HY_IMPL_TRY(hy_impl_contribution_mark(halo, &domain, box, points));
-    HY_IMPL_TRY(hy_impl_gate_reserve(object, points));
-    const double start = hy_impl_object_clock(object);
-    hy_impl_range_push(&object->log, "halyard:pack");
-    hy_status status = hy_impl_contribute_pack(halo, &domain, box, stream);
-    hy_impl_range_pop(&object->log);
-    if (start > 0)
-        (void)HY_IMPL_TALLY(&halo->contributing, (int64_t)((hy_impl_now() - start) * 1e9));
-    if (status == HY_OK)
-        status = hy_impl_exec_join(&halo->port.exec, stream);
+    for (int64_t f = first; f < last && object->log.options.check == HY_ON; ++f)
+        HY_IMPL_TRY(hy_impl_contribution_mark(halo, &domain, f, box, points));
+    hy_impl_job_queue job_queue;
+    job_queue.exec = &halo->port.exec;
+    job_queue.stream = stream;
+    job_queue.count = 0;
+    hy_impl_visit visit = {halo, HY_IMPL_OUT, first, *box, hy_impl_contribution_copy, &job_queue, 0, 0, -1};
+    const double start = hy_impl_visit_start(&visit);
+    hy_status status = hy_impl_contribute_pack(&visit, last, &domain, box);
+    hy_impl_visit_stop(&visit, start);
+    if (visit.copied > 0)
+        (void)HY_IMPL_COUNT(&object->covered, visit.copied);
+    if (HY_IMPL_RARELY(visit.repeated) && status == HY_OK) {
+        status = HY_ERR_MISMATCH;
+        HY_IMPL_FAIL_ROUND(object, status,
+                           "a point that is sent was contributed twice; contribute every point once, and set "
+                           "HALYARD_CHECK=1 to name it");
+    }
     (void)hy_impl_object_fail(object, status);
     hy_impl_keep_first(&status, hy_impl_gate_contributed(object, points));
     return status;

@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_CREATE_H
 #define HALYARD_DETAIL_HALO_CREATE_H
 
-#include "round.h"
+#include "need.h"
 
 /* The executor's work only waits for signals that are already queued, so draining it needs nothing of another rank. */
 HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) {
@@ -46,6 +46,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     hy_impl_schedule_free(&halo->hand);
     void *const arrays[] = {(void *)halo->schedules.at,
                             halo->channels,
+                            halo->collected,
+                            halo->gathered.moves.at,
                             (void *)halo->port.addresses,
                             halo->bare_legs.list.at,
                             halo->sorted_layers.at,
@@ -59,14 +61,18 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     return status;
 }
 
-/* Collective, once the halo has its pattern. It takes what a round needs to tell its peers of a lack of memory. */
-HY_IMPL_COLD static inline hy_status hy_impl_halo_connect(hy_halo *halo) {
+/* Also takes what a round needs to tell its peers of a lack of memory. */
+HY_IMPL_COLD static inline hy_status hy_impl_halo_make_channels(hy_halo *halo) {
     hy_impl_log *log = &halo->object.log;
     const int64_t peers = halo->pattern->peers.count;
-    halo->channels = HY_IMPL_NEW(log, hy_impl_channel, peers);
-    halo->peer_count = halo->channels ? (int)peers : 0;
-    const hy_status local = halo->channels ? HY_IMPL_RESERVE(log, halo->bare_legs.list, peers + 1) : HY_ERR_MEMORY;
-    return hy_impl_port_connect(&halo->port, halo->channels, halo->pattern->peers.at, halo->peer_count, local);
+    halo->collected = HY_IMPL_NEW(log, uint64_t, peers);
+    halo->channels = halo->collected ? HY_IMPL_NEW(log, hy_impl_channel, peers) : NULL;
+    if (!halo->channels)
+        return HY_ERR_MEMORY;
+    halo->peer_count = (int)peers;
+    for (int peer = 0; peer < halo->peer_count; ++peer)
+        hy_impl_channel_start(&halo->channels[peer], &halo->port, halo->pattern->peers.at[peer]);
+    return HY_IMPL_RESERVE(log, halo->bare_legs.list, peers + 1);
 }
 
 /* Collective. Makes a halo with an empty pattern, or with its parent's. If *made is set, hy_impl_halo_complete follows.
@@ -109,8 +115,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, h
 HY_IMPL_COLD static inline hy_status hy_impl_halo_complete(hy_halo *halo, hy_status status, hy_halo **out) {
     if (status == HY_OK && HY_IMPL_PEEK(&halo->pattern->users) == 1)
         halo->pattern->self = hy_impl_peer_find(halo->pattern, halo->object.group->rank);
-    if (status == HY_OK)
-        status = hy_impl_halo_connect(halo);
+    if (status == HY_OK) {
+        const hy_status local = hy_impl_halo_make_channels(halo);
+        status = hy_impl_port_connect(&halo->port, halo->channels, halo->peer_count, local);
+    }
     if (status == HY_OK && out)
         *out = halo;
     else if (halo)

@@ -267,6 +267,15 @@ static inline int64_t hy_impl_piece_number(const hy_halo *halo, const hy_impl_sc
     return number;
 }
 
+/* The piece that this rank sends, for one that it receives from itself. */
+static inline const hy_impl_piece *hy_impl_own_source(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
+                                                      const hy_impl_piece *piece) {
+    const hy_impl_end *sources = hy_impl_schedule_end(halo, schedule, f, HY_IMPL_OUT),
+                      *targets = hy_impl_schedule_end(halo, schedule, f, HY_IMPL_IN);
+    return &sources->pieces
+                .at[sources->by_peer[piece->peer] + (piece - targets->pieces.at) - targets->by_peer[piece->peer]];
+}
+
 /* The source is the message's buffer; or the peer's fields, while they are exposed; or this rank's own. */
 static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_leg *leg,
                                               int64_t f, const hy_impl_layer *layer, hy_impl_work *work) {
@@ -289,10 +298,7 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
         hy_impl_list_apply(&layer->list, halo->port.exec.device, 0, &to.side);
         hy_impl_list_apply(&layer->positions, halo->port.exec.device, 0, &from.side);
     } else if (leg == &schedule->self && schedule->self_direct) {
-        const hy_impl_end *sources = hy_impl_schedule_end(halo, schedule, f, HY_IMPL_OUT),
-                          *targets = hy_impl_schedule_end(halo, schedule, f, HY_IMPL_IN);
-        const int64_t k = piece - targets->pieces.at - targets->by_peer[piece->peer];
-        const hy_impl_piece *source = &sources->pieces.at[sources->by_peer[piece->peer] + k];
+        const hy_impl_piece *source = hy_impl_own_source(halo, schedule, f, piece);
         from = hy_impl_piece_array(halo, schedule, f, !side, source, order);
         anchors.from = hy_impl_field_anchor(halo, schedule, f, !side);
         runs = source->list.at ? &source->list : runs;

@@ -188,7 +188,7 @@ HY_IMPL_COLD static inline int hy_impl_view_ranges_meet(const hy_impl_view *view
 
 /* The entries of a piece that could be at the other end too. */
 static inline int64_t hy_impl_entries_in_contact(const hy_impl_piece *piece, const hy_impl_end *other) {
-    return piece->count > 0 && hy_impl_end_search(other, 0, &piece->box) >= 0 ? piece->count : 0;
+    return piece->count > 0 && hy_impl_end_meets(other, &piece->box) ? piece->count : 0;
 }
 
 /* For links: whether a point is both sent and received. */
@@ -222,10 +222,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_find_overlap(hy_impl_log *log,
     return status;
 }
 
-/* For contributions, which look points up by index. */
-static inline hy_status hy_impl_piece_sort(hy_impl_log *log, hy_impl_piece *piece) {
-    if (piece->ascends || piece->positions.at)
-        return HY_OK;
+static inline hy_status hy_impl_piece_make_sorted(hy_impl_log *log, hy_impl_piece *piece) {
     int64_t *pairs = HY_IMPL_NEW(log, int64_t, 2 * piece->count);
     if (!pairs)
         return HY_ERR_MEMORY;
@@ -244,6 +241,15 @@ static inline hy_status hy_impl_piece_sort(hy_impl_log *log, hy_impl_piece *piec
     }
     free(pairs);
     return status;
+}
+
+/* With the pattern's lock. For contributions and needs, which look points up by index. */
+HY_IMPL_COLD static inline hy_status hy_impl_piece_sort(hy_impl_log *log, hy_impl_piece *piece,
+                                                        hy_impl_device *device) {
+    if (!piece->ascends && !piece->positions.at)
+        HY_IMPL_TRY(hy_impl_piece_make_sorted(log, piece));
+    HY_IMPL_TRY(hy_impl_list_upload(log, &piece->sorted, device));
+    return hy_impl_list_upload(log, &piece->positions, device);
 }
 
 #endif

@@ -20,7 +20,7 @@ typedef struct hy_impl_piece {
     int64_t start; /* the points of earlier pieces for the same peer */
     hy_box box;    /* the points, or the bounds of `list` */
     hy_impl_list list;
-    /* For contributions to a list that does not ascend: its indices in order, and their positions in it. */
+    /* For contributions and needs, of a list that does not ascend: its indices in order, and their positions in it. */
     hy_impl_list sorted, positions;
 } hy_impl_piece;
 
@@ -31,12 +31,11 @@ typedef struct hy_impl_layer {
     hy_impl_list list, positions; /* none for a whole piece */
 } hy_impl_layer;
 
-/* A piece's extent along the first axis. An end has these in ascending order, and also reads them as a search tree
- * whose root is the middle one. */
+/* A piece's extent along the first axis. An end has these in ascending order. */
 typedef struct hy_impl_bounds {
     int64_t first, piece; /* first, for sorting */
     int64_t stop;
-    int64_t reach; /* the largest `stop` in its subtree */
+    int64_t reach; /* the largest `stop` so far */
 } hy_impl_bounds;
 
 typedef struct hy_impl_end {
@@ -106,35 +105,17 @@ static inline int64_t hy_impl_box_meet(int dims, const hy_box *a, const hy_box *
     return points;
 }
 
-HY_IMPL_COLD static inline int64_t hy_impl_bounds_find_reach(hy_impl_bounds *bounds, int64_t low, int64_t high) {
-    if (low >= high)
-        return INT64_MIN;
-    const int64_t root = low + (high - low) / 2;
-    const int64_t below = hy_impl_bounds_find_reach(bounds, low, root),
-                  above = hy_impl_bounds_find_reach(bounds, root + 1, high);
-    return bounds[root].reach = hy_impl_max(bounds[root].stop, hy_impl_max(below, above));
-}
-
-/* Of the bounds from `from` on, in the subtree [low, high), the first that meet `box` along the first axis; or -1. */
-static inline int64_t hy_impl_bounds_search(const hy_impl_bounds *bounds, int64_t low, int64_t high, int64_t from,
-                                            const hy_box *box) {
-    const int64_t first = box->first[0], stop = first + box->count[0];
-    while (hy_impl_max(low, from) < high) {
-        const int64_t root = low + (high - low) / 2;
-        if (bounds[root].reach <= first || bounds[low].first >= stop)
-            break;
-        const int64_t found = root > from ? hy_impl_bounds_search(bounds, low, root, from, box) : -1;
-        if (found >= 0)
-            return found;
-        if (root >= from && bounds[root].first < stop && bounds[root].stop > first)
-            return root;
-        low = root + 1;
+/* Whether the bounds of any piece meet the box along the first axis. */
+static inline int hy_impl_end_meets(const hy_impl_end *end, const hy_box *box) {
+    int64_t before = 0; /* how many start before the box stops */
+    for (int64_t high = end->bounds.count; before < high;) {
+        const int64_t middle = before + (high - before) / 2;
+        if (end->bounds.at[middle].first < box->first[0] + box->count[0])
+            before = middle + 1;
+        else
+            high = middle;
     }
-    return -1;
-}
-
-static inline int64_t hy_impl_end_search(const hy_impl_end *end, int64_t from, const hy_box *box) {
-    return hy_impl_bounds_search(end->bounds.at, 0, end->bounds.count, from, box);
+    return before > 0 && end->bounds.at[before - 1].reach > box->first[0];
 }
 
 /* Once the pieces are sorted and the peers are known. */
@@ -170,7 +151,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const h
         end->by_peer[peer + 1] = k;
     }
     hy_impl_sort(end->bounds.at, end->bounds.count, sizeof(hy_impl_bounds));
-    (void)hy_impl_bounds_find_reach(end->bounds.at, 0, end->bounds.count);
+    for (int64_t b = 0; b < end->bounds.count; ++b)
+        end->bounds.at[b].reach = hy_impl_max(end->bounds.at[b].stop, b > 0 ? end->bounds.at[b - 1].reach : INT64_MIN);
     return HY_OK;
 }
 

@@ -27,18 +27,20 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
     halo->timed = 0;
     halo->measured = hy_impl_object_watched(object);
     object->stats.tuned = 0;
-    if (options->tune == HY_OFF || call->form == HY_IMPL_OPENED || (!on_device && schedule->bytes < HY_IMPL_TUNE_BYTES))
+    const int opened = call->form == HY_IMPL_OPENED;
+    if (options->tune == HY_OFF || schedule == &halo->hand ||
+        (on_device ? opened : schedule->bytes < HY_IMPL_TUNE_BYTES))
         return;
     choices->by_mpi = !on_device && schedule->legs.remote > 0;
     choices->stores = !on_device && options->stores == HY_STORES_DEFAULT && schedule->legs.list.count > 0;
     for (int64_t k = 0; k < schedule->legs.remote && on_device && options->gpu_aware != HY_ON; ++k)
         choices->staging |= hy_impl_could_be_gpu_aware(schedule->legs.list.at[k].channel);
-    if (!on_device && options->share_bytes == 0) {
+    if (!on_device && !opened && options->share_bytes == 0) {
         choices->fewer = hy_impl_threads_for(object, &call->workers, schedule->bytes / 4);
         choices->more = hy_impl_threads_for(object, &call->workers, schedule->bytes * 16);
     }
     if (hy_impl_choices_any(choices))
-        halo->tuner = &halo->tuners[on_device][hy_impl_min(hy_impl_log2(schedule->bytes / 1024 + 1), 23)];
+        halo->tuner = &halo->tuners[opened ? 2 : on_device][hy_impl_min(hy_impl_log2(schedule->bytes / 1024 + 1), 23)];
 }
 
 /* For a call whose fields are not exactly the last one's. Opens the executor. */
@@ -154,15 +156,24 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         halo->port.unbound |= halo->port.releases != HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases);
     if (HY_IMPL_RARELY(halo->port.unbound))
         HY_IMPL_TRY(hy_impl_halo_bind(halo));
-    if (HY_IMPL_RARELY(halo->measured))
+    if (HY_IMPL_RARELY(halo->measured)) {
         halo->started = hy_impl_now();
+        HY_IMPL_POKE(&halo->visiting, 0);
+    }
     for (const hy_impl_leg *leg = halo->legs_on_node; leg < halo->legs_end; ++leg) {
         HY_IMPL_TRY(hy_impl_channel_acquire(leg->channel));
         hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_OUT, leg->channel->out.data, 0);
     }
-    if (HY_IMPL_USUALLY(call->call.form != HY_IMPL_OPENED))
+    if (HY_IMPL_USUALLY(call->call.form == HY_IMPL_WHOLE))
         return HY_OK;
-    HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_open(halo) : hy_impl_contributions_open(halo));
+    ++halo->stamp;
+    hy_impl_fragments_tidy(halo->schedule);
+    if (call->call.form == HY_IMPL_SPLIT)
+        return HY_OK;
+    if (call->kind == HY_IMPL_BY_HAND)
+        HY_IMPL_TRY(hy_impl_hand_open(halo));
+    else if (halo->object.log.options.check == HY_ON)
+        HY_IMPL_TRY(hy_impl_contributions_watch(halo));
     return hy_impl_exec_invite(&halo->port.exec);
 }
 

@@ -64,13 +64,13 @@ HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_halo_send(hy_halo *halo, co
 HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_time_sending(hy_halo *halo) {
     int fence = 0;
     (void)__atomic_exchange_n(&fence, 1, __ATOMIC_SEQ_CST);
-    halo->own_seconds = hy_impl_now() - halo->started;
+    halo->own_seconds = halo->form == HY_IMPL_OPENED ? 0 : hy_impl_now() - halo->started;
 }
 
 /* Whether the leader unpacks each message as it comes. With more threads or a device, all are unpacked at once. */
 static inline int hy_impl_halo_unpacks_early(const hy_halo *halo, const hy_impl_workers *workers) {
     return workers && hy_impl_verdict(&halo->object) == HY_OK && halo->schedule->any_order &&
-           hy_impl_halo_unpackers(halo, workers) == 1;
+           !HY_IMPL_PEEK(&halo->needed) && hy_impl_halo_unpackers(halo, workers) == 1;
 }
 
 /* Whether the leg's moves fit its message, which has come. They do not if that has just shown the peer's order of axes.
@@ -79,35 +79,71 @@ static inline int hy_impl_leg_can_unpack(const hy_halo *halo, const hy_impl_chan
     return !channel->in.pending && channel->usable && halo->schedule->orders_learnt == halo->port.orders_learnt;
 }
 
+/* Makes a leg's message, which has come, readable through the address table. Release: that, for needs. A peer's exposed
+ * fields are read only by a host that unpacks everything at once. */
+static inline hy_status hy_impl_halo_collect(hy_halo *halo, const hy_impl_leg *leg) {
+    hy_impl_channel *channel = leg->channel;
+    const int needed = HY_IMPL_PEEK(&halo->needed);
+    if (needed && HY_IMPL_PEEK(&halo->collected[leg->peer]) == halo->stamp)
+        return HY_OK;
+    if (leg == &halo->schedule->self) {
+        hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, halo->self_unpacked ? NULL : halo->self_buffer, 0);
+    } else {
+        HY_IMPL_TRY(hy_impl_channel_collect(channel));
+        if (HY_IMPL_RARELY(channel->exposed) && (halo->port.exec.device || needed))
+            HY_IMPL_TRY(hy_impl_halo_pack_for_peer(halo, leg));
+        hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, channel->unpacked ? NULL : channel->in.data,
+                                   channel->in.in_place);
+    }
+    if (needed && hy_impl_verdict(&halo->object) == HY_OK)
+        HY_IMPL_RELEASE(&halo->collected[leg->peer], halo->stamp);
+    return HY_OK;
+}
+
+/* For a visit: adds a fragment's moves to `gathered`. Where targets repeat, each keeps a level of its own. */
+static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_work *work) {
+    hy_impl_work *gathered = &visit->halo->gathered;
+    const int repeats = hy_impl_visit_end(visit)->levels > 1;
+    for (const hy_impl_move *move = work->moves.at; move < work->moves.at + work->moves.count; ++move)
+        HY_IMPL_TRY(hy_impl_work_add(&visit->halo->object.log, gathered, &move->job, move->anchors,
+                                     repeats ? (int)gathered->moves.count : 0));
+    return HY_OK;
+}
+
+/* Gathers the moves for the ghosts that no need has asked for. */
+static inline hy_status hy_impl_halo_gather_rest(hy_halo *halo) {
+    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, hy_impl_box_of_all(), hy_impl_halo_gather, NULL, 0, 0, -1};
+    hy_impl_work_clear(&halo->gathered);
+    for (; visit.field < halo->schedule->fields.count; ++visit.field)
+        HY_IMPL_TRY(hy_impl_fragments_visit(&visit));
+    return HY_OK;
+}
+
 /* Collects the messages that are not yet unpacked, and unpacks them together. */
 static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_impl_workers *workers) {
     hy_impl_object *object = &halo->object;
     hy_impl_schedule *schedule = halo->schedule;
     const hy_impl_work *work = &schedule->work[HY_IMPL_IN];
-    int reads_directly = 0;
+    const hy_impl_leg *leg = NULL;
+    int reads_directly = 0, threads = hy_impl_halo_unpackers(halo, workers);
     (void)hy_impl_object_fail(object, hy_impl_schedule_follow_orders(halo, schedule));
-    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end && hy_impl_verdict(object) == HY_OK; ++leg) {
-        hy_impl_channel *channel = leg->channel;
-        HY_IMPL_TRY(hy_impl_channel_collect(channel));
-        if (HY_IMPL_RARELY(channel->exposed) && halo->port.exec.device)
-            HY_IMPL_TRY(hy_impl_halo_pack_for_peer(halo, leg));
-        reads_directly |= channel->exposed != NULL;
-        hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, channel->unpacked ? NULL : channel->in.data,
-                                   channel->in.in_place);
+    for (int64_t k = 0; (leg = hy_impl_leg_at(schedule, k)) != NULL && hy_impl_verdict(object) == HY_OK; ++k) {
+        HY_IMPL_TRY(hy_impl_halo_collect(halo, leg));
+        reads_directly |= leg->channel->exposed != NULL;
     }
-    if (schedule->self.channel)
-        hy_impl_set_buffer_entries(halo, schedule->self.peer, HY_IMPL_IN,
-                                   halo->self_unpacked ? NULL : halo->self_buffer, 0);
     if (HY_IMPL_RARELY(reads_directly)) {
         work = &halo->direct_work;
         (void)hy_impl_object_fail(object, hy_impl_halo_make_direct_work(halo));
+    } else if (HY_IMPL_PEEK(&halo->needed) && hy_impl_verdict(object) == HY_OK) {
+        work = &halo->gathered;
+        (void)hy_impl_object_fail(object, hy_impl_halo_gather_rest(halo));
+        threads = hy_impl_threads_for(object, workers, work->bytes);
     }
     if (hy_impl_verdict(object) == HY_OK)
-        (void)hy_impl_object_fail(object, HY_IMPL_RARELY(schedule == &halo->hand)
-                                              ? hy_impl_hand_receive(halo)
-                                              : hy_impl_work_run(object, &halo->port.exec, workers,
-                                                                 hy_impl_halo_unpackers(halo, workers), work,
-                                                                 halo->port.addresses));
+        (void)hy_impl_object_fail(
+            object, HY_IMPL_RARELY(schedule == &halo->hand)
+                        ? hy_impl_hand_receive(halo)
+                        : hy_impl_work_run(object, &halo->port.exec, workers, threads, work, halo->port.addresses));
     if (HY_IMPL_RARELY(reads_directly))
         hy_impl_halo_finish_reading(halo);
     return HY_OK;
@@ -150,6 +186,15 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_blame(hy_halo *halo) {
     return status;
 }
 
+/* At the end of a good round that was measured. */
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_record_times(hy_halo *halo) {
+    const double visiting = 1e-9 * (double)HY_IMPL_PEEK(&halo->visiting);
+    if (halo->timed)
+        hy_impl_tuner_record(halo->tuner, halo->own_seconds + visiting, hy_impl_now() - halo->started);
+    if (halo->object.log.options.report == HY_ON)
+        halo->object.stats.pack_seconds += visiting;
+}
+
 /* Whether the round takes part in node messages. */
 static inline int hy_impl_halo_shares(const hy_halo *halo) {
     return halo->port.node_messages && !halo->discarded;
@@ -160,6 +205,7 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     hy_impl_object *object = &halo->object;
     hy_impl_port *port = &halo->port;
     const int good = hy_impl_verdict(object) == HY_OK;
+    HY_IMPL_POKE(&halo->needed, 0);
     halo->received = good && HY_IMPL_RARELY(halo->schedule == &halo->hand);
     if (!halo->received || port->exec.device)
         HY_IMPL_TRY(hy_impl_halo_release(halo));
@@ -178,10 +224,8 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     if (HY_IMPL_USUALLY(good)) {
         ++port->round;
         object->stats.bytes += halo->schedule->bytes;
-        if (HY_IMPL_RARELY(halo->timed))
-            hy_impl_tuner_record(halo->tuner, halo->own_seconds, hy_impl_now() - halo->started);
-        if (HY_IMPL_RARELY(object->form == HY_IMPL_OPENED))
-            object->stats.pack_seconds += 1e-9 * (double)__atomic_exchange_n(&halo->contributing, 0, __ATOMIC_RELAXED);
+        if (HY_IMPL_RARELY(halo->measured))
+            hy_impl_halo_record_times(halo);
     } else {
         port->round += !halo->discarded;
         halo->discarded = 0;

@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_SCHEDULE_H
 #define HALYARD_DETAIL_HALO_SCHEDULE_H
 
-#include "layout.h"
+#include "fragments.h"
 
 /* Each new array of a device context is checked once; this many are remembered. */
 #define HY_IMPL_CHECKED_ADDRESSES 256
@@ -87,7 +87,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_admit(hy_halo *halo, hy_im
         hy_impl_layer *layer = &targets->layers.at[k];
         HY_IMPL_TRY(hy_impl_list_upload(log, &layer->list, device));
         HY_IMPL_TRY(hy_impl_list_upload(log, &layer->positions, device));
-        schedule->self_direct &= !(layer->list.at && layer->piece->peer == pattern->self);
+        /* A move has one list for each side. A need would take two to find the sources of unsorted targets. */
+        if (layer->piece->peer == pattern->self)
+            schedule->self_direct &= !layer->list.at && (layer->piece->ascends ||
+                                                         !hy_impl_own_source(halo, schedule, f, layer->piece)->list.at);
     }
     const int overlap = pattern->views[field->staggered]->overlap && (!field->ghosts || field->ghosts == field->data);
     schedule->self_direct &= !overlap;
@@ -176,6 +179,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the caller has allocated the schedule. */
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->arrays, call->count));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->offsets, (int64_t)call->count * halo->peer_count * 2));
+    for (int direction = 0; direction < 2; ++direction) {
+        hy_impl_fragments *fragments = &schedule->fragments[direction];
+        hy_impl_fragments_clear(fragments);
+        HY_IMPL_TRY(HY_IMPL_RESERVE(log, fragments->roots, call->count));
+        for (fragments->roots.count = 0; fragments->roots.count < call->count; ++fragments->roots.count)
+            fragments->roots.at[fragments->roots.count] = NULL;
+    }
     schedule->self_direct = !buffered;
     schedule->any_order = !buffered && !halo->port.exec.device && call->kind == HY_IMPL_EXCHANGE;
     /* MPI gets no user's device memory, which it may be unable to share; and none that a deadline could give back
@@ -189,7 +199,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     hy_impl_unlock(&halo->pattern->lock);
     HY_IMPL_TRY(status);
     schedule->may_be_in_place[HY_IMPL_IN] = schedule->may_be_in_place[HY_IMPL_OUT] && schedule->any_order;
-    schedule->any_order &= !hy_impl_planes_cross_faces(halo, schedule);
+    schedule->planes_cross = hy_impl_planes_cross_faces(halo, schedule);
+    schedule->any_order &= !schedule->planes_cross;
 
     if (halo->port.order < 0 && call->count > 0)
         halo->port.order = halo->pattern->is_grid ? hy_impl_order_of(halo->pattern->dims, schedule->arrays.at) : 0;
@@ -221,6 +232,8 @@ HY_IMPL_COLD static inline void hy_impl_schedule_free(hy_impl_schedule *schedule
     for (int direction = 0; direction < 2; ++direction) {
         free(schedule->work[direction].moves.at);
         free(schedule->parts[direction].at);
+        hy_impl_fragments_clear(&schedule->fragments[direction]);
+        free((void *)schedule->fragments[direction].roots.at);
     }
 }
 

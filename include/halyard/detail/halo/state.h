@@ -26,6 +26,13 @@ typedef struct hy_impl_legs {
     int64_t remote;
 } hy_impl_legs;
 
+/* The trees of fragments.h for one direction. */
+typedef struct hy_impl_fragments {
+    HY_IMPL_VECTOR(struct hy_impl_fragment *) roots; /* by field; NULL until first used */
+    int64_t splits, first_splits;                    /* so far, and after the first round that made any */
+    int orders_learnt;                               /* the schedule's count when they were started */
+} hy_impl_fragments;
+
 /* All that follows from the kind of a call and the shapes of its fields, wherever their arrays lie. */
 typedef struct hy_impl_schedule {
     int valid;
@@ -38,12 +45,14 @@ typedef struct hy_impl_schedule {
     int64_t bytes;        /* sent, to this rank too */
     int self_direct;      /* what this rank sends itself needs no buffer */
     int any_order;        /* messages may be unpacked as they arrive, before it is known that the round is good */
+    int planes_cross;     /* whole planes that are sent have ghosts in them which another face fills */
     int may_be_in_place[2];
     int orders_learnt;                    /* the port's count when the unpacking was laid out */
     struct hy_impl_schedule *successor;   /* the one that came after it last time */
     HY_IMPL_VECTOR(hy_impl_array) arrays; /* grids: the fields, resolved */
     hy_impl_numbers offsets;              /* of each field in each message */
     HY_IMPL_VECTOR(hy_impl_part) parts[2];
+    hy_impl_fragments fragments[2];
     hy_impl_numbers checked; /* addresses that were found to lie in the fields' space */
     hy_impl_description description;
 } hy_impl_schedule;
@@ -66,6 +75,7 @@ struct hy_halo {
     hy_impl_port port;
     hy_impl_pattern *pattern;
     hy_impl_channel *channels; /* as the pattern's peers; that of this rank itself has only a route */
+    uint64_t *collected;       /* likewise: the stamp of the last round in which a need could read the peer's message */
     int peer_count;
     int64_t address_capacity;
     hy_impl_buffers self_buffers;
@@ -88,22 +98,28 @@ struct hy_halo {
     double started, copy_started, own_seconds;
     int discarded; /* it sends nothing, and is not used up */
     int self_unpacked;
+    uint64_t stamp; /* counts the rounds that were begun or opened */
+    int needed;     /* some ghosts have been asked for before end */
 
     HY_IMPL_VECTOR(hy_impl_schedule *) schedules;
     int64_t next_schedule;  /* to be replaced, once there are enough */
     hy_impl_legs bare_legs; /* of a round without a schedule */
     HY_IMPL_VECTOR(hy_impl_sorted_layer) sorted_layers;
-    hy_impl_tuner tuners[2][24];
+    hy_impl_tuner tuners[3][24]; /* for the host, a device and contributions; by size */
 
     /* Direct reads. */
     HY_IMPL_VECTOR(hy_impl_exposed) exposed;
     hy_impl_work direct_work;
     uint64_t direct_key; /* of the lists that it was made for, or 0 */
 
-    /* Contributions. */
-    HY_IMPL_OWN_LINE int64_t covered;   /* points packed, over all fields */
-    int64_t contributing;               /* nanoseconds of packing, for the report */
-    HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed */
+    /* Contributions and needs. */
+    HY_IMPL_OWN_LINE int64_t visiting;  /* nanoseconds of their copying, if the round is measured */
+    HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed, field by field */
+    hy_impl_work gathered;              /* moves of several fragments; for the holder of the driver lock */
+
+    hy_halo *original; /* of a local clone */
+    hy_halo *clones[HY_MAX_LOCAL_CLONES];
+    hy_impl_lock clones_lock;
 
     /* Buffers filled by hand. */
     HY_IMPL_OWN_LINE hy_impl_schedule hand;

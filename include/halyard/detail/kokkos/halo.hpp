@@ -76,6 +76,25 @@ inline Halo Halo::clone(const hy_options *options) const {
     return halo;
 }
 
+inline Halo &Halo::local_clone(int k) {
+    hy_halo *made = nullptr;
+    if (handle_.get_deleter().borrowed)
+        throw Error(HY_ERR_ARGUMENT, "halyard: this is a local clone; ask the halo that it was made from");
+    detail::check(handle_, hy_halo_local_clone(get(), k, &made));
+    if (k == 0)
+        return *this;
+    std::shared_ptr<void> &kept = handle_.get_deleter().clones[k];
+    if (!kept) {
+        detail::Release release(handle_.state());
+        release.borrowed = true;
+        Halo clone({made, std::move(release)});
+        clone.frame_ = frame_;
+        clone.send_links_ = send_links_;
+        kept = std::make_shared<Halo>(std::move(clone));
+    }
+    return *static_cast<Halo *>(kept.get());
+}
+
 /* Fills fields_, whose storage is kept from round to round, and returns their number. */
 template <detail::Writes writes, class Exec, class... Views>
 int Halo::bind(const Exec &exec, const Views &...views) {
@@ -142,6 +161,16 @@ void Halo::contribute(const Exec &exec, int64_t first, int64_t count) {
 template <class Exec>
 void Halo::contribute(const Exec &exec, const hy_box &box) {
     detail::check(handle_, hy_halo_contribute_box(get(), &box, detail::stream_of(exec)));
+}
+
+template <class Exec>
+void Halo::need(const Exec &exec, int64_t first, int64_t count) {
+    detail::check(handle_, hy_halo_need(get(), first, count, detail::stream_of(exec)));
+}
+
+template <class Exec>
+void Halo::need(const Exec &exec, const hy_box &box) {
+    detail::check(handle_, hy_halo_need_box(get(), &box, detail::stream_of(exec)));
 }
 
 template <class T, class Exec>

@@ -4,6 +4,7 @@
 
 #include "../../halyard.h"
 
+#include <map>
 #include <memory>
 #include <string>
 #include <thread>
@@ -32,13 +33,17 @@ struct Release {
     void finish(Object *object, End end, Destroy destroy) noexcept {
         if (round)
             (void)end(object, hy_team_of(0, 1));
-        (void)destroy(object);
+        clones.clear();
+        if (!borrowed)
+            (void)destroy(object);
         round.reset();
     }
 
     std::shared_ptr<State> state;
-    std::shared_ptr<const void> round; /* the Views of the round in flight */
-    hy_team team = hy_team_of(0, 1);   /* of the latest round */
+    std::shared_ptr<const void> round;           /* the Views of the round in flight */
+    hy_team team = hy_team_of(0, 1);             /* of the latest round */
+    std::map<int, std::shared_ptr<void>> clones; /* a halo's local ones, each a Halo */
+    bool borrowed = false;                       /* this is one of them */
 };
 
 template <class Object>

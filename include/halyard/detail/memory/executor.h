@@ -301,6 +301,16 @@ static inline hy_status hy_impl_exec_join(hy_impl_executor *exec, void *stream) 
     return status;
 }
 
+/* Orders another stream after what the round has queued so far; or the host, if that reads the round's results. */
+static inline hy_status hy_impl_exec_hand_over(hy_impl_executor *exec, void *stream) {
+    if (exec->host_reads)
+        return hy_impl_exec_sync(exec);
+    if (stream == exec->stream)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_exec_mark(exec));
+    return hy_impl_gpu_stream_follow(exec->log, exec->device, stream, exec->device_state->mark);
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_exec_free(hy_impl_executor *exec) {
     hy_status status = HY_OK;
     for (hy_impl_device_state *device_state = exec->device_states, *next = NULL; device_state; device_state = next) {

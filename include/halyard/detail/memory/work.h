@@ -55,6 +55,14 @@ static inline char *hy_impl_anchored(char *base, int entry, char *const *address
     return entry < 0 ? base : hy_impl_offset(addresses[entry], (int64_t)(uintptr_t)base);
 }
 
+/* The move's job, with this round's addresses. */
+static inline hy_impl_job hy_impl_move_job(const hy_impl_move *move, char *const *addresses) {
+    hy_impl_job job = move->job;
+    job.to.base = hy_impl_anchored(job.to.base, move->anchors.to, addresses);
+    job.from.base = hy_impl_anchored(job.from.base, move->anchors.from, addresses);
+    return job;
+}
+
 /* Some consecutive moves of a work. */
 typedef struct hy_impl_move_range {
     int64_t first, count, bytes;
@@ -189,10 +197,7 @@ static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_imp
     jobs->count = 0;
     for (int64_t k = 0, first = 0; k < work->moves.count; ++k) {
         const hy_impl_move *move = &work->moves.at[k];
-        hy_impl_job *job = &jobs->at[jobs->count];
-        *job = move->job;
-        job->to.base = hy_impl_anchored(job->to.base, move->anchors.to, addresses);
-        job->from.base = hy_impl_anchored(job->from.base, move->anchors.from, addresses);
+        jobs->at[jobs->count] = hy_impl_move_job(move, addresses);
         jobs->count += hy_impl_move_due(move, addresses);
         if (k + 1 == work->moves.count || move[1].level != move->level) {
             hy_impl_jobs_number(jobs->at + first, jobs->count - first);
@@ -265,7 +270,7 @@ static inline hy_status hy_impl_contribute_work(hy_impl_object *object, hy_impl_
     return status;
 }
 
-/* Jobs made on the fly by a contribution: run at once on the host, or launched in handfuls on its stream. */
+/* The jobs of a contribution on a device, launched in handfuls on its stream. */
 typedef struct hy_impl_job_queue {
     hy_impl_executor *exec;
     void *stream;
@@ -282,13 +287,14 @@ static inline hy_status hy_impl_job_queue_flush(hy_impl_job_queue *job_queue) {
                  : HY_OK;
 }
 
-static inline hy_status hy_impl_job_queue_add(hy_impl_job_queue *job_queue, const hy_impl_job *job) {
-    if (!job_queue->exec->device) {
-        hy_impl_job_run(job, 0, job->items);
-        return HY_OK;
+static inline hy_status hy_impl_job_queue_add(hy_impl_job_queue *job_queue, const hy_impl_work *work,
+                                              char *const *addresses) {
+    for (int64_t k = 0; k < work->moves.count; ++k) {
+        job_queue->jobs[job_queue->count++] = hy_impl_move_job(&work->moves.at[k], addresses);
+        if (job_queue->count == HY_IMPL_BATCH_JOBS)
+            HY_IMPL_TRY(hy_impl_job_queue_flush(job_queue));
     }
-    job_queue->jobs[job_queue->count++] = *job;
-    return job_queue->count == HY_IMPL_BATCH_JOBS ? hy_impl_job_queue_flush(job_queue) : HY_OK;
+    return HY_OK;
 }
 
 #endif

@@ -76,11 +76,12 @@ typedef struct hy_impl_port {
     hy_survey survey;
     const char *why_no_mailbox;
     int64_t chunk_bytes;
-    int order;         /* of a grid's axes in all that this rank sends; -1 until it has had a field */
-    int orders_learnt; /* counts the peers that have turned out to use another */
-    int64_t edition;   /* counts the lists of exposed pieces, so that a peer sees when one repeats */
-    uint32_t releases; /* the heap's count when the latest was made */
-    char **addresses;  /* the round's address table */
+    int first_tag, slots; /* see mpi_chunks.h */
+    int order;            /* of a grid's axes in all that this rank sends; -1 until it has had a field */
+    int orders_learnt;    /* counts the peers that have turned out to use another */
+    int64_t edition;      /* counts the lists of exposed pieces, so that a peer sees when one repeats */
+    uint32_t releases;    /* the heap's count when the latest was made */
+    char **addresses;     /* the round's address table */
     struct hy_impl_node_messages *node_messages; /* NULL if this rank has a part in none */
 
     /* The round in hand. */

@@ -32,21 +32,30 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_free(hy_impl_channel *chann
     return status;
 }
 
-/* Makes this rank's page, and adds its address to the mail. Clears *opened if there is no shared memory for it. */
-HY_IMPL_COLD static inline hy_status hy_impl_mailbox_create(hy_impl_channel *channel, hy_impl_mail *mail,
-                                                            int64_t *opened) {
+/* Makes a mailbox and this rank's page, which is left out if there is no shared memory for it. */
+HY_IMPL_COLD static inline hy_status hy_impl_mailbox_create(hy_impl_channel *channel) {
     hy_impl_object *object = channel->port->object;
     hy_impl_heap *heap = &object->log.ctx->shared->heap;
     const uint64_t identity = object->group->node_identities[hy_impl_group_node_rank(object->group, channel->peer)];
     hy_impl_mailbox *box = channel->mailbox = HY_IMPL_NEW(&object->log, hy_impl_mailbox, 1);
     if (!box || (box->peer = hy_impl_node_peer_get(&object->log, heap, identity)) == NULL)
         return HY_ERR_MEMORY;
-    hy_impl_region *page = &box->pages[HY_IMPL_OUT];
-    if (!hy_impl_region_create(box->peer, (int64_t)sizeof(hy_impl_mailbox_page), page)) {
+    if (hy_impl_region_create(box->peer, (int64_t)sizeof(hy_impl_mailbox_page), &box->pages[HY_IMPL_OUT]))
+        memset(box->pages[HY_IMPL_OUT].base, 0, sizeof(hy_impl_mailbox_page));
+    return HY_OK;
+}
+
+/* Makes them, and adds the page's address to the mail. Clears *opened if there is no page. */
+HY_IMPL_COLD static inline hy_status hy_impl_mailbox_offer(hy_impl_channel *channel, hy_impl_mail *mail,
+                                                           int64_t *opened) {
+    hy_impl_object *object = channel->port->object;
+    hy_impl_heap *heap = &object->log.ctx->shared->heap;
+    HY_IMPL_TRY(hy_impl_mailbox_create(channel));
+    const hy_impl_region *page = &channel->mailbox->pages[HY_IMPL_OUT];
+    if (!page->base) {
         *opened = 0;
         return HY_OK;
     }
-    memset(page->base, 0, sizeof(hy_impl_mailbox_page));
     hy_impl_take_lock(&object->log, &heap->lock);
     const hy_impl_mailbox_address address = {heap->key, hy_impl_location_in(page->extent, page->base)};
     hy_impl_unlock(&heap->lock);
@@ -66,7 +75,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailboxes_open(hy_impl_port *port, 
     memset(&in, 0, sizeof in);
     for (int k = 0; k < count && local == HY_OK; ++k)
         if (channels[k].on_node && channels[k].peer != group->rank)
-            local = hy_impl_mailbox_create(&channels[k], &out, &opened);
+            local = hy_impl_mailbox_offer(&channels[k], &out, &opened);
     hy_status status = hy_impl_mail_exchange(log, group, local, &out, &in);
     /* Letters and channels both ascend by rank. */
     for (int64_t letter = 0, k = 0; letter < in.letters.count && status == HY_OK && opened; ++letter) {
@@ -95,7 +104,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_open(hy_impl_channel *chann
     channel->states = channel->sent ? HY_IMPL_NEW(log, char, (int64_t)hy_impl_state_offset(HY_IMPL_TRANSPORTS)) : NULL;
     if (!channel->states)
         return HY_ERR_MEMORY;
-    channel->received = channel->mailbox ? hy_impl_page(channel, HY_IMPL_IN)->envelopes : &channel->sent[2];
+    channel->received = &channel->sent[channel->mailbox ? 0 : 2]; /* all 0, until the first comes */
     hy_impl_direction_use(channel, &channel->out, HY_IMPL_TRANSPORTS - 1);
     hy_impl_direction_use(channel, &channel->in, HY_IMPL_TRANSPORTS - 1);
     for (int k = 0; k < HY_IMPL_TRANSPORTS; ++k)
@@ -104,22 +113,30 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_open(hy_impl_channel *chann
     return status;
 }
 
-/* Collective. Opens a channel to each of `ranks`, which ascend, but for this rank itself. `local` is this rank's status
+HY_IMPL_COLD static inline void hy_impl_channel_start(hy_impl_channel *channel, hy_impl_port *port, int peer) {
+    channel->port = port;
+    channel->peer = peer;
+    channel->on_node = hy_impl_group_node_rank(port->object->group, peer) >= 0;
+    channel->order = -1;
+}
+
+/* Two tags are for announced messages, and two for each slot. */
+HY_IMPL_COLD static inline void hy_impl_port_start(hy_impl_port *port, int first_tag, int tags) {
+    port->first_tag = first_tag;
+    port->slots = tags / 2 - 1;
+    port->order = -1;
+    port->round = 1;
+}
+
+/* Collective. Opens the channels, which ascend by peer, but for that of this rank itself. `local` is this rank's status
  * so far. */
-HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy_impl_channel *channels,
-                                                          const int *ranks, int count, hy_status local) {
+HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy_impl_channel *channels, int count,
+                                                          hy_status local) {
     hy_impl_log *log = &port->object->log;
     const hy_impl_group *group = port->object->group;
     int any_device = 0;
-    for (int k = 0; k < count; ++k) {
-        channels[k].port = port;
-        channels[k].peer = ranks[k];
-        channels[k].on_node = hy_impl_group_node_rank(group, ranks[k]) >= 0;
-        channels[k].order = -1;
-    }
+    hy_impl_port_start(port, port->object->id * log->ctx->tags, log->ctx->tags);
     HY_IMPL_TRY(hy_impl_probe_devices(log, group, &port->device, &any_device, &port->survey));
-    port->order = -1;
-    port->round = 1;
     port->chunk_bytes = log->options.chunk_bytes > 0 ? log->options.chunk_bytes
                         : any_device                 ? HY_IMPL_STAGING_CHUNK
                                                      : HY_IMPL_MAX_CHUNK;
@@ -128,10 +145,50 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy
     if (log->options.shared_memory != HY_OFF)
         HY_IMPL_TRY(hy_impl_mailboxes_open(port, channels, count, local));
     for (int k = 0; k < count && local == HY_OK; ++k)
-        if (ranks[k] != group->rank)
+        if (channels[k].peer != group->rank)
             local = hy_impl_channel_open(&channels[k]);
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, local));
     return hy_impl_node_messages_open(port, channels, count);
+}
+
+/* Local. Opens the channels of a port's k-th local clone. The peers learn of its pages last, when nothing can fail any
+ * more. Release: each page and its location. */
+HY_IMPL_COLD static inline hy_status hy_impl_port_clone(hy_impl_port *port, hy_impl_channel *channels,
+                                                        const hy_impl_port *original, const hy_impl_channel *originals,
+                                                        int count, int k) {
+    hy_impl_log *log = &port->object->log;
+    hy_impl_port_start(
+        port, 64 * HY_IMPL_ID_WORDS * log->ctx->tags + (original->object->id * HY_IMPL_CLONES + k) * HY_IMPL_CLONE_TAGS,
+        HY_IMPL_CLONE_TAGS);
+    port->device = original->device;
+    port->survey = original->survey;
+    port->why_no_mailbox = original->why_no_mailbox;
+    port->chunk_bytes = original->chunk_bytes;
+    for (int c = 0; c < count; ++c) {
+        if (originals[c].mailbox) {
+            HY_IMPL_TRY(hy_impl_mailbox_create(&channels[c]));
+            hy_impl_mailbox_page *page = hy_impl_page(&channels[c], HY_IMPL_OUT);
+            if (!page)
+                return HY_IMPL_FAIL(log, HY_ERR_MEMORY, "out of shared memory for a mailbox; free some");
+            page->no_direct_reads = HY_IMPL_PEEK(&hy_impl_page(&originals[c], HY_IMPL_OUT)->no_direct_reads);
+            for (int direction = 0; direction < 2; ++direction)
+                channels[c].mailbox->announced[direction] = &hy_impl_page(&originals[c], direction)->clones[k];
+        }
+        if (channels[c].peer != log->rank)
+            HY_IMPL_TRY(hy_impl_channel_open(&channels[c]));
+    }
+    for (int c = 0; c < count; ++c) {
+        const hy_impl_mailbox *box = channels[c].mailbox;
+        if (!box)
+            continue;
+        hy_impl_location location = hy_impl_location_in(box->pages[HY_IMPL_OUT].extent, box->pages[HY_IMPL_OUT].base);
+        hy_impl_location *announced = box->announced[HY_IMPL_OUT];
+        announced->extent_offset = location.extent_offset;
+        announced->extent_bytes = location.extent_bytes;
+        announced->offset = location.offset;
+        HY_IMPL_RELEASE(&announced->serial, location.serial);
+    }
+    return HY_OK;
 }
 
 /* Lets go of the peer's memory, once the executor is idle. Release: this rank's last reads of it. */
@@ -141,6 +198,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
         if (hy_impl_transport_at(k)->close)
             hy_impl_keep_first(&status, hy_impl_transport_at(k)->close(channel, hy_impl_state_of(channel, k)));
+    /* The peer has no reason to map the page of a local clone that never had a round with it. */
+    if (box && box->announced[HY_IMPL_OUT] && channel->number == 0) {
+        HY_IMPL_POKE(&box->announced[HY_IMPL_OUT]->serial, 0);
+        HY_IMPL_POKE(&hy_impl_page(channel, HY_IMPL_OUT)->closed, 1);
+        box->announced[HY_IMPL_OUT] = NULL; /* the original may be freed first */
+    }
     if (!box || !box->pages[HY_IMPL_IN].base)
         return status;
     HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_IN)->closed, 1);
@@ -156,7 +219,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *ch
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
         if (hy_impl_transport_at(k)->settled)
             HY_IMPL_TRY(hy_impl_transport_at(k)->settled(channel, hy_impl_state_of(channel, k), settled));
-    if (!box || channel->port->object->log.ctx->closing || HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed))
+    if (!box || !hy_impl_page(channel, HY_IMPL_OUT) || channel->port->object->log.ctx->closing ||
+        HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed))
         return HY_OK;
     *settled = 0;
     if (!hy_impl_half_is_free(channel, 0) || !hy_impl_half_is_free(channel, 1))

@@ -90,8 +90,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_start(hy_context *ctx, cons
     }
     HY_IMPL_TRY(hy_impl_choose_election(ctx));
     HY_IMPL_TRY(HY_IMPL_MPI(log, MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &last_tag, &found)));
-    ctx->tags = (int)hy_impl_min(found ? ((int64_t)*last_tag + 1) / (64 * HY_IMPL_ID_WORDS) : 0, HY_IMPL_MOST_TAGS);
-    ctx->tags = (int)hy_impl_max(ctx->tags, HY_IMPL_LEAST_TAGS);
+    const int64_t tags = found ? (int64_t)*last_tag + 1 : 0, ids = (int64_t)64 * HY_IMPL_ID_WORDS;
+    ctx->tags = (int)hy_impl_max(hy_impl_min(tags / 2 / ids, HY_IMPL_MOST_TAGS), HY_IMPL_LEAST_TAGS);
+    ctx->ids_with_clones = (int)((tags - ids * ctx->tags) / HY_IMPL_CLONES / HY_IMPL_CLONE_TAGS);
     const int allowed = hy_impl_cpu_mask(mask);
     ctx->cpus = (int)hy_impl_max(allowed > 0 ? allowed : sysconf(_SC_NPROCESSORS_ONLN), hy_impl_omp_cpus());
     ctx->identity =

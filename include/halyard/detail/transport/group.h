@@ -6,9 +6,12 @@
 #include "../base/object.h"
 #include "agree.h"
 
-/* Each object has an id, and with it an equal share of MPI's tags within these bounds. Those of id 0 serve set-up. */
+/* Each object has an id, and with it an equal share of half of MPI's tags, within these bounds. Those of id 0 serve
+ * set-up. The rest are for the local clones of the first ids. */
 #define HY_IMPL_LEAST_TAGS 4
 #define HY_IMPL_MOST_TAGS 128
+#define HY_IMPL_CLONE_TAGS 16
+#define HY_IMPL_CLONES 64
 #define HY_IMPL_ID_WORDS 128
 #define HY_IMPL_MASK_WORDS 16
 

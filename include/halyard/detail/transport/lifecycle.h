@@ -101,8 +101,13 @@ HY_IMPL_COLD static inline void hy_impl_object_retire(hy_impl_object *object) {
     if (object->record >= 0) {
         hy_impl_record *record = &object->group->records.at[object->record];
         memcpy(record->name, object->log.name, sizeof record->name);
+        const hy_stats clones = record->stats; /* local ones, which have gone before */
         record->stats = object->stats;
-        record->transports = object->transports;
+        record->stats.rounds += clones.rounds;
+        record->stats.bytes += clones.bytes;
+        record->stats.pack_seconds += clones.pack_seconds;
+        record->stats.wait_seconds += clones.wait_seconds;
+        record->transports |= object->transports;
     }
 }
 
@@ -115,13 +120,18 @@ static inline int hy_impl_object_in_flight(hy_impl_object *object) {
     return used && !HY_IMPL_PEEK(&object->broken);
 }
 
+HY_IMPL_COLD static inline hy_status hy_impl_object_expect_ended(hy_impl_object *object) {
+    if (hy_impl_object_in_flight(object))
+        return HY_IMPL_FAIL(&object->log, HY_ERR_STATE, "destroyed while a round is in flight; end the round first");
+    return HY_OK;
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_object_destroy(hy_impl_object *object) {
     hy_context *ctx = object->log.ctx;
     hy_status status = HY_OK;
     if (hy_impl_in_child(ctx))
         return HY_OK;
-    if (hy_impl_object_in_flight(object))
-        return HY_IMPL_FAIL(&object->log, HY_ERR_STATE, "destroyed while a round is in flight; end the round first");
+    HY_IMPL_TRY(hy_impl_object_expect_ended(object));
     hy_impl_take_lock(&ctx->log, &ctx->objects_lock);
     hy_impl_list_remove(object);
     const int released = object->released;
@@ -177,10 +187,34 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_enrol(hy_impl_object *object
     object->id = 64 * word + __builtin_ctzll(~(unsigned long long)taken[word]);
     hy_impl_take_lock(log, &log->ctx->objects_lock);
     group->ids[word] |= UINT64_C(1) << object->id % 64;
-    if (reports)
+    if (reports) {
         object->record = group->records.count++;
+        memset(&group->records.at[object->record], 0, sizeof(hy_impl_record));
+    }
     hy_impl_unlock(&log->ctx->objects_lock);
     return HY_OK;
+}
+
+/* Local. Makes an object that has its log one of the context's. */
+HY_IMPL_COLD static inline void hy_impl_object_start(hy_impl_object *object, const hy_impl_steps *steps,
+                                                     hy_impl_group *group, int64_t origin) {
+    hy_context *ctx = object->log.ctx;
+    object->log.crowded = group->cpu_sharers > ctx->cpus;
+    object->log.round = hy_impl_object_round;
+    object->steps = *steps;
+    object->group = group;
+    object->id = -1;
+    object->origin = origin;
+    object->record = -1;
+    object->cpu_sharers = group->cpu_sharers;
+    object->own_cpus = ctx->cpus / group->cpu_sharers;
+    object->progress_item.advance = hy_impl_round_nudge;
+    object->progress_item.object = object;
+    (void)HY_IMPL_TALLY(&ctx->users, 1);
+    hy_impl_take_lock(&ctx->log, &ctx->objects_lock);
+    ++group->objects;
+    hy_impl_list_add(&ctx->objects, object);
+    hy_impl_unlock(&ctx->objects_lock);
 }
 
 /* What a new object is made from. A clone has a `parent`, and no communicator. */
@@ -232,22 +266,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_creatio
     }
 
     object->log = log;
-    object->log.crowded = group->cpu_sharers > ctx->cpus;
-    object->log.round = hy_impl_object_round;
-    object->steps = *steps;
-    object->group = group;
-    object->id = -1;
-    object->origin = creation_args->parent ? creation_args->parent->origin : group->created;
-    object->record = -1;
-    object->cpu_sharers = group->cpu_sharers;
-    object->own_cpus = ctx->cpus / group->cpu_sharers;
-    object->progress_item.advance = hy_impl_round_nudge;
-    object->progress_item.object = object;
-    (void)HY_IMPL_TALLY(&ctx->users, 1);
-    hy_impl_take_lock(&ctx->log, &ctx->objects_lock);
-    ++group->objects;
-    hy_impl_list_add(&ctx->objects, object);
-    hy_impl_unlock(&ctx->objects_lock);
+    hy_impl_object_start(object, steps, group, creation_args->parent ? creation_args->parent->origin : group->created);
     *out = object;
     HY_IMPL_TRY(hy_impl_options_reconcile(&object->log, group));
     return hy_impl_object_enrol(object);

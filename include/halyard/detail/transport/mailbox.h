@@ -19,6 +19,7 @@ typedef struct hy_impl_mailbox_page {
     /* Written by the sender. By half: the last message whose data came after its envelope. */
     HY_IMPL_OWN_LINE uint32_t ready[2];
     hy_impl_envelope envelopes[2];
+    hy_impl_location clones[HY_IMPL_CLONES]; /* the pages of its local clones, once they are made */
 } hy_impl_mailbox_page;
 
 typedef struct hy_impl_mailbox {
@@ -26,7 +27,8 @@ typedef struct hy_impl_mailbox {
     hy_impl_region pages[2];   /* by direction */
     hy_impl_region buffers[2]; /* likewise; in shared memory */
     int64_t half_bytes[2];
-    uint32_t offers[2]; /* this rank's count, and the peer's as last seen */
+    hy_impl_location *announced[2]; /* a local clone's pages, as the original's give them */
+    uint32_t offers[2];             /* this rank's count, and the peer's as last seen */
 
     /* Sending. */
     uint32_t half, last_half; /* this round's, and that of the last data sent */
@@ -196,6 +198,18 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_map(hy_impl_channel *channe
         status = hy_impl_exec_drain(&channel->port->exec);
     hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &old));
     return status;
+}
+
+/* For a local clone: maps the peer's page, if the peer has made its clone. Acquire: the location, and the page. */
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_mailbox_find_page(hy_impl_channel *channel) {
+    hy_impl_mailbox *box = channel->mailbox;
+    if (!HY_IMPL_ACQUIRE(&box->announced[HY_IMPL_IN]->serial) ||
+        hy_impl_region_map(box->peer, box->announced[HY_IMPL_IN], 1, &box->pages[HY_IMPL_IN]))
+        return HY_OK;
+    return HY_IMPL_FAIL(
+        channel->port->exec.log, HY_ERR_MEMORY,
+        "out of memory or mappings for the mailbox of rank %d; free some, or raise the process's limits",
+        channel->peer);
 }
 
 /* Fails the round for want of address space. The next round tries again. */

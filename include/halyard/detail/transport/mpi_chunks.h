@@ -58,7 +58,6 @@ typedef struct hy_impl_p2p {
     int voting_slot; /* the slot whose message is announced in this round to carry a vote, or -1 */
     int may_split, splits;
     double posted; /* when, on trial */
-    int first_tag; /* of the halo */
     int announces; /* this round's outgoing message */
     unsigned tests;
     int64_t round, previous_round; /* of the channel's latest two messages */
@@ -73,8 +72,8 @@ typedef struct hy_impl_p2p {
 } hy_impl_p2p;
 
 /* Slot -1 is for announced messages. */
-static inline int hy_impl_p2p_tag(const hy_impl_channel *channel, const hy_impl_p2p *p2p, int slot) {
-    return p2p->first_tag + 2 * (slot + 1) + (int)(channel->number & 1);
+static inline int hy_impl_p2p_tag(const hy_impl_channel *channel, int slot) {
+    return channel->port->first_tag + 2 * (slot + 1) + (int)(channel->number & 1);
 }
 
 /* ---- Cutting a message into chunks ---- */
@@ -231,8 +230,8 @@ static inline hy_status hy_impl_p2p_bind(hy_impl_channel *channel, void *state, 
     channel->out.in_place = slot >= 0 && port->in_place;
     if (HY_IMPL_RARELY(slot < 0 || port->variable)) {
         const int64_t capacity = slot < 0 ? 0 : p2p->slots.at[slot].capacities[HY_IMPL_OUT];
-        const int64_t most = port->object->log.ctx->tags / 2 - 1;
-        HY_IMPL_TRY(HY_IMPL_RESERVE(port->exec.log, p2p->slots, hy_impl_min(p2p->slots.count + (slot < 0), most)));
+        HY_IMPL_TRY(
+            HY_IMPL_RESERVE(port->exec.log, p2p->slots, hy_impl_min(p2p->slots.count + (slot < 0), port->slots)));
         HY_IMPL_TRY(hy_impl_p2p_make_room(channel, p2p, HY_IMPL_OUT, bytes,
                                           hy_impl_announced_chunks(port, bytes, &room) + capacity / port->chunk_bytes));
     } else {
@@ -260,7 +259,7 @@ HY_IMPL_COLD static inline void hy_impl_p2p_learn(hy_impl_channel *channel, hy_i
         const hy_impl_tag_slot learnt = {
             port->signature, p2p->round - p2p->previous_round, {0, 0}, {0, 0}, {0, 0, 0, 0}};
         p2p->slot = p2p->next_slot;
-        p2p->next_slot = (p2p->next_slot + 1) % (port->object->log.ctx->tags / 2 - 1);
+        p2p->next_slot = (p2p->next_slot + 1) % port->slots;
         p2p->slots.count = hy_impl_max(p2p->slots.count, p2p->slot + 1);
         p2p->slots.at[p2p->slot] = learnt;
     }

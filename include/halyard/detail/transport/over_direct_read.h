@@ -26,7 +26,8 @@ static inline hy_impl_exposed *hy_impl_exposed_in(char *half, int64_t message_by
 HY_IMPL_COLD static inline hy_status hy_impl_direct_open(hy_impl_channel *channel, void *state) {
     struct rlimit limit;
     (void)state;
-    if (channel->mailbox && (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY))
+    if (channel->mailbox && hy_impl_page(channel, HY_IMPL_IN) &&
+        (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY))
         HY_IMPL_POKE(&hy_impl_page(channel, HY_IMPL_IN)->no_direct_reads, 1);
     return HY_OK;
 }

@@ -37,7 +37,7 @@ static inline hy_status hy_impl_p2p_receive(hy_impl_channel *channel, hy_impl_p2
 
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_listen(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_object *object = channel->port->object;
-    const int tag = hy_impl_p2p_tag(channel, p2p, -1);
+    const int tag = hy_impl_p2p_tag(channel, -1);
     if (!channel->usable || p2p->slot >= 0)
         p2p->chunks[HY_IMPL_IN].list.count = 0;
     p2p->state = HY_IMPL_P2P_LISTENING;
@@ -62,7 +62,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_cancel(hy_impl_log *log, hy_imp
 HY_IMPL_COLD static inline void hy_impl_p2p_start_discarding(hy_impl_channel *channel, hy_impl_p2p *p2p, int slot,
                                                              int64_t chunks) {
     p2p->state = HY_IMPL_P2P_DISCARDING;
-    p2p->discard_tag = hy_impl_p2p_tag(channel, p2p, slot);
+    p2p->discard_tag = hy_impl_p2p_tag(channel, slot);
     p2p->to_discard = hy_impl_max(chunks, 0);
     channel->port->unbound = 1;
 }
@@ -80,7 +80,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_follow(hy_impl_channel *channel
         HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
         const hy_status status = hy_impl_p2p_ready_announced(channel, p2p, bytes);
         if (status == HY_OK)
-            return hy_impl_p2p_receive(channel, p2p, hy_impl_p2p_tag(channel, p2p, -1));
+            return hy_impl_p2p_receive(channel, p2p, hy_impl_p2p_tag(channel, -1));
         (void)hy_impl_object_fail(port->object, status);
         channel->usable = 0;
     }
@@ -104,7 +104,7 @@ static inline hy_status hy_impl_p2p_post(hy_impl_channel *channel, void *state) 
         return hy_impl_p2p_listen(channel, p2p);
     if (HY_IMPL_RARELY(p2p->may_split) && hy_impl_split_on_trial(&p2p->slots.at[p2p->slot].split))
         p2p->posted = hy_impl_now();
-    return hy_impl_p2p_receive(channel, p2p, hy_impl_p2p_tag(channel, p2p, p2p->slot));
+    return hy_impl_p2p_receive(channel, p2p, hy_impl_p2p_tag(channel, p2p->slot));
 }
 
 /* Looks on one of the tags that nothing is posted for. A message there is this round's: it is announced, or it is
@@ -116,8 +116,8 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_probe(hy_impl_channel *c
     int found = 0;
     if (slot == (p2p->state == HY_IMPL_P2P_EXPECTING ? p2p->slot : -1))
         return HY_OK;
-    HY_IMPL_TRY(HY_IMPL_MPI(&object->log, MPI_Iprobe(channel->peer, hy_impl_p2p_tag(channel, p2p, slot),
-                                                     object->group->comm, &found, MPI_STATUS_IGNORE)));
+    HY_IMPL_TRY(HY_IMPL_MPI(&object->log, MPI_Iprobe(channel->peer, hy_impl_p2p_tag(channel, slot), object->group->comm,
+                                                     &found, MPI_STATUS_IGNORE)));
     if (!found)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_p2p_cancel(&object->log, p2p, 0, 1));
@@ -217,9 +217,9 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_cut_late(hy_impl_channel
         return HY_OK;
     hy_impl_envelope_fill(channel, envelope);
     envelope->split_vote = p2p->voting_slot >= 0 && hy_impl_split_vote(&p2p->slots.at[p2p->voting_slot].split);
-    return HY_IMPL_MPI(port->exec.log, MPI_Isend(envelope, (int)sizeof *envelope, MPI_BYTE, channel->peer,
-                                                 hy_impl_p2p_tag(channel, p2p, -1), port->object->group->comm,
-                                                 &p2p->envelopes[HY_IMPL_OUT]));
+    return HY_IMPL_MPI(port->exec.log,
+                       MPI_Isend(envelope, (int)sizeof *envelope, MPI_BYTE, channel->peer, hy_impl_p2p_tag(channel, -1),
+                                 port->object->group->comm, &p2p->envelopes[HY_IMPL_OUT]));
 }
 
 /* Waits until chunk k of a staged message has left the device, and lets the next leave while MPI sends it. */
@@ -256,9 +256,9 @@ static inline hy_status hy_impl_p2p_send(hy_impl_channel *channel, void *state) 
         hy_impl_chunk *chunk = &chunks->list.at[chunks->started];
         if (hy_impl_on_device(&port->exec) && channel->out.data != p2p->wires[HY_IMPL_OUT])
             HY_IMPL_TRY(hy_impl_p2p_stage(channel, p2p, chunks->started));
-        HY_IMPL_TRY(HY_IMPL_MPI(port->exec.log, MPI_Isend(*chunk->anchor + chunk->offset, chunk->bytes, MPI_BYTE,
-                                                          channel->peer, hy_impl_p2p_tag(channel, p2p, slot),
-                                                          port->object->group->comm, &chunk->request)));
+        HY_IMPL_TRY(HY_IMPL_MPI(port->exec.log,
+                                MPI_Isend(*chunk->anchor + chunk->offset, chunk->bytes, MPI_BYTE, channel->peer,
+                                          hy_impl_p2p_tag(channel, slot), port->object->group->comm, &chunk->request)));
     }
     return HY_OK;
 }
@@ -334,7 +334,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_open(hy_impl_channel *channel, 
     hy_impl_p2p *p2p = (hy_impl_p2p *)state;
     hy_impl_object *object = channel->port->object;
     p2p->envelopes[HY_IMPL_OUT] = p2p->envelopes[HY_IMPL_IN] = p2p->late_envelope = MPI_REQUEST_NULL;
-    p2p->first_tag = object->id * object->log.ctx->tags;
     p2p->slot = p2p->voting_slot = -1;
     return HY_IMPL_RESERVE(&object->log, p2p->chunks[HY_IMPL_IN].list, 1);
 }

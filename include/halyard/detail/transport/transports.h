@@ -130,6 +130,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_accept(hy_impl_channel *cha
 /* The envelope names the transport of the incoming data. Acquire: what the sender released with it. */
 static inline hy_status hy_impl_channel_test_mailbox(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
+    if (HY_IMPL_RARELY(!box->pages[HY_IMPL_IN].base)) {
+        const hy_status status = hy_impl_mailbox_find_page(channel);
+        if (!box->pages[HY_IMPL_IN].base)
+            return status;
+    }
     if (box->awaits_envelope) {
         hy_impl_envelope *envelope = &hy_impl_page(channel, HY_IMPL_IN)->envelopes[channel->number & 1];
         if (HY_IMPL_ACQUIRE(&envelope->number) != channel->number)
