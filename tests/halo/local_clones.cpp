@@ -53,12 +53,12 @@ TEST_CASE("threads that ask for one local clone at once get the same", "[threads
 TEST_CASE("local clones go with their halo, used or not, and the next halo can take their tags") {
     Rig rig(way(GENERATE("shared memory", "MPI")));
     int64_t blocks = 0;
-    for (int cycle = 0; cycle < 8; cycle++) {
+    for (int cycle = 0; cycle < 4; cycle++) {
         Problem problem(rig, ring(50));
         barrier();
-        // Creation has freed what the peers had let go of; by now that is all but the last cycle's.
-        REQUIRE((cycle < 4 || os::heap_blocks() <= 2 * blocks));
-        blocks = cycle == 0 ? 2 * os::heap_blocks() : blocks;
+        // Creation has freed what the peers had let go of.
+        REQUIRE((cycle < 2 || os::heap_blocks() == blocks));
+        blocks = os::heap_blocks();
         REQUIRE(exchange_rounds(clone_of(problem.halo, 1), problem.fields, 2) == "");
         for (int k = 2; k < 12 && rank() == 0; k++)
             (void)clone_of(problem.halo, k);

@@ -143,7 +143,7 @@ private:
             return contribute(fields);
         const auto call = verb == Verb::begin_and_end ? hy_halo_begin : hy_halo_exchange;
         REQUIRE_OK(on_some_team([&](hy_team team) { return call(halo_in_use_, team, fields.data(), fields.size()); }));
-        if (verb == Verb::exchange)
+        if (verb != Verb::begin_and_end)
             return HY_OK;
         need_some(fields);
         return end();
