@@ -30,15 +30,15 @@ std::vector<Way> every_way() {
     hy_options unprobed_nodes = two_nodes;
     unprobed_nodes.gpu_aware = HY_OFF;
 
-    hy_options lending = unprobed;
-    lending.tune = HY_OFF;
-    lending.in_place_bytes = 16;
+    hy_options direct = unprobed;
+    direct.tune = HY_OFF;
+    direct.in_place_bytes = 16;
 
     const hy_memory host = HY_MEMORY_HOST;
     const hy_memory device = HY_MEMORY_DEVICE;
     const hy_transport probed = real_device() ? HY_VIA_NONE : HY_VIA_GPU_MPI;
     return {{"shared memory", standard, host, host, mpi::aware_none, HY_VIA_SHARED},
-            {"single copy", lending, host, host, mpi::aware_none, HY_VIA_SHARED, true},
+            {"single copy", direct, host, host, mpi::aware_none, HY_VIA_SHARED, true},
             {"MPI", by_mpi, host, host, mpi::aware_none, HY_VIA_MPI},
             {"MPI in place", in_place, host, host, mpi::aware_none, HY_VIA_MPI},
             {"two nodes", two_nodes, host, host, mpi::aware_none, HY_VIA_NONE},
@@ -50,7 +50,7 @@ std::vector<Way> every_way() {
             {"pinned", unprobed, HY_MEMORY_PINNED, HY_MEMORY_PINNED, mpi::aware_none, HY_VIA_NONE},
             {"managed", unprobed_nodes, HY_MEMORY_MANAGED, HY_MEMORY_MANAGED, mpi::aware_none, HY_VIA_NONE},
             {"device and host", unprobed, device, host, mpi::aware_none, HY_VIA_NONE},
-            {"device and shared", lending, device, host, mpi::aware_none, HY_VIA_NONE, true},
+            {"device and shared", direct, device, host, mpi::aware_none, HY_VIA_NONE, true},
             {"host and device by MPI", aware_in_place, host, device, mpi::aware_all, HY_VIA_NONE}};
 }
 

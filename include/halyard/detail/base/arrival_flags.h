@@ -1,8 +1,8 @@
 /* Arriving without touching the count, for a blocking round so small that thread 0 does all its work.
  *
- * The other threads sign at arrival flags of their own, so that their lines move side by side rather than one after the
- * other. If thread 0 finds that all have signed for its own call, it has completed the count: it runs the round and
- * answers at each arrival flag. Otherwise they withdraw, and join the count as usual. */
+ * The other threads each raise a flag of their own, so that their cache lines move side by side rather than one after
+ * the other. If thread 0 finds all flags raised for its own call, it runs the round and answers at each flag. Otherwise
+ * the threads withdraw, and join the count as usual. */
 #ifndef HALYARD_DETAIL_BASE_ARRIVAL_FLAGS_H
 #define HALYARD_DETAIL_BASE_ARRIVAL_FLAGS_H
 
@@ -19,7 +19,7 @@ typedef struct hy_impl_arrival_flag {
 } hy_impl_arrival_flag;
 
 /* Returns 0 if a thread with the same number is here. Release: the digest, and the thread's last use of the fields. */
-static inline int hy_impl_arrival_flag_sign(hy_impl_arrival_flag *arrival_flag, uint64_t digest) {
+static inline int hy_impl_arrival_flag_raise(hy_impl_arrival_flag *arrival_flag, uint64_t digest) {
     if (!hy_impl_try_lock(&arrival_flag->taken))
         return 0;
     HY_IMPL_POKE(&arrival_flag->digest, digest);
@@ -42,8 +42,9 @@ static inline int hy_impl_arrival_flag_leave(hy_impl_arrival_flag *arrival_flag)
     return outcome;
 }
 
-/* Whether threads 1 and up have all signed for this call, within so many polls. Acquire: what they released. */
-static inline int hy_impl_arrival_flags_signed(const hy_impl_arrival_flag *arrival_flags, int size, uint64_t digest,
+/* Whether threads 1 and up have all raised their flags for this call, within so many polls. Acquire: what they
+ * released. */
+static inline int hy_impl_arrival_flags_raised(const hy_impl_arrival_flag *arrival_flags, int size, uint64_t digest,
                                                int polls, int crowded) {
     for (;; crowded ? (void)sched_yield() : hy_impl_relax()) {
         int missing = 0, other = 0;
@@ -67,8 +68,8 @@ static inline void hy_impl_arrival_flags_answer(hy_impl_arrival_flag *arrival_fl
     }
 }
 
-/* Waits for the threads that have their answer to leave, and tells whether any has signed for another round. Acquire:
- * their last reads of the object. */
+/* Waits for the threads that have their answer to leave, and tells whether any has raised its flag for another round.
+ * Acquire: their last reads of the object. */
 static inline int hy_impl_arrival_flags_in_use(hy_impl_log *log, const hy_impl_arrival_flag *arrival_flags) {
     hy_impl_waiter waiter = hy_impl_waiter_for(log, "a thread to leave the last round");
     for (const hy_impl_arrival_flag *arrival_flag = arrival_flags + 1;

@@ -9,7 +9,7 @@
 /* Set instead of completing the count, when a deadline passes. */
 #define HY_IMPL_ABANDONED (UINT64_C(1) << 63)
 /* Added by a thread that is to be elected whoever completes the count. */
-#define HY_IMPL_INSISTED (UINT64_C(1) << 62)
+#define HY_IMPL_HAS_LEADER (UINT64_C(1) << 62)
 
 typedef struct hy_impl_counter {
     /* Arrivals in the low half, the team's size above them; 0 until the size is known. */
@@ -76,8 +76,8 @@ HY_IMPL_COLD static inline void hy_impl_counter_shrink(hy_impl_counter *counter,
 
 /* Returns the count with this thread in it. Release publishes the thread's share of the work; acquire gives the thread
  * that completes the count the shares of all the others. */
-static inline uint64_t hy_impl_counter_arrive(hy_impl_counter *counter, int insists) {
-    const uint64_t step = 1 + (insists ? HY_IMPL_INSISTED : 0);
+static inline uint64_t hy_impl_counter_arrive(hy_impl_counter *counter, int must_lead) {
+    const uint64_t step = 1 + (must_lead ? HY_IMPL_HAS_LEADER : 0);
     HY_IMPL_JITTER();
     return HY_IMPL_COUNT(&counter->count, step) + step;
 }
@@ -87,13 +87,11 @@ static inline void hy_impl_counter_complete(hy_impl_counter *counter, int size) 
     HY_IMPL_POKE(&counter->count, (uint64_t)size << 32 | (uint64_t)size);
 }
 
-/* Returns 1 if this call kept the count from ever completing. */
-HY_IMPL_COLD static inline int hy_impl_counter_abandon(hy_impl_counter *counter) {
+/* Keeps the count from ever completing, unless it has. */
+HY_IMPL_COLD static inline void hy_impl_counter_abandon(hy_impl_counter *counter) {
     uint64_t count = HY_IMPL_PEEK(&counter->count);
-    while (!hy_impl_count_full(count) && !(count & HY_IMPL_ABANDONED))
-        if (HY_IMPL_SWAP_IF(&counter->count, &count, count | HY_IMPL_ABANDONED))
-            return 1;
-    return 0;
+    while (!hy_impl_count_full(count) && !HY_IMPL_SWAP_IF(&counter->count, &count, count | HY_IMPL_ABANDONED))
+        continue;
 }
 
 HY_IMPL_COLD static inline void hy_impl_counter_explain(const hy_impl_counter *counter, hy_impl_text *text) {

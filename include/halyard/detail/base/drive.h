@@ -70,20 +70,20 @@ static inline hy_status hy_impl_round_status(const hy_impl_object *object) {
     return broken != HY_OK ? broken : hy_impl_verdict(object);
 }
 
-/* By the thread that completed the count. If it may not call MPI, the round waits on the progress list for the main
- * thread. */
+/* By the thread that completed the count. One that may not call MPI can only be a contributor; the round then waits on
+ * the progress list for the main thread. */
 static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
     hy_context *ctx = object->log.ctx;
     hy_impl_take_lock(&object->log, &object->driver);
-    const int in_line = object->needs_polling;
+    const int ordered = object->needs_polling;
     hy_impl_round_filled(object);
     (void)hy_impl_round_advance(object, NULL, HY_IMPL_ISSUED);
     const hy_status status = hy_impl_round_status(object);
-    if (in_line)
+    if (ordered)
         (void)HY_IMPL_TALLY(&ctx->users, 1); /* another team may end the round, and destroy all */
     hy_impl_unlock(&object->driver);
     /* Rounds that were begun later and filled sooner have been waiting for this one. */
-    if (in_line) {
+    if (ordered) {
         hy_impl_progress_list_run(ctx, 1);
         hy_impl_context_drop(ctx);
     }
@@ -183,8 +183,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_round_await_timed(hy_impl_object *o
     return status;
 }
 
-/* Whether the team that began, which need not be the one that ends, is done with the round. A thread that came after
- * the end would start another. Acquire: its last reads of the round. */
+/* Whether begin or open has finished on every thread of its team, which need not be the one that ends. A thread that
+ * came after the end would start another. Acquire: its last reads of the round. */
 HY_IMPL_FORCE_INLINE static inline int hy_impl_round_entered(const hy_impl_object *object) {
     if (object->form == HY_IMPL_WHOLE)
         return 1;

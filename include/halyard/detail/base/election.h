@@ -55,15 +55,15 @@ static inline hy_status hy_impl_gate_watch(hy_impl_object *object, hy_impl_count
         hy_impl_object_break(object, hy_impl_wait_long(waiter));
     }
     if (!*full && HY_IMPL_PEEK(&object->broken))
-        (void)hy_impl_counter_abandon(counter);
+        hy_impl_counter_abandon(counter);
     return HY_OK;
 }
 
-/* Joins the count, and tells whether this thread is elected: the one that completes it is, unless another `insists`,
+/* Joins the count, and tells whether this thread is elected: the one that completes it is, unless another `must_lead`,
  * which then waits for the count. */
-static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_counter *counter, int insists,
+static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_counter *counter, int must_lead,
                                            uint64_t *count, int *elected) {
-    *count = hy_impl_counter_arrive(counter, insists);
+    *count = hy_impl_counter_arrive(counter, must_lead);
     *elected = 0;
     HY_IMPL_JITTER();
     if (*count & HY_IMPL_ABANDONED)
@@ -71,8 +71,8 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_count
     if (hy_impl_count_arrived(*count) > hy_impl_count_size(*count))
         return HY_ERR_MISMATCH; /* the team disagreed on its size, and has been told */
     int full = hy_impl_count_full(*count);
-    *elected = insists || (full && !(*count & HY_IMPL_INSISTED));
-    if (!insists)
+    *elected = must_lead || (full && !(*count & HY_IMPL_HAS_LEADER));
+    if (!must_lead)
         return HY_OK; /* unless this thread is elected, the object may be destroyed by now */
     for (hy_impl_waiter waiter = hy_impl_gate_waiter(object, counter, *count); !full;)
         HY_IMPL_TRY(hy_impl_gate_watch(object, counter, &waiter, &full));
@@ -89,7 +89,8 @@ static inline hy_status hy_impl_gate_elect(hy_impl_object *object, hy_impl_count
 #define HY_IMPL_CROWDED_COURTESY 0
 #endif
 
-static inline int hy_impl_gate_courteous(const hy_impl_object *object, hy_team team) {
+/* How many spins thread 0 is given. */
+static inline int hy_impl_gate_courtesy(const hy_impl_object *object, hy_team team) {
     if (team.size == 1)
         return 0;
     return HY_IMPL_PEEK(&object->log.crowded) ? HY_IMPL_CROWDED_COURTESY : HY_IMPL_COURTESY_SPINS;
@@ -145,7 +146,7 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_coun
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "the leader of its team"),
                    watcher = hy_impl_gate_waiter(object, counter, count);
     waiter.quiet = 1; /* the leader says what it waits for */
-    int full = hy_impl_count_full(count), spins = hy_impl_gate_courteous(object, call->workers.team);
+    int full = hy_impl_count_full(count), spins = hy_impl_gate_courtesy(object, call->workers.team);
     /* Acquire: the ghosts and the outcome. The state cannot move on until this thread has left. */
     while (!(HY_IMPL_ACQUIRE(&object->state) & HY_IMPL_LEAVERS)) {
         if (hy_impl_workers_serve(object, call->workers.team.thread, &served)) {
@@ -167,22 +168,22 @@ static inline hy_status hy_impl_gate_follow(hy_impl_object *object, hy_impl_coun
     return status;
 }
 
-/* Every thread of the team stays here until the round is over. No task is handed out before this thread has joined
- * the count, so it has `served` all so far. Thread 0 always leads an end: begin has already sent, so waiting for that
- * thread delays no message. */
+/* Every thread of the team stays here until the round is over. `served` is read before joining the count, when no task
+ * of this round can exist yet. If only the main thread may call MPI, that one leads. Otherwise thread 0 leads a
+ * separate end: begin has already sent, so waiting for it delays no message. */
 static inline hy_status hy_impl_gate_stay(hy_impl_object *object, hy_impl_counter *counter, const hy_impl_call *call) {
     const hy_context *ctx = object->log.ctx;
     const hy_team team = call->workers.team;
     const uint32_t served = HY_IMPL_PEEK(&object->tasks);
-    const int insists = ctx->main_only ? hy_impl_may_call_mpi(ctx) : counter == &object->exit && team.thread == 0;
+    const int must_lead = ctx->main_only ? hy_impl_may_call_mpi(ctx) : counter == &object->exit && team.thread == 0;
     uint64_t count = 0;
     int elected = 0;
-    /* Shares of a large message end further apart, and more would have to move. */
+    /* Threads that pack a large round finish further apart, so thread 0 waits longer to be counted last. */
     const int patience = object->packers > 1 ? 32 : 1;
-    for (int spins = team.thread == 0 && !insists ? patience * hy_impl_gate_courteous(object, team) : 0;
+    for (int spins = team.thread == 0 && !must_lead ? patience * hy_impl_gate_courtesy(object, team) : 0;
          spins > 0 && hy_impl_count_arrived(HY_IMPL_PEEK(&counter->count)) + 1 < team.size; --spins)
         hy_impl_relax();
-    HY_IMPL_TRY(hy_impl_gate_elect(object, counter, insists, &count, &elected));
+    HY_IMPL_TRY(hy_impl_gate_elect(object, counter, must_lead, &count, &elected));
     if (!elected)
         return hy_impl_gate_follow(object, counter, count, call, served);
     if (counter == &object->entry)

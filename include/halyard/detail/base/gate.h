@@ -32,7 +32,7 @@ static inline void hy_impl_gate_note_crowding(hy_impl_object *object, int thread
 
 /* Waits out a preparation or a departure, both of which are short. Acquire: the prepared round, or the leavers' last
  * reads of the old one. */
-static inline uint32_t hy_impl_gate_settle(hy_impl_object *object) {
+static inline uint32_t hy_impl_gate_await_stable(hy_impl_object *object) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "another thread to start or to leave a round");
     for (;;) {
         const uint32_t state = HY_IMPL_ACQUIRE(&object->state);
@@ -89,7 +89,7 @@ static inline hy_status hy_impl_gate_seat(hy_impl_object *object, hy_impl_counte
 static inline hy_status hy_impl_gate_end(hy_impl_object *object, hy_team team) {
     const hy_impl_call call = hy_impl_call_of(object, team, HY_IMPL_SPLIT);
     HY_IMPL_TRY(hy_impl_gate_admit(object, team));
-    if (hy_impl_gate_settle(object) != HY_IMPL_IN_FLIGHT || object->form == HY_IMPL_WHOLE ||
+    if (hy_impl_gate_await_stable(object) != HY_IMPL_IN_FLIGHT || object->form == HY_IMPL_WHOLE ||
         (object->form == HY_IMPL_SPLIT && !hy_impl_counter_seated(&object->entry, team.thread) &&
          hy_impl_count_size(HY_IMPL_PEEK(&object->entry.count)) == team.size))
         return HY_IMPL_FAIL(&object->log, HY_ERR_STATE, "end without begin; begin or open a round first");
@@ -101,12 +101,12 @@ typedef enum hy_impl_entrance { HY_IMPL_FIRST, HY_IMPL_LATER, HY_IMPL_ANSWERED }
 
 /* The first thread in prepares the round. A thread that has raised its arrival flag may find that the
  * leader has already finished the round. So it reads the flag after each read of the state, which may by then belong to
- * a later round. Acquire: as in hy_impl_gate_settle. */
+ * a later round. Acquire: as in hy_impl_gate_await_stable. */
 static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team team,
                                                  const hy_impl_arrival_flag *arrival_flag) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, "another thread to start or to leave a round");
     waiter.quiet = arrival_flag != NULL; /* thread 0 may be running the whole round */
-    for (int spins = team.thread > 0 ? hy_impl_gate_courteous(object, team) : 0;; hy_impl_pause(&waiter)) {
+    for (int spins = team.thread > 0 ? hy_impl_gate_courtesy(object, team) : 0;; hy_impl_pause(&waiter)) {
         uint32_t state = HY_IMPL_ACQUIRE(&object->state);
         HY_IMPL_JITTER();
         if (arrival_flag && hy_impl_arrival_flag_answered(arrival_flag))
@@ -115,8 +115,8 @@ static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team
             return HY_IMPL_LATER;
         if (state != HY_IMPL_IDLE || spins-- > 0)
             continue;
-        /* A whole round may have passed since the look. Until that is ruled out, this thread holds the gate as one that
-         * has yet to leave, which nobody takes for a new round. */
+        /* Thread 0 may have run a whole round since `state` was read. So a thread with a flag takes the gate as IDLE +
+         * 1, which makes others wait, and reads its flag again before it starts a round. */
         HY_IMPL_JITTER();
         if (!HY_IMPL_SWAP_IF(&object->state, &state, arrival_flag ? HY_IMPL_IDLE + 1 : HY_IMPL_PREPARING))
             continue;
@@ -128,23 +128,24 @@ static inline hy_impl_entrance hy_impl_gate_open(hy_impl_object *object, hy_team
     }
 }
 
-/* The digest with which the team signs at the arrival flags, or 0 if it does not. */
+/* The hash of the call that each thread writes to its arrival flag, or 0 if the flags are not used. */
 static inline uint64_t hy_impl_gate_digest(const hy_impl_object *object, const hy_impl_call *call) {
     const hy_team team = call->workers.team;
-    if (call->form != HY_IMPL_WHOLE || team.size > HY_IMPL_ARRIVAL_FLAGS || !hy_impl_gate_courteous(object, team) ||
+    if (call->form != HY_IMPL_WHOLE || team.size > HY_IMPL_ARRIVAL_FLAGS || !hy_impl_gate_courtesy(object, team) ||
         !HY_IMPL_PEEK(&object->small))
         return 0;
     return hy_impl_hash(object->steps.digest(object, call), (uint64_t)team.size) | 1;
 }
 
-/* By thread 0, which has prepared the round. If its team has signed, it runs the round before anyone else sees it. */
+/* By thread 0, which has prepared the round. If its team has raised the flags, it runs the round before anyone else
+ * sees it. */
 static inline int hy_impl_gate_run_alone(hy_impl_object *object, const hy_impl_call *call, uint64_t digest,
                                          hy_status *status) {
     const hy_team team = call->workers.team;
     const hy_impl_workers alone = {{0, 1, 0}, NULL, 1};
     int over = 0;
     if (!HY_IMPL_PEEK(&object->small) || hy_impl_verdict(object) != HY_OK || !hy_impl_may_call_mpi(object->log.ctx) ||
-        !hy_impl_arrival_flags_signed(object->arrival_flags, team.size, digest, hy_impl_gate_courteous(object, team),
+        !hy_impl_arrival_flags_raised(object->arrival_flags, team.size, digest, hy_impl_gate_courtesy(object, team),
                                       HY_IMPL_PEEK(&object->log.crowded)))
         return 0;
     hy_impl_counter_complete(&object->entry, team.size);
@@ -191,8 +192,8 @@ static inline hy_status hy_impl_gate_take_part(hy_impl_object *object, const hy_
     uint64_t count = 0;
     int elected = 0;
     const hy_context *ctx = object->log.ctx;
-    const int insists = form == HY_IMPL_SPLIT && object->needs_mpi && ctx->main_only && hy_impl_may_call_mpi(ctx);
-    HY_IMPL_TRY(hy_impl_gate_elect(object, &object->entry, insists, &count, &elected));
+    const int must_lead = form == HY_IMPL_SPLIT && object->needs_mpi && ctx->main_only && hy_impl_may_call_mpi(ctx);
+    HY_IMPL_TRY(hy_impl_gate_elect(object, &object->entry, must_lead, &count, &elected));
     if (form == HY_IMPL_OPENED)
         elected = first && call->total == 0;
     else if (elected)
@@ -205,7 +206,7 @@ static HY_IMPL_APART hy_status hy_impl_gate_enter_with_others(hy_impl_object *ob
     const hy_team team = call->workers.team;
     const uint64_t digest = hy_impl_gate_digest(object, call);
     hy_impl_arrival_flag *arrival_flag =
-        digest && team.thread > 0 && hy_impl_arrival_flag_sign(&object->arrival_flags[team.thread], digest)
+        digest && team.thread > 0 && hy_impl_arrival_flag_raise(&object->arrival_flags[team.thread], digest)
             ? &object->arrival_flags[team.thread]
             : NULL;
     const hy_impl_entrance entrance = hy_impl_gate_open(object, team, arrival_flag);
@@ -246,7 +247,7 @@ HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_gate_enter(hy_impl_object *
 
 static inline hy_status hy_impl_gate_expect_open(hy_impl_object *object) {
     HY_IMPL_TRY(hy_impl_object_usable(object));
-    if (hy_impl_gate_settle(object) != HY_IMPL_IN_FLIGHT || object->form != HY_IMPL_OPENED)
+    if (hy_impl_gate_await_stable(object) != HY_IMPL_IN_FLIGHT || object->form != HY_IMPL_OPENED)
         return HY_IMPL_FAIL(&object->log, HY_ERR_STATE, "no round is open; call open first");
     return hy_impl_verdict(object);
 }
@@ -262,8 +263,8 @@ static inline hy_status hy_impl_gate_check_total(hy_impl_object *object, int64_t
     return HY_ERR_MISMATCH;
 }
 
-/* For a contribution that could write into a buffer which is already sent, if it exceeded the total. It is counted
- * before it does, too. */
+/* Reserves `count` of the total before a contribution writes, so that one beyond the total cannot write into a buffer
+ * that is already sent. */
 static inline hy_status hy_impl_gate_reserve(hy_impl_object *object, int64_t count) {
     if (count < 0 || count > HY_IMPL_LIMIT) {
         HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "a contribution's count is %lld; pass one from 0 to 2^56",

@@ -1,7 +1,7 @@
 /* Local clones: further halos on one pattern, which each rank makes by itself when it first wants them.
  *
  * What creation would have agreed is fixed by the clone's number. Its tags follow from that and from the halo's id, and
- * its mailboxes are announced in the halo's own. */
+ * its mailboxes are listed in the halo's own. */
 #ifndef HALYARD_DETAIL_HALO_CLONES_H
 #define HALYARD_DETAIL_HALO_CLONES_H
 

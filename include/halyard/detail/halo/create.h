@@ -83,7 +83,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, h
     const hy_impl_steps steps = {hy_impl_halo_prepare,
                                  hy_impl_halo_agrees,
                                  hy_impl_halo_digest,
-                                 hy_impl_halo_share,
+                                 hy_impl_halo_pack_share,
                                  hy_impl_halo_advance,
                                  NULL,
                                  hy_impl_halo_explain,

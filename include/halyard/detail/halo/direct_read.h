@@ -73,7 +73,7 @@ static inline hy_status hy_impl_halo_expose(hy_halo *halo) {
     halo->may_expose = may;
     halo->direct_key = 0;
     ++halo->port.edition;
-    halo->port.releases = HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases);
+    halo->port.blocks_freed = HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.blocks_freed);
     halo->exposed.count = 0;
     for (int64_t k = legs->remote; k < legs->list.count; ++k) {
         legs->list.at[k].messages[HY_IMPL_OUT].exposed_count = 0;

@@ -9,7 +9,7 @@
  *   An earlier stamp      Not yet copied in this round                    A thread makes it CLAIMED
  *   CLAIMED               That thread is copying or splitting it          This round's stamp, SPLIT, or as before
  *   This round's stamp    Copied                                          CLAIMED, to be split
- *   SPLIT                 `halves` have its points, and its old state     */
+ *   SPLIT                 `children` have its points, and its old state     */
 #ifndef HALYARD_DETAIL_HALO_FRAGMENTS_H
 #define HALYARD_DETAIL_HALO_FRAGMENTS_H
 
@@ -21,7 +21,7 @@
 typedef struct hy_impl_fragment {
     HY_IMPL_OWN_LINE hy_box box; /* the bounds of its points */
     uint64_t state;
-    struct hy_impl_fragment *halves[2]; /* the one with fewer points first */
+    struct hy_impl_fragment *children[2]; /* the one with fewer points first */
     int64_t points;
     /* For the thread that has claimed it. */
     hy_impl_numbers pieces; /* that have some of the points, in the order of their links */
@@ -123,11 +123,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
 
 /* ---- Trees ---- */
 
-/* Recurses only into the smaller half, so never deeply. */
+/* Recurses only into the smaller child, so never deeply. */
 HY_IMPL_COLD static inline void hy_impl_fragment_free(hy_impl_fragment *fragment) {
     for (hy_impl_fragment *larger = NULL; fragment; fragment = larger) {
-        larger = fragment->halves[1];
-        hy_impl_fragment_free(fragment->halves[0]);
+        larger = fragment->children[1];
+        hy_impl_fragment_free(fragment->children[0]);
         free(fragment->pieces.at);
         free(fragment->work.moves.at);
         free(fragment);
@@ -205,7 +205,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragment_split(const hy_impl
                                                                    hy_impl_fragment *fragment, uint64_t state) {
     hy_halo *halo = visit->halo;
     hy_box common = fragment->box, sides[2] = {fragment->box, fragment->box};
-    hy_impl_fragment *halves[2] = {NULL, NULL};
+    hy_impl_fragment *children[2] = {NULL, NULL};
     int place = halo->pattern->dims, axis = 0;
     (void)hy_impl_box_meet(halo->pattern->dims, &fragment->box, &visit->box, &common);
     do
@@ -218,16 +218,16 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragment_split(const hy_impl
     sides[1].count[axis] -= cut;
     hy_status status = HY_OK;
     for (int k = 0; k < 2 && status == HY_OK; ++k)
-        status = hy_impl_fragment_make(visit, fragment->pieces.at, fragment->pieces.count, &sides[k], &halves[k]);
+        status = hy_impl_fragment_make(visit, fragment->pieces.at, fragment->pieces.count, &sides[k], &children[k]);
     if (status != HY_OK) {
-        hy_impl_fragment_free(halves[0]);
-        hy_impl_fragment_free(halves[1]);
+        hy_impl_fragment_free(children[0]);
+        hy_impl_fragment_free(children[1]);
         return status;
     }
-    const int smaller = halves[1]->points < halves[0]->points;
-    fragment->halves[0] = halves[smaller];
-    fragment->halves[1] = halves[!smaller];
-    halves[0]->state = halves[1]->state = state;
+    const int smaller = children[1]->points < children[0]->points;
+    fragment->children[0] = children[smaller];
+    fragment->children[1] = children[!smaller];
+    children[0]->state = children[1]->state = state;
     (void)HY_IMPL_TALLY(&halo->schedule->fragments[visit->direction].splits, 1);
     return HY_OK;
 }
@@ -280,8 +280,8 @@ static inline hy_status hy_impl_fragment_visit(hy_impl_visit *visit, hy_impl_fra
     for (int64_t common = 0; (common = hy_impl_box_meet(dims, &fragment->box, &visit->box, NULL)) > 0;) {
         uint64_t state = HY_IMPL_ACQUIRE(&fragment->state);
         if (state == HY_IMPL_SPLIT_UP) {
-            HY_IMPL_TRY(hy_impl_fragment_visit(visit, fragment->halves[0]));
-            fragment = fragment->halves[1];
+            HY_IMPL_TRY(hy_impl_fragment_visit(visit, fragment->children[0]));
+            fragment = fragment->children[1];
             continue;
         }
         const int inside = common == hy_impl_box_cells(dims, &fragment->box);

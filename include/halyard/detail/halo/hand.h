@@ -202,7 +202,7 @@ static inline int hy_impl_hand_agrees(const hy_halo *halo, const int64_t *capaci
 static inline hy_status hy_impl_hand_check(hy_halo *halo, int side, int link) {
     hy_impl_log *log = &halo->object.log;
     HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
-    const int in_flight = hy_impl_gate_settle(&halo->object) != HY_IMPL_IDLE;
+    const int in_flight = hy_impl_gate_await_stable(&halo->object) != HY_IMPL_IDLE;
     if (halo->schedule != &halo->hand || (side == HY_IMPL_GHOSTS && (in_flight || !halo->received)))
         return HY_IMPL_FAIL(log, HY_ERR_STATE, "there are no %s buffers; call hy_halo_open_buffers%s first",
                             hy_impl_side_name(side), side == HY_IMPL_GHOSTS ? ", and end the round," : "");
@@ -221,7 +221,7 @@ HY_API hy_status hy_halo_send_buffer(hy_halo *halo, int link, hy_buffer *out) {
     const int peer = hy_impl_hand_peer(halo, link);
     out->capacity = lent->capacity;
     out->point_bytes = hy_impl_point_bytes(halo->hand.fields.at);
-    if (hy_impl_gate_settle(&halo->object) == HY_IMPL_IDLE) {
+    if (hy_impl_gate_await_stable(&halo->object) == HY_IMPL_IDLE) {
         out->count = lent->count;
         return HY_OK;
     }

@@ -136,7 +136,7 @@ static inline hy_status hy_impl_need_expect_round(hy_halo *halo) {
         return hy_impl_null(NULL, "halo");
     hy_impl_object *object = &halo->object;
     HY_IMPL_TRY(hy_impl_object_usable(object));
-    const int started = hy_impl_gate_settle(object) == HY_IMPL_IN_FLIGHT && object->form != HY_IMPL_WHOLE;
+    const int started = hy_impl_gate_await_stable(object) == HY_IMPL_IN_FLIGHT && object->form != HY_IMPL_WHOLE;
     if (started)
         HY_IMPL_TRY(hy_impl_verdict(object));
     if (!started || halo->schedule->kind != HY_IMPL_EXCHANGE)

@@ -64,7 +64,8 @@ static inline void hy_impl_halo_use_legs(hy_halo *halo, const hy_impl_legs *legs
     halo->legs_end = legs->list.at + legs->list.count;
 }
 
-/* The tuned number is for the team that began, and for as many bytes as were packed. */
+/* The tuned number of threads, unless the round was opened, the team has changed, or over twice the bytes are unpacked.
+ */
 static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_workers *workers) {
     if (workers->width == 1)
         return 1;
@@ -153,7 +154,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     if (halo->tuner)
         hy_impl_halo_tune(halo);
     if (HY_IMPL_RARELY(halo->may_expose))
-        halo->port.unbound |= halo->port.releases != HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.releases);
+        halo->port.unbound |= halo->port.blocks_freed != HY_IMPL_PEEK(&halo->object.log.ctx->shared->heap.blocks_freed);
     if (HY_IMPL_RARELY(halo->port.unbound))
         HY_IMPL_TRY(hy_impl_halo_bind(halo));
     if (HY_IMPL_RARELY(halo->measured)) {
@@ -177,8 +178,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     return hy_impl_exec_invite(&halo->port.exec);
 }
 
-/* A round that has no schedule still meets the peers that a good one would have, as far as its call shows who they are.
- */
+/* For a round that has no schedule: lists the peers all the same, so that each is told of the failure. */
 HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_pattern *pattern = halo->pattern;
     hy_impl_take_lock(&halo->object.log, &pattern->lock);
@@ -228,7 +228,7 @@ static inline uint64_t hy_impl_halo_digest(const hy_impl_object *object, const h
 }
 
 /* For a team or a device, which pack all messages at once. */
-static inline void hy_impl_halo_share(hy_impl_object *object, const hy_impl_call *call) {
+static inline void hy_impl_halo_pack_share(hy_impl_object *object, const hy_impl_call *call) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_work_share(object, &halo->port.exec, &call->workers, &halo->schedule->work[HY_IMPL_OUT],
                        halo->port.addresses, halo->method.stores);

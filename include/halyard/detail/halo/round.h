@@ -25,7 +25,7 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
         if (halo->discarded)
             halo->legs_on_node = halo->legs_end = halo->legs;
     }
-    /* MPI knows no streams: what it sends must be packed, and what it receives into must be unpacked. */
+    /* MPI ignores streams, so wait for this round's packing and the last round's unpacking first. */
     return hy_impl_on_device(&halo->port.exec) && object->needs_mpi ? hy_impl_exec_sync(&halo->port.exec) : HY_OK;
 }
 
@@ -157,8 +157,8 @@ HY_IMPL_COLD static inline const void *hy_impl_halo_describe(const hy_halo *halo
     return halo->hand.signature == envelope->signature ? (const void *)&halo->hand.description : envelope->description;
 }
 
-/* Fails the round for the faults that its channels have found. A failed peer that owed this rank nothing is no fault of
- * this round's. Returns a failure that breaks the halo. */
+/* Fails the round for the faults that its channels have found. A peer's failure does not count if this rank only
+ * sends to it. Returns a failure that breaks the halo. */
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_blame(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     hy_status status = HY_OK;
@@ -196,7 +196,7 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_record_times(hy_halo *halo) 
 }
 
 /* Whether the round takes part in node messages. */
-static inline int hy_impl_halo_shares(const hy_halo *halo) {
+static inline int hy_impl_halo_joins_node_messages(const hy_halo *halo) {
     return halo->port.node_messages && !halo->discarded;
 }
 
@@ -219,7 +219,7 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
             hy_impl_halo_stop_clock(halo);
         HY_IMPL_TRY(status);
     }
-    if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+    if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
         hy_impl_node_messages_finish(port);
     if (HY_IMPL_USUALLY(good)) {
         ++port->round;
@@ -246,13 +246,13 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
         hy_status status = HY_OK;
         HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
         HY_IMPL_TRY(hy_impl_halo_seal(halo));
-        if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+        if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
             status = hy_impl_node_messages_post(&halo->port);
         for (leg = halo->legs; leg < halo->legs_end; ++leg)
             hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
         for (leg = halo->legs; leg < halo->legs_on_node; ++leg)
             hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
-        if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+        if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
             hy_impl_keep_first(&status, hy_impl_node_messages_send(&halo->port));
         for (; leg < halo->legs_end; ++leg)
             hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
@@ -274,7 +274,7 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
 
     /* Unpack each message from MPI as it arrives. */
     int pending = 0, unpacked = early;
-    if (HY_IMPL_RARELY(hy_impl_halo_shares(halo)))
+    if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
         HY_IMPL_TRY(hy_impl_node_messages_test(&halo->port, &pending));
     for (leg = halo->legs; leg < halo->legs_end; ++leg) {
         hy_impl_channel *channel = leg->channel;

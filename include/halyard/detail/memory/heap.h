@@ -58,7 +58,7 @@ static inline hy_impl_location hy_impl_location_in(const hy_impl_extent *extent,
 typedef struct hy_impl_heap {
     hy_impl_log *log;
     hy_impl_lock lock;
-    uint32_t releases;       /* of blocks, so far */
+    uint32_t blocks_freed;   /* of blocks, so far */
     hy_impl_segment file;    /* opened on first use, and never mapped as a whole */
     hy_impl_segment_key key; /* with the file's present size */
     int64_t serials;
@@ -147,7 +147,7 @@ HY_IMPL_COLD static inline int hy_impl_heap_release(hy_impl_heap *heap, void *me
     const int found = block != NULL;
     if (found) {
         HY_IMPL_POKE(link, block->next);
-        HY_IMPL_POKE(&heap->releases, heap->releases + 1);
+        HY_IMPL_POKE(&heap->blocks_freed, heap->blocks_freed + 1);
         if (heap->log->ctx->stranded)
             block->mapping.base = NULL;         /* MPI may still use it, so it stays mapped */
         (void)hy_impl_extent_free(heap, block); /* only unpinning can fail, and no block is pinned */

@@ -23,8 +23,6 @@ typedef struct hy_impl_segment_key {
     int64_t process, file, volume, inode, bytes;
 } hy_impl_segment_key;
 
-#define HY_IMPL_KEY_WORDS 5
-
 typedef struct hy_impl_segment {
     char *base; /* NULL if there is none */
     int64_t bytes;

@@ -2,8 +2,9 @@
  * transport fills in; transports.h has the calls that a round makes.
  *
  * In a round that involves the peer, exactly one message goes each way, even if one of them is empty or only tells of
- * a failure. A rank ends round n only when it has the peer's message n, which the peer sent after ending round n - 1.
- * So neither is ever more than one message ahead, and two of everything, used in turn, need no acknowledgement. */
+ * a failure; MPI may carry it in several chunks. A rank ends round n only when it has the peer's message n, which the
+ * peer sent after ending round n - 1. So neither is ever more than one message ahead, and two of everything, used in
+ * turn, need no acknowledgement. */
 #ifndef HALYARD_DETAIL_TRANSPORT_CHANNEL_H
 #define HALYARD_DETAIL_TRANSPORT_CHANNEL_H
 
@@ -50,13 +51,13 @@ typedef struct hy_impl_envelope {
     uint8_t order;      /* of a grid's axes in the data */
     uint8_t split_vote; /* see mpi_split.h */
     /* The rest, but for the description, is for mailbox.h. */
-    uint8_t transport;    /* its place in the table */
-    uint8_t half;         /* of the buffer, which holds the data */
-    uint8_t on_stream;    /* the data is there only once the mailbox's flag `ready` says so */
-    uint32_t released[2]; /* the peer's messages that the sender's host has done with, by half */
-    uint32_t offers;      /* changes whenever one of the offers below does */
-    uint32_t read_state;  /* of a direct read; both ends write it */
-    uint32_t releases;    /* of blocks of the sender's shared space */
+    uint8_t transport;     /* its place in the table */
+    uint8_t half;          /* of the buffer, which holds the data */
+    uint8_t on_stream;     /* the data is there only once the mailbox's flag `ready` says so */
+    uint32_t released[2];  /* the peer's messages that the sender's host has done with, by half */
+    uint32_t offers;       /* changes whenever one of the offers below does */
+    uint32_t read_state;   /* of a direct read; both ends write it */
+    uint32_t blocks_freed; /* of blocks of the sender's shared space */
     int64_t exposed_count, edition;
 
     hy_impl_location buffer; /* offered for shared memory, */
@@ -76,12 +77,12 @@ typedef struct hy_impl_port {
     hy_survey survey;
     const char *why_no_mailbox;
     int64_t chunk_bytes;
-    int first_tag, slots; /* see mpi_chunks.h */
-    int order;            /* of a grid's axes in all that this rank sends; -1 until it has had a field */
-    int orders_learnt;    /* counts the peers that have turned out to use another */
-    int64_t edition;      /* counts the lists of exposed pieces, so that a peer sees when one repeats */
-    uint32_t releases;    /* the heap's count when the latest was made */
-    char **addresses;     /* the round's address table */
+    int first_tag, slots;  /* see mpi_chunks.h */
+    int order;             /* of a grid's axes in all that this rank sends; -1 until it has had a field */
+    int orders_learnt;     /* counts the peers that have turned out to use another */
+    int64_t edition;       /* counts the lists of exposed pieces, so that a peer sees when one repeats */
+    uint32_t blocks_freed; /* the heap's count when the latest was made */
+    char **addresses;      /* the round's address table */
     struct hy_impl_node_messages *node_messages; /* NULL if this rank has a part in none */
 
     /* The round in hand. */
@@ -99,16 +100,19 @@ typedef struct hy_impl_port {
 
 typedef struct hy_impl_channel hy_impl_channel;
 
-/* A way for data to travel. `state` is the transport's own for that channel, and starts as zeros. Any function but
- * `bind`, `post` and `send` may be NULL. None waits for a call by the peer. */
+/* A way for data to travel. `state` is the transport's own for that channel, and starts as zeros. No function waits for
+ * a call by the peer. All but `bind`, `post` and `send` may be NULL; `test` only if nothing is ever left pending. */
 typedef struct hy_impl_transport {
-    size_t state_bytes;
+    size_t state_offset; /* in hy_impl_transport_states */
+    /* 0: it needs a mailbox, whose envelopes name it and are checked for it. 1: it calls MPI. Without a mailbox it then
+     * serves both directions and finds mismatches itself, and in a failed round it gets `post` and `send` unbound. */
+    int by_mpi;
     /* At creation. */
     hy_status (*open)(hy_impl_channel *channel, void *state);
     /* Sets *bound if it can carry the outgoing message; then also the channel's route, and without `acquire` its
      * `out.data`. That holds for later rounds too, until something sets the port's `unbound`. */
     hy_status (*bind)(hy_impl_channel *channel, void *state, int *bound);
-    /* Before each round packs: sets `out.data`. */
+    /* With a mailbox, before each round packs: sets `out.data`. */
     hy_status (*acquire)(hy_impl_channel *channel, void *state);
     /* Gets ready to receive: between nodes before anything is sent, and on a node when the envelope has come. */
     hy_status (*post)(hy_impl_channel *channel, void *state);
@@ -116,9 +120,9 @@ typedef struct hy_impl_transport {
     hy_status (*send)(hy_impl_channel *channel, void *state);
     /* Clears `pending` of each direction that it serves and finds complete. */
     hy_status (*test)(hy_impl_channel *channel, void *state);
-    /* In end, for a usable message: makes `in.data` readable in the executor's order. */
+    /* For a usable message that was not unpacked on arrival: makes `in.data` readable in the executor's order. */
     hy_status (*collect)(hy_impl_channel *channel, void *state);
-    /* After the message's last reader. */
+    /* After the last reader of a message that came in a mailbox's half. */
     void (*release)(hy_impl_channel *channel, void *state);
     /* On a node, whenever the channel's `offers` has changed: the sender writes its offer, the receiver takes it up. */
     void (*offer)(const void *state, hy_impl_envelope *envelope);
@@ -166,7 +170,7 @@ struct hy_impl_channel {
     int on_node;
     int order; /* the peer's, or -1 while it is taken to be this rank's */
     hy_route route;
-    char *states; /* of all transports */
+    struct hy_impl_transport_states *states;
 };
 
 static inline hy_impl_envelope *hy_impl_outgoing_envelope(const hy_impl_channel *channel) {

@@ -46,8 +46,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_create(hy_impl_channel *cha
 }
 
 /* Makes them, and adds the page's address to the mail. Clears *opened if there is no page. */
-HY_IMPL_COLD static inline hy_status hy_impl_mailbox_offer(hy_impl_channel *channel, hy_impl_mail *mail,
-                                                           int64_t *opened) {
+HY_IMPL_COLD static inline hy_status hy_impl_mailbox_create_and_mail(hy_impl_channel *channel, hy_impl_mail *mail,
+                                                                     int64_t *opened) {
     hy_impl_object *object = channel->port->object;
     hy_impl_heap *heap = &object->log.ctx->shared->heap;
     HY_IMPL_TRY(hy_impl_mailbox_create(channel));
@@ -75,7 +75,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailboxes_open(hy_impl_port *port, 
     memset(&in, 0, sizeof in);
     for (int k = 0; k < count && local == HY_OK; ++k)
         if (channels[k].on_node && channels[k].peer != group->rank)
-            local = hy_impl_mailbox_offer(&channels[k], &out, &opened);
+            local = hy_impl_mailbox_create_and_mail(&channels[k], &out, &opened);
     hy_status status = hy_impl_mail_exchange(log, group, local, &out, &in);
     /* Letters and channels both ascend by rank. */
     for (int64_t letter = 0, k = 0; letter < in.letters.count && status == HY_OK && opened; ++letter) {
@@ -101,15 +101,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_open(hy_impl_channel *chann
     hy_status status = HY_OK;
     channel->sent = channel->mailbox ? hy_impl_page(channel, HY_IMPL_OUT)->envelopes
                                      : (hy_impl_envelope *)hy_impl_calloc_lines(log, 3 * sizeof(hy_impl_envelope));
-    channel->states = channel->sent ? HY_IMPL_NEW(log, char, (int64_t)hy_impl_state_offset(HY_IMPL_TRANSPORTS)) : NULL;
+    channel->states = channel->sent ? HY_IMPL_NEW(log, hy_impl_transport_states, 1) : NULL;
     if (!channel->states)
         return HY_ERR_MEMORY;
     channel->received = &channel->sent[channel->mailbox ? 0 : 2]; /* all 0, until the first comes */
     hy_impl_direction_use(channel, &channel->out, HY_IMPL_TRANSPORTS - 1);
     hy_impl_direction_use(channel, &channel->in, HY_IMPL_TRANSPORTS - 1);
     for (int k = 0; k < HY_IMPL_TRANSPORTS; ++k)
-        if (hy_impl_transport_at(k)->open)
-            hy_impl_keep_first(&status, hy_impl_transport_at(k)->open(channel, hy_impl_state_of(channel, k)));
+        if (hy_impl_transports[k].open)
+            hy_impl_keep_first(&status, hy_impl_transports[k].open(channel, hy_impl_state_of(channel, k)));
     return status;
 }
 
@@ -172,7 +172,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_clone(hy_impl_port *port, hy_i
                 return HY_IMPL_FAIL(log, HY_ERR_MEMORY, "out of shared memory for a mailbox; free some");
             page->no_direct_reads = HY_IMPL_PEEK(&hy_impl_page(&originals[c], HY_IMPL_OUT)->no_direct_reads);
             for (int direction = 0; direction < 2; ++direction)
-                channels[c].mailbox->announced[direction] = &hy_impl_page(&originals[c], direction)->clones[k];
+                channels[c].mailbox->page_locations[direction] = &hy_impl_page(&originals[c], direction)->clones[k];
         }
         if (channels[c].peer != log->rank)
             HY_IMPL_TRY(hy_impl_channel_open(&channels[c]));
@@ -182,11 +182,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_clone(hy_impl_port *port, hy_i
         if (!box)
             continue;
         hy_impl_location location = hy_impl_location_in(box->pages[HY_IMPL_OUT].extent, box->pages[HY_IMPL_OUT].base);
-        hy_impl_location *announced = box->announced[HY_IMPL_OUT];
-        announced->extent_offset = location.extent_offset;
-        announced->extent_bytes = location.extent_bytes;
-        announced->offset = location.offset;
-        HY_IMPL_RELEASE(&announced->serial, location.serial);
+        hy_impl_location *published = box->page_locations[HY_IMPL_OUT];
+        published->extent_offset = location.extent_offset;
+        published->extent_bytes = location.extent_bytes;
+        published->offset = location.offset;
+        HY_IMPL_RELEASE(&published->serial, location.serial);
     }
     return HY_OK;
 }
@@ -196,13 +196,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
     hy_impl_mailbox *box = channel->mailbox;
     hy_status status = HY_OK;
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
-        if (hy_impl_transport_at(k)->close)
-            hy_impl_keep_first(&status, hy_impl_transport_at(k)->close(channel, hy_impl_state_of(channel, k)));
+        if (hy_impl_transports[k].close)
+            hy_impl_keep_first(&status, hy_impl_transports[k].close(channel, hy_impl_state_of(channel, k)));
     /* The peer has no reason to map the page of a local clone that never had a round with it. */
-    if (box && box->announced[HY_IMPL_OUT] && channel->number == 0) {
-        HY_IMPL_POKE(&box->announced[HY_IMPL_OUT]->serial, 0);
+    if (box && box->page_locations[HY_IMPL_OUT] && channel->number == 0) {
+        HY_IMPL_POKE(&box->page_locations[HY_IMPL_OUT]->serial, 0);
         HY_IMPL_POKE(&hy_impl_page(channel, HY_IMPL_OUT)->closed, 1);
-        box->announced[HY_IMPL_OUT] = NULL; /* the original may be freed first */
+        box->page_locations[HY_IMPL_OUT] = NULL; /* the original may be freed first */
     }
     if (!box || !box->pages[HY_IMPL_IN].base)
         return status;
@@ -217,8 +217,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
 HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *channel, int *settled) {
     hy_impl_mailbox *box = channel->mailbox;
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
-        if (hy_impl_transport_at(k)->settled)
-            HY_IMPL_TRY(hy_impl_transport_at(k)->settled(channel, hy_impl_state_of(channel, k), settled));
+        if (hy_impl_transports[k].settled)
+            HY_IMPL_TRY(hy_impl_transports[k].settled(channel, hy_impl_state_of(channel, k), settled));
     if (!box || !hy_impl_page(channel, HY_IMPL_OUT) || channel->port->object->log.ctx->closing ||
         HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed))
         return HY_OK;
@@ -232,8 +232,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *ch
 HY_IMPL_COLD static inline hy_status hy_impl_channel_free(hy_impl_channel *channel) {
     hy_status status = hy_impl_channel_close(channel);
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
-        if (hy_impl_transport_at(k)->free)
-            hy_impl_keep_first(&status, hy_impl_transport_at(k)->free(channel, hy_impl_state_of(channel, k)));
+        if (hy_impl_transports[k].free)
+            hy_impl_keep_first(&status, hy_impl_transports[k].free(channel, hy_impl_state_of(channel, k)));
     if (!channel->mailbox)
         free(channel->sent);
     free(channel->states);

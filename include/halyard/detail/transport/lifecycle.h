@@ -115,7 +115,7 @@ static inline int hy_impl_object_in_flight(hy_impl_object *object) {
     if (object->released)
         return 0;
     const int used = (object->steps.bypassed && object->steps.bypassed(object)) ||
-                     hy_impl_gate_settle(object) != HY_IMPL_IDLE ||
+                     hy_impl_gate_await_stable(object) != HY_IMPL_IDLE ||
                      hy_impl_arrival_flags_in_use(&object->log, object->arrival_flags);
     return used && !HY_IMPL_PEEK(&object->broken);
 }

@@ -27,8 +27,8 @@ typedef struct hy_impl_mailbox {
     hy_impl_region pages[2];   /* by direction */
     hy_impl_region buffers[2]; /* likewise; in shared memory */
     int64_t half_bytes[2];
-    hy_impl_location *announced[2]; /* a local clone's pages, as the original's give them */
-    uint32_t offers[2];             /* this rank's count, and the peer's as last seen */
+    hy_impl_location *page_locations[2]; /* a local clone's pages, as the original's give them */
+    uint32_t offers[2];                  /* this rank's count, and the peer's as last seen */
 
     /* Sending. */
     uint32_t half, last_half; /* this round's, and that of the last data sent */
@@ -203,8 +203,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_map(hy_impl_channel *channe
 /* For a local clone: maps the peer's page, if the peer has made its clone. Acquire: the location, and the page. */
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_mailbox_find_page(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
-    if (!HY_IMPL_ACQUIRE(&box->announced[HY_IMPL_IN]->serial) ||
-        hy_impl_region_map(box->peer, box->announced[HY_IMPL_IN], 1, &box->pages[HY_IMPL_IN]))
+    if (!HY_IMPL_ACQUIRE(&box->page_locations[HY_IMPL_IN]->serial) ||
+        hy_impl_region_map(box->peer, box->page_locations[HY_IMPL_IN], 1, &box->pages[HY_IMPL_IN]))
         return HY_OK;
     return HY_IMPL_FAIL(
         channel->port->exec.log, HY_ERR_MEMORY,
@@ -270,6 +270,7 @@ static inline hy_status hy_impl_half_release(hy_impl_channel *channel) {
     const uint32_t half = channel->received->half;
     uint32_t *flag = &hy_impl_page(channel, HY_IMPL_IN)->released[half];
     box->owes_release = 0;
+    /* A stream may still be reading, so then the next envelope must not report this message as released. */
     box->released[half] = channel->number - (uint32_t)box->reads_on_stream;
     HY_IMPL_JITTER();
     if (HY_IMPL_RARELY(box->reads_on_stream)) {

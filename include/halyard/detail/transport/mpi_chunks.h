@@ -23,7 +23,7 @@
 /* One MPI message. */
 typedef struct hy_impl_chunk {
     MPI_Request request;
-    char *const *anchor; /* it lies at *anchor + offset */
+    char *const *base; /* it lies at *base + offset */
     int64_t offset;
     int bytes, capacity;
 } hy_impl_chunk;
@@ -46,8 +46,7 @@ typedef struct hy_impl_tag_slot {
 typedef enum hy_impl_p2p_state {
     HY_IMPL_P2P_EXPECTING, /* receives are posted on a slot's tag */
     HY_IMPL_P2P_LISTENING, /* for an envelope, and for its chunks if their number is known */
-    HY_IMPL_P2P_RECEIVING, /* the rest of a message that has been identified */
-    HY_IMPL_P2P_DISCARDING /* one that cannot be used */
+    HY_IMPL_P2P_RECEIVING  /* the rest of a message that has been identified, to use or to discard */
 } hy_impl_p2p_state;
 
 typedef struct hy_impl_p2p {
@@ -78,9 +77,9 @@ static inline int hy_impl_p2p_tag(const hy_impl_channel *channel, int slot) {
 
 /* ---- Cutting a message into chunks ---- */
 
-static inline void hy_impl_chunk_add(hy_impl_chunks *chunks, char *const *anchor, int64_t offset, int64_t bytes,
+static inline void hy_impl_chunk_add(hy_impl_chunks *chunks, char *const *base, int64_t offset, int64_t bytes,
                                      int64_t capacity) {
-    const hy_impl_chunk chunk = {MPI_REQUEST_NULL, anchor, offset, (int)bytes, (int)capacity};
+    const hy_impl_chunk chunk = {MPI_REQUEST_NULL, base, offset, (int)bytes, (int)capacity};
     chunks->list.at[chunks->list.count++] = chunk;
 }
 
@@ -115,14 +114,14 @@ static inline int64_t hy_impl_expected_capacity(const hy_impl_port *port, const 
 static inline void hy_impl_cut_expected(const hy_impl_channel *channel, hy_impl_p2p *p2p, int direction,
                                         int64_t bytes) {
     const hy_impl_port *port = channel->port;
-    const hy_impl_direction *end = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
+    const hy_impl_direction *way = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
     const hy_impl_part whole = {0, p2p->slots.at[p2p->slot].capacities[direction], -1, 0};
-    const int64_t most = hy_impl_expected_capacity(port, end->message, p2p->splits);
+    const int64_t most = hy_impl_expected_capacity(port, way->message, p2p->splits);
     hy_impl_chunks *chunks = &p2p->chunks[direction];
     chunks->list.count = 0;
-    for (int64_t k = 0; k < (port->variable ? 1 : end->message->part_count); ++k) {
-        const hy_impl_part *part = port->variable ? &whole : &end->message->parts[k];
-        const int in_place = end->in_place && part->anchor >= 0;
+    for (int64_t k = 0; k < (port->variable ? 1 : way->message->part_count); ++k) {
+        const hy_impl_part *part = port->variable ? &whole : &way->message->parts[k];
+        const int in_place = way->in_place && part->anchor >= 0;
         for (int64_t within = 0; within < part->bytes; within += most) {
             const int64_t capacity = hy_impl_min(part->bytes - within, most);
             const int64_t offset = hy_impl_min(part->offset + within, bytes);
@@ -174,18 +173,18 @@ static inline hy_status hy_impl_p2p_make_room(hy_impl_channel *channel, hy_impl_
                                               int64_t chunks) {
     hy_impl_port *port = channel->port;
     hy_impl_executor *exec = &port->exec;
-    hy_impl_direction *end = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
+    hy_impl_direction *way = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
     hy_space *space = hy_impl_p2p_space(channel);
     chunks +=
-        end->message->part_count + HY_IMPL_EAGER_CHUNKS + (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0);
+        way->message->part_count + HY_IMPL_EAGER_CHUNKS + (bytes > port->chunk_bytes ? bytes / port->chunk_bytes : 0);
     HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, p2p->chunks[direction].list, chunks + 1));
     HY_IMPL_TRY(hy_impl_buffers_get(exec, &p2p->wire_buffers[direction], space, bytes, &p2p->wires[direction]));
-    end->data = p2p->wires[direction];
+    way->data = p2p->wires[direction];
     if (!hy_impl_on_device(exec) || space->memory == HY_MEMORY_DEVICE || port->variable ||
-        end->message->bytes <= port->chunk_bytes)
+        way->message->bytes <= port->chunk_bytes)
         return HY_OK;
     return hy_impl_buffers_get(exec, &p2p->device_buffers[direction], exec->device->spaces[HY_MEMORY_DEVICE], bytes,
-                               &end->data);
+                               &way->data);
 }
 
 static inline hy_status hy_impl_p2p_ready_announced(hy_impl_channel *channel, hy_impl_p2p *p2p, int64_t bytes) {

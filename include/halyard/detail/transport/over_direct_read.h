@@ -13,7 +13,7 @@ enum { HY_IMPL_READ_OFFERED, HY_IMPL_READ_TAKEN, HY_IMPL_READ_DONE, HY_IMPL_READ
 
 typedef struct hy_impl_direct_read {
     HY_IMPL_VECTOR(hy_impl_region) blocks; /* of the peer's shared space, mapped here */
-    uint32_t releases;                     /* the peer's count when they were */
+    uint32_t blocks_freed;                 /* the peer's count when they were */
     HY_IMPL_VECTOR(hy_impl_exposed) pieces;
     int64_t edition; /* of those, or 0 */
 } hy_impl_direct_read;
@@ -60,7 +60,7 @@ static inline hy_status hy_impl_direct_send(hy_impl_channel *channel, void *stat
            (size_t)message->exposed_count * sizeof(hy_impl_exposed));
     envelope->exposed_count = message->exposed_count;
     envelope->edition = channel->port->edition;
-    envelope->releases = channel->port->releases;
+    envelope->blocks_freed = channel->port->blocks_freed;
     HY_IMPL_POKE(&envelope->read_state, HY_IMPL_READ_OFFERED);
     channel->exposes = channel->port->exposes = 1;
     return hy_impl_half_send(channel);
@@ -118,9 +118,9 @@ static HY_IMPL_APART hy_status hy_impl_direct_read_list(hy_impl_channel *channel
     hy_impl_object *object = channel->port->object;
     const hy_impl_exposed *theirs =
         hy_impl_exposed_in(hy_impl_half_at(channel->mailbox, HY_IMPL_IN, envelope->half), envelope->bytes);
-    if (direct->releases != envelope->releases)
+    if (direct->blocks_freed != envelope->blocks_freed)
         HY_IMPL_TRY(hy_impl_direct_close(channel, direct));
-    direct->releases = envelope->releases;
+    direct->blocks_freed = envelope->blocks_freed;
     const hy_status room = HY_IMPL_RESERVE(&object->log, direct->pieces, envelope->exposed_count);
     (void)hy_impl_object_fail(object, room);
     channel->usable = room == HY_OK;
@@ -191,9 +191,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_direct_free(hy_impl_channel *channe
 }
 
 /* clang-format off */
-#define HY_IMPL_OVER_DIRECT_READ {sizeof(hy_impl_direct_read), hy_impl_direct_open, hy_impl_direct_bind,               \
-    hy_impl_direct_acquire, hy_impl_shared_post, hy_impl_direct_send, NULL, hy_impl_direct_collect, NULL, NULL, NULL,  \
-    hy_impl_direct_close, NULL, hy_impl_direct_free}
+#define HY_IMPL_OVER_DIRECT_READ(state) {state, 0, hy_impl_direct_open, hy_impl_direct_bind, hy_impl_direct_acquire,   \
+    hy_impl_shared_post, hy_impl_direct_send, NULL, hy_impl_direct_collect, NULL, NULL, NULL, hy_impl_direct_close,    \
+    NULL, hy_impl_direct_free}
 /* clang-format on */
 
 #endif

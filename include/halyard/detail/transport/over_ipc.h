@@ -65,7 +65,7 @@ static inline hy_status hy_impl_ipc_bind(hy_impl_channel *channel, void *state, 
     hy_impl_port *port = channel->port;
     hy_impl_mailbox *box = channel->mailbox;
     const int64_t bytes = channel->out.message->bytes;
-    if (!box || !hy_impl_on_device(&port->exec) || port->exec.device != port->device ||
+    if (!hy_impl_on_device(&port->exec) || port->exec.device != port->device ||
         port->object->log.options.ipc == HY_OFF || !hy_impl_stream_reaches(channel, HY_IMPL_OUT))
         return HY_OK;
     if (ipc->offered)
@@ -162,7 +162,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_free(hy_impl_channel *channel, 
 }
 
 /* clang-format off */
-#define HY_IMPL_OVER_IPC {sizeof(hy_impl_ipc), NULL, hy_impl_ipc_bind, hy_impl_ipc_acquire, hy_impl_ipc_post,          \
+#define HY_IMPL_OVER_IPC(state) {state, 0, NULL, hy_impl_ipc_bind, hy_impl_ipc_acquire, hy_impl_ipc_post,              \
     hy_impl_ipc_send, hy_impl_half_test, hy_impl_ipc_collect, NULL, hy_impl_ipc_offer, hy_impl_ipc_accept,             \
     hy_impl_ipc_close, hy_impl_ipc_settled, hy_impl_ipc_free}
 /* clang-format on */

@@ -29,7 +29,7 @@ static inline hy_status hy_impl_p2p_receive(hy_impl_channel *channel, hy_impl_p2
     hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_IN];
     for (chunks->started = chunks->completed = 0; chunks->started < chunks->list.count; ++chunks->started) {
         hy_impl_chunk *chunk = &chunks->list.at[chunks->started];
-        HY_IMPL_TRY(HY_IMPL_MPI(&object->log, MPI_Irecv(*chunk->anchor + chunk->offset, chunk->capacity, MPI_BYTE,
+        HY_IMPL_TRY(HY_IMPL_MPI(&object->log, MPI_Irecv(*chunk->base + chunk->offset, chunk->capacity, MPI_BYTE,
                                                         channel->peer, tag, object->group->comm, &chunk->request)));
     }
     return HY_OK;
@@ -61,7 +61,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_cancel(hy_impl_log *log, hy_imp
 
 HY_IMPL_COLD static inline void hy_impl_p2p_start_discarding(hy_impl_channel *channel, hy_impl_p2p *p2p, int slot,
                                                              int64_t chunks) {
-    p2p->state = HY_IMPL_P2P_DISCARDING;
+    p2p->state = HY_IMPL_P2P_RECEIVING;
     p2p->discard_tag = hy_impl_p2p_tag(channel, slot);
     p2p->to_discard = hy_impl_max(chunks, 0);
     channel->port->unbound = 1;
@@ -202,7 +202,7 @@ static inline hy_status hy_impl_p2p_test_receive(hy_impl_channel *channel, hy_im
 /* ---- Sending ---- */
 
 /* Cuts a message whose chunks were not known when it was bound, and sends its envelope if it is announced. */
-HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_cut_late(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_cut_at_send(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     const hy_impl_port *port = channel->port;
     hy_impl_envelope *envelope = hy_impl_outgoing_envelope(channel);
     const int64_t bytes = port->verdict == HY_OK ? channel->out.message->bytes : 0;
@@ -249,7 +249,7 @@ static inline hy_status hy_impl_p2p_send(hy_impl_channel *channel, void *state) 
     chunks->started = chunks->completed = 0;
     channel->out.pending = 1;
     if (HY_IMPL_RARELY(slot < 0 || port->variable || port->verdict != HY_OK)) {
-        HY_IMPL_TRY(hy_impl_p2p_cut_late(channel, p2p));
+        HY_IMPL_TRY(hy_impl_p2p_cut_at_send(channel, p2p));
         slot = p2p->announces ? -1 : slot;
     }
     for (; chunks->started < chunks->list.count; ++chunks->started) {
@@ -257,7 +257,7 @@ static inline hy_status hy_impl_p2p_send(hy_impl_channel *channel, void *state) 
         if (hy_impl_on_device(&port->exec) && channel->out.data != p2p->wires[HY_IMPL_OUT])
             HY_IMPL_TRY(hy_impl_p2p_stage(channel, p2p, chunks->started));
         HY_IMPL_TRY(HY_IMPL_MPI(port->exec.log,
-                                MPI_Isend(*chunk->anchor + chunk->offset, chunk->bytes, MPI_BYTE, channel->peer,
+                                MPI_Isend(*chunk->base + chunk->offset, chunk->bytes, MPI_BYTE, channel->peer,
                                           hy_impl_p2p_tag(channel, slot), port->object->group->comm, &chunk->request)));
     }
     return HY_OK;
@@ -271,8 +271,9 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_late(hy_impl_log *l
     return HY_OK;
 }
 
-/* For an announced message, once the peer's is here. That shows that the peer has taken the last round's, so those
- * sends complete by MPI progress alone. This round's are left behind, with their buffer, unless the peer has posted. */
+/* Ends the sending of an announced message, once the peer's is here. That proves that the peer has received the last
+ * round's, so those sends are finished first. If this round's are incomplete and the peer may not have posted for them,
+ * they move to `late` with their buffer. */
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_announced(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_port *port = channel->port;
     hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_OUT];
@@ -379,7 +380,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_free(hy_impl_channel *channel, 
 }
 
 /* clang-format off */
-#define HY_IMPL_OVER_MPI {sizeof(hy_impl_p2p), hy_impl_p2p_open, hy_impl_p2p_bind, NULL, hy_impl_p2p_post,             \
+#define HY_IMPL_OVER_MPI(state) {state, 1, hy_impl_p2p_open, hy_impl_p2p_bind, NULL, hy_impl_p2p_post,                 \
     hy_impl_p2p_send, hy_impl_p2p_test, NULL, NULL, NULL, NULL, NULL, hy_impl_p2p_settled, hy_impl_p2p_free}
 /* clang-format on */
 

@@ -30,7 +30,7 @@ static inline hy_status hy_impl_node_post(hy_impl_channel *channel, void *state)
 
 static inline void hy_impl_node_copy(const hy_impl_chunks *chunks, char *shared, int direction) {
     for (const hy_impl_chunk *chunk = chunks->list.at; chunk < chunks->list.at + chunks->list.count; ++chunk) {
-        char *own = hy_impl_offset(*chunk->anchor, chunk->offset);
+        char *own = hy_impl_offset(*chunk->base, chunk->offset);
         if (chunk->bytes > 0)
             hy_impl_copy_block(direction == HY_IMPL_OUT ? shared : own, direction == HY_IMPL_OUT ? own : shared,
                                chunk->bytes, 0);
@@ -82,8 +82,8 @@ static inline hy_status hy_impl_node_test(hy_impl_channel *channel, void *state)
 }
 
 /* clang-format off */
-#define HY_IMPL_OVER_NODE {0, NULL, hy_impl_node_bind, NULL, hy_impl_node_post, hy_impl_node_send, hy_impl_node_test,  \
-    NULL, NULL, NULL, NULL, NULL, NULL, NULL}
+#define HY_IMPL_OVER_NODE(state) {state, 1, NULL, hy_impl_node_bind, NULL, hy_impl_node_post, hy_impl_node_send,       \
+    hy_impl_node_test, NULL, NULL, NULL, NULL, NULL, NULL, NULL}
 /* clang-format on */
 
 #endif

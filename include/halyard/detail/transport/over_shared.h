@@ -8,11 +8,10 @@
 static inline hy_status hy_impl_shared_bind(hy_impl_channel *channel, void *state, int *bound) {
     hy_impl_mailbox *box = channel->mailbox;
     hy_impl_executor *exec = &channel->port->exec;
-    hy_impl_region *buffer = box ? &box->buffers[HY_IMPL_OUT] : NULL;
+    hy_impl_region *buffer = &box->buffers[HY_IMPL_OUT];
     (void)state;
-    if (box)
-        HY_IMPL_TRY(hy_impl_mailbox_fit(channel, channel->out.message->bytes, bound));
-    if (!box || !*bound)
+    HY_IMPL_TRY(hy_impl_mailbox_fit(channel, channel->out.message->bytes, bound));
+    if (!*bound)
         return HY_OK;
     box->writes_on_stream = exec->device && hy_impl_stream_reaches(channel, HY_IMPL_OUT) &&
                             hy_impl_region_alias(box->peer, buffer, exec->device, buffer->base);
@@ -97,8 +96,9 @@ static inline void hy_impl_shared_release(hy_impl_channel *channel, void *state)
 }
 
 /* clang-format off */
-#define HY_IMPL_OVER_SHARED {0, NULL, hy_impl_shared_bind, hy_impl_shared_acquire, hy_impl_shared_post,                \
-    hy_impl_shared_send, hy_impl_half_test, hy_impl_shared_collect, hy_impl_shared_release, NULL, NULL, NULL, NULL, NULL}
+#define HY_IMPL_OVER_SHARED(state) {state, 0, NULL, hy_impl_shared_bind, hy_impl_shared_acquire, hy_impl_shared_post,  \
+    hy_impl_shared_send, hy_impl_half_test, hy_impl_shared_collect, hy_impl_shared_release, NULL, NULL, NULL, NULL,    \
+    NULL}
 /* clang-format on */
 
 #endif

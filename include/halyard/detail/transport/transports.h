@@ -6,32 +6,30 @@
 #include "over_ipc.h"
 #include "over_node.h"
 
-#define HY_IMPL_TRANSPORTS 5
-/* From here on they call MPI, and need no mailbox. */
-#define HY_IMPL_FIRST_BY_MPI 3
+/* What the transports keep for one channel. */
+typedef struct hy_impl_transport_states {
+    hy_impl_direct_read direct_read;
+    hy_impl_ipc ipc;
+    hy_impl_p2p p2p;
+} hy_impl_transport_states;
 
-/* A message is bound to the first that takes it. MPI takes any, so it comes last. One that has no state of its own is
- * given that of the next. */
-static inline const hy_impl_transport *hy_impl_transport_at(int k) {
-    static const hy_impl_transport table[HY_IMPL_TRANSPORTS] = {
-        HY_IMPL_OVER_DIRECT_READ, HY_IMPL_OVER_IPC, HY_IMPL_OVER_SHARED, HY_IMPL_OVER_NODE, HY_IMPL_OVER_MPI};
-    return &table[k];
-}
+/* A message is bound to the first that takes it. Those that need a mailbox come first; MPI takes any, so it is last. */
+static const hy_impl_transport hy_impl_transports[] = {
+    HY_IMPL_OVER_DIRECT_READ(offsetof(hy_impl_transport_states, direct_read)),
+    HY_IMPL_OVER_IPC(offsetof(hy_impl_transport_states, ipc)),
+    HY_IMPL_OVER_SHARED(0),
+    HY_IMPL_OVER_NODE(offsetof(hy_impl_transport_states, p2p)),
+    HY_IMPL_OVER_MPI(offsetof(hy_impl_transport_states, p2p)),
+};
 
-/* The states lie in the table's order, so this is also their total size for k = HY_IMPL_TRANSPORTS. */
-static inline size_t hy_impl_state_offset(int k) {
-    size_t offset = 0;
-    while (k-- > 0)
-        offset += hy_impl_transport_at(k)->state_bytes;
-    return offset;
-}
+#define HY_IMPL_TRANSPORTS ((int)(sizeof hy_impl_transports / sizeof *hy_impl_transports))
 
 static inline void *hy_impl_state_of(const hy_impl_channel *channel, int k) {
-    return channel->states + hy_impl_state_offset(k);
+    return (char *)channel->states + hy_impl_transports[k].state_offset;
 }
 
 static inline void hy_impl_direction_use(const hy_impl_channel *channel, hy_impl_direction *direction, int k) {
-    direction->transport = hy_impl_transport_at(k);
+    direction->transport = &hy_impl_transports[k];
     direction->index = k;
     direction->state = hy_impl_state_of(channel, k);
 }
@@ -39,7 +37,7 @@ static inline void hy_impl_direction_use(const hy_impl_channel *channel, hy_impl
 /* ---- A round ---- */
 
 static inline int hy_impl_sends_by_mpi(const hy_impl_channel *channel) {
-    return channel->out.transport && channel->out.index >= HY_IMPL_FIRST_BY_MPI;
+    return channel->out.transport && channel->out.transport->by_mpi;
 }
 
 /* Chooses the transport for the messages that the two directions have been given. */
@@ -53,7 +51,9 @@ static inline hy_status hy_impl_channel_bind(hy_impl_channel *channel) {
         HY_IMPL_TRY(hy_impl_mailbox_tidy(channel));
         bound = channel->out.message->bytes == 0; /* the envelope says all */
     }
-    for (int k = channel->mailbox ? 0 : HY_IMPL_FIRST_BY_MPI; !bound && k < HY_IMPL_TRANSPORTS; ++k) {
+    for (int k = 0; !bound && k < HY_IMPL_TRANSPORTS; ++k) {
+        if (!channel->mailbox && !hy_impl_transports[k].by_mpi)
+            continue;
         hy_impl_direction_use(channel, &channel->out, k);
         if (!channel->mailbox)
             hy_impl_direction_use(channel, &channel->in, k);
@@ -93,8 +93,8 @@ HY_IMPL_COLD static inline void hy_impl_channel_offer(const hy_impl_channel *cha
     if (buffer->base)
         envelope->buffer = hy_impl_location_in(buffer->extent, buffer->base);
     for (int k = 0; k < HY_IMPL_TRANSPORTS; ++k)
-        if (hy_impl_transport_at(k)->offer)
-            hy_impl_transport_at(k)->offer(hy_impl_state_of(channel, k), envelope);
+        if (hy_impl_transports[k].offer)
+            hy_impl_transports[k].offer(hy_impl_state_of(channel, k), envelope);
 }
 
 /* In a failed round this only tells the peer so, and the message need not have been bound. */
@@ -122,8 +122,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_accept(hy_impl_channel *cha
     channel->mailbox->offers[HY_IMPL_IN] = channel->received->offers;
     HY_IMPL_TRY(hy_impl_mailbox_map(channel));
     for (int k = 0; k < HY_IMPL_TRANSPORTS; ++k)
-        if (hy_impl_transport_at(k)->accept)
-            HY_IMPL_TRY(hy_impl_transport_at(k)->accept(channel, hy_impl_state_of(channel, k)));
+        if (hy_impl_transports[k].accept)
+            HY_IMPL_TRY(hy_impl_transports[k].accept(channel, hy_impl_state_of(channel, k)));
     return HY_OK;
 }
 
