@@ -143,8 +143,9 @@ HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box
  * points are ignored, calls may overlap, and end fills the rest.
  *
  * It waits until this rank has sent the round, and for the peers that those ghosts come from. It warns and times out as
- * end does. If only the main thread may call MPI, that thread must call Halyard meanwhile. A failure is the round's,
- * and end returns it too. Every need must have returned by the time the last thread enters end. */
+ * end does. If only the main thread may call MPI, that thread must call Halyard meanwhile; under lockstep, so must the
+ * other ranks of the two nodes, if only in their end. A failure is the round's, and end returns it too. Every need must
+ * have returned by the time the last thread enters end. */
 HY_API hy_status hy_halo_need(hy_halo *halo, int64_t first, int64_t count, void *stream);
 
 /* The same on a grid. The box is counted from the first owned point, so it may start below 0. */

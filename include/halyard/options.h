@@ -86,6 +86,7 @@ typedef struct hy_options {
 
     /* Off. On is a promise: every rank of the communicator starts and ends the rounds of all lockstep halos and of all
      * collectives in the same order, and treats each of those calls as a collective that may wait for any other rank.
+     * A need, or a loop around test, may likewise wait until any other rank has reached end.
      * The ranks of a node may then share one message to each other node. It holds only if it is on for every rank.
      * HALYARD_LOCKSTEP */
     hy_switch lockstep;

@@ -121,3 +121,28 @@ TEST_CASE("the report counts the rounds of local clones with their halo's") {
     if (rank() == 0)
         REQUIRE_MENTIONS(ctx.messages.take(HY_OK), "halo 1: report: 5 calls");
 }
+
+TEST_CASE("a rank that waits on a local clone which its peer never used gets no other halo's data", "[peers]") {
+    Rig rig;
+    rig.ctx.may_leak = true; // a broken halo keeps its communicator
+    hy_options options{};
+    options.deadline_seconds = rank() == ranks() - 1 ? 0.05 : 0;
+    Problem dropped(rig, one_way(5), {Kind()}, options), other(rig, one_way(5), {Kind()}, hy_options(), 1);
+    hy_halo *clone = clone_of(dropped.halo, 1);
+    int done = 0;
+    dropped.fields.fill();
+    other.fields.fill();
+    barrier();
+    if (rank() == ranks() - 1) {
+        REQUIRE_OK(hy_halo_begin(clone, hy_solo(), dropped.fields.data(), 1));
+        REQUIRE_OK(hy_halo_test(clone, &done));
+    }
+    barrier();
+    if (rank() == 0)
+        dropped.halo.reset();
+    REQUIRE(exchange_rounds(clone_of(other.halo, 1), other.fields, 1) == "");
+    if (rank() == ranks() - 1) {
+        REQUIRE_REFUSED(rig.messages, hy_halo_end(clone, hy_solo()), HY_ERR_TIMEOUT, "rank 0");
+        REQUIRE(dropped.fields.differences() == "");
+    }
+}

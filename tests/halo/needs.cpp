@@ -152,25 +152,30 @@ TEST_CASE("threads and tasks step with overlapping needs and dynamic schedules, 
 }
 
 TEST_CASE("a need by another thread is served by the main thread's calls, where only that may call MPI", "[peers]") {
-    Way chosen = way("MPI");
+    // On a node, a peer that gets no shared buffer sends by MPI too.
+    Way chosen = way(GENERATE("MPI", "shared memory"));
     chosen.options.main_thread = HY_ON;
     Rig rig(chosen);
-    Problem problem(rig, ring(link_points));
+    constexpr int64_t count = 10000;
+    Problem problem(rig, ring(count));
+    if (rank() == 1)
+        os::calls().fail_always("posix_fallocate");
     const int64_t off_main = mpi::calls_off_main_thread();
     for (int round = 0; round < 3; round++) {
         problem.fields.fill();
-        const Values values(problem);
+        problem.fields.expect_exchange();
         REQUIRE_OK(on_team(2, [&](hy_team team) {
             must(problem.begin(team));
             if (team.thread == 1) {
-                must(hy_halo_need(problem.halo, 0, 2 * owned, nullptr));
-                if (seen_on(rig.place, nullptr, problem) != values.after)
+                must(hy_halo_need(problem.halo, 0, 4 * count, nullptr));
+                if (!problem.fields.differences().empty())
                     die("the ghosts are not in place");
             }
             return problem.end(team);
         }));
     }
     REQUIRE(mpi::calls_off_main_thread() == off_main);
+    REQUIRE(os::calls().restore() == (rank() == 1 && rig.way.transport == HY_VIA_SHARED));
 }
 
 TEST_CASE("repeated boxes allocate nothing, and boxes that keep changing do not pile up") {

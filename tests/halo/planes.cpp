@@ -124,6 +124,29 @@ TEST_CASE("whole planes meet other layouts, contributions and accumulations", "[
     }
 }
 
+TEST_CASE("a need for a whole plane waits for no other peer", "[peers]") {
+    Rig rig(way("MPI"));
+    Slab slab(true, false);
+    const Halo halo(rig.ctx, slab.grid);
+    const hy_box below_and_beside{{-low, -low, 0}, {low + layers, rows + low + high, columns}};
+    for (int round = 0; round < 3; round++) {
+        const bool late = rank() == 2;
+        slab.fill();
+        if (!late)
+            REQUIRE_OK(hy_halo_begin(halo, hy_solo(), &slab.field, 1));
+        if (rank() == 1) {
+            REQUIRE_OK(hy_halo_need_box(halo, &below_and_beside, nullptr));
+            REQUIRE(slab.at(-1, 0, 0) == slab.owned(-1, 0, 0));
+            REQUIRE(slab.at(0, -1, 0) == slab.owned(0, -1, 0));
+        }
+        barrier();
+        if (late)
+            REQUIRE_OK(hy_halo_begin(halo, hy_solo(), &slab.field, 1));
+        REQUIRE_OK(hy_halo_end(halo, hy_solo()));
+        REQUIRE(slab.wrong_after_exchange() == 0);
+    }
+}
+
 TEST_CASE("whole planes are refused along an axis that the grid lacks, with corners, and on some ranks only") {
     Rig rig;
     hy_grid grid = Slab(false, false).grid;

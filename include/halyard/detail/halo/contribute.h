@@ -129,6 +129,8 @@ static inline hy_status hy_impl_contribute_pack(hy_impl_visit *visit, int64_t la
                 box->count[axis] + (staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]));
         HY_IMPL_TRY(hy_impl_fragments_visit(visit));
     }
+    if (!hy_impl_on_device(job_queue->exec))
+        return HY_OK;
     HY_IMPL_TRY(hy_impl_job_queue_flush(job_queue));
     return hy_impl_exec_join(job_queue->exec, job_queue->stream);
 }

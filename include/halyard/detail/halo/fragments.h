@@ -21,8 +21,12 @@
 typedef struct hy_impl_fragment {
     HY_IMPL_OWN_LINE hy_box box; /* the bounds of its points */
     uint64_t state;
-    struct hy_impl_fragment *children[2]; /* the one with fewer points first */
     int64_t points;
+    /* Once it is split. */
+    struct hy_impl_fragment *children[2]; /* below the cut, and from it on */
+    int64_t cut;
+    int axis;
+    int smaller; /* the child with fewer points */
     /* For the thread that has claimed it. */
     hy_impl_numbers pieces; /* that have some of the points, in the order of their links */
     hy_impl_work work;
@@ -126,8 +130,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
 /* Recurses only into the smaller child, so never deeply. */
 HY_IMPL_COLD static inline void hy_impl_fragment_free(hy_impl_fragment *fragment) {
     for (hy_impl_fragment *larger = NULL; fragment; fragment = larger) {
-        larger = fragment->children[1];
-        hy_impl_fragment_free(fragment->children[0]);
+        larger = fragment->children[!fragment->smaller];
+        hy_impl_fragment_free(fragment->children[fragment->smaller]);
         free(fragment->pieces.at);
         free(fragment->work.moves.at);
         free(fragment);
@@ -224,9 +228,11 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragment_split(const hy_impl
         hy_impl_fragment_free(children[1]);
         return status;
     }
-    const int smaller = children[1]->points < children[0]->points;
-    fragment->children[0] = children[smaller];
-    fragment->children[1] = children[!smaller];
+    fragment->children[0] = children[0];
+    fragment->children[1] = children[1];
+    fragment->cut = sides[1].first[axis];
+    fragment->axis = axis;
+    fragment->smaller = children[1]->points < children[0]->points;
     children[0]->state = children[1]->state = state;
     (void)HY_IMPL_TALLY(&halo->schedule->fragments[visit->direction].splits, 1);
     return HY_OK;
@@ -273,21 +279,36 @@ static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_frag
     return HY_OK;
 }
 
+/* Returns 0 if the two have no point in common. Sets *inside if `outer` has all of `inner`. */
+static inline int hy_impl_boxes_meet(int dims, const hy_box *inner, const hy_box *outer, int *inside) {
+    *inside = 1;
+    for (int axis = 0; axis < dims; ++axis) {
+        const int64_t first = inner->first[axis] - outer->first[axis], stop = first + inner->count[axis];
+        if (hy_impl_max(first, 0) >= hy_impl_min(stop, outer->count[axis]))
+            return 0;
+        *inside &= first >= 0 && stop <= outer->count[axis];
+    }
+    return 1;
+}
+
 /* Acquire and release of a fragment's state: its members, and the points that were copied. */
 static inline hy_status hy_impl_fragment_visit(hy_impl_visit *visit, hy_impl_fragment *fragment) {
     hy_halo *halo = visit->halo;
-    const int dims = halo->pattern->dims;
-    for (int64_t common = 0; (common = hy_impl_box_meet(dims, &fragment->box, &visit->box, NULL)) > 0;) {
+    for (int inside = 0;;) {
         uint64_t state = HY_IMPL_ACQUIRE(&fragment->state);
         if (state == HY_IMPL_SPLIT_UP) {
-            HY_IMPL_TRY(hy_impl_fragment_visit(visit, fragment->children[0]));
-            fragment = fragment->children[1];
+            const int64_t cut = fragment->cut - visit->box.first[fragment->axis];
+            const int both = cut > 0 && cut < visit->box.count[fragment->axis];
+            if (both)
+                HY_IMPL_TRY(hy_impl_fragment_visit(visit, fragment->children[fragment->smaller]));
+            fragment = fragment->children[both ? !fragment->smaller : cut <= 0];
             continue;
         }
-        const int inside = common == hy_impl_box_cells(dims, &fragment->box);
+        if (!hy_impl_boxes_meet(halo->pattern->dims, &fragment->box, &visit->box, &inside))
+            return HY_OK;
         if (state == halo->stamp && (inside || visit->direction == HY_IMPL_IN)) {
             visit->repeated = 1;
-            break;
+            return HY_OK;
         }
         HY_IMPL_JITTER();
         if (state == HY_IMPL_CLAIMED || !HY_IMPL_SWAP_IF(&fragment->state, &state, HY_IMPL_CLAIMED)) {
@@ -303,7 +324,6 @@ static inline hy_status hy_impl_fragment_visit(hy_impl_visit *visit, hy_impl_fra
         if (inside || status != HY_OK)
             return status;
     }
-    return HY_OK;
 }
 
 /* Copies what the visit's box has of its field. */

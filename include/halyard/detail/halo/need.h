@@ -4,10 +4,10 @@
 
 #include "round.h"
 
-/* With the driver lock: collects the peer's message if it is here and good. */
+/* With the driver lock: collects the peer's message if it is here and good. A host also collects the others that are,
+ * so that fewer threads need the lock. A device's stream would then wait for them all. */
 static inline hy_status hy_impl_need_poll(hy_halo *halo, int peer) {
     hy_impl_object *object = &halo->object;
-    hy_impl_schedule *schedule = halo->schedule;
     hy_impl_channel *channel = &halo->channels[peer];
     /* What this thread may not do in MPI is left to the main thread. */
     (void)hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED);
@@ -20,21 +20,26 @@ static inline hy_status hy_impl_need_poll(hy_halo *halo, int peer) {
         return tested;
     if (HY_IMPL_RARELY(halo->port.faulty))
         HY_IMPL_TRY(hy_impl_halo_blame(halo));
-    if (channel->in.pending || hy_impl_verdict(object) != HY_OK ||
-        (schedule->planes_cross && halo->port.in_place && state < HY_IMPL_ARRIVED))
-        return HY_OK;
-    return hy_impl_halo_collect(halo, hy_impl_leg_at(schedule, hy_impl_leg_find(halo, schedule, peer)));
+    const hy_impl_leg *leg = NULL;
+    for (int64_t k = 0; (leg = hy_impl_leg_at(halo->schedule, k)) != NULL && hy_impl_verdict(object) == HY_OK; ++k)
+        if (!leg->channel->in.pending && (leg->peer == peer || !hy_impl_on_device(&halo->port.exec)))
+            HY_IMPL_TRY(hy_impl_halo_collect(halo, leg));
+    return HY_OK;
 }
 
 HY_IMPL_COLD static inline void hy_impl_need_explain(void *subject, hy_impl_text *text) {
     const hy_impl_visit *visit = (const hy_impl_visit *)subject;
     const hy_impl_object *object = &visit->halo->object;
+    const hy_impl_channel *channel = &visit->halo->channels[visit->absent];
     if (HY_IMPL_PEEK(&object->round_state) < HY_IMPL_ISSUED)
         hy_impl_text_add(text, "this rank's own threads to send");
     else
-        hy_impl_text_add(text, "rank %d to send", visit->halo->channels[visit->absent].peer);
-    if (object->needs_mpi && !hy_impl_may_call_mpi(object->log.ctx))
-        hy_impl_text_add(text, ", and for MPI's main thread to call Halyard,");
+        hy_impl_text_add(text, "rank %d to send", channel->peer);
+    if (channel->node_message)
+        hy_impl_text_add(text, " and rank %d to receive for this node (lockstep)",
+                         channel->node_message->receivers[HY_IMPL_IN]);
+    if (!hy_impl_may_call_mpi(object->log.ctx))
+        hy_impl_text_add(text, ", and perhaps for MPI's main thread to call Halyard,");
     hy_impl_text_add(text, " in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
@@ -45,9 +50,8 @@ static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
     hy_impl_waiter waiter = hy_impl_waiter_for(&object->log, NULL);
     waiter.explain = hy_impl_need_explain;
     waiter.subject = visit;
-    /* The main thread then advances the round in each of its calls. */
-    if (object->needs_mpi && !hy_impl_may_call_mpi(object->log.ctx) &&
-        !__atomic_exchange_n(&object->on_progress_list, 1, __ATOMIC_RELAXED))
+    /* The main thread then advances the round in each of its calls. Even a peer on the node may send by MPI. */
+    if (!hy_impl_may_call_mpi(object->log.ctx) && !__atomic_exchange_n(&object->on_progress_list, 1, __ATOMIC_RELAXED))
         hy_impl_progress_list_add(object->log.ctx, &object->progress_item);
     for (;; hy_impl_object_break(object, hy_impl_wait(&waiter))) {
         if (HY_IMPL_PEEK(&object->round_state) != HY_IMPL_FILLING && hy_impl_try_lock(&object->driver)) {
@@ -139,7 +143,7 @@ static inline hy_status hy_impl_need_expect_round(hy_halo *halo) {
     const int started = hy_impl_gate_await_stable(object) == HY_IMPL_IN_FLIGHT && object->form != HY_IMPL_WHOLE;
     if (started)
         HY_IMPL_TRY(hy_impl_verdict(object));
-    if (!started || halo->schedule->kind != HY_IMPL_EXCHANGE)
+    if (!started || halo->form == HY_IMPL_WHOLE || halo->schedule->kind != HY_IMPL_EXCHANGE)
         return HY_IMPL_FAIL(&object->log, HY_ERR_STATE,
                             "no exchange is in flight; call need between begin or open and end");
     return HY_OK;

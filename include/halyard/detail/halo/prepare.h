@@ -105,7 +105,10 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     port->description = &schedule->description;
     port->variable = schedule == &halo->hand;
     /* With contributions, a slow thread may still read the old ghosts when the count completes. */
-    port->in_place = halo->form != HY_IMPL_OPENED;
+    port->in_place[HY_IMPL_IN] = halo->form != HY_IMPL_OPENED;
+    /* After begin, a need could write ghosts into planes that MPI is still sending. */
+    port->in_place[HY_IMPL_OUT] =
+        halo->form == HY_IMPL_WHOLE || (halo->form == HY_IMPL_SPLIT && !schedule->planes_cross);
     port->stages = halo->method.stages;
     hy_impl_halo_use_legs(halo, &schedule->legs);
     HY_IMPL_TRY(hy_impl_halo_expose(halo));

@@ -90,12 +90,12 @@ typedef struct hy_impl_port {
     hy_status verdict; /* as it was when the round was sent */
     uint64_t signature;
     const void *description;
-    int variable; /* only the sender of a message knows its size */
-    int in_place; /* MPI may be given the parts that lie whole in a field */
-    int stages;   /* device data is staged even where MPI would take it */
-    int unbound;  /* the next round must bind its messages again */
-    int exposes;  /* some peer may be reading the fields */
-    int faulty;   /* some channel has a fault */
+    int variable;    /* only the sender of a message knows its size */
+    int in_place[2]; /* by direction: MPI may be given the parts that lie whole in a field */
+    int stages;      /* device data is staged even where MPI would take it */
+    int unbound;     /* the next round must bind its messages again */
+    int exposes;     /* some peer may be reading the fields */
+    int faulty;      /* some channel has a fault */
 } hy_impl_port;
 
 typedef struct hy_impl_channel hy_impl_channel;

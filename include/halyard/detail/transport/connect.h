@@ -151,8 +151,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy
     return hy_impl_node_messages_open(port, channels, count);
 }
 
-/* Local. Opens the channels of a port's k-th local clone. The peers learn of its pages last, when nothing can fail any
- * more. Release: each page and its location. */
+/* Local. Opens the channels of a port's k-th local clone. */
 HY_IMPL_COLD static inline hy_status hy_impl_port_clone(hy_impl_port *port, hy_impl_channel *channels,
                                                         const hy_impl_port *original, const hy_impl_channel *originals,
                                                         int count, int k) {
@@ -177,17 +176,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_clone(hy_impl_port *port, hy_i
         if (channels[c].peer != log->rank)
             HY_IMPL_TRY(hy_impl_channel_open(&channels[c]));
     }
-    for (int c = 0; c < count; ++c) {
-        const hy_impl_mailbox *box = channels[c].mailbox;
-        if (!box)
-            continue;
-        hy_impl_location location = hy_impl_location_in(box->pages[HY_IMPL_OUT].extent, box->pages[HY_IMPL_OUT].base);
-        hy_impl_location *published = box->page_locations[HY_IMPL_OUT];
-        published->extent_offset = location.extent_offset;
-        published->extent_bytes = location.extent_bytes;
-        published->offset = location.offset;
-        HY_IMPL_RELEASE(&published->serial, location.serial);
-    }
     return HY_OK;
 }
 
@@ -198,12 +186,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
         if (hy_impl_transports[k].close)
             hy_impl_keep_first(&status, hy_impl_transports[k].close(channel, hy_impl_state_of(channel, k)));
-    /* The peer has no reason to map the page of a local clone that never had a round with it. */
-    if (box && box->page_locations[HY_IMPL_OUT] && channel->number == 0) {
-        HY_IMPL_POKE(&box->page_locations[HY_IMPL_OUT]->serial, 0);
+    if (box && box->page_locations[HY_IMPL_OUT] && channel->number == 0) /* the peer was never told of the page */
         HY_IMPL_POKE(&hy_impl_page(channel, HY_IMPL_OUT)->closed, 1);
-        box->page_locations[HY_IMPL_OUT] = NULL; /* the original may be freed first */
-    }
     if (!box || !box->pages[HY_IMPL_IN].base)
         return status;
     HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_IN)->closed, 1);

@@ -19,7 +19,7 @@ typedef struct hy_impl_mailbox_page {
     /* Written by the sender. By half: the last message whose data came after its envelope. */
     HY_IMPL_OWN_LINE uint32_t ready[2];
     hy_impl_envelope envelopes[2];
-    hy_impl_location clones[HY_IMPL_CLONES]; /* the pages of its local clones, once they are made */
+    hy_impl_location clones[HY_IMPL_CLONES]; /* the pages of its local clones, once they are used */
 } hy_impl_mailbox_page;
 
 typedef struct hy_impl_mailbox {
@@ -200,7 +200,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_map(hy_impl_channel *channe
     return status;
 }
 
-/* For a local clone: maps the peer's page, if the peer has made its clone. Acquire: the location, and the page. */
+/* In a local clone's first round: tells the peer where this rank's page is. Release: the location, and the page. */
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_mailbox_publish_page(const hy_impl_mailbox *box) {
+    const hy_impl_location location = hy_impl_location_in(box->pages[HY_IMPL_OUT].extent, box->pages[HY_IMPL_OUT].base);
+    hy_impl_location *published = box->page_locations[HY_IMPL_OUT];
+    published->extent_offset = location.extent_offset;
+    published->extent_bytes = location.extent_bytes;
+    published->offset = location.offset;
+    HY_IMPL_RELEASE(&published->serial, location.serial);
+}
+
+/* Maps the peer's page, if the peer has done the same. */
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_mailbox_find_page(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
     if (!HY_IMPL_ACQUIRE(&box->page_locations[HY_IMPL_IN]->serial) ||

@@ -226,7 +226,7 @@ static inline hy_status hy_impl_p2p_bind(hy_impl_channel *channel, void *state, 
     const int slot = p2p->slot;
     *bound = 1;
     channel->route = hy_impl_p2p_route(channel);
-    channel->out.in_place = slot >= 0 && port->in_place;
+    channel->out.in_place = slot >= 0 && port->in_place[HY_IMPL_OUT];
     if (HY_IMPL_RARELY(slot < 0 || port->variable)) {
         const int64_t capacity = slot < 0 ? 0 : p2p->slots.at[slot].capacities[HY_IMPL_OUT];
         HY_IMPL_TRY(
@@ -240,7 +240,7 @@ static inline hy_status hy_impl_p2p_bind(hy_impl_channel *channel, void *state, 
     if (slot < 0)
         return channel->mailbox ? HY_OK : hy_impl_p2p_ready_announced(channel, p2p, channel->in.message->bytes);
     room = port->variable ? p2p->slots.at[slot].capacities[HY_IMPL_IN] : channel->in.message->bytes;
-    channel->in.in_place = port->in_place;
+    channel->in.in_place = port->in_place[HY_IMPL_IN];
     HY_IMPL_TRY(hy_impl_p2p_make_room(channel, p2p, HY_IMPL_IN, room, 0));
     hy_impl_cut_expected(channel, p2p, HY_IMPL_IN, room);
     return HY_OK;

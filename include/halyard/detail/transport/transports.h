@@ -80,6 +80,8 @@ static inline hy_status hy_impl_channel_post(hy_impl_channel *channel) {
     channel->usable = channel->port->verdict == HY_OK;
     if (!channel->mailbox)
         return channel->in.transport->post(channel, channel->in.state);
+    if (HY_IMPL_RARELY(!channel->mailbox->pages[HY_IMPL_IN].base))
+        hy_impl_mailbox_publish_page(channel->mailbox);
     channel->mailbox->awaits_envelope = 1;
     return HY_OK;
 }
