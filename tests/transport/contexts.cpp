@@ -129,7 +129,7 @@ TEST_CASE("a context that cannot be made gives NULL, says why, and keeps nothing
     REQUIRE(changes_since(before) == "");
 }
 
-TEST_CASE("a communicator is surveyed once, and only a collective adds a duplicate of its own") {
+TEST_CASE("a communicator is surveyed once, and only a collective adds duplicates of its own") {
     Context ctx;
     REQUIRE_OK(hy_collective_destroy(collective_on(ctx, MPI_COMM_WORLD)));
     const int64_t made = mpi::communicators_made();
@@ -139,7 +139,7 @@ TEST_CASE("a communicator is surveyed once, and only a collective adds a duplica
     REQUIRE_OK(hy_context_survey(ctx, MPI_COMM_WORLD, &found));
     REQUIRE(mpi::communicators_made() == made);
     hy_collective *coll = collective_on(ctx, MPI_COMM_WORLD);
-    REQUIRE(mpi::communicators_made() == made + 1);
+    REQUIRE(mpi::communicators_made() == made + (ranks() > 1 ? 2 : 1));
     REQUIRE_OK(hy_halo_destroy(halo));
     REQUIRE_OK(hy_collective_destroy(coll));
 }
