@@ -7,7 +7,7 @@
 /* Above this many ranks, one root cannot keep up with a long reduction; MPI's tree can. */
 #define HY_IMPL_FOLD_RANKS 4
 /* The bytes for each rank in one reduction by MPI on the host. Longer ones would leave the cache. */
-#define HY_IMPL_PIECE_BYTES ((int64_t)256 << 10)
+#define HY_IMPL_PIECE_BYTES ((int64_t)512 << 10)
 
 /* The round's transfer. hy_impl_operand_get_wire sets its addresses. */
 static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
