@@ -31,7 +31,8 @@ endif()
 # Test cases only steer; optimising them would cost more than it saves.
 add_library(hytest_catch INTERFACE)
 target_link_libraries(hytest_catch INTERFACE Catch2::Catch2)
-target_compile_definitions(hytest_catch INTERFACE HALYARD_LINKED HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR})
+target_compile_definitions(hytest_catch INTERFACE HALYARD_LINKED HYTEST_CATCH_MAJOR=${Catch2_VERSION_MAJOR}
+                           CATCH_CONFIG_DISABLE_MATCHERS) # they bring <regex>, which is slow to compile
 target_compile_options(hytest_catch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support hytest_catch)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all) # Catch2's implementation

@@ -1,7 +1,8 @@
 halyard_add_test_program(test-transport SOURCES contexts.cpp probe.cpp LIBRARIES hytest_main)
 halyard_add_mpi_test(transport.single COMMAND test-transport "~[peers]" RANKS 1 ENVIRONMENT HYTEST_THREADS=single)
 halyard_add_mpi_test(transport.multiple COMMAND test-transport RANKS 2 TIMEOUT 300)
-halyard_add_mpi_test(transport.funneled COMMAND test-transport RANKS 3 TIMEOUT 300 ENVIRONMENT HYTEST_THREADS=funneled)
+halyard_add_mpi_test(transport.funneled COMMAND test-transport RANKS 3 TIMEOUT 300 LABELS once
+                     ENVIRONMENT HYTEST_THREADS=funneled)
 halyard_add_mpi_test(transport.device COMMAND test-transport "[gpu]" RANKS 1 2 4 LABELS device
                      ENVIRONMENT HYTEST_DEVICE=real)
 halyard_add_steady_test(transport COMMAND test-transport RANKS 2)
