@@ -14,6 +14,14 @@ function(halyard_link_mpi target language)
         endforeach()
     endif()
     target_link_libraries(${target} INTERFACE $<BUILD_INTERFACE:MPI::MPI_${language}>)
+
+    # If the compiler is itself an MPI wrapper, FindMPI names no folder, and nvcc and hipcc would miss mpi.h.
+    if(NOT MPI_${language}_INCLUDE_DIRS AND NOT MPI_${language}_LIBRARIES)
+        find_path(HALYARD_MPI_HEADERS mpi.h PATHS ${CMAKE_${language}_IMPLICIT_INCLUDE_DIRECTORIES} NO_DEFAULT_PATH)
+        if(HALYARD_MPI_HEADERS)
+            target_include_directories(${target} SYSTEM INTERFACE $<BUILD_INTERFACE:${HALYARD_MPI_HEADERS}>)
+        endif()
+    endif()
 endfunction()
 
 # halyard_compile_hip(TARGET SOURCE FLAGS...) adds to TARGET what HALYARD_HIPCC makes of SOURCE.

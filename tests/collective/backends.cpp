@@ -235,6 +235,31 @@ TEST_CASE("NCCL communicators are made once for each list of ranks, whatever MPI
     REQUIRE(fake::ccl().communicators.get() == 0);
 }
 
+TEST_CASE("operations of two NCCL communicators run one after the other, whatever their streams", "[peers]") {
+    Rig rig(way::nccl);
+    hy_collective *reversed = rig.add(mpi::Split(0, -rank()));
+    const Place other = rig.ctx.place(HY_MEMORY_DEVICE);
+    const Array first(rig.place, sizeof(int32_t)), second(other, sizeof(int32_t));
+    const hy_field fields[2] = {first.field(HY_I32), second.field(HY_I32)};
+    REQUIRE(sum_of_ranks(rig.coll, rig.place) == sum_of_ranks(reversed, other));
+    const Hold hold(rig.place);
+    REQUIRE_OK(hy_collective_exchange(rig.coll, hy_solo(), hy_allreduce(HY_MAX), fields, nullptr, 1));
+    REQUIRE_OK(hy_collective_exchange(reversed, hy_solo(), hy_allreduce(HY_MAX), fields + 1, nullptr, 1));
+    REQUIRE(rig.route(reversed) == HY_VIA_NCCL);
+    sleep_seconds(0.05);
+    REQUIRE(!device().idle(other.stream));
+}
+
+TEST_CASE("complex and logical reductions give MPI no device memory", "[peers]") {
+    Rig rig(way::gpu_mpi);
+    const Array array(rig.place, 64);
+    for (const auto &[op, type] : {std::pair(HY_SUM, HY_C64), std::pair(HY_LOR, HY_I32), std::pair(HY_SUM, HY_U64)}) {
+        const hy_field field = array.field(type);
+        REQUIRE_OK(hy_collective_exchange(rig.coll, hy_solo(), hy_allreduce(op), &field, nullptr, 1));
+        REQUIRE((rig.route() == HY_VIA_GPU_MPI) == (type == HY_U64));
+    }
+}
+
 TEST_CASE("over NCCL, neither begin nor end waits for the stream, and the pool frees nothing meanwhile", "[peers]") {
     Rig rig(way::nccl);
     REQUIRE(rig.run(Case()) == "");

@@ -135,25 +135,6 @@ TEST_CASE("a stream that is being captured is refused, and nothing is queued on 
     REQUIRE(problem.rounds(3) == "");
 }
 
-TEST_CASE("a device pointer in a host field is caught before it faults, and so is the reverse", "[gpu]") {
-    Rig rig(way("IPC"));
-    const Pattern pattern = ring(40);
-    Problem problem(rig, pattern);
-    hy_field field = problem.fields[0];
-    field.space = nullptr;
-    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device",
-                    "space");
-    REQUIRE(problem.settle() == "");
-
-    Fields host(Place(), pattern);
-    REQUIRE(exchange_rounds(problem.halo, host, 3) == "");
-    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "device");
-    field = problem.fields[0];
-    field.data = host[0].data;
-    REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), &field, 1), HY_ERR_ARGUMENT, "host");
-    REQUIRE(problem.rounds(3) == "");
-}
-
 TEST_CASE("the fields of one call must share a space and a stream") {
     Rig rig(way("IPC"));
     const Pattern pattern = ring(40);
@@ -163,26 +144,6 @@ TEST_CASE("the fields of one call must share a space and a stream") {
     REQUIRE_REFUSED(rig.messages, hy_halo_exchange(problem.halo, hy_solo(), both, 2), HY_ERR_ARGUMENT, "field 1",
                     "space", "stream");
     REQUIRE(problem.rounds(3) == "");
-}
-
-TEST_CASE("whichever thread is elected selects the device, and gets its own back", "[threads]") {
-    Rig rig(EACH(device_ways()));
-    Problem problem(rig, ring(40));
-    std::atomic<int> moved{0};
-    for (int round = 0; round < rounds_to_settle; round++) {
-        problem.fields.fill();
-        REQUIRE_OK(on_team(4, [&](hy_team team) {
-            sleep_seconds(team.thread == 3 ? 0.002 : 0);
-            must(problem.begin(team));
-            moved += fake::current_device();
-            sleep_seconds(team.thread == 2 ? 0.002 : 0);
-            const hy_status status = problem.end(team);
-            moved += fake::current_device();
-            return status;
-        }));
-        REQUIRE(problem.check_exchanged() == "");
-    }
-    REQUIRE(moved == 0);
 }
 
 TEST_CASE("one kernel packs all fields and links, and one unpacks them") {

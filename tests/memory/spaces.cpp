@@ -60,6 +60,7 @@ TEST_CASE("a device adds three spaces, each found by name and from any pointer i
 
 TEST_CASE("of two devices the first has the name, and a pointer finds its own") {
     fake::FakeDevice second("fake", 2);
+    const fake::Chosen zero(0);
     Context ctx;
     const Place first_place = ctx.place(HY_MEMORY_DEVICE);
     ctx.place(HY_MEMORY_DEVICE, second);

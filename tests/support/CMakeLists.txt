@@ -2,6 +2,11 @@
 if(NOT HALYARD_BACKEND STREQUAL "none")
     set(gpu DEVICE_SOURCES gpu.cu)
 endif()
+if(HALYARD_HAVE_CUDA)
+    halyard_write_source(as_hip gpu_as_hip.cu "#define HYTEST_HIP_ON_CUDA\n#include \"${CMAKE_CURRENT_SOURCE_DIR}/gpu.cu\"")
+    set_source_files_properties(${as_hip} PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/hip-on-cuda)
+    list(APPEND gpu ${as_hip})
+endif()
 halyard_add_library(hytest_support ${gpu}
     SOURCES array.cpp combine.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp
             system.cpp tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
@@ -15,7 +20,7 @@ endif()
 target_precompile_headers(hytest_support PRIVATE ${HALYARD_COMMON_HEADERS})
 target_compile_options(hytest_support PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
-foreach(function malloc calloc realloc aligned_alloc free memfd_create posix_fallocate mmap munmap open close)
+foreach(function malloc calloc realloc aligned_alloc free syscall posix_fallocate mmap munmap open close)
     target_link_options(hytest_support INTERFACE LINKER:--wrap=${function})
 endforeach()
 # Pulls in the wrappers even where only a later library calls them.

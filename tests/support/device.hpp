@@ -16,6 +16,8 @@ public:
 
     // Adds the device to the context if need be, and finds one of its spaces.
     virtual hy_status attach(hy_context *ctx, hy_memory memory, hy_space **out) = 0;
+    // Whether kernels may use memory from malloc.
+    virtual bool reaches_pageable() = 0;
 
     // Memory from the driver, not from Halyard. Releasing it waits for all streams.
     virtual void *allocate(hy_memory memory, size_t bytes) = 0;
@@ -44,6 +46,8 @@ Device &device();
 
 // Defined in gpu.cu, in builds with a device compiler.
 Device &gpu();
+// In builds with nvcc: the same through Halyard's HIP back end, which HYTEST_BACKEND=hip selects.
+Device &gpu_as_hip();
 
 } // namespace hytest
 

@@ -3,18 +3,20 @@
 #include "device.hpp"
 #include "run.hpp"
 
-#ifdef __HIP__
+#if defined(__HIP__) || defined(HYTEST_HIP_ON_CUDA)
 #include <halyard/hip.h>
 #define GPU(name) hip##name
 #define GPU_SPACE hy_hip_space
 #define GPU_PIN(block, bytes) hipHostMalloc(block, bytes, hipHostMallocDefault)
 #define GPU_UNPIN hipHostFree
+#define GPU_PAGEABLE hipDeviceAttributePageableMemoryAccess
 #else
 #include <halyard/cuda.h>
 #define GPU(name) cuda##name
 #define GPU_SPACE hy_cuda_space
 #define GPU_PIN(block, bytes) cudaHostAlloc(block, bytes, cudaHostAllocDefault)
 #define GPU_UNPIN cudaFreeHost
+#define GPU_PAGEABLE cudaDevAttrPageableMemoryAccess
 #endif
 
 #define MUST(call) must((call), #call)
@@ -77,6 +79,12 @@ public:
 
     hy_status attach(hy_context *ctx, hy_memory memory, hy_space **out) override {
         return GPU_SPACE(ctx, HY_CURRENT_DEVICE, memory, out);
+    }
+
+    bool reaches_pageable() override {
+        int reaches = 0;
+        MUST(GPU(DeviceGetAttribute)(&reaches, GPU_PAGEABLE, 0));
+        return reaches != 0;
     }
 
     void *allocate(hy_memory memory, size_t bytes) override {
@@ -159,7 +167,11 @@ public:
 
 } // namespace
 
+#ifdef HYTEST_HIP_ON_CUDA
+Device &gpu_as_hip() {
+#else
 Device &gpu() {
+#endif
     static Gpu instance;
     return instance;
 }

@@ -1,3 +1,4 @@
+#include "fake/device.hpp"
 #include "fake/memory.hpp"
 #include "mpi_call.hpp"
 #include "run.hpp"
@@ -8,7 +9,7 @@
 namespace hytest::mpi {
 namespace {
 
-Counter inside, off_main, requests, communicators, made, datatypes, on_device, in_managed;
+Counter inside, off_main, on_zero, requests, communicators, made, datatypes, on_device, in_managed;
 Pretend::Traits pretended;
 std::atomic<Log *> active_log{nullptr};
 std::mutex log_lock;
@@ -38,6 +39,10 @@ Tally &calls() {
 
 int64_t calls_off_main_thread() {
     return off_main.get();
+}
+
+int64_t calls_on_device_zero() {
+    return on_zero.get();
 }
 
 int64_t live_requests() {
@@ -76,6 +81,7 @@ Call::Call(const char *name) : name_(name) {
         if (thread_level() < MPI_THREAD_SERIALIZED)
             die(std::string("MPI_") + name + " was called by a second thread below MPI_THREAD_SERIALIZED");
     }
+    on_zero.add(fake::current_device() == 0 ? 1 : 0);
     if (depth++ == 0 && inside.add(1) > 1 && thread_level() < MPI_THREAD_MULTIPLE)
         die(std::string("MPI_") + name + " overlapped another call below MPI_THREAD_MULTIPLE");
 }

@@ -17,6 +17,7 @@ namespace hytest::mpi {
 Tally &calls();
 
 int64_t calls_off_main_thread();
+int64_t calls_on_device_zero(); // by a thread that has the wrong fake device selected
 int64_t live_requests();
 int64_t live_communicators();
 int64_t communicators_made();

@@ -38,11 +38,6 @@ const World &world() {
     return found;
 }
 
-std::string setting(const char *name, const char *otherwise) {
-    const char *value = std::getenv(name);
-    return value != nullptr && *value != '\0' ? value : otherwise;
-}
-
 // Blocking collectives spin in some MPIs, which starves the very rank they wait for when cores are short.
 int64_t maximum(int64_t value) {
     MPI_Request request = MPI_REQUEST_NULL;
@@ -56,6 +51,11 @@ int64_t maximum(int64_t value) {
 }
 
 } // namespace
+
+std::string setting(const char *name, const char *otherwise) {
+    const char *value = std::getenv(name);
+    return value != nullptr && *value != '\0' ? value : otherwise;
+}
 
 int rank() {
     return world().rank;

@@ -30,6 +30,9 @@ void barrier();
 bool on_any_rank(bool condition);
 bool same_on_all_ranks(int64_t value);
 
+// An environment variable's value.
+std::string setting(const char *name, const char *otherwise);
+
 bool real_device();
 uint64_t first_seed();
 

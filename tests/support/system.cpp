@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -127,8 +128,12 @@ HYTEST_WRAPPED(void, free, (void *block)) {
     __real_free(count_block(block, -1));
 }
 
-HYTEST_WRAPPED(int, memfd_create, (const char *name, unsigned flags)) {
-    return refused("memfd_create", EMFILE) ? -1 : count_file(__real_memfd_create(name, flags));
+// Halyard's only call is memfd_create. The C++ library's futex takes up to six words.
+HYTEST_WRAPPED(long, syscall, (long number, long a, long b, long c, long d, long e, long f)) {
+    if (number != SYS_memfd_create)
+        return __real_syscall(number, a, b, c, d, e, f);
+    return refused("memfd_create", EMFILE) ? -1
+                                           : count_file(static_cast<int>(__real_syscall(number, a, b, 0, 0, 0, 0)));
 }
 
 HYTEST_WRAPPED(int, posix_fallocate, (int descriptor, off_t offset, off_t length)) {

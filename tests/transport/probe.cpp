@@ -213,9 +213,21 @@ TEST_CASE("a rank that runs out of memory during a survey ends it alike on all",
     }
 }
 
+TEST_CASE("a device without a shadow gives MPI none of its memory to try", "[peers]") {
+    const fake::Trait amd(fake::device().has_shadow, false);
+    const int64_t before = mpi::device_buffers();
+    Context ctx;
+    ctx.place(HY_MEMORY_DEVICE);
+    const hy_survey found = survey(ctx);
+    REQUIRE(answers(found) == "n?nnnn");
+    REQUIRE_MENTIONS(found.gpu_aware_reason, "cannot run");
+    REQUIRE(mpi::device_buffers() == before);
+}
+
 TEST_CASE("a device that fails during the probe, on one rank, ends it alike on all", "[peers]") {
     for (const char *name : {"select", "copy", "event_create", "release"}) {
         CAPTURE(name);
+        const fake::Chosen zero(0);
         Context ctx;
         ctx.place(HY_MEMORY_DEVICE);
         hy_survey found{};

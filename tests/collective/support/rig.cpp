@@ -253,7 +253,7 @@ std::vector<hy_transport> Rig::fitting_routes(const Case &shape) const {
     const hy_transport by_mpi = way.memory == HY_MEMORY_HOST ? HY_VIA_MPI : HY_VIA_STAGED;
     const hy_transport shared = way.memory == HY_MEMORY_HOST ? HY_VIA_SHARED : HY_VIA_STAGED_SHARED;
     if (probed_answer(survey_, shape.kind) == HY_YES) {
-        const bool plain = !shape.reduces() || (shape.op == HY_SUM && element_size(shape.type) >= 4);
+        const bool plain = !shape.reduces() || (shape.op == HY_SUM && shape.type >= HY_I32 && shape.type <= HY_F64);
         const bool partners = shape.kind != HY_ALLGATHER || survey_.broadcast == HY_YES;
         return {HY_VIA_GPU_MPI, plain && partners ? HY_VIA_GPU_MPI : by_mpi};
     }

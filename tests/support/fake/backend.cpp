@@ -11,7 +11,8 @@ namespace {
 
 enum Code { success, injected, refused };
 
-thread_local int current = 0;
+thread_local int current = HY_IMPL_NO_DEVICE;
+Counter zero_selected;
 
 FakeDevice &device_of(void *self) {
     return *static_cast<FakeDevice *>(self);
@@ -53,7 +54,8 @@ int queue(void *self, const char *name, void *stream, Work work) {
 
 template <typename T>
 void translate(T *&pointer) {
-    pointer = static_cast<T *>(in_kernel(pointer));
+    if (!device().pageable || locate(pointer).kind != Kind::pageable)
+        pointer = static_cast<T *>(in_kernel(pointer));
 }
 
 // A copy, unlike a kernel, reaches any host memory.
@@ -94,20 +96,25 @@ void fill_identity(hy_impl_backend &table) {
             return injected;
         if (previous != nullptr)
             *previous = current;
+        if (device < 0)
+            die("the fake device was asked to select no device");
+        zero_selected.add(device == 0 ? 1 : 0);
         current = device;
         return success;
     };
-    table.identify = [](void *self, int device, unsigned char *uuid) -> int {
-        FakeDevice &d = device_of(self);
+    table.identify = [](void *self, int device, hy_impl_card *card) -> int {
+        FakeDevice &d = selected(self, "identify");
         const int words[4] = {0x66616b65, d.identity, d.identity < 0 ? rank() : 0, d.identity < 0 ? device : 0};
-        std::memcpy(uuid, words, sizeof words);
+        std::memcpy(card->uuid, words, sizeof words);
+        card->reaches_pageable = d.pageable ? 1 : 0;
+        card->has_shadow = d.has_shadow ? 1 : 0;
         return d.calls.fails("identify") ? injected : success;
     };
     table.classify = [](void *self, const void *pointer, int *memory, int *device) -> int {
         const Address address = locate(pointer);
         *memory = memory_of(address.kind);
         *device = address.device;
-        return device_of(self).calls.fails("classify") ? injected : success;
+        return selected(self, "classify").calls.fails("classify") ? injected : success;
     };
 }
 
@@ -152,14 +159,17 @@ void fill_ipc(hy_impl_backend &table) {
     };
     table.ipc_open = [](void *self, const unsigned char *handle, void **out) -> int {
         const int code = call(self, "ipc_open", [&](FakeDevice &d) {
-            *out = ipc_open(d.number, handle);
+            *out = d.garbles_ipc ? d.allocate(HY_MEMORY_DEVICE, HY_IMPL_HANDLE_BYTES) : ipc_open(d.number, handle);
             d.held.imports.add(*out != nullptr ? 1 : 0);
         });
         return code == success && *out == nullptr ? refused : code;
     };
     table.ipc_close = [](void *self, void *block) {
         return give_back(self, "ipc_close", [&](FakeDevice &d) {
-            ipc_close(block);
+            if (d.garbles_ipc)
+                release(Kind::device, block);
+            else
+                ipc_close(block);
             d.held.imports.add(-1);
         });
     };
@@ -255,6 +265,18 @@ void fill_flags(hy_impl_backend &table) {
 
 int current_device() {
     return current;
+}
+
+int64_t selections_of_device_zero() {
+    return zero_selected.get();
+}
+
+Chosen::Chosen(int device) : before_(current) {
+    current = device;
+}
+
+Chosen::~Chosen() {
+    current = before_;
 }
 
 hy_impl_backend backend_of(FakeDevice &device) {

@@ -82,7 +82,9 @@ FakeDevice &device() {
 Device &device() {
     if (!real_device())
         return fake::device();
-#if defined(HALYARD_HAVE_CUDA) || defined(HALYARD_HAVE_HIP)
+#if defined(HALYARD_HAVE_CUDA)
+    return setting("HYTEST_BACKEND", "cuda") == "hip" ? gpu_as_hip() : gpu();
+#elif defined(HALYARD_HAVE_HIP)
     return gpu();
 #else
     die("HYTEST_DEVICE is real, but the tests were built without a device compiler");

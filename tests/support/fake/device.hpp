@@ -2,7 +2,7 @@
 //
 // It ends the job where a real one might only misbehave: on a call with another device selected, a host pointer in a
 // kernel, work on a stream that is being captured, or a stream, event or block that is gone. As with CUDA, every thread
-// starts on device 0, and freeing or unpinning waits for all streams.
+// starts with no device, and freeing or unpinning waits for all streams.
 #ifndef HYTEST_FAKE_DEVICE_HPP
 #define HYTEST_FAKE_DEVICE_HPP
 
@@ -12,10 +12,26 @@
 
 #include <halyard/detail/memory/backend.h>
 
+#include <utility>
+
 namespace hytest::fake {
 
-// The calling thread's current device.
+// The calling thread's current device, or HY_IMPL_NO_DEVICE.
 int current_device();
+// By Halyard. On a real device the first would make a context there.
+int64_t selections_of_device_zero();
+
+// The application's choice of a device for this thread, for a scope.
+class Chosen {
+public:
+    explicit Chosen(int device);
+    Chosen(const Chosen &) = delete;
+    Chosen &operator=(const Chosen &) = delete;
+    ~Chosen();
+
+private:
+    int before_;
+};
 
 // What Halyard holds of a device. The tests' own blocks and streams do not count.
 struct Holdings {
@@ -28,6 +44,7 @@ public:
     FakeDevice(const char *vendor, int number);
 
     hy_status attach(hy_context *ctx, hy_memory memory, hy_space **out) override;
+    bool reaches_pageable() override { return pageable; }
     void *allocate(hy_memory memory, size_t bytes) override;
     void release(hy_memory memory, void *block) override;
     void *allocate_on(void *stream, size_t bytes) override;
@@ -47,6 +64,9 @@ public:
     // Set these before attaching.
     int identity = -1;     // ranks with equal identities share a GPU; negative: each rank has its own
     bool has_flags = true; // whether the table has `signal` and `await`
+    bool has_shadow = true;
+    bool pageable = false;    // whether Halyard's kernels reach memory from malloc
+    bool garbles_ipc = false; // a peer's block opens, but shows other data
 
     // Halyard's calls, by the names in hy_impl_backend. Any but `describe` can be made to fail; a call that gives
     // something back then still does so, since nobody could try it again.
@@ -57,6 +77,18 @@ public:
 
 // The one that hytest::device() gives. It is device 1, so that a thread must select it.
 FakeDevice &device();
+
+// Changes a trait of a fake device for a scope.
+class Trait {
+public:
+    Trait(bool &trait, bool value) : trait_(trait), before_(std::exchange(trait, value)) {}
+    Trait(const Trait &) = delete;
+    Trait &operator=(const Trait &) = delete;
+    ~Trait() { trait_ = before_; }
+
+private:
+    bool &trait_, before_;
+};
 
 // The table through which Halyard drives a fake device.
 hy_impl_backend backend_of(FakeDevice &device);

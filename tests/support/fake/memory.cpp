@@ -90,7 +90,6 @@ char *map_contents(int file, off_t offset, size_t bytes) {
 }
 
 off_t extend_file(size_t bytes) {
-    const os::Unwatched unwatched;
     Table &t = table();
     const std::lock_guard<std::mutex> hold(t.lock);
     if (t.file < 0)

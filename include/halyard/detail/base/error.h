@@ -31,15 +31,29 @@ static inline hy_status hy_impl_null(hy_impl_log *log, const char *argument) {
     return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "`%s` is NULL; pass a valid pointer", argument);
 }
 
+static inline void hy_impl_mpi_select(hy_context *ctx, int entering) {
+    void (*select)(hy_context *, int) = HY_IMPL_ACQUIRE(&ctx->select_for_mpi);
+    if (select)
+        select(ctx, entering);
+}
+
 /* Threads take turns in MPI only where it takes calls from any of them, but one at a time. */
-static inline void hy_impl_mpi_lock(hy_impl_log *log) {
-    if (HY_IMPL_RARELY(log->ctx->serialized))
+static HY_IMPL_APART void hy_impl_mpi_guard(hy_impl_log *log, int entering) {
+    if (entering && log->ctx->serialized)
         hy_impl_take_lock(log, &log->ctx->mpi_lock);
+    hy_impl_mpi_select(log->ctx, entering);
+    if (!entering && log->ctx->serialized)
+        hy_impl_unlock(&log->ctx->mpi_lock);
+}
+
+static inline void hy_impl_mpi_lock(hy_impl_log *log) {
+    if (HY_IMPL_RARELY(HY_IMPL_PEEK(&log->ctx->guards_mpi)))
+        hy_impl_mpi_guard(log, 1);
 }
 
 static inline void hy_impl_mpi_unlock(hy_impl_log *log) {
-    if (HY_IMPL_RARELY(log->ctx->serialized))
-        hy_impl_unlock(&log->ctx->mpi_lock);
+    if (HY_IMPL_RARELY(HY_IMPL_PEEK(&log->ctx->guards_mpi)))
+        hy_impl_mpi_guard(log, 0);
 }
 
 /* MPICH gives the cause in the last of several lines, so all are kept. */

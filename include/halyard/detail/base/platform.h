@@ -48,7 +48,7 @@ extern "C" {
 #endif
 extern int hy_impl_clock_gettime(int clock, struct timespec *now) __asm__("clock_gettime");
 extern int hy_impl_nanosleep(const struct timespec *span, struct timespec *left) __asm__("nanosleep");
-extern int hy_impl_memfd_create(const char *name, unsigned flags) __asm__("memfd_create");
+extern long hy_impl_syscall(long number, ...) __asm__("syscall");
 extern int hy_impl_fallocate(int file, long offset, long bytes) __asm__("posix_fallocate");
 extern int hy_impl_ftruncate(int file, long bytes) __asm__("ftruncate");
 extern int hy_impl_madvise(void *pages, size_t bytes, int advice) __asm__("madvise");

@@ -47,7 +47,9 @@ struct hy_context {
 
     int thread_level;
     int serialized; /* any thread calls MPI, with `mpi_lock` */
-    int main_only;  /* only `main_thread` calls MPI */
+    int guards_mpi; /* `serialized` or `select_for_mpi` is set */
+    void (*select_for_mpi)(hy_context *ctx, int entering);
+    int main_only; /* only `main_thread` calls MPI */
     pthread_t main_thread;
     const char *election_reason;
     int cpus, warned_of_binding;

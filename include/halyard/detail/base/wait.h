@@ -47,7 +47,9 @@ static inline hy_status hy_impl_progress(hy_impl_log *log) {
     /* The lock is taken at every thread level, since two threads may not test one request at once. */
     if (!hy_impl_may_call_mpi(ctx) || ctx->progress_comm == MPI_COMM_NULL || !hy_impl_try_lock(&ctx->mpi_lock))
         return HY_OK;
+    hy_impl_mpi_select(ctx, 1);
     const int code = MPI_Test(&ctx->progress_request, &found, MPI_STATUS_IGNORE);
+    hy_impl_mpi_select(ctx, 0);
     hy_impl_unlock(&ctx->mpi_lock);
     return hy_impl_mpi_status(log, code, "MPI_Test");
 }

@@ -50,17 +50,15 @@ static inline hy_status hy_impl_ccl_start(hy_impl_executor *exec, int64_t index,
         return HY_OK;
     hy_impl_take_lock(exec->log, &ccl->lock);
     void *comm = ccl->comms.at[index].comm;
-    const int earlier = comm ? ccl->table.health(ccl->table.self, comm) : 0;
-    const int code = !comm || earlier
-                         ? earlier
-                         : ccl->table.run(ccl->table.self, comm, calls->list.at, (int)calls->list.count, exec->stream);
+    const hy_status status = comm ? hy_impl_ccl_run(exec->log, comm, calls->list.at, (int)calls->list.count,
+                                                    exec->stream, hy_impl_kind_name((int)transfer->kind))
+                                  : HY_OK;
     hy_impl_unlock(&ccl->lock);
     if (!comm)
         return HY_IMPL_FAIL(exec->log, HY_ERR_DEVICE,
                             "NCCL was aborted for these ranks when a round in phases failed; create the collective "
                             "again, and it will go without NCCL");
-    return hy_impl_ccl_status(exec->log, ccl, code,
-                              earlier ? "work queued earlier" : hy_impl_kind_name((int)transfer->kind));
+    return status;
 }
 
 /* After a round that some ranks have queued and others have not. Its kernels would otherwise block their streams for

@@ -34,8 +34,10 @@ static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
 /* Whether the probe has shown that MPI takes device memory in all the calls that the transfer may need. */
 static inline int hy_impl_mpi_probed(const hy_collective *coll, const hy_impl_transfer *transfer) {
     const hy_survey *survey = &coll->survey;
+    /* The probe sums integers. Open MPI's device collectives pass what they lack, such as complex and logical
+     * reductions, to its code for the host. */
     if (hy_impl_kind_reduces(transfer->kind))
-        return hy_impl_mpi_has_op(transfer->op, transfer->type) &&
+        return hy_impl_mpi_has_op(transfer->op, transfer->type) && transfer->op <= HY_MAX && transfer->type <= HY_F64 &&
                (transfer->kind == HY_ALLREDUCE ? survey->allreduce : survey->reduce) == HY_YES;
     if (transfer->kind == HY_ALLTOALL)
         return survey->on_node != HY_NO && survey->off_node != HY_NO &&

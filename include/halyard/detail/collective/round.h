@@ -73,7 +73,7 @@ static inline hy_status hy_impl_collective_advance(hy_collective *coll, const hy
         return HY_OK;
     if (coll->object.needs_mpi && !hy_impl_may_call_mpi(coll->object.log.ctx))
         return HY_ERR_THREAD;
-    HY_IMPL_TRY(hy_impl_exec_enter(exec, coll->on_device && coll->scheme != HY_IMPL_ALONE, &previous));
+    HY_IMPL_TRY(hy_impl_exec_enter(exec, coll->scheme == HY_IMPL_BY_CCL, &previous));
     hy_status status = coll->phase == HY_IMPL_QUEUED ? hy_impl_collective_start(coll, workers) : HY_OK;
     if (status == HY_OK && !only_start)
         status = hy_impl_collective_poll(coll, workers);

@@ -9,6 +9,7 @@
 
 #define HY_IMPL_RT(name) cuda##name
 #define HY_IMPL_VENDOR "cuda"
+#define HY_IMPL_EVENT_FLAGS cudaEventDisableTiming
 
 static inline int hy_impl_rt_code(cudaError_t error);
 
@@ -17,11 +18,37 @@ static inline int hy_impl_rt_gone(cudaError_t error) {
     return error == cudaErrorCudartUnloading;
 }
 
-static inline int hy_impl_rt_identify(void *, int device, unsigned char *uuid) {
+static inline int hy_impl_rt_identify(void *, int device, hy_impl_card *card) {
     cudaDeviceProp properties = {};
     const int code = hy_impl_rt_code(cudaGetDeviceProperties(&properties, device));
-    memcpy(uuid, &properties.uuid, 16);
+    memcpy(card->uuid, &properties.uuid, sizeof card->uuid);
+    card->reaches_pageable = properties.pageableMemoryAccess;
+    card->has_shadow = 1;
     return code;
+}
+
+/* One of the driver's functions, which is looked up so that users need not link the driver. NULL before CUDA 12. */
+static inline void *hy_impl_rt_driver(const char *name) {
+    void *entry = nullptr;
+#if CUDART_VERSION >= 12050
+    const int code = hy_impl_rt_code(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault, nullptr));
+#elif CUDART_VERSION >= 12000
+    const int code = hy_impl_rt_code(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault, nullptr));
+#else
+    const int code = name != nullptr;
+#endif
+    return code == 0 ? entry : nullptr;
+}
+
+/* cudaGetDevice gives 0 on a thread that never chose. Only the driver tells that from a choice of device 0. */
+static inline bool hy_impl_rt_has_device() {
+    static const auto get_current = reinterpret_cast<CUresult (*)(CUcontext *)>(hy_impl_rt_driver("cuCtxGetCurrent"));
+    CUcontext current = nullptr;
+    return !get_current || (get_current(&current) == CUDA_SUCCESS && current);
+}
+
+static inline int hy_impl_rt_query(cudaEvent_t event) {
+    return hy_impl_rt_code(cudaEventQuery(event));
 }
 
 static inline int hy_impl_rt_classify(void *, const void *pointer, int *memory, int *device) {
@@ -43,8 +70,8 @@ static inline cudaError_t hy_impl_rt_host_free(void *block) {
     return cudaFreeHost(block);
 }
 
-/* Only the driver has flags on streams. Its entry point is looked up, and kept as the backend's `self`, so that users
- * need not link the driver. The two libraries' codes agree in meaning. */
+/* Only the driver has flags on streams. Its function is the backend's `self`. The two libraries' codes agree in
+ * meaning. */
 static inline int hy_impl_rt_flag(void *self, void *stream, CUstreamBatchMemOpParams *operation) {
     using Batch = CUresult (*)(CUstream, unsigned, CUstreamBatchMemOpParams *, unsigned);
     return static_cast<int>(reinterpret_cast<Batch>(self)(static_cast<CUstream>(stream), 1, operation, 0));
@@ -71,17 +98,9 @@ static inline int hy_impl_rt_await(void *self, void *stream, uint32_t *flag, uin
 
 /* Before CUDA 12 these operations are off unless the kernel module is told otherwise, so links are staged there. */
 static inline void hy_impl_rt_prepare(hy_impl_backend *backend) {
-#if CUDART_VERSION >= 12050
-    const int code = hy_impl_rt_code(
-        cudaGetDriverEntryPointByVersion("cuStreamBatchMemOp", &backend->self, 12000, cudaEnableDefault, nullptr));
-#elif CUDART_VERSION >= 12000
-    const int code =
-        hy_impl_rt_code(cudaGetDriverEntryPoint("cuStreamBatchMemOp", &backend->self, cudaEnableDefault, nullptr));
-#else
-    const int code = 0;
-#endif
-    backend->signal = code == 0 && backend->self ? hy_impl_rt_signal : nullptr;
-    backend->await = code == 0 && backend->self ? hy_impl_rt_await : nullptr;
+    backend->self = hy_impl_rt_driver("cuStreamBatchMemOp");
+    backend->signal = backend->self ? hy_impl_rt_signal : nullptr;
+    backend->await = backend->self ? hy_impl_rt_await : nullptr;
 }
 
 #include "runtime.h"

@@ -8,6 +8,8 @@
 
 #define HY_IMPL_RT(name) hip##name
 #define HY_IMPL_VENDOR "hip"
+/* MPI and other processes read what a stream has written, and by default an event promises that only to the device. */
+#define HY_IMPL_EVENT_FLAGS hipEventReleaseToSystem
 
 static inline int hy_impl_rt_code(hipError_t error);
 
@@ -16,11 +18,34 @@ static inline int hy_impl_rt_gone(hipError_t error) {
     return error == hipErrorDeinitialized;
 }
 
-static inline int hy_impl_rt_identify(void *, int device, unsigned char *uuid) {
-    hipUUID found = {};
-    const int code = hy_impl_rt_code(hipDeviceGetUuid(&found, device));
-    memcpy(uuid, &found, 16);
+/* The host maps AMD's device memory itself, even where it cannot read it, so there is no shadow. */
+static inline int hy_impl_rt_identify(void *, int device, hy_impl_card *card) {
+    hipDeviceProp_t properties = {};
+    hipUUID uuid = {};
+    int code = hy_impl_rt_code(hipGetDeviceProperties(&properties, device));
+    code = code ? code : hy_impl_rt_code(hipDeviceGetUuid(&uuid, device));
+    memcpy(card->uuid, &uuid, sizeof card->uuid);
+    if (memcmp(card->uuid, "XX", 2) == 0) { /* every card without an id of its own */
+        const int address[3] = {properties.pciDomainID, properties.pciBusID, properties.pciDeviceID};
+        memcpy(card->uuid + 4, address, sizeof address);
+    }
+    card->reaches_pageable = properties.pageableMemoryAccess;
+    /* Before ROCm 5.7, a runtime whose kernels reach pageable memory calls all of it device memory. */
+    card->unified = properties.integrated || (HIP_VERSION < 50700000 && card->reaches_pageable);
     return code;
+}
+
+/* Selecting a device makes nothing on it, so device 0 can always be restored. */
+static inline bool hy_impl_rt_has_device() {
+    return true;
+}
+
+/* From ROCm 6.2, hipEventQuery reads the stream of the event's record, which the user may have destroyed. The time
+ * from an event to itself tells the same without it. An event never recorded has no time. */
+static inline int hy_impl_rt_query(hipEvent_t event) {
+    float milliseconds = 0;
+    const int code = hy_impl_rt_code(hipEventElapsedTime(&milliseconds, event, event));
+    return code == static_cast<int>(hipErrorInvalidHandle) ? 0 : code;
 }
 
 /* Some versions call an unknown pointer an error, and others give it a type of its own. */
@@ -49,13 +74,18 @@ static inline hipError_t hy_impl_rt_host_free(void *block) {
     return hipHostFree(block);
 }
 
-/* HIP's own stream waits take only its signal memory, which processes cannot share. So one thread does the job. */
+/* HIP's own stream waits take only its signal memory, which processes cannot share. So one thread does the job.
+ * It fences once: an acquiring load would empty the caches of the user's kernels at every turn. */
 template <bool Awaits>
-__global__ static void hy_impl_flag_kernel(uint32_t *flag, uint32_t value) {
+__global__ static void hy_impl_flag_kernel(volatile uint32_t *flag, uint32_t value) {
+    while (Awaits && *flag - value >= UINT32_C(0x80000000)) {
+#ifdef __AMDGCN__
+        __builtin_amdgcn_s_sleep(8);
+#endif
+    }
+    __threadfence_system();
     if (!Awaits)
-        __atomic_store_n(flag, value, __ATOMIC_RELEASE);
-    while (Awaits && __atomic_load_n(flag, __ATOMIC_ACQUIRE) - value >= UINT32_C(0x80000000))
-        continue;
+        *flag = value;
 }
 
 template <bool Awaits>

@@ -84,20 +84,29 @@ __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t f
     }
 }
 
+/* This thread's word of its block's job. */
+__device__ __forceinline__ static uint64_t hy_impl_fetch_word(const hy_impl_job *jobs, int count) {
+    int low = 0;
+    for (int high = count; high - low > 1;) {
+        const int middle = (low + high) / 2;
+        if (jobs[middle].first_block <= static_cast<int64_t>(blockIdx.x))
+            low = middle;
+        else
+            high = middle;
+    }
+    return reinterpret_cast<const uint64_t *>(&jobs[low])[threadIdx.x];
+}
+
 template <int N>
 __global__ static void __launch_bounds__(HY_IMPL_BLOCK_THREADS)
     hy_impl_move_kernel(const HY_IMPL_IN_PARAMETERS hy_impl_job_list<N> list, const hy_impl_job *table, int count) {
-    const hy_impl_job *job = table ? table : list.at;
     const int64_t block = static_cast<int64_t>(blockIdx.x);
-    while (count > 1) {
-        const int middle = count / 2, upper = job[middle].first_block <= block;
-        job += upper ? middle : 0;
-        count = upper ? count - middle : middle;
-    }
-    __shared__ hy_impl_job own;
     const unsigned thread = threadIdx.x;
+    __shared__ hy_impl_job own;
+    /* One pointer to either would make every thread copy the list to its stack, on AMD and on older NVIDIA GPUs. */
     if (thread < sizeof own / sizeof(uint64_t))
-        reinterpret_cast<uint64_t *>(&own)[thread] = reinterpret_cast<const uint64_t *>(job)[thread];
+        reinterpret_cast<uint64_t *>(&own)[thread] =
+            table ? hy_impl_fetch_word(table, count) : hy_impl_fetch_word(list.at, count);
     __syncthreads();
 
     const int64_t first = (block - own.first_block) * (HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS) + thread;

@@ -2,7 +2,8 @@
  *
  *     HY_IMPL_RT(Name)   the runtime's name for it, such as cudaName
  *     HY_IMPL_VENDOR     "cuda" or "hip"
- *     the functions hy_impl_rt_identify, _classify, _host_alloc, _host_free, _prepare and _gone */
+ *     HY_IMPL_EVENT_FLAGS
+ *     the functions hy_impl_rt_identify, _classify, _has_device, _query, _host_alloc, _host_free, _prepare and _gone */
 #ifndef HALYARD_DETAIL_GPU_RUNTIME_H
 #define HALYARD_DETAIL_GPU_RUNTIME_H
 
@@ -25,10 +26,10 @@ static inline const char *hy_impl_rt_describe(void *, int code) {
     return HY_IMPL_RT(GetErrorString)(static_cast<hy_impl_rt_error>(code));
 }
 
-/* Setting the device that is already current still binds its context to a new thread, which driver calls need. */
 static inline int hy_impl_rt_select(void *, int device, int *previous) {
-    *previous = device;
-    const int code = hy_impl_rt_code(HY_IMPL_RT(GetDevice)(previous));
+    *previous = HY_IMPL_NO_DEVICE;
+    const int code = hy_impl_rt_has_device() ? hy_impl_rt_code(HY_IMPL_RT(GetDevice)(previous)) : 0;
+    /* Before CUDA 12 a thread has a device before it has a context, which this binds. */
     return code ? code : hy_impl_rt_code(HY_IMPL_RT(SetDevice)(device));
 }
 
@@ -82,7 +83,7 @@ static inline int hy_impl_rt_stream_follow(void *, void *stream, void *event) {
 
 static inline int hy_impl_rt_event_create(void *, void **out) {
     hy_impl_rt_event event = nullptr;
-    const int code = hy_impl_rt_code(HY_IMPL_RT(EventCreateWithFlags)(&event, HY_IMPL_RT(EventDisableTiming)));
+    const int code = hy_impl_rt_code(HY_IMPL_RT(EventCreateWithFlags)(&event, HY_IMPL_EVENT_FLAGS));
     *out = event;
     return code;
 }
@@ -97,7 +98,7 @@ static inline int hy_impl_rt_event_record(void *, void *event, void *stream) {
 }
 
 static inline int hy_impl_rt_event_done(void *, void *event, int *done) {
-    const int code = hy_impl_rt_code(HY_IMPL_RT(EventQuery)(static_cast<hy_impl_rt_event>(event)));
+    const int code = hy_impl_rt_query(static_cast<hy_impl_rt_event>(event));
     *done = code == 0;
     return code == static_cast<int>(HY_IMPL_RT(ErrorNotReady)) ? 0 : code;
 }

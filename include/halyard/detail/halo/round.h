@@ -236,8 +236,8 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
 }
 
 /* One round. The gate calls this until `goal` is reached; each call goes on from where the last had to stop. */
-static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl_workers *workers,
-                                           hy_impl_round_state goal) {
+static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
+                                             hy_impl_round_state goal) {
     hy_halo *halo = hy_impl_halo_of(object);
     const hy_impl_leg *leg = NULL;
 
@@ -306,21 +306,6 @@ static inline hy_status hy_impl_halo_round(hy_impl_object *object, const hy_impl
         HY_IMPL_TRY(status);
     }
     return hy_impl_halo_finish(halo, workers);
-}
-
-/* The same with the round's device selected, since a GPU-aware MPI works on the current one. */
-static HY_IMPL_APART hy_status hy_impl_halo_round_on_device(hy_impl_object *object, const hy_impl_workers *workers,
-                                                            hy_impl_round_state goal) {
-    const hy_impl_executor *exec = &hy_impl_halo_of(object)->port.exec;
-    int previous = 0;
-    HY_IMPL_TRY(hy_impl_exec_enter(exec, object->needs_mpi, &previous));
-    return hy_impl_exec_leave(exec, previous, hy_impl_halo_round(object, workers, goal));
-}
-
-static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
-                                             hy_impl_round_state goal) {
-    return hy_impl_on_device(&hy_impl_halo_of(object)->port.exec) ? hy_impl_halo_round_on_device(object, workers, goal)
-                                                                  : hy_impl_halo_round(object, workers, goal);
 }
 
 HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {

@@ -31,6 +31,7 @@ using OpenMP = Absent;
 
 #if defined(KOKKOS_ENABLE_CUDA)
 using Gpu = Kokkos::Cuda;
+using OnGpu = Kokkos::CudaSpace;
 using Pinned = Kokkos::CudaHostPinnedSpace;
 inline void *gpu_stream(const Gpu &exec) {
     return exec.cuda_stream();
@@ -45,6 +46,7 @@ namespace hip = Kokkos;
 namespace hip = Kokkos::Experimental;
 #endif
 using Gpu = hip::HIP;
+using OnGpu = hip::HIPSpace;
 using Pinned = hip::HIPHostPinnedSpace;
 inline void *gpu_stream(const Gpu &exec) {
     return exec.hip_stream();
@@ -54,6 +56,7 @@ inline hy_status gpu_space(hy_context *context, const Gpu &exec, hy_memory memor
 }
 #else
 using Gpu = Absent;
+using OnGpu = Absent;
 using Pinned = Absent;
 /* Only named, in branches that are discarded. */
 void *gpu_stream(const Gpu &exec);
@@ -130,9 +133,10 @@ void place_one([[maybe_unused]] State &state, const Exec &exec, hy_field &field)
     } else if constexpr (!Kokkos::SpaceAccessibility<Exec, Memory>::accessible) {
         exec.fence(); /* a copy into this host View may be queued there */
     } else {
-        const hy_memory memory = std::is_same_v<Memory, Pinned> ? HY_MEMORY_PINNED
-                                 : on_host<Memory>              ? HY_MEMORY_MANAGED
-                                                                : HY_MEMORY_DEVICE;
+        /* On an APU the host reaches device memory too, which does not make it managed. */
+        const hy_memory memory = std::is_same_v<Memory, Pinned>                      ? HY_MEMORY_PINNED
+                                 : on_host<Memory> && !std::is_same_v<Memory, OnGpu> ? HY_MEMORY_MANAGED
+                                                                                     : HY_MEMORY_DEVICE;
         check(&state, gpu_space(state.context, exec, memory, &field.space));
         field.stream = stream_of(exec);
         field.stream_ordered = memory != HY_MEMORY_DEVICE;

@@ -118,10 +118,17 @@ static inline hy_status hy_impl_pointer_check(hy_impl_log *log, const hy_field *
                                               const void *pointer) {
     const hy_space *space = hy_impl_field_space(log->ctx, field);
     hy_space *found = NULL;
+    int holder = HY_IMPL_NO_DEVICE;
     if (!pointer)
         return HY_IMPL_BAD_FIELD(log, field, number, "'s data is NULL, but its points are used; pass the array");
-    HY_IMPL_TRY(hy_impl_locate(log, pointer, &found));
-    if (space->device ? found->device != NULL : found->memory != HY_MEMORY_DEVICE)
+    HY_IMPL_TRY(hy_impl_locate(log, pointer, &found, &holder));
+    if (space->device && found->memory == HY_MEMORY_DEVICE && holder != space->device->number)
+        return HY_IMPL_BAD_FIELD(log, field, number,
+                                 " is in a space of device %d, but its array is on device %d; select the space's "
+                                 "device before allocating",
+                                 space->device->number, holder);
+    if (space->device ? found->device || space->device->card.reaches_pageable
+                      : found->memory != HY_MEMORY_DEVICE || found->device->card.unified)
         return HY_OK;
     return HY_IMPL_BAD_FIELD(log, field, number, " is described as %s memory, but is %s memory%s; set its space",
                              space->name, found->name, found->device ? " on the device" : "");

@@ -1,7 +1,7 @@
 /* The table of functions behind a device's three spaces. All that Halyard asks of a GPU goes through it.
  *
  * Every function gets `self`, may be called by any thread, and returns 0 or a code for `describe`. Except for
- * `select`, `identify` and `classify`, the device is selected on the calling thread. Only `allocate`, `release`,
+ * `select`, the device is selected on the calling thread. Only `allocate`, `release`,
  * `pin`, `unpin`, the IPC calls, and `copy` with pageable memory may block. */
 #ifndef HALYARD_DETAIL_MEMORY_BACKEND_H
 #define HALYARD_DETAIL_MEMORY_BACKEND_H
@@ -14,14 +14,23 @@
 #define HY_IMPL_BATCH_JOBS 12
 #define HY_IMPL_HANDLE_BYTES 64
 
+#define HY_IMPL_NO_DEVICE (-1)
+
+typedef struct hy_impl_card {
+    unsigned char uuid[16]; /* no other card of this host has it */
+    int reaches_pageable;   /* kernels may use memory from malloc */
+    int unified;            /* the host may use device memory */
+    int has_shadow;         /* to the host, device memory is a range of addresses with nothing behind it */
+} hy_impl_card;
+
 typedef struct hy_impl_backend {
     const char *vendor; /* names the spaces: "cuda", "cuda-pinned", "cuda-managed" */
     void *self;
     const char *(*describe)(void *self, int code);
 
-    /* Makes `device` current on this thread. */
+    /* Makes `device` current on this thread. `previous` is HY_IMPL_NO_DEVICE if the thread had none. */
     int (*select)(void *self, int device, int *previous);
-    int (*identify)(void *self, int device, unsigned char uuid[16]);
+    int (*identify)(void *self, int device, hy_impl_card *card);
     /* `memory` is a hy_memory. A pointer that the runtime does not know is host memory, not an error. */
     int (*classify)(void *self, const void *pointer, int *memory, int *device);
 
@@ -42,7 +51,7 @@ typedef struct hy_impl_backend {
     int (*event_create)(void *self, void **out);
     int (*event_destroy)(void *self, void *event);
     int (*event_record)(void *self, void *event, void *stream);
-    /* An event never recorded is done. */
+    /* An event never recorded is done. The stream of its record may have been destroyed. */
     int (*event_done)(void *self, void *event, int *done);
 
     /* Queued on `stream`. A pageable source has been read when the call returns. */

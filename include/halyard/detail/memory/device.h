@@ -25,7 +25,7 @@ typedef struct hy_impl_device {
     struct hy_impl_device *next;
     hy_impl_backend backend;
     int number;
-    unsigned char uuid[16];
+    hy_impl_card card;
     void *stream;        /* for Halyard's own copies */
     hy_space *spaces[4]; /* by hy_memory; no host */
     hy_impl_lock lock;   /* guards `activities` */
@@ -48,11 +48,13 @@ static inline hy_status hy_impl_gpu_enter(hy_impl_log *log, const hy_impl_device
     return hy_impl_gpu_status(log, backend, backend->select(backend->self, device->number, previous), "select");
 }
 
+/* A thread that had no device keeps this one: selecting device 0 for it would make a context there, of about 0.5 GiB.
+ */
 static inline hy_status hy_impl_gpu_leave(hy_impl_log *log, const hy_impl_device *device, int previous,
                                           hy_status status) {
     const hy_impl_backend *backend = &device->backend;
     int own = 0;
-    if (previous != device->number)
+    if (previous != device->number && previous != HY_IMPL_NO_DEVICE)
         hy_impl_keep_first(&status,
                            hy_impl_gpu_status(log, backend, backend->select(backend->self, previous, &own), "select"));
     return status;
@@ -70,6 +72,8 @@ static inline hy_status hy_impl_gpu_leave(hy_impl_log *log, const hy_impl_device
     }
 
 /* clang-format off */
+HY_IMPL_GPU_CALL(identify, (hy_impl_card *card), (device->number, card))
+HY_IMPL_GPU_CALL(classify, (const void *pointer, int *memory, int *number), (pointer, memory, number))
 HY_IMPL_GPU_CALL(allocate, (int memory, size_t bytes, void **out), (memory, bytes, out))
 HY_IMPL_GPU_CALL(release, (int memory, void *block), (memory, block))
 HY_IMPL_GPU_CALL(pin, (void *pages, size_t bytes, void **alias), (pages, bytes, alias))
@@ -152,6 +156,26 @@ static inline hy_impl_device *hy_impl_first_device(const hy_context *ctx) {
 }
 static inline hy_impl_device *hy_impl_next_device(const hy_impl_device *device) {
     return HY_IMPL_ACQUIRE(&device->next);
+}
+
+/* Goes around each MPI call once MPI is given device memory. Any call may advance such a message, and UCX before 1.19
+ * does so on the calling thread's device. Calls nest, through callbacks. The result of a selection is not the MPI
+ * call's, so a failure is left to the round's next call to the device. */
+static inline void hy_impl_select_for_mpi(hy_context *ctx, int entering) {
+    static __thread int depth, previous;
+    const hy_impl_device *device = hy_impl_first_device(ctx);
+    if (entering && depth++ == 0 && (ctx->closed || hy_impl_gpu_enter(NULL, device, &previous) != HY_OK))
+        previous = HY_IMPL_NO_DEVICE;
+    if (!entering && depth > 0 && --depth == 0 && !ctx->closed)
+        (void)hy_impl_gpu_leave(NULL, device, previous, HY_OK);
+}
+
+HY_IMPL_COLD static inline void hy_impl_mpi_uses_device(hy_context *ctx) {
+    hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
+    if (!ctx->select_for_mpi)
+        HY_IMPL_RELEASE(&ctx->select_for_mpi, &hy_impl_select_for_mpi);
+    HY_IMPL_POKE(&ctx->guards_mpi, 1);
+    hy_impl_unlock(&ctx->devices_lock);
 }
 
 #endif

@@ -255,7 +255,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_abandon(hy_impl_executor *exec
                                                                                           : HY_OK;
 }
 
-/* These two go around steps that may call MPI or NCCL, since a GPU-aware MPI works on the current one. */
+/* These two go around steps that may call NCCL, which works on the current device. */
 static inline hy_status hy_impl_exec_enter(const hy_impl_executor *exec, int needed, int *previous) {
     *previous = hy_impl_on_device(exec) ? exec->device->number : 0;
     return hy_impl_on_device(exec) && needed ? hy_impl_gpu_enter(exec->log, exec->device, previous) : HY_OK;

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* How much of a slot in a segment is fetched ahead. A short message is all latency, and its lines can travel together.
@@ -60,7 +61,7 @@ static inline void hy_impl_file_unmap(char *base, int64_t bytes) {
 HY_IMPL_COLD static inline int hy_impl_segment_start(hy_impl_segment *segment, hy_impl_segment_key *key) {
     const unsigned close_on_exec = 1;
     struct stat facts;
-    segment->file = hy_impl_memfd_create("halyard", close_on_exec);
+    segment->file = (int)hy_impl_syscall(SYS_memfd_create, "halyard", close_on_exec); /* glibc has it only from 2.27 */
     segment->file_open = segment->file >= 0;
     if (!segment->file_open || hy_impl_fchmod(segment->file, 0600) != 0 || fstat(segment->file, &facts) != 0) {
         hy_impl_segment_seal(segment);

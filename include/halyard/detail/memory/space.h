@@ -68,8 +68,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_open(hy_context *ctx, hy_imp
         if (!device->spaces[memory])
             return HY_ERR_MEMORY;
     }
-    HY_IMPL_TRY(hy_impl_gpu_status(&ctx->log, backend, backend->identify(backend->self, device->number, device->uuid),
-                                   "identify"));
+    HY_IMPL_TRY(hy_impl_gpu_identify(&ctx->log, device, &device->card));
     return hy_impl_gpu_stream_create(&ctx->log, device, &device->stream);
 }
 
@@ -102,16 +101,18 @@ HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *back
     return hy_impl_device_find(ctx, backend, number, &device);
 }
 
-/* A context without devices never reaches a GPU runtime. */
-static inline hy_status hy_impl_locate(hy_impl_log *log, const void *pointer, hy_space **out) {
+/* Sets *holder to the device that has the memory. If the context lacks that one, *out is of the vendor's first. A
+ * context without devices never reaches a GPU runtime. */
+static inline hy_status hy_impl_locate(hy_impl_log *log, const void *pointer, hy_space **out, int *holder) {
     *out = log->ctx->host;
+    *holder = HY_IMPL_NO_DEVICE;
     for (const hy_impl_device *device = hy_impl_first_device(log->ctx); device; device = hy_impl_next_device(device)) {
-        const hy_impl_backend *backend = &device->backend;
-        int memory = HY_MEMORY_HOST, number = -1;
-        HY_IMPL_TRY(
-            hy_impl_gpu_status(log, backend, backend->classify(backend->self, pointer, &memory, &number), "classify"));
-        if (memory != HY_MEMORY_HOST && (*out == log->ctx->host || number == device->number))
+        int memory = HY_MEMORY_HOST, number = HY_IMPL_NO_DEVICE;
+        HY_IMPL_TRY(hy_impl_gpu_classify(log, device, pointer, &memory, &number));
+        if (memory != HY_MEMORY_HOST && (*out == log->ctx->host || number == device->number)) {
             *out = device->spaces[memory];
+            *holder = number;
+        }
     }
     return HY_OK;
 }
@@ -158,7 +159,18 @@ HY_API hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **ou
     if (!pointer || !out)
         return hy_impl_null(&ctx->log, pointer ? "out" : "pointer");
     *out = ctx->shared;
-    return hy_impl_heap_locate(&ctx->shared->heap, pointer, 1).serial ? HY_OK : hy_impl_locate(&ctx->log, pointer, out);
+    if (hy_impl_heap_locate(&ctx->shared->heap, pointer, 1).serial)
+        return HY_OK;
+    int holder = HY_IMPL_NO_DEVICE;
+    HY_IMPL_TRY(hy_impl_locate(&ctx->log, pointer, out, &holder));
+    if ((*out)->memory != HY_MEMORY_DEVICE || (*out)->device->number == holder)
+        return HY_OK;
+    const hy_impl_device *known = (*out)->device;
+    *out = NULL;
+    return HY_IMPL_FAIL(&ctx->log, HY_ERR_ARGUMENT,
+                        "%p is memory of %s device %d, and the context has device %d; select that one before "
+                        "allocating, or add the other",
+                        pointer, known->backend.vendor, holder, known->number);
 }
 
 #define HY_IMPL_SPACE_GONE "space %s has gone with its context; keep that alive"

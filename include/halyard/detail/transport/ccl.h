@@ -18,6 +18,7 @@ typedef struct hy_impl_ccl {
     /* The library needs one order of operations across all its communicators. */
     hy_impl_queue queue;
     HY_IMPL_VECTOR(hy_impl_ccl_comm) comms;
+    void *last_comm, *last_stream, *last_event; /* of the latest operation */
 } hy_impl_ccl;
 
 HY_API hy_status hy_impl_ccl_attach(hy_context *ctx, const hy_impl_ccl_table *table) {
@@ -40,14 +41,35 @@ static inline hy_status hy_impl_ccl_status(hy_impl_log *log, const hy_impl_ccl *
                         entry, ccl->table.describe(ccl->table.self, code));
 }
 
+/* Queues calls on the first device, with the lock held. The host's order is not enough: kernels of two communicators
+ * that run at once can deadlock, so a stream follows the one before. Within a communicator the library does that. */
+static inline hy_status hy_impl_ccl_run(hy_impl_log *log, void *comm, const hy_impl_primitive *calls, int count,
+                                        void *stream, const char *name) {
+    hy_impl_ccl *ccl = log->ctx->ccl;
+    const hy_impl_device *device = hy_impl_first_device(log->ctx);
+    HY_IMPL_TRY(hy_impl_ccl_status(log, ccl, ccl->table.health(ccl->table.self, comm), "work queued earlier"));
+    if (!ccl->last_event)
+        HY_IMPL_TRY(hy_impl_gpu_event_create(log, device, &ccl->last_event));
+    if (comm != ccl->last_comm && (stream != ccl->last_stream || !hy_impl_stream_is_one(stream)))
+        HY_IMPL_TRY(hy_impl_gpu_stream_follow(log, device, stream, ccl->last_event));
+    ccl->last_comm = comm;
+    ccl->last_stream = stream;
+    HY_IMPL_TRY(hy_impl_ccl_status(log, ccl, ccl->table.run(ccl->table.self, comm, calls, count, stream), name));
+    return hy_impl_gpu_event_record(log, device, ccl->last_event, stream);
+}
+
 /* The key of the group, and whether two of its ranks share a GPU as NCCL sees it: by host, which NCCL_HOSTID
  * overrides, and card. */
 HY_IMPL_COLD static inline hy_status hy_impl_ccl_identify(hy_impl_log *log, const hy_impl_group *group,
                                                           const hy_impl_device *device, uint64_t *key, int *shared) {
     uint64_t card[2];
     void *block = NULL;
-    memcpy(card, device->uuid, sizeof card);
-    const uint64_t mine[2] = {hy_impl_hash_text(hy_impl_hash(card[0], card[1]), getenv("NCCL_HOSTID")),
+    char host[MPI_MAX_PROCESSOR_NAME + 1] = "";
+    int length = 0;
+    const char *given = getenv("NCCL_HOSTID");
+    memcpy(card, device->card.uuid, sizeof card);
+    HY_IMPL_TRY(hy_impl_agree(log, group->comm, HY_IMPL_MPI(log, MPI_Get_processor_name(host, &length))));
+    const uint64_t mine[2] = {hy_impl_hash_text(hy_impl_hash(card[0], card[1]), given ? given : host),
                               log->ctx->identity};
     HY_IMPL_TRY(hy_impl_calloc_together(log, group->comm, group->size, sizeof mine, &block));
     const hy_status status = hy_impl_gather(log, group->comm, mine, block, (int)sizeof mine);
@@ -146,8 +168,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_shut_down(hy_context *ctx) {
         }
         hy_impl_keep_first(&status, one);
     }
-    if (ccl)
+    if (ccl) {
+        hy_impl_keep_first(&status, hy_impl_event_free(&ctx->log, ctx->devices, ccl->last_event));
         free(ccl->comms.at);
+    }
     free(ccl);
     ctx->ccl = NULL;
     return status;

@@ -31,7 +31,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_read_environment(hy_context *ctx) {
 }
 
 /* Under MPI_THREAD_SERIALIZED, Open MPI before 4.1.7 and 5.0.4 sets UCX up for a single thread. Its component stays
- * loaded only if it was chosen. */
+ * loaded only if it was chosen. From 5.0 it is usually built into libmpi, and only UCX itself shows, chosen or not. */
 static inline int hy_impl_ucx_single_threaded(void) {
     int loaded = 0;
 #if defined(OMPI_MAJOR_VERSION)
@@ -39,7 +39,7 @@ static inline int hy_impl_ucx_single_threaded(void) {
     FILE *maps = version < 40107 || (version >= 50000 && version < 50004) ? fopen("/proc/self/maps", "r") : NULL;
     char line[1024];
     while (maps && !loaded && fgets(line, sizeof line, maps))
-        loaded = strstr(line, "mca_pml_ucx") != NULL;
+        loaded = strstr(line, version < 50000 ? "mca_pml_ucx" : "libucp.") != NULL;
     if (maps)
         (void)fclose(maps);
 #endif
@@ -58,7 +58,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_choose_election(hy_context *ctx) {
     else if (ctx->thread_level == MPI_THREAD_SERIALIZED && hy_impl_ucx_single_threaded())
         main_only = "this Open MPI sets UCX up for one thread below MPI_THREAD_MULTIPLE";
     ctx->main_only = main_only != NULL;
-    ctx->serialized = !main_only && ctx->thread_level == MPI_THREAD_SERIALIZED;
+    ctx->guards_mpi = ctx->serialized = !main_only && ctx->thread_level == MPI_THREAD_SERIALIZED;
     ctx->main_thread = pthread_self();
     ctx->election_reason = main_only ? main_only : "MPI takes calls from any thread";
     return main_only && !is_main ? hy_impl_refuse_thread(&ctx->log) : HY_OK;
@@ -209,7 +209,7 @@ HY_API hy_status hy_context_survey(hy_context *ctx, MPI_Comm comm, hy_survey *ou
     out->cpu_sharers = group->cpu_sharers;
     out->device = device ? device->number : -1;
     if (device)
-        memcpy(out->device_uuid, device->uuid, sizeof out->device_uuid);
+        memcpy(out->device_uuid, device->card.uuid, sizeof out->device_uuid);
     HY_IMPL_TRY(hy_impl_options_reconcile(&log, group));
     return hy_impl_probe_devices(&log, group, &agreed, &any, out);
 }

@@ -159,7 +159,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_node_tell_peers(hy_impl_node_layout
 HY_IMPL_COLD static inline hy_status hy_impl_node_connect(hy_impl_node_layout *layout, int64_t *opened) {
     hy_impl_port *port = layout->port;
     hy_impl_log *log = &port->object->log;
-    const MPI_Comm comm = port->object->group->comm;
+    MPI_Comm comm = port->object->group->comm;
     void *block = NULL;
     HY_IMPL_TRY(hy_impl_calloc_together(log, comm, 1, sizeof(hy_impl_node_messages), &block));
     hy_impl_node_messages *all = port->node_messages = (hy_impl_node_messages *)block;

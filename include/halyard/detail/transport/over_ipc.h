@@ -1,7 +1,8 @@
 /* The transport from device to device on a node: the two halves lie in a device block that the receiver opens.
  *
  * Opening may fail, so a new block is first offered in an envelope, and messages go another way until the receiver has
- * answered. A block that it could not open is not offered again. */
+ * answered. A block that it could not open is not offered again. Between two GPUs it may also open and show other data,
+ * as over PCIe with an IOMMU, so a new block starts with its own handle, which the receiver must find there. */
 #ifndef HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
 #define HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
 
@@ -16,7 +17,7 @@ typedef struct hy_impl_ipc {
     uint32_t serials[2];
     int offered, stuck; /* this rank awaits an answer; it has given up growing */
     char *retired;      /* the block before, until the receiver has closed it */
-    unsigned char handle[HY_IMPL_HANDLE_BYTES];
+    unsigned char handle[HY_IMPL_HANDLE_BYTES], seen[HY_IMPL_HANDLE_BYTES];
 } hy_impl_ipc;
 
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_free_block(hy_impl_port *port, char **block) {
@@ -43,7 +44,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_grow(hy_impl_channel *channel, 
     ipc->offered = 1;
     ++ipc->serials[HY_IMPL_OUT];
     ++channel->mailbox->offers[HY_IMPL_OUT];
-    return HY_OK;
+    return hy_impl_copy_and_wait(port->exec.log, port->device, made, ipc->handle, sizeof ipc->handle,
+                                 port->device->stream, &port->copied);
 }
 
 /* Acquire: the receiver has closed the retired block before it answers. */
@@ -133,14 +135,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_close(hy_impl_channel *channel,
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_accept(hy_impl_channel *channel, void *state) {
     hy_impl_ipc *ipc = (hy_impl_ipc *)state;
     const hy_impl_envelope *envelope = channel->received;
+    hy_impl_port *port = channel->port;
     void *block = NULL;
     if (envelope->ipc_serial == ipc->serials[HY_IMPL_IN])
         return HY_OK;
     if (ipc->blocks[HY_IMPL_IN])
-        HY_IMPL_TRY(hy_impl_exec_drain(&channel->port->exec));
+        HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
     HY_IMPL_TRY(hy_impl_ipc_close(channel, ipc));
-    const int opened = hy_impl_gpu_ipc_open(NULL, channel->port->device, envelope->ipc_handle, &block) == HY_OK;
-    ipc->blocks[HY_IMPL_IN] = opened ? (char *)block : NULL;
+    if (hy_impl_gpu_ipc_open(NULL, port->device, envelope->ipc_handle, &block) == HY_OK) {
+        ipc->blocks[HY_IMPL_IN] = (char *)block;
+        HY_IMPL_TRY(hy_impl_copy_and_wait(port->exec.log, port->device, ipc->seen, block, sizeof ipc->seen,
+                                          port->device->stream, &port->copied));
+        if (memcmp(ipc->seen, envelope->ipc_handle, sizeof ipc->seen) != 0)
+            HY_IMPL_TRY(hy_impl_ipc_close(channel, ipc));
+    }
+    const int opened = ipc->blocks[HY_IMPL_IN] != NULL;
     ipc->half_bytes[HY_IMPL_IN] = envelope->ipc_half_bytes;
     ipc->serials[HY_IMPL_IN] = envelope->ipc_serial;
     HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_IN)->ipc_answer, 2 * envelope->ipc_serial + (uint32_t)opened);

@@ -142,7 +142,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_trials(const hy_impl_probe *p
     /* UCX learns which ranges may be device memory at its first messages, by looking for inaccessible ones. */
     for (int k = 0; k < 4; ++k)
         HY_IMPL_TRY(hy_impl_trial_move(probe, k / 2, probe->host, counts[k % 2], &received, &expected));
-    const int shadowed = probe->block && hy_impl_shadow_open(probe->block);
+    const int shadowed = probe->block && probe->device->card.has_shadow && hy_impl_shadow_open(probe->block);
     *ran = shadowed;
     hy_status status = hy_impl_vote(probe->log, probe->group->comm, ran, 1, MPI_MIN);
     for (int trial = 0; trial < HY_IMPL_TRIALS && *ran && status == HY_OK; ++trial) {
@@ -244,7 +244,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_devices(hy_impl_log *log, con
     *any = (int)votes[0];
     *agreed = votes[1] ? NULL : device;
     found->gpu_aware_reason = "not every rank had a device when this was created";
-    return *agreed ? hy_impl_probe_group(log, group, device, found) : HY_OK;
+    if (!*agreed)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_probe_group(log, group, device, found));
+    for (int trial = 0; trial < HY_IMPL_TRIALS; ++trial)
+        if (*hy_impl_answer_to(found, trial) == HY_YES)
+            hy_impl_mpi_uses_device(log->ctx);
+    return HY_OK;
 }
 
 #endif
