@@ -96,6 +96,25 @@ TEST_CASE("a deadline on one rank keeps every rank out of MPI's blocking collect
     REQUIRE(mpi::calls().count("Allreduce") == before);
 }
 
+TEST_CASE("if one rank is in place, all give MPI_IN_PLACE", "[peers][core]") {
+    Rig rig(way::mpi);
+    const int64_t points = 20000;
+    for (const bool gathers : {false, true}) {
+        std::vector<int64_t> input(points, rank() + 1), result(points * (gathers ? ranks() : 1), rank() + 1);
+        int64_t *own = rank() == 0 ? result.data() : input.data();
+        const hy_field from = hy_field_of(own, HY_I64, points);
+        const hy_field to = hy_field_of(result.data(), HY_I64, static_cast<int64_t>(result.size()));
+        const int64_t before = mpi::buffers_in_place();
+        REQUIRE_OK(hy_collective_exchange(rig.coll, hy_solo(), gathers ? hy_allgather(nullptr) : hy_allreduce(HY_SUM),
+                                          &from, &to, 1));
+        REQUIRE(same_on_all_ranks(mpi::buffers_in_place() - before));
+        std::vector<int64_t> expected(result.size(), ranks() * (ranks() + 1) / 2);
+        for (size_t k = 0; k < expected.size() && gathers; k++)
+            expected[k] = static_cast<int64_t>(k) / points + 1;
+        REQUIRE((result == expected));
+    }
+}
+
 TEST_CASE("ranks need not be numbered node by node", "[peers]") {
     for (const Way &way : ways({way::shared, way::nodes, way::nccl})) {
         Rig rig(way);

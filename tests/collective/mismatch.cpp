@@ -1,5 +1,6 @@
 // Ranks, or threads, that disagree about a round.
 #include "catch.hpp"
+#include "fake_ccl.hpp"
 #include "rig.hpp"
 
 #include <utility>
@@ -281,6 +282,46 @@ TEST_CASE("a round in phases that fails after NCCL has it frees the streams, and
             REQUIRE(rig.run(Case(), rig.place, rig.place) == "");
             REQUIRE(rig.route() != HY_VIA_NCCL);
         }
+    }
+}
+
+TEST_CASE("rounds over NCCL that ranks begin in different orders are refused, and not mixed up", "[peers][mismatch]") {
+    for (const Way &way : ways({way::nccl})) {
+        Rig rig(way);
+        hy_collective *both[2] = {rig.coll, rig.add(mpi::Split(0, rank()))};
+        Round rounds[2] = {rig.round(Case()), rig.round(Case())};
+        for (const int k : {0, 1})
+            REQUIRE_OK(rounds[k].exchange(both[k]));
+        const int first = last_rank() ? 1 : 0;
+        rig.ctx.may_leak = true;
+        REQUIRE_OK(rounds[first].begin(both[first]));
+        const hy_status second = rounds[1 - first].begin(both[1 - first]); // the first may have aborted NCCL by now
+        REQUIRE((second == HY_OK || second == HY_ERR_DEVICE || second == HY_ERR_MISMATCH));
+        for (hy_collective *coll : both)
+            REQUIRE(hy_collective_end(coll, hy_solo()) != HY_OK);
+        REQUIRE(on_any_rank(mentions(rig.ctx.messages.take_errors(), "different orders")));
+    }
+}
+
+TEST_CASE("after one rank has aborted NCCL, new collectives go without it on all", "[peers][mismatch]") {
+    for (const Way &way : ways({way::nccl})) {
+        Rig rig(way);
+        rig.ctx.may_leak = true;
+        hy_collective *lost = rig.coll;
+        Round round = rig.round(Case());
+        REQUIRE_OK(round.exchange(lost));
+        rig.place.device->synchronise(rig.place.stream);
+        barrier();
+        if (rank() == 0) {
+            fake::ccl().calls.fail_once("run");
+            REQUIRE_REFUSED(rig.ctx.messages, attempt(rig, round, true), HY_ERR_DEVICE, "injected");
+            REQUIRE(fake::ccl().calls.restore());
+        }
+        barrier();
+        rig.drop(lost);
+        rig.coll = rig.add();
+        REQUIRE(rig.run(Case(), rig.place, rig.place) == "");
+        REQUIRE(rig.route() != HY_VIA_NCCL);
     }
 }
 

@@ -9,7 +9,7 @@
 namespace hytest::mpi {
 namespace {
 
-Counter inside, off_main, on_zero, requests, communicators, made, datatypes, on_device, in_managed;
+Counter inside, off_main, on_zero, requests, communicators, made, datatypes, on_device, in_managed, in_place;
 Pretend::Traits pretended;
 std::atomic<Log *> active_log{nullptr};
 std::mutex log_lock;
@@ -59,6 +59,10 @@ int64_t communicators_made() {
 
 int64_t live_datatypes() {
     return datatypes.get();
+}
+
+int64_t buffers_in_place() {
+    return in_place.get();
 }
 
 int64_t device_buffers() {
@@ -115,6 +119,7 @@ int *tag_limit() {
 
 void *reach(const void *buffer, Aware operation) {
     const fake::Address address = fake::locate(buffer);
+    in_place.add(buffer == MPI_IN_PLACE ? 1 : 0);
     in_managed.add(address.kind == fake::Kind::managed ? 1 : 0);
     on_device.add(address.kind == fake::Kind::device ? 1 : 0);
     if (address.kind == fake::Kind::device && (pretended.aware & operation) != 0)

@@ -26,6 +26,8 @@ int64_t live_datatypes();
 // Buffers given to MPI that lay in the fake device's device memory, and in its managed memory.
 int64_t device_buffers();
 int64_t managed_buffers();
+// Those given as MPI_IN_PLACE.
+int64_t buffers_in_place();
 
 struct Message {
     int peer, tag;

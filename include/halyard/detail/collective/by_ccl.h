@@ -39,6 +39,14 @@ HY_IMPL_COLD static inline int64_t hy_impl_ccl_index(hy_impl_log *log, const voi
     return index;
 }
 
+static inline int64_t hy_impl_ccl_started(hy_impl_log *log, int64_t index) {
+    hy_impl_ccl *ccl = log->ctx->ccl;
+    hy_impl_take_lock(log, &ccl->lock);
+    const int64_t started = ccl->comms.at[index].comm ? ccl->comms.at[index].started : 0;
+    hy_impl_unlock(&ccl->lock);
+    return started;
+}
+
 /* With the executor's device selected. */
 static inline hy_status hy_impl_ccl_start(hy_impl_executor *exec, int64_t index, hy_impl_calls *calls,
                                           const hy_impl_transfer *transfer) {
@@ -46,13 +54,13 @@ static inline hy_status hy_impl_ccl_start(hy_impl_executor *exec, int64_t index,
     hy_impl_own_copy copy;
     HY_IMPL_TRY(hy_impl_ccl_list(calls, *transfer, &copy));
     HY_IMPL_TRY(hy_impl_exec_copy(exec, copy.to, copy.from, copy.bytes));
-    if (calls->list.count == 0)
-        return HY_OK;
     hy_impl_take_lock(exec->log, &ccl->lock);
+    ++ccl->comms.at[index].started;
     void *comm = ccl->comms.at[index].comm;
-    const hy_status status = comm ? hy_impl_ccl_run(exec->log, comm, calls->list.at, (int)calls->list.count,
-                                                    exec->stream, hy_impl_kind_name((int)transfer->kind))
-                                  : HY_OK;
+    const hy_status status = comm && calls->list.count > 0
+                                 ? hy_impl_ccl_run(exec->log, comm, calls->list.at, (int)calls->list.count,
+                                                   exec->stream, hy_impl_kind_name((int)transfer->kind))
+                                 : HY_OK;
     hy_impl_unlock(&ccl->lock);
     if (!comm)
         return HY_IMPL_FAIL(exec->log, HY_ERR_DEVICE,

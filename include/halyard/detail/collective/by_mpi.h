@@ -98,6 +98,7 @@ typedef struct hy_impl_mpi_run {
     hy_impl_calls calls;
     MPI_Comm comm; /* for nothing else, so that no other call can match those of a round that failed */
     int blocking;  /* alike on all ranks. MPI has tuned its blocking collectives best */
+    int in_place;  /* likewise: in an allreduce or an allgather, MPI takes MPI_IN_PLACE from all ranks or from none */
     int orphaned;  /* the requests are of a round that failed, so other ranks may never make these calls */
     hy_impl_requests requests;
     HY_IMPL_VECTOR(int) counts; /* MPI reads them until it is done */
@@ -140,7 +141,7 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
     char *to = transfer->to;
     if (transfer->kind == HY_ALLTOALL)
         return HY_IMPL_MPI_EITHER(run, request, MPI_Alltoall, MPI_Ialltoall, from, own, MPI_BYTE, to, own, MPI_BYTE);
-    if (transfer->kind == HY_ALLGATHER && from == hy_impl_offset(to, offsets[transfer->rank]))
+    if (transfer->kind == HY_ALLGATHER && run->in_place)
         from = MPI_IN_PLACE;
     if (transfer->kind == HY_ALLGATHER && transfer->even)
         return HY_IMPL_MPI_EITHER(run, request, MPI_Allgather, MPI_Iallgather, from, own, MPI_BYTE, to, own, MPI_BYTE);

@@ -14,8 +14,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_close(hy_impl_object *ob
     hy_collective *coll = hy_impl_collective_of(object);
     if (object->broken)
         hy_impl_collective_abandon(object);
-    if (hy_impl_has_turn(coll))
-        hy_impl_pass_turn(coll);
     for (int k = 0; k < 3; ++k)
         HY_IMPL_TRY(hy_impl_exec_abandon(hy_impl_collective_exec(coll, k)));
     return HY_OK;

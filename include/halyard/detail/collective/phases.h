@@ -41,11 +41,20 @@ static inline int hy_impl_must_poll(const hy_impl_log *log) {
            HY_IMPL_PEEK(&log->ctx->progress_list);
 }
 
+static inline int hy_impl_wants_in_place(const hy_collective *coll) {
+    const hy_kind kind = coll->operation.kind;
+    if (coll->scheme != HY_IMPL_BY_MPI || coll->on_device || (kind != HY_ALLREDUCE && kind != HY_ALLGATHER) ||
+        (coll->discovers && !coll->operands[HY_IMPL_RESULT].counted))
+        return 0;
+    return hy_impl_own_copy_of(&coll->transfer).to == coll->transfer.from;
+}
+
 /* The flags of this rank's signature. */
 static inline int hy_impl_collective_flags(const hy_collective *coll, hy_status status) {
     const int phased = HY_IMPL_IN_PHASES | HY_IMPL_MUST_POLL;
     if (coll->object.form == HY_IMPL_WHOLE)
-        return hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0;
+        return (hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0) |
+               (status == HY_OK && hy_impl_wants_in_place(coll) ? HY_IMPL_IN_PLACE : 0);
     if (status != HY_OK || coll->discovers)
         return phased;
     if (coll->scheme == HY_IMPL_BY_CCL)
@@ -58,6 +67,13 @@ static inline void hy_impl_own_copy_share(void *work, int part, int parts) {
     const hy_impl_own_copy *copy = (const hy_impl_own_copy *)work;
     const int64_t start = hy_impl_share_start(copy->bytes, part, parts);
     memcpy(copy->to + start, copy->from + start, (size_t)(hy_impl_share_start(copy->bytes, part + 1, parts) - start));
+}
+
+static inline void hy_impl_own_copy_run(hy_impl_object *object, const hy_impl_workers *workers,
+                                        hy_impl_own_copy *copy) {
+    if (copy->bytes > 0)
+        hy_impl_workers_run(object, workers, hy_impl_threads_for(object, workers, copy->bytes), hy_impl_own_copy_share,
+                            copy);
 }
 
 /* Starts the transfer of a scheme whose data travels apart from the signatures, unless it has started early. */
@@ -80,13 +96,18 @@ static inline hy_status hy_impl_transfer_start(hy_collective *coll, const hy_imp
     if (coll->scheme == HY_IMPL_BY_MPI) {
         /* The probe tries only nonblocking calls on device memory. */
         coll->mpi.blocking = object->form == HY_IMPL_WHOLE && !coll->on_device && !coll->any_polls;
-        HY_IMPL_TRY(hy_impl_mpi_start(&coll->mpi, &coll->transfer, coll->on_device, &copy));
+        hy_impl_transfer transfer = coll->transfer;
+        if (coll->mpi.in_place && copy.to != copy.from) { /* another rank is in place */
+            copy.bytes = transfer.bytes;
+            hy_impl_own_copy_run(object, workers, &copy);
+            copy.bytes = 0;
+            transfer.from = copy.to;
+        }
+        HY_IMPL_TRY(hy_impl_mpi_start(&coll->mpi, &transfer, coll->on_device, &copy));
     }
     if (coll->on_device)
         return hy_impl_exec_copy(exec, copy.to, copy.from, copy.bytes);
-    if (copy.bytes > 0)
-        hy_impl_workers_run(object, workers, hy_impl_threads_for(object, workers, copy.bytes), hy_impl_own_copy_share,
-                            &copy);
+    hy_impl_own_copy_run(object, workers, &copy);
     return HY_OK;
 }
 
@@ -103,6 +124,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_refuse(hy_collective *co
     return hy_impl_verdict(&coll->object);
 }
 
+/* NCCL pairs calls by their order alone, so with a round's turn comes its place among those of the communicator. Where
+ * digests add up to 0, the first rank's place cancels those of the others. */
+static inline void hy_impl_sign_ccl_order(hy_collective *coll, hy_impl_signature *own) {
+    const uint64_t place = hy_impl_hash(0, (uint64_t)hy_impl_ccl_started(&coll->object.log, coll->ccl));
+    const int cancels = own->form & HY_IMPL_OWN_COUNTS && own->rank == 0;
+    own->digest += cancels ? place * (uint64_t)(1 - coll->object.group->size) : place;
+}
+
 /* Posts this rank's signature, with the data that travels beside it. */
 static inline hy_status hy_impl_phase_start_agree(hy_collective *coll, const hy_impl_workers *workers) {
     hy_impl_signature *own = &coll->agreement.own;
@@ -112,6 +141,9 @@ static inline hy_status hy_impl_phase_start_agree(hy_collective *coll, const hy_
     own->status = (uint8_t)status;
     own->flags = (uint8_t)hy_impl_collective_flags(coll, status);
     coll->phase = HY_IMPL_AGREE;
+    coll->mpi.in_place = 0;
+    if (HY_IMPL_RARELY(coll->queue))
+        hy_impl_sign_ccl_order(coll, own);
     if (status == HY_OK && coll->scheme == HY_IMPL_ON_NODE)
         hy_impl_node_transfer_start(&coll->object, &coll->node_buffer, workers, &coll->transfer);
     HY_IMPL_TRY(hy_impl_agreement_start(
@@ -147,6 +179,7 @@ static inline hy_status hy_impl_phase_poll_agree(hy_collective *coll) {
     if (HY_IMPL_RARELY(coll->unproven))
         coll->proven = coll->signature;
     coll->any_polls = flags & HY_IMPL_MUST_POLL;
+    coll->mpi.in_place = flags & HY_IMPL_IN_PLACE;
     coll->phase = HY_IMPL_TRANSFER;
     return coll->discovers && !coll->operands[HY_IMPL_RESULT].counted ? hy_impl_phase_start_discover(coll) : HY_OK;
 }

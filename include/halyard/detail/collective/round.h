@@ -176,6 +176,8 @@ HY_IMPL_COLD static inline void hy_impl_collective_abandon(hy_impl_object *objec
     if (ccl_used && ((coll->scheme == HY_IMPL_BY_CCL && coll->transfer_started) ||
                      hy_impl_exec_idle(&coll->stagings[0].exec, &idle) != HY_OK || !idle))
         (void)hy_impl_ccl_abort(&object->log, coll->device, coll->ccl);
+    if (hy_impl_has_turn(coll))
+        hy_impl_pass_turn(coll);
 }
 
 #endif

@@ -20,7 +20,8 @@ enum {
     HY_IMPL_MPI_STARTED = 2, /* the data went to MPI before the verdict, and cannot be taken back */
     HY_IMPL_CCL_STARTED = 4, /* the same for NCCL */
     HY_IMPL_MUST_POLL = 8,   /* the rank may not enter a blocking MPI call */
-    HY_IMPL_CONFLICT = 16    /* summaries only: a rank has failed, or two differ */
+    HY_IMPL_IN_PLACE = 16,   /* the rank's input to MPI lies in its result */
+    HY_IMPL_CONFLICT = 32    /* summaries only: a rank has failed, or two differ */
 };
 
 /* Half a cache line, so that a few values arrive with it. */
@@ -78,6 +79,10 @@ static inline int hy_impl_summary_add(hy_impl_summary *summary, const hy_impl_si
     return !(first->flags & HY_IMPL_CONFLICT);
 }
 
+static inline const char *hy_impl_or_in_order(const hy_impl_signature *ours) {
+    return ours->form & HY_IMPL_DEVICE_TRANSFER ? ", or rounds over NCCL were begun in different orders" : "";
+}
+
 HY_IMPL_COLD static inline void hy_impl_say_conflict(hy_impl_object *object, const hy_impl_signature *ours,
                                                      const hy_impl_summary *summary) {
     const char *remedy = "give every rank the same arguments";
@@ -111,10 +116,10 @@ HY_IMPL_COLD static inline void hy_impl_say_conflict(hy_impl_object *object, con
                            : forms & HY_IMPL_OWN_COUNTS   ? "gives counts"
                                                           : "has its input on the context's first device");
     else
-        HY_IMPL_FAIL_ROUND(
-            object, HY_ERR_MISMATCH,
-            "rank %d differs in the counts for each rank, or in the number, type, components or name of the fields; %s",
-            rank, remedy);
+        HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
+                           "rank %d differs in the counts for each rank, or in the number, type, components or name of "
+                           "the fields%s; %s",
+                           rank, hy_impl_or_in_order(ours), remedy);
 }
 
 /* Returns whether the summary, which is of all ranks, shows that they agree. Otherwise it fails the round. */
@@ -123,9 +128,11 @@ static inline int hy_impl_summary_judge(hy_impl_object *object, const hy_impl_si
     if (HY_IMPL_RARELY(summary->first.flags & HY_IMPL_CONFLICT))
         hy_impl_say_conflict(object, ours, summary);
     else if (HY_IMPL_RARELY(ours->form & HY_IMPL_OWN_COUNTS && summary->first.digest != 0))
-        HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
-                           "some rank's send count differs from its peer's receive count, or their fields differ; make "
-                           "both ends agree");
+        HY_IMPL_FAIL_ROUND(
+            object, HY_ERR_MISMATCH,
+            "some rank's send count differs from its peer's receive count, or their fields differ%s; make "
+            "both ends agree",
+            hy_impl_or_in_order(ours));
     else
         return 1;
     return 0;

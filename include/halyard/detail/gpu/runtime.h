@@ -56,9 +56,14 @@ static inline int hy_impl_rt_pin(void *self, void *pages, size_t bytes, void **a
     return code;
 }
 
+/* HIP gives each priority its own hardware queues, so this stream is not behind a kernel that waits for another rank.
+ */
 static inline int hy_impl_rt_stream_create(void *, void **out) {
     hy_impl_rt_stream stream = nullptr;
-    const int code = hy_impl_rt_code(HY_IMPL_RT(StreamCreateWithFlags)(&stream, HY_IMPL_RT(StreamNonBlocking)));
+    int least = 0, greatest = 0;
+    int code = hy_impl_rt_code(HY_IMPL_RT(DeviceGetStreamPriorityRange)(&least, &greatest));
+    if (code == 0)
+        code = hy_impl_rt_code(HY_IMPL_RT(StreamCreateWithPriority)(&stream, HY_IMPL_RT(StreamNonBlocking), greatest));
     *out = stream;
     return code;
 }

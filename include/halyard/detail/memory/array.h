@@ -127,8 +127,8 @@ static inline hy_status hy_impl_pointer_check(hy_impl_log *log, const hy_field *
                                  " is in a space of device %d, but its array is on device %d; select the space's "
                                  "device before allocating",
                                  space->device->number, holder);
-    if (space->device ? found->device || space->device->card.reaches_pageable
-                      : found->memory != HY_MEMORY_DEVICE || found->device->card.unified)
+    if (found->device ? space->device || found->memory != HY_MEMORY_DEVICE || found->device->card.unified
+                      : !space->device || space->device->card.reaches_pageable)
         return HY_OK;
     return HY_IMPL_BAD_FIELD(log, field, number, " is described as %s memory, but is %s memory%s; set its space",
                              space->name, found->name, found->device ? " on the device" : "");

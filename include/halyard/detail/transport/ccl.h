@@ -8,8 +8,9 @@
 #include "sparse.h"
 
 typedef struct hy_impl_ccl_comm {
-    uint64_t key; /* of the contexts, in rank order */
-    void *comm;   /* NULL if it could not be made */
+    uint64_t key;    /* of the contexts, in rank order */
+    void *comm;      /* NULL if it could not be made, or was aborted */
+    int64_t started; /* transfers */
 } hy_impl_ccl_comm;
 
 typedef struct hy_impl_ccl {
@@ -116,7 +117,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_log *log, const
                                                          const hy_impl_device *device, void **comm,
                                                          const char **why_not) {
     hy_impl_ccl *ccl = HY_IMPL_ACQUIRE(&log->ctx->ccl);
-    hy_impl_ccl_comm entry = {0, NULL};
+    hy_impl_ccl_comm entry = {0, NULL, 0};
     int shared = 0;
     int64_t missing = !ccl;
     *why_not = !device ? "not every rank had a device when this was created" : "the option nccl is off";
@@ -141,9 +142,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_log *log, const
     const hy_status room = HY_IMPL_RESERVE(log, ccl->comms, ccl->comms.count + HY_MAX_THREADS);
     hy_impl_unlock(&ccl->lock);
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, room));
-    HY_IMPL_TRY(hy_impl_vote(log, group->comm, &missing, 1, MPI_MAX));
-    *why_not = "NCCL could not make a communicator";
-    if (!missing)
+    int64_t votes[2] = {missing, !missing && !*comm}; /* a rank may have aborted it alone */
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, votes, 2, MPI_MAX));
+    *why_not = "NCCL could not make a communicator, or it was aborted";
+    if (votes[1])
+        *comm = NULL;
+    if (votes[1] || !votes[0])
         return HY_OK;
     HY_IMPL_TRY(hy_impl_ccl_create(log, group, device, &entry.comm));
     *comm = entry.comm;
