@@ -278,7 +278,9 @@ TEST_CASE("a round in phases that fails after NCCL has it frees the streams, and
             REQUIRE_REFUSED(rig.ctx.messages, attempt(rig, round, true), status, "rank ");
             rig.place.device->synchronise(rig.place.stream);
             require_broken(rig, status);
-            REQUIRE_REFUSED(rig.ctx.messages, rig.round(Case()).exchange(bystander), HY_ERR_DEVICE, "aborted");
+            const hy_status shared = rig.round(Case()).exchange(bystander); // a quicker rank's notice may come first
+            REQUIRE((shared == HY_ERR_DEVICE || shared == HY_ERR_PEER));
+            REQUIRE(on_any_rank(mentions(rig.ctx.messages.take_errors(), "aborted")));
             REQUIRE(rig.run(Case(), rig.place, rig.place) == "");
             REQUIRE(rig.route() != HY_VIA_NCCL);
         }
