@@ -32,14 +32,20 @@ typedef struct hy_impl_device {
     hy_impl_activity *activities;
 } hy_impl_device;
 
-/* A NULL log is for calls that are allowed to fail: nothing is reported. */
+/* A NULL log is for calls that are allowed to fail: nothing is reported. GCC must not see that test from the callers,
+ * or it warns of their using a NULL log. */
+HY_IMPL_COLD static HY_IMPL_OPAQUE void hy_impl_say_gpu(hy_impl_log *log, const hy_impl_backend *backend, int code,
+                                                        const char *entry) {
+    if (log)
+        hy_impl_say(log, HY_ERR_DEVICE, "%s %s failed: %s; check the device, the stream and earlier kernels",
+                    backend->vendor, entry, backend->describe(backend->self, code));
+}
+
 static inline hy_status hy_impl_gpu_status(hy_impl_log *log, const hy_impl_backend *backend, int code,
                                            const char *entry) {
     if (code == 0)
         return HY_OK;
-    if (log)
-        hy_impl_say(log, HY_ERR_DEVICE, "%s %s failed: %s; check the device, the stream and earlier kernels",
-                    backend->vendor, entry, backend->describe(backend->self, code));
+    hy_impl_say_gpu(log, backend, code, entry);
     return HY_ERR_DEVICE;
 }
 
