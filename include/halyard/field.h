@@ -46,6 +46,30 @@ typedef enum hy_op {
     HY_REPLACE = 7 /* any type; accumulation only */
 } hy_op;
 
+/* What a component means. That decides what a ghost gets across a period, a mirror or a turn of the axes.
+ *
+ * Where axes are turned, a component takes the value of its partner. Among the fields of one call, the k-th component
+ * with some role along one axis is the partner of the k-th with that role along each other axis. So the components of a
+ * vector may be one field, or a staggered field each. */
+typedef enum hy_role {
+    HY_SCALAR = 0,
+    HY_VECTOR = 1,       /* changes sign where its axis is reversed: a velocity */
+    HY_PSEUDOVECTOR = 2, /* the same, and once more in a mirror image: a magnetic field */
+    HY_AXIS_SCALAR = 3,  /* has partners, but keeps its sign: a cell's width along an axis */
+    HY_COORDINATE = 4    /* a position along an axis of the grid, moved by a period and reflected by a mirror */
+} hy_role;
+
+/* The two sides of an axis, as bits. */
+#define HY_LOW(axis) (1 << 2 * (axis))
+#define HY_HIGH(axis) (2 << 2 * (axis))
+
+typedef struct hy_component {
+    hy_role role;
+    int axis;         /* may be one that the grid lacks */
+    int odd_walls;    /* HY_LOW and HY_HIGH: mirrors that change its sign once more, such as a wall without slip */
+    double low, high; /* HY_COORDINATE: where the axis starts and ends, or where its mirrors stand */
+} hy_component;
+
 /* Component c of point i lies at data[(origin[0] + i) * strides[0] + c * component_stride], counted in elements. On a
  * grid each axis adds its own (origin + i) * stride, with i = 0 at the rank's first owned point. A member that is set
  * but would be ignored, such as `extents` on a halo that is no grid, is an error. */
@@ -83,10 +107,29 @@ typedef struct hy_field {
 
     /* Optional. Messages use it, and ranks that exchange differently named fields get an error. */
     const char *name;
+
+    /* Halos: the ghost layers to fill, at most the halo's; 0 is all. The frame stays the halo's. */
+    int depth;
+    /* Grids: HY_LOW and HY_HIGH of the sides to fill; 0 is all. An edge or corner is filled if all its sides are. */
+    int sides;
+    /* Grids: fill no edges and corners, even if the halo has them. */
+    int faces_only;
+
+    /* Set by hy_field_of_blocks. */
+    int nblocks;
+    const struct hy_field *blocks;
+
+    /* Grids: one for each component. NULL: all are scalars. */
+    const hy_component *roles;
 } hy_field;
 
 /* A dense host array with one component. Set members for more. */
 HY_API hy_field hy_field_of(void *data, hy_type type, int64_t points);
+
+/* One field that has an array for each block of a halo. Each is described like that of a one-box grid, and all have the
+ * same type, components, staggering, space and stream, which the result takes from the first. Set name, depth, sides
+ * and roles in the result. `blocks` is read by each call that is given the field. */
+HY_API hy_field hy_field_of_blocks(const hy_field *blocks, int nblocks, hy_type type);
 
 /* Dense points that Halyard lends, in the space of the round. */
 typedef struct hy_buffer {

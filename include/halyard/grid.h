@@ -1,4 +1,4 @@
-/* Structured grids, for hy_halo_from_grid.
+/* Structured grids, for hy_halo_from_grid, hy_halo_from_blocks and hy_halo_from_patches.
  *
  * Coordinates count cells. A field that is staggered along an axis has its point i on the low face of cell i, so a
  * box of n cells spans the n + 1 points 0 to n, and the halo's widths are counted outward from those. Point n belongs
@@ -17,6 +17,15 @@ typedef struct hy_box {
     int64_t count[HY_MAX_DIMS];
 } hy_box;
 
+/* How an axis that is not periodic ends. */
+typedef enum hy_wall {
+    HY_WALL_OPEN = 0,         /* ghosts beyond it are left untouched, and an array need not have them */
+    HY_WALL_MIRROR_FACE = 1,  /* a mirror between the last cell and the first ghost: cell -1 is the image of cell 0 */
+    HY_WALL_MIRROR_POINT = 2, /* a mirror through the last cell: cell -1 is the image of cell 1 */
+    HY_WALL_GUARD = 3 /* the cells beyond it, as deep as the halo, belong to the boxes at the wall; neighbours along it
+                         exchange and accumulate them */
+} hy_wall;
+
 /* All but `box` is the same on every rank. Members for axes beyond `dims` are not read. */
 typedef struct hy_grid {
     int dims;    /* 1 to HY_MAX_DIMS */
@@ -24,14 +33,26 @@ typedef struct hy_grid {
     int64_t size[HY_MAX_DIMS];
     int periodic[HY_MAX_DIMS];
     int low[HY_MAX_DIMS], high[HY_MAX_DIMS]; /* ghost layers on each side; may exceed a neighbour's box */
-    /* The cells that this rank owns. Boxes must not overlap. An empty box has no ghosts. Ghosts that lie outside the
-     * grid, or in no box, are left untouched. */
+    /* The cells that this rank owns. Boxes must not overlap. An empty box has no ghosts. Ghosts that lie in no box
+     * are left untouched. */
     hy_box box;
-    /* 0, or 1 + the axis that is slowest in memory; not with `corners`. Lets a face across that axis travel between
-     * nodes as whole planes of the array, with no packing. An exchange may then leave any values in the edges and
-     * corners of those planes. */
+    /* 0, or 1 + the axis that is slowest in memory; only for hy_halo_from_grid, with open walls and no `corners`. Lets
+     * a face across that axis travel between nodes as whole planes of the array, with no packing. An exchange may then
+     * leave any values in the edges and corners of those planes. */
     int whole_planes;
+    hy_wall low_wall[HY_MAX_DIMS], high_wall[HY_MAX_DIMS];
 } hy_grid;
+
+/* Some cells of a grid, and where they lie in one of this rank's arrays. */
+typedef struct hy_patch {
+    hy_box box;
+    int block; /* which array, counted from 0 */
+    /* Where the cell box.first lies, along each axis of the array and counted from its origin. */
+    int64_t at[HY_MAX_DIMS];
+    /* For each axis of the grid, 1 + the array's axis that it runs along, negated if it runs against it. All 0: the
+     * array has the grid's axes. */
+    int axes[HY_MAX_DIMS];
+} hy_patch;
 
 /* A grid with `width` layers on every side, faces only, not periodic, and an empty box. */
 HY_API hy_grid hy_grid_of(int dims, const int64_t *size, int width);

@@ -37,6 +37,7 @@ typedef struct hy_link {
     int index_bytes; /* 4 or 8; 0 for a range */
     const void *indices;
     int64_t first, count;
+    int layer; /* the same at both ends. A field with a smaller hy_field.depth, other than 0, skips the link */
 } hy_link;
 
 HY_API hy_link hy_link_32(int peer, const int32_t *indices, int64_t count);
@@ -70,6 +71,21 @@ HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids 
 
 HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_options *options,
                                    hy_halo **out);
+
+/* A grid with any number of boxes a rank; grid->box is not read. Box k is block k of hy_field_of_blocks. */
+HY_API hy_status hy_halo_from_blocks(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_box *boxes,
+                                     int nboxes, const hy_options *options, hy_halo **out);
+
+/* From the cells that ranks own to those that they want: frames with folds and turns, new boxes, pencils or a gather.
+ * The grid gives only the size, the periods and the mirrors, across which a wanted box may reach. Every wanted cell has
+ * exactly one owner. Within an array, patches may overlap only where they agree.
+ *
+ * A staggered field gets the points that a wanted box spans, but for those that the same array owns. hy_field.depth and
+ * sides count from the bounds of an array's owned patches. An array that gives no extents reaches from its origin, or
+ * from its lowest patch if that lies below, to its highest. */
+HY_API hy_status hy_halo_from_patches(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_patch *owned,
+                                      int nowned, const hy_patch *wanted, int nwanted, const hy_options *options,
+                                      hy_halo **out);
 
 /* Shares the pattern, for a second round in flight. Options inherit from `halo`. */
 HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out);
@@ -129,8 +145,11 @@ HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *field
 HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream);
 
 /* The same on a grid, for a box of cells counted from the rank's first owned cell, with the staggered points that
- * those cells own. */
+ * those cells own, and the guard cells beyond them. */
 HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream);
+
+/* The same for one block of several. A NULL box is all its cells. */
+HY_API hy_status hy_halo_contribute_block(hy_halo *halo, int block, const hy_box *box, void *stream);
 
 /* The same for one of the round's fields, counted from 0. Its points count towards the total each time, so a round in
  * which every field is contributed by itself has a total of points times fields. A range is a box of one axis. */
@@ -150,6 +169,9 @@ HY_API hy_status hy_halo_need(hy_halo *halo, int64_t first, int64_t count, void 
 
 /* The same on a grid. The box is counted from the first owned point, so it may start below 0. */
 HY_API hy_status hy_halo_need_box(hy_halo *halo, const hy_box *box, void *stream);
+
+/* The same for one block of several. A NULL box is all its ghosts. */
+HY_API hy_status hy_halo_need_block(hy_halo *halo, int block, const hy_box *box, void *stream);
 
 /* The same for one of the round's fields. A range is a box of one axis. */
 HY_API hy_status hy_halo_need_field(hy_halo *halo, int field, const hy_box *box, void *stream);

@@ -80,7 +80,15 @@ VALUE(HY_MAX, 4);
 VALUE(HY_LAND, 5);
 VALUE(HY_LOR, 6);
 VALUE(HY_REPLACE, 7);
+VALUE(HY_SCALAR, 0);
+VALUE(HY_VECTOR, 1);
+VALUE(HY_PSEUDOVECTOR, 2);
+VALUE(HY_AXIS_SCALAR, 3);
+VALUE(HY_COORDINATE, 4);
+VALUE(HY_LOW(1), 4);
+VALUE(HY_HIGH(1), 8);
 FUNCTION(hy_field, hy_field_of, void *, hy_type, int64_t);
+FUNCTION(hy_field, hy_field_of_blocks, const hy_field *, int, hy_type);
 FUNCTION(void *, hy_buffer_reserve, const hy_buffer *, int64_t);
 
 /* options.h */
@@ -135,6 +143,10 @@ FUNCTION(hy_status, hy_context_last_error, hy_context *, char *, size_t);
 FUNCTION(hy_status, hy_context_survey, hy_context *, MPI_Comm, hy_survey *);
 
 /* grid.h */
+VALUE(HY_WALL_OPEN, 0);
+VALUE(HY_WALL_MIRROR_FACE, 1);
+VALUE(HY_WALL_MIRROR_POINT, 2);
+VALUE(HY_WALL_GUARD, 3);
 FUNCTION(hy_grid, hy_grid_of, int, const int64_t *, int);
 FUNCTION(hy_status, hy_grid_split, hy_grid *, int, int, const int *);
 
@@ -162,6 +174,12 @@ FUNCTION(hy_status, hy_halo_open, hy_halo *, hy_team, const hy_field *, int, int
 FUNCTION(hy_status, hy_halo_contribute, hy_halo *, int64_t, int64_t, void *);
 FUNCTION(hy_status, hy_halo_contribute_box, hy_halo *, const hy_box *, void *);
 FUNCTION(hy_status, hy_halo_contribute_field, hy_halo *, int, const hy_box *, void *);
+FUNCTION(hy_status, hy_halo_from_blocks, hy_context *, MPI_Comm, const hy_grid *, const hy_box *, int,
+         const hy_options *, hy_halo **);
+FUNCTION(hy_status, hy_halo_from_patches, hy_context *, MPI_Comm, const hy_grid *, const hy_patch *, int,
+         const hy_patch *, int, const hy_options *, hy_halo **);
+FUNCTION(hy_status, hy_halo_contribute_block, hy_halo *, int, const hy_box *, void *);
+FUNCTION(hy_status, hy_halo_need_block, hy_halo *, int, const hy_box *, void *);
 FUNCTION(hy_status, hy_halo_need, hy_halo *, int64_t, int64_t, void *);
 FUNCTION(hy_status, hy_halo_need_box, hy_halo *, const hy_box *, void *);
 FUNCTION(hy_status, hy_halo_need_field, hy_halo *, int, const hy_box *, void *);

@@ -15,7 +15,11 @@
         M(hy_field, int64_t[4], strides) M(hy_field, int64_t[4], extents) M(hy_field, int64_t[4], origin) \
         M(hy_field, void *, ghosts) M(hy_field, int64_t, ghost_points) M(hy_field, int64_t, ghost_stride) \
         M(hy_field, int64_t, ghost_component_stride) M(hy_field, hy_space *, space) M(hy_field, void *, stream) \
-        M(hy_field, const char *, name)) \
+        M(hy_field, const char *, name) M(hy_field, int, depth) M(hy_field, int, sides) M(hy_field, int, faces_only) \
+        M(hy_field, int, nblocks) M(hy_field, const hy_field *, blocks) M(hy_field, const hy_component *, roles)) \
+    STRUCT(hy_component, \
+        M(hy_component, hy_role, role) M(hy_component, int, axis) M(hy_component, int, odd_walls) \
+        M(hy_component, double, low) M(hy_component, double, high)) \
     STRUCT(hy_buffer, \
         M(hy_buffer, void *, data) M(hy_buffer, int64_t, capacity) M(hy_buffer, int64_t, count) \
         M(hy_buffer, int64_t, point_bytes) M(hy_buffer, int64_t *, counter)) \
@@ -54,10 +58,13 @@
     STRUCT(hy_box, M(hy_box, int64_t[4], first) M(hy_box, int64_t[4], count)) \
     STRUCT(hy_grid, \
         M(hy_grid, int, dims) M(hy_grid, int, corners) M(hy_grid, int64_t[4], size) M(hy_grid, int[4], periodic) \
-        M(hy_grid, int[4], low) M(hy_grid, int[4], high) M(hy_grid, hy_box, box) M(hy_grid, int, whole_planes)) \
+        M(hy_grid, int[4], low) M(hy_grid, int[4], high) M(hy_grid, hy_box, box) M(hy_grid, int, whole_planes) \
+        M(hy_grid, hy_wall[4], low_wall) M(hy_grid, hy_wall[4], high_wall)) \
+    STRUCT(hy_patch, \
+        M(hy_patch, hy_box, box) M(hy_patch, int, block) M(hy_patch, int64_t[4], at) M(hy_patch, int[4], axes)) \
     STRUCT(hy_link, \
         M(hy_link, int, peer) M(hy_link, int, index_bytes) M(hy_link, const void *, indices) \
-        M(hy_link, int64_t, first) M(hy_link, int64_t, count)) \
+        M(hy_link, int64_t, first) M(hy_link, int64_t, count) M(hy_link, int, layer)) \
     STRUCT(hy_ids, M(hy_ids, const int64_t *, list) M(hy_ids, int64_t, first) M(hy_ids, int64_t, count)) \
     STRUCT(hy_operation, \
         M(hy_operation, hy_kind, kind) M(hy_operation, hy_op, op) M(hy_operation, int, root) \

@@ -86,7 +86,7 @@ TEST_CASE("bad links are refused") {
     refused({"NULL"}, hy_link_32(0, nullptr, 9));
     refused({"-17"}, hy_link_32(0, negative, 9));
     refused({"link"}, hy_link_64(0, huge, 9));
-    refused({"index_bytes"}, hy_link{0, 2, negative, 0, 9});
+    refused({"index_bytes"}, hy_link{0, 2, negative, 0, 9, 0});
 }
 
 TEST_CASE("NULL and negative arguments of creation are refused") {

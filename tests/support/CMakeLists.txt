@@ -54,6 +54,7 @@ target_link_libraries(hytest_headers PRIVATE halyard_settings hytest_catch)
 target_precompile_headers(hytest_headers PRIVATE ${HALYARD_COMMON_HEADERS} <${catch}>)
 
 halyard_add_library(hytest_halo SOURCES halo/fields.cpp halo/grids.cpp halo/pattern.cpp halo/rig.cpp
+                                    halo/tiled_fields.cpp halo/tilings.cpp
                     LIBRARIES hytest_support)
 target_compile_options(hytest_halo PRIVATE -O1)
 target_precompile_headers(hytest_halo REUSE_FROM hytest_support)

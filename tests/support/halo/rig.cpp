@@ -113,6 +113,20 @@ std::vector<Way> share_of(const std::vector<Way> &ways, int turn) {
     return share;
 }
 
+Way random_way(Random &shared, Random &own) {
+    Way chosen = shared.one_in(3) && !real_device() ? shared.pick(host_ways()) : shared.pick(all_ways());
+    if (shared.one_in(2)) {
+        chosen.options.lockstep = HY_ON;
+        chosen.options.ranks_per_node = shared.between(0, ranks() - 1);
+    }
+    chosen.options.buffered = own.one_in(4) ? HY_ON : HY_DEFAULT;
+    chosen.options.main_thread = own.one_in(5) ? HY_ON : HY_DEFAULT;
+    chosen.options.check = own.one_in(8) ? HY_ON : HY_DEFAULT;
+    chosen.options.stores = static_cast<hy_stores>(own.between(HY_STORES_DEFAULT, HY_STORES_STREAMING));
+    chosen.options.share_bytes = own.pick<int64_t>({0, 1, 200});
+    return chosen;
+}
+
 Rig::Rig(const Way &chosen) : way(chosen), pretend(chosen.aware), ctx(chosen.options), place(place_for(ctx, chosen)) {
     set_variant(chosen.name);
 }

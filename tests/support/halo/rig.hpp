@@ -30,6 +30,9 @@ std::vector<Way> all_ways();
 // which half.
 std::vector<Way> share_of(const std::vector<Way> &ways, int turn);
 
+// With random options. `shared` draws what all ranks must agree on, and `own` the rest.
+Way random_way(Random &shared, Random &own);
+
 // A context set up for a way.
 struct Rig {
     explicit Rig(const Way &chosen = hytest::way("shared memory"));

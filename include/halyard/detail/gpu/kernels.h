@@ -65,8 +65,10 @@ __device__ static inline void hy_impl_move_words(const hy_impl_job *job, Index f
             *reinterpret_cast<Word *>(to[k]) = values[k];
 }
 
-/* Everything else: reductions, repeated targets, odd sizes and jobs of 2^31 words. */
+/* Everything else: reductions, changes of sign, repeated targets, odd sizes and jobs of 2^31 words. */
 __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t first) {
+    __shared__ hy_impl_word_16 spare[HY_IMPL_BLOCK_THREADS]; /* a local variable would cost scratch memory */
+    char *const reflected = reinterpret_cast<char *>(&spare[threadIdx.x]);
     const int64_t per_item = job->unit / job->word, words = per_item * (job->serial ? 1 : job->items);
 #pragma unroll 1
     for (int64_t word = first, k = 0; k < HY_IMPL_THREAD_WORDS && word < words; ++k, word += HY_IMPL_BLOCK_THREADS) {
@@ -76,7 +78,12 @@ __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t f
             char *to = nullptr;
             const char *from = nullptr;
             hy_impl_locate_item(job, item, (word - start * per_item) * job->word, &to, &from);
-            if (job->op != HY_REPLACE)
+            if (hy_impl_job_reflects(job)) {
+                const int assigns = job->op == HY_IMPL_ASSIGN;
+                hy_impl_reflect(job->type, job->negate, job->shift, assigns ? to : reflected, from, 1);
+                from = reflected;
+            }
+            if (job->op != HY_REPLACE && job->op != HY_IMPL_ASSIGN)
                 hy_impl_combine(job->op, job->type, to, to, from, 1);
             for (int byte = 0; job->op == HY_REPLACE && byte < job->word; ++byte)
                 to[byte] = from[byte];

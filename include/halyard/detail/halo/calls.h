@@ -4,6 +4,7 @@
 
 #include "clones.h"
 #include "ids.h"
+#include "patches.h"
 
 HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
                                     const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out) {
@@ -34,13 +35,32 @@ HY_API hy_status hy_halo_from_shared_ids(hy_context *ctx, MPI_Comm comm, hy_ids 
     return hy_impl_halo_complete(halo, status, out);
 }
 
+static inline hy_status hy_impl_halo_from_tiling(hy_context *ctx, MPI_Comm comm, const hy_impl_tiling *tiling,
+                                                 const hy_options *options, hy_halo **out) {
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(tiling->kind, ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_tiling(&halo->object.log, halo->object.group, halo->pattern, tiling);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
 HY_API hy_status hy_halo_from_grid(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_options *options,
                                    hy_halo **out) {
-    hy_halo *halo = NULL;
-    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_GRID, ctx, comm, NULL, options, out, &halo);
-    if (status == HY_OK)
-        status = hy_impl_pattern_from_grid(&halo->object.log, halo->object.group, halo->pattern, grid);
-    return hy_impl_halo_complete(halo, status, out);
+    const hy_impl_tiling tiling = {HY_IMPL_FROM_GRID, grid, grid ? &grid->box : NULL, {NULL, NULL}, {1, 0}};
+    return hy_impl_halo_from_tiling(ctx, comm, &tiling, options, out);
+}
+
+HY_API hy_status hy_halo_from_blocks(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_box *boxes,
+                                     int nboxes, const hy_options *options, hy_halo **out) {
+    const hy_impl_tiling tiling = {HY_IMPL_FROM_BLOCKS, grid, boxes, {NULL, NULL}, {nboxes, 0}};
+    return hy_impl_halo_from_tiling(ctx, comm, &tiling, options, out);
+}
+
+HY_API hy_status hy_halo_from_patches(hy_context *ctx, MPI_Comm comm, const hy_grid *grid, const hy_patch *owned,
+                                      int nowned, const hy_patch *wanted, int nwanted, const hy_options *options,
+                                      hy_halo **out) {
+    const hy_impl_tiling tiling = {HY_IMPL_FROM_PATCHES, grid, NULL, {owned, wanted}, {nowned, nwanted}};
+    return hy_impl_halo_from_tiling(ctx, comm, &tiling, options, out);
 }
 
 HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo **out) {
@@ -109,28 +129,43 @@ HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_fiel
     return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_BY_HAND, like, 1, total, capacities, HY_OK);
 }
 
-/* For the calls that take a range, a box, or one field and either. These fail the round. */
-static inline hy_status hy_impl_check_range(hy_halo *halo) {
-    if (halo->pattern->dims == 1)
+/* For the calls that take a range, a box, or a block or a field and either. These fail the round. */
+static inline hy_status hy_impl_check_block(hy_halo *halo, int block) {
+    if (halo->pattern->is_grid && block >= 0 && block < halo->pattern->blocks.count)
         return HY_OK;
-    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT,
-                       "a range was given for a grid; use hy_halo_contribute_box or hy_halo_need_box");
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "there is no block %d among this rank's %lld; count from 0",
+                       block, (long long)halo->pattern->blocks.count);
     return HY_ERR_ARGUMENT;
 }
 
-static inline hy_status hy_impl_check_box(hy_halo *halo, const hy_box *box, int fits) {
-    if (box && fits)
+/* `fault` is what is wrong with the call for this halo, or NULL. */
+static inline hy_status hy_impl_check_box(hy_halo *halo, const hy_box *box, const char *fault) {
+    if (!box)
+        fault = "`box` is NULL; pass a valid pointer";
+    else if (!fault && hy_impl_pattern_blocks(halo->pattern) != 1)
+        fault = "no block was given, and this rank has none or several; use hy_halo_contribute_block or "
+                "hy_halo_need_block";
+    if (!fault)
         return HY_OK;
-    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "%s",
-                       box ? "a box was given for a halo that is no grid; use hy_halo_contribute or hy_halo_need"
-                           : "`box` is NULL; pass a valid pointer");
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "%s", fault);
     return HY_ERR_ARGUMENT;
 }
 
-static inline hy_status hy_impl_check_field(hy_halo *halo, int field, const hy_box *box) {
+static inline const char *hy_impl_fault_of_range(const hy_halo *halo) {
+    return halo->pattern->dims == 1 ? NULL
+                                    : "a range was given for a grid; use hy_halo_contribute_box or hy_halo_need_box";
+}
+
+static inline const char *hy_impl_fault_of_box(const hy_halo *halo) {
+    return halo->pattern->is_grid
+               ? NULL
+               : "a box was given for a halo that is no grid; use hy_halo_contribute or hy_halo_need";
+}
+
+static inline hy_status hy_impl_check_field(hy_halo *halo, int field, const hy_box *box, const char *fault) {
     const int64_t fields = halo->schedule == &halo->hand ? 0 : halo->schedule->fields.count;
     if (field >= 0 && field < fields)
-        return hy_impl_check_box(halo, box, 1);
+        return hy_impl_check_box(halo, box, fault);
     HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "there is no field %d among the round's %lld; count from 0",
                        field, (long long)fields);
     return HY_ERR_ARGUMENT;
@@ -145,39 +180,55 @@ HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count,
     HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
     if (halo->schedule == &halo->hand)
         return hy_impl_contribute_work(&halo->object, &halo->port.exec, count, stream);
-    HY_IMPL_TRY(hy_impl_check_range(halo));
-    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, &box, stream);
+    HY_IMPL_TRY(hy_impl_check_box(halo, &box, hy_impl_fault_of_range(halo)));
+    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, 0, &box, stream);
 }
 
 HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
     HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
-    HY_IMPL_TRY(hy_impl_check_box(halo, box, halo->pattern->is_grid));
-    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, box, stream);
+    HY_IMPL_TRY(hy_impl_check_box(halo, box, hy_impl_fault_of_box(halo)));
+    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, 0, box, stream);
+}
+
+HY_API hy_status hy_halo_contribute_block(hy_halo *halo, int block, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    HY_IMPL_TRY(hy_impl_check_block(halo, block));
+    return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, block, box, stream);
 }
 
 HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box *box, void *stream) {
     HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
-    HY_IMPL_TRY(hy_impl_check_field(halo, field, box));
-    return hy_impl_contribute_points(halo, field, field + 1, box, stream);
+    HY_IMPL_TRY(hy_impl_check_field(
+        halo, field, box,
+        halo->schedule->crosses
+            ? "fields that are partners across a turn were contributed one by one; use hy_halo_contribute_box"
+            : NULL));
+    return hy_impl_contribute_points(halo, field, field + 1, 0, box, stream);
 }
 
 HY_API hy_status hy_halo_need(hy_halo *halo, int64_t first, int64_t count, void *stream) {
     const hy_box box = {{first, 0, 0, 0}, {count, 1, 1, 1}};
     HY_IMPL_TRY(hy_impl_need_expect_round(halo));
-    HY_IMPL_TRY(hy_impl_check_range(halo));
-    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, &box, stream);
+    HY_IMPL_TRY(hy_impl_check_box(halo, &box, hy_impl_fault_of_range(halo)));
+    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, 0, &box, stream);
 }
 
 HY_API hy_status hy_halo_need_box(hy_halo *halo, const hy_box *box, void *stream) {
     HY_IMPL_TRY(hy_impl_need_expect_round(halo));
-    HY_IMPL_TRY(hy_impl_check_box(halo, box, halo->pattern->is_grid));
-    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, box, stream);
+    HY_IMPL_TRY(hy_impl_check_box(halo, box, hy_impl_fault_of_box(halo)));
+    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, 0, box, stream);
+}
+
+HY_API hy_status hy_halo_need_block(hy_halo *halo, int block, const hy_box *box, void *stream) {
+    HY_IMPL_TRY(hy_impl_need_expect_round(halo));
+    HY_IMPL_TRY(hy_impl_check_block(halo, block));
+    return hy_impl_need_points(halo, 0, halo->schedule->fields.count, block, box, stream);
 }
 
 HY_API hy_status hy_halo_need_field(hy_halo *halo, int field, const hy_box *box, void *stream) {
     HY_IMPL_TRY(hy_impl_need_expect_round(halo));
-    HY_IMPL_TRY(hy_impl_check_field(halo, field, box));
-    return hy_impl_need_points(halo, field, field + 1, box, stream);
+    HY_IMPL_TRY(hy_impl_check_field(halo, field, box, NULL));
+    return hy_impl_need_points(halo, field, field + 1, 0, box, stream);
 }
 
 HY_API hy_status hy_halo_route(hy_halo *halo, int peer, hy_route *out) {

@@ -4,11 +4,12 @@
 
 #include "schedule.h"
 
-/* The points that may be contributed: a grid's own cells, or what all the fields have. */
-static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
-    hy_box domain = halo->pattern->grid.box;
-    memset(domain.first, 0, sizeof domain.first);
-    for (int64_t f = 0; f < halo->schedule->fields.count && !halo->pattern->is_grid; ++f) {
+/* The points that may be contributed: a block's own cells, or what all the fields have. */
+static inline hy_box hy_impl_domain_of(const hy_halo *halo, int64_t block) {
+    hy_box domain = {{0, 0, 0, 0}, {0, 0, 0, 0}};
+    if (halo->pattern->is_grid)
+        return halo->pattern->blocks.at[block].cells;
+    for (int64_t f = 0; f < halo->schedule->fields.count; ++f) {
         const int64_t points =
             hy_impl_max(halo->schedule->fields.at[f].points - halo->schedule->fields.at[f].origin[0], 0);
         domain.count[0] = f == 0 ? points : hy_impl_min(domain.count[0], points);
@@ -16,51 +17,59 @@ static inline hy_box hy_impl_domain_of(const hy_halo *halo) {
     return domain;
 }
 
+/* Those of all blocks. */
+static inline int64_t hy_impl_domain_points(const hy_halo *halo) {
+    return halo->pattern->is_grid ? halo->pattern->cells : hy_impl_domain_of(halo, 0).count[0];
+}
+
 /* For the option `check`. */
 HY_IMPL_COLD static inline hy_status hy_impl_contributions_watch(hy_halo *halo) {
-    hy_impl_log *log = &halo->object.log;
-    const hy_box domain = hy_impl_domain_of(halo);
-    const int64_t points = hy_impl_times(hy_impl_box_cells(halo->pattern->dims, &domain), halo->schedule->fields.count);
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->seen, points + 1));
+    const int64_t points = hy_impl_times(hy_impl_domain_points(halo), halo->schedule->fields.count);
+    HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, halo->seen, points + 1));
     memset(halo->seen.at, 0, (size_t)points);
     return HY_OK;
 }
 
-/* The k-th point of a box, as a place in `seen`. A staggered point past the last cell belongs to that cell. */
+/* The k-th point of a box, as a place in `seen`. A staggered point or a guard cell counts as the nearest cell. */
 static inline int64_t hy_impl_seen_place(int dims, const hy_box *domain, const hy_box *box, int64_t k) {
     int64_t place = 0, step = 1;
     for (int axis = dims - 1; axis >= 0; k /= box->count[axis], step *= domain->count[axis--])
-        place += step * hy_impl_min(box->first[axis] + k % box->count[axis], domain->count[axis] - 1);
+        place += step * hy_impl_min(hy_impl_max(box->first[axis] + k % box->count[axis] - domain->first[axis], 0),
+                                    domain->count[axis] - 1);
     return place;
 }
 
-HY_IMPL_COLD static inline void hy_impl_say_point(hy_halo *halo, const hy_box *domain, int64_t place,
-                                                  const char *fault) {
+HY_IMPL_COLD static inline void hy_impl_say_point(hy_halo *halo, int64_t block, int64_t place, const char *fault) {
     const int dims = halo->pattern->dims;
+    const hy_box domain = hy_impl_domain_of(halo, block);
     int64_t at[HY_MAX_DIMS] = {0, 0, 0, 0};
     hy_impl_text text;
     hy_impl_text_clear(&text);
-    for (int axis = dims - 1; axis >= 0; place /= domain->count[axis--])
-        at[axis] = place % domain->count[axis];
+    for (int axis = dims - 1; axis >= 0; place /= domain.count[axis--])
+        at[axis] = domain.first[axis] + place % domain.count[axis];
     for (int axis = 0; axis < dims; ++axis)
-        hy_impl_text_add(&text, "%s%lld", axis ? ", " : "", (long long)at[axis]);
-    hy_impl_say(&halo->object.log, HY_ERR_MISMATCH, "point %s%s%s %s; contribute every point once", dims > 1 ? "(" : "",
-                text.line, dims > 1 ? ")" : "", fault);
+        hy_impl_text_add(&text, "%s%lld", axis ? ", " : dims > 1 ? "(" : "", (long long)at[axis]);
+    hy_impl_text_add(&text, "%s", dims > 1 ? ")" : "");
+    if (halo->pattern->blocks.count > 1)
+        hy_impl_text_add(&text, " of block %lld", (long long)block);
+    hy_impl_say(&halo->object.log, HY_ERR_MISMATCH, "point %s %s; contribute every point once", text.line, fault);
 }
 
-static inline unsigned char *hy_impl_seen_of(const hy_halo *halo, const hy_box *domain, int64_t f) {
-    return halo->seen.at + f * hy_impl_box_cells(halo->pattern->dims, domain);
+static inline unsigned char *hy_impl_seen_of(const hy_halo *halo, int64_t f, int64_t block) {
+    return halo->seen.at + f * hy_impl_domain_points(halo) +
+           (halo->pattern->is_grid ? halo->pattern->blocks.at[block].cells_before : 0);
 }
 
-static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *domain, int64_t f, const hy_box *box,
+static inline hy_status hy_impl_contribution_mark(hy_halo *halo, int64_t f, int64_t block, const hy_box *box,
                                                   int64_t points) {
-    unsigned char *seen = hy_impl_seen_of(halo, domain, f);
+    const hy_box domain = hy_impl_domain_of(halo, block);
+    unsigned char *seen = hy_impl_seen_of(halo, f, block);
     for (int64_t k = 0; k < points; ++k) {
-        const int64_t place = hy_impl_seen_place(halo->pattern->dims, domain, box, k);
+        const int64_t place = hy_impl_seen_place(halo->pattern->dims, &domain, box, k);
         /* Relaxed: the count of work carries the marks to the thread that issues. */
         if (__atomic_exchange_n(&seen[place], 1, __ATOMIC_RELAXED)) {
             if (hy_impl_object_fail(&halo->object, HY_ERR_MISMATCH))
-                hy_impl_say_point(halo, domain, place, "was contributed twice");
+                hy_impl_say_point(halo, block, place, "was contributed twice");
             return HY_ERR_MISMATCH;
         }
     }
@@ -69,17 +78,17 @@ static inline hy_status hy_impl_contribution_mark(hy_halo *halo, const hy_box *d
 
 /* Names a sent point that nobody contributed; returns 0 if there is none. */
 HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
-    const hy_box domain = hy_impl_domain_of(halo);
     for (int64_t f = 0; f < halo->schedule->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_OUT);
+        const hy_impl_end *end = hy_impl_schedule_end(halo->schedule, f, HY_IMPL_OUT);
         for (int64_t k = 0; k < end->pieces.count; ++k) {
             const hy_impl_piece *piece = &end->pieces.at[k];
+            const hy_box domain = hy_impl_domain_of(halo, piece->block);
             for (int64_t position = 0; position < piece->count; ++position) {
                 const int64_t place = piece->list.at
                                           ? hy_impl_piece_index(piece, position)
                                           : hy_impl_seen_place(halo->pattern->dims, &domain, &piece->box, position);
-                if (!HY_IMPL_PEEK(&hy_impl_seen_of(halo, &domain, f)[place])) {
-                    hy_impl_say_point(halo, &domain, place, "is sent but was never contributed");
+                if (!HY_IMPL_PEEK(&hy_impl_seen_of(halo, f, piece->block)[place])) {
+                    hy_impl_say_point(halo, piece->block, place, "is sent but was never contributed");
                     return 1;
                 }
             }
@@ -97,7 +106,7 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
         return;
     for (int64_t f = 0; f < halo->schedule->fields.count; ++f)
         for (int peer = 0; peer < halo->peer_count; ++peer)
-            sent += hy_impl_end_points(hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_OUT), peer);
+            sent += hy_impl_end_points(hy_impl_schedule_end(halo->schedule, f, HY_IMPL_OUT), peer);
     const int64_t covered = HY_IMPL_ACQUIRE(&object->covered); /* what a contribution beyond the total has packed */
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
@@ -122,31 +131,35 @@ static inline hy_status hy_impl_contribute_pack(hy_impl_visit *visit, int64_t la
     hy_halo *halo = visit->halo;
     hy_impl_job_queue *job_queue = (hy_impl_job_queue *)visit->target;
     HY_IMPL_TRY(hy_impl_exec_branch(job_queue->exec, job_queue->stream));
-    for (; visit->field < last; ++visit->field) {
-        const int staggered = halo->schedule->fields.at[visit->field].staggered;
-        for (int axis = 0; axis < halo->pattern->dims; ++axis)
-            visit->box.count[axis] =
-                box->count[axis] + (staggered >> axis & (box->first[axis] + box->count[axis] == domain->count[axis]));
-        HY_IMPL_TRY(hy_impl_fragments_visit(visit));
+    /* The outermost cells bring the staggered points and the guard cells beyond them. */
+    for (int axis = 0; axis < halo->pattern->dims && halo->pattern->is_grid; ++axis) {
+        const int64_t below = box->first[axis] == domain->first[axis] ? HY_IMPL_LIMIT : 0;
+        visit->box.first[axis] -= below;
+        visit->box.count[axis] +=
+            below + (hy_impl_box_stop(box, axis) == hy_impl_box_stop(domain, axis) ? HY_IMPL_LIMIT : 0);
     }
+    for (; visit->field < last; ++visit->field)
+        HY_IMPL_TRY(hy_impl_fragments_visit(visit));
     if (!hy_impl_on_device(job_queue->exec))
         return HY_OK;
     HY_IMPL_TRY(hy_impl_job_queue_flush(job_queue));
     return hy_impl_exec_join(job_queue->exec, job_queue->stream);
 }
 
-/* For fields [first, last). `box` has one axis for links. */
-static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, int64_t last, const hy_box *box,
-                                                  void *stream) {
+/* For fields [first, last). `box` has one axis for links; NULL is all of the block. */
+static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, int64_t last, int block,
+                                                  const hy_box *box, void *stream) {
     hy_impl_object *object = &halo->object;
-    const hy_box domain = hy_impl_domain_of(halo);
+    const hy_box domain = hy_impl_domain_of(halo, block);
+    box = box ? box : &domain;
     int64_t points = 1;
     for (int axis = 0; axis < halo->pattern->dims; ++axis)
         points &= box->count[axis] != 0;
     if (points == 0)
         return HY_OK;
     for (int axis = 0; axis < halo->pattern->dims; points *= box->count[axis++]) {
-        if (box->first[axis] < 0 || box->count[axis] < 0 || box->first[axis] > domain.count[axis] - box->count[axis]) {
+        if (box->first[axis] < domain.first[axis] || box->count[axis] < 0 || box->count[axis] > domain.count[axis] ||
+            box->first[axis] > hy_impl_box_stop(&domain, axis) - box->count[axis]) {
             HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT,
                                "a contribution of %lld points from %lld along axis %d is negative or outside the %lld "
                                "that there are; count from the rank's first point",
@@ -156,12 +169,12 @@ static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, 
         }
     }
     for (int64_t f = first; f < last && object->log.options.check == HY_ON; ++f)
-        HY_IMPL_TRY(hy_impl_contribution_mark(halo, &domain, f, box, points));
+        HY_IMPL_TRY(hy_impl_contribution_mark(halo, f, block, box, points));
     hy_impl_job_queue job_queue;
     job_queue.exec = &halo->port.exec;
     job_queue.stream = stream;
     job_queue.count = 0;
-    hy_impl_visit visit = {halo, HY_IMPL_OUT, first, *box, hy_impl_contribution_copy, &job_queue, 0, 0, -1};
+    hy_impl_visit visit = {halo, HY_IMPL_OUT, first, block, *box, hy_impl_contribution_copy, &job_queue, 0, 0, -1};
     const double start = hy_impl_visit_start(&visit);
     hy_status status = hy_impl_contribute_pack(&visit, last, &domain, box);
     hy_impl_visit_stop(&visit, start);

@@ -20,9 +20,9 @@ static inline int64_t hy_impl_expose_piece(hy_halo *halo, int64_t f, const hy_im
     int64_t low = hy_impl_min(across, 0), high = hy_impl_max(across, 0) + hy_impl_element_bytes(field);
     for (int place = 0; place < halo->pattern->dims; ++place)
         *(array->side.stride[place] < 0 ? &low : &high) +=
-            (piece->box.count[hy_impl_order_axis(order, place)] - 1) * array->side.stride[place];
+            (hy_impl_piece_length(piece, &piece->box, order, place) - 1) * array->side.stride[place];
     const char *corner =
-        hy_impl_anchored(array->side.base, hy_impl_field_anchor(halo, schedule, f, side), halo->port.addresses);
+        hy_impl_anchored(array->side.base, hy_impl_field_anchor(halo, schedule, f, side, piece), halo->port.addresses);
     exposed->location =
         hy_impl_heap_locate(&halo->object.log.ctx->shared->heap, hy_impl_offset(corner, low), high - low);
     array->side.base = hy_impl_offset(NULL, -low);
@@ -30,23 +30,25 @@ static inline int64_t hy_impl_expose_piece(hy_halo *halo, int64_t f, const hy_im
         return -1;
     hy_field component = *field; /* planes of components have rows too */
     component.components = array->component_stride == hy_impl_element_bytes(field) ? field->components : 1;
-    const int64_t row = hy_impl_row_bytes(&component, halo->pattern->dims, &piece->box, order, array);
+    const hy_box shape = hy_impl_wire_box(halo, schedule, f, piece);
+    const int64_t row = hy_impl_row_bytes(&component, halo->pattern->dims, &shape, order, array);
     return row >= HY_IMPL_LONG_ROW_BYTES ? piece->count * hy_impl_point_bytes(field) : 0;
 }
 
-/* Appends the message's pieces to the halo's `exposed`, if the peer can read it in place. It has not this rank's lists.
- */
+/* Appends the message's pieces to the halo's `exposed`, if the peer can read it in place. The peer has neither
+ * this rank's lists nor its turns. */
 static inline hy_status hy_impl_expose_message(hy_halo *halo, hy_impl_leg *leg) {
     hy_impl_message *message = &leg->messages[HY_IMPL_OUT];
     const int64_t first = halo->exposed.count;
     int64_t in_rows = message->bytes >= hy_impl_least_in_place(halo) ? 0 : -1;
     for (int64_t f = 0; in_rows >= 0 && f < halo->schedule->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_OUT);
+        const hy_impl_end *end = hy_impl_schedule_end(halo->schedule, f, HY_IMPL_OUT);
         for (int64_t k = end->by_peer[leg->peer]; in_rows >= 0 && k < end->by_peer[leg->peer + 1]; ++k) {
             const hy_impl_piece *piece = &end->pieces.at[k];
             hy_impl_exposed exposed;
             memset(&exposed, 0, sizeof exposed);
-            const int64_t bytes = piece->list.at      ? -1
+            const int64_t bytes = piece->list.at || !hy_impl_piece_keeps_values(piece, &halo->schedule->fields.at[f])
+                                      ? -1
                                   : piece->count == 0 ? 0
                                                       : hy_impl_expose_piece(halo, f, piece, &exposed);
             in_rows = bytes < 0 ? -1 : in_rows + bytes;
@@ -94,7 +96,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_pack_for_peer(hy_halo *halo, c
     const hy_impl_exposed *exposed = channel->exposed;
     char *half = hy_impl_half_at(channel->mailbox, HY_IMPL_IN, channel->received->half);
     for (int64_t f = 0; f < halo->schedule->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_schedule_end(halo, halo->schedule, f, HY_IMPL_IN);
+        const hy_impl_end *end = hy_impl_schedule_end(halo->schedule, f, HY_IMPL_IN);
         for (int64_t k = end->by_peer[leg->peer]; k < end->by_peer[leg->peer + 1]; ++k, ++exposed) {
             int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0};
             hy_impl_job job;

@@ -1,9 +1,9 @@
 /* Packing or unpacking the points in a box, each once in a round, from any number of threads. Contributions and needs
  * are made of this.
  *
- * For each field and direction, a tree cuts the points that travel into fragments. A call whose box covers only part of
- * a fragment splits it. Solvers repeat their boxes, so after the first round a call just walks down the tree, claims
- * the fragments in its box, and runs the moves that they have kept.
+ * For each field, block and direction, a tree cuts the points that travel into fragments. A call whose box covers only
+ * part of a fragment splits it. Solvers repeat their boxes, so after the first round a call just walks down the tree,
+ * claims the fragments in its box, and runs the moves that they have kept.
  *
  *   `state`               Means                                           Next
  *   An earlier stamp      Not yet copied in this round                    A thread makes it CLAIMED
@@ -13,7 +13,7 @@
 #ifndef HALYARD_DETAIL_HALO_FRAGMENTS_H
 #define HALYARD_DETAIL_HALO_FRAGMENTS_H
 
-#include "layout.h"
+#include "moves.h"
 
 #define HY_IMPL_CLAIMED (UINT64_MAX - 1)
 #define HY_IMPL_SPLIT_UP UINT64_MAX
@@ -37,7 +37,7 @@ typedef struct hy_impl_fragment {
 typedef struct hy_impl_visit {
     hy_halo *halo;
     int direction;
-    int64_t field;
+    int64_t field, block;
     hy_box box;
     hy_status (*copy)(struct hy_impl_visit *visit, const hy_impl_work *work);
     void *target;   /* for `copy` */
@@ -47,7 +47,7 @@ typedef struct hy_impl_visit {
 } hy_impl_visit;
 
 static inline const hy_impl_end *hy_impl_visit_end(const hy_impl_visit *visit) {
-    return hy_impl_schedule_end(visit->halo, visit->halo->schedule, visit->field, visit->direction);
+    return hy_impl_schedule_end(visit->halo->schedule, visit->field, visit->direction);
 }
 
 static inline const hy_impl_list *hy_impl_ascending_list(const hy_impl_piece *piece) {
@@ -74,14 +74,6 @@ static inline int64_t hy_impl_piece_meet(int dims, const hy_impl_piece *piece, c
 
 /* ---- Moves ---- */
 
-/* Lets a side start so many items further along one place of its loop nest. */
-static inline void hy_impl_side_skip(hy_impl_side *side, int place, int64_t items) {
-    if (side->index && place == 0)
-        side->index = (const char *)side->index + items * (side->wide ? 8 : 4);
-    else
-        side->base = hy_impl_offset(side->base, items * side->stride[place]);
-}
-
 /* Adds the move between the field and the message, for the points of one piece. */
 HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_visit *visit, hy_impl_fragment *fragment,
                                                                const hy_impl_piece *piece) {
@@ -92,37 +84,42 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
     const int dims = halo->pattern->dims, order = hy_impl_message_order(halo, piece->peer, visit->direction);
     const int direct = piece->peer == halo->pattern->self && schedule->self_direct;
     const hy_impl_list *list = hy_impl_ascending_list(piece);
-    int64_t n[HY_MAX_DIMS] = {0, 0, 0, 0}, first = 0;
+    hy_impl_copy copy = hy_impl_copy_of(f, HY_REPLACE, order);
+    hy_impl_array *own = in ? &copy.to : &copy.from, *other = in ? &copy.from : &copy.to;
+    int64_t first = 0;
     hy_box bounds;
-    hy_impl_job job;
     if (direct && !in)
         return HY_OK;
     const int64_t points = hy_impl_piece_meet(dims, piece, &fragment->box, &bounds, &first);
-    hy_impl_array own = hy_impl_field_array(halo, schedule, f, side, list->at ? NULL : &bounds, order);
-    hy_impl_array other = direct ? hy_impl_piece_array(halo, schedule, f, HY_IMPL_OWNERS,
-                                                       hy_impl_own_source(halo, schedule, f, piece), order)
-                                 : hy_impl_wire_array(halo, schedule, f, visit->direction, piece, n);
+    copy.owned = !in ? piece : direct ? hy_impl_own_source(schedule, f, piece) : NULL;
+    *own = hy_impl_field_array(halo, schedule, f, side, piece, &bounds, order);
+    *other = direct ? hy_impl_piece_array(halo, schedule, f, HY_IMPL_OWNERS, copy.owned, order)
+                    : hy_impl_wire_array(halo, schedule, f, visit->direction, piece, copy.n);
     for (int place = 0; place < dims; ++place) {
-        const int axis = hy_impl_order_axis(order, place);
-        n[place] = list->at ? points : bounds.count[axis];
+        const int flipped = (int)(piece->turn.flips >> hy_impl_order_axis(order, place) & 1);
+        const int axis = hy_impl_turned_axis(piece->turn, hy_impl_order_axis(order, place));
+        copy.n[place] = list->at ? points : bounds.count[axis];
+        copy.skip[place] = list->at  ? first
+                           : flipped ? hy_impl_box_stop(&piece->box, axis) - hy_impl_box_stop(&bounds, axis)
+                                     : bounds.first[axis] - piece->box.first[axis];
         if (piece->ascends)
-            hy_impl_side_skip(&other.side, place, list->at ? first : bounds.first[axis] - piece->box.first[axis]);
+            hy_impl_side_skip(&other->side, place, copy.skip[place]);
     }
-    hy_impl_list_apply(list, halo->port.exec.device, first, &own.side);
+    hy_impl_list_apply(list, halo->port.exec.device, first, &own->side);
     if (!piece->ascends)
-        hy_impl_list_apply(&piece->positions, halo->port.exec.device, first, &other.side);
-    hy_impl_job_make(&job, &schedule->fields.at[f], HY_REPLACE, in ? &own : &other, in ? &other : &own, dims, n);
+        hy_impl_list_apply(&piece->positions, halo->port.exec.device, first, &other->side);
 
     const hy_impl_leg *leg = hy_impl_leg_at(schedule, hy_impl_leg_find(halo, schedule, piece->peer));
     const int buffer = hy_impl_piece_entry(halo, schedule, leg, f, visit->direction, piece);
-    const int field = hy_impl_field_anchor(halo, schedule, f, side);
-    const int source = direct ? hy_impl_field_anchor(halo, schedule, f, HY_IMPL_OWNERS) : buffer;
+    const int field = hy_impl_field_anchor(halo, schedule, f, side, piece);
+    const int source = direct ? hy_impl_field_anchor(halo, schedule, f, HY_IMPL_OWNERS, copy.owned) : buffer;
     const hy_impl_anchors anchors = {in ? field : buffer, in ? source : field, buffer};
+    copy.anchors = anchors;
     /* Where targets repeat, the last one listed must win. */
     const int repeats = in && hy_impl_visit_end(visit)->levels > 1;
-    job.serial = repeats && !piece->ascends;
-    return hy_impl_work_add(&halo->object.log, &fragment->work, &job, anchors,
-                            repeats ? (int)fragment->work.moves.count : 0);
+    copy.serial = repeats && !piece->ascends;
+    copy.level = repeats ? (int)fragment->work.moves.count : 0;
+    return hy_impl_add_moves(halo, schedule, &copy, &fragment->work);
 }
 
 /* ---- Trees ---- */
@@ -162,23 +159,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_make(const hy_impl_visit *
                                                                   box, &bounds, &first);
         if (points == 0)
             continue;
-        const hy_box before = fragment->points > 0 ? fragment->box : bounds;
-        for (int axis = 0; axis < dims; ++axis) {
-            fragment->box.first[axis] = hy_impl_min(before.first[axis], bounds.first[axis]);
-            fragment->box.count[axis] =
-                hy_impl_max(before.first[axis] + before.count[axis], bounds.first[axis] + bounds.count[axis]) -
-                fragment->box.first[axis];
-        }
+        hy_impl_box_include(dims, &fragment->box, &bounds);
         fragment->points += points;
         HY_IMPL_PUSH(log, fragment->pieces, pieces[k]);
     }
     return HY_OK;
-}
-
-static inline hy_box hy_impl_box_of_all(void) {
-    const int64_t most = 2 * HY_IMPL_LIMIT;
-    const hy_box all = {{-most, -most, -most, -most}, {2 * most, 2 * most, 2 * most, 2 * most}};
-    return all;
 }
 
 /* Makes the root of the visit's tree, unless another thread has. Release: the root, and the sorted lists. */
@@ -187,14 +172,15 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragments_plant(const hy_imp
     hy_halo *halo = visit->halo;
     hy_impl_log *log = &halo->object.log;
     const hy_impl_end *end = hy_impl_visit_end(visit);
+    const int64_t *links = end->by_block + visit->block;
     const hy_box all = hy_impl_box_of_all();
     hy_impl_fragment *made = NULL;
     hy_status status = HY_OK;
     hy_impl_take_lock(log, &halo->pattern->lock);
-    for (int64_t k = 0; k < end->pieces.count && status == HY_OK && !*root; ++k)
+    for (int64_t k = 0; k < end->pieces.count && status == HY_OK && !*root && !halo->pattern->is_grid; ++k)
         status = hy_impl_piece_sort(log, &end->pieces.at[k], halo->port.exec.device);
     if (status == HY_OK && !*root)
-        status = hy_impl_fragment_make(visit, end->by_link, end->links, &all, &made);
+        status = hy_impl_fragment_make(visit, end->by_link + links[0], links[1] - links[0], &all, &made);
     if (status == HY_OK && made)
         HY_IMPL_RELEASE(root, made);
     else
@@ -326,9 +312,10 @@ static inline hy_status hy_impl_fragment_visit(hy_impl_visit *visit, hy_impl_fra
     }
 }
 
-/* Copies what the visit's box has of its field. */
+/* Copies what the visit's box has of its field and block. */
 static inline hy_status hy_impl_fragments_visit(hy_impl_visit *visit) {
-    hy_impl_fragment **root = &visit->halo->schedule->fragments[visit->direction].roots.at[visit->field];
+    hy_impl_fragment **root = visit->halo->schedule->fragments[visit->direction].roots.at +
+                              visit->field * hy_impl_pattern_blocks(visit->halo->pattern) + visit->block;
     if (HY_IMPL_RARELY(!HY_IMPL_ACQUIRE(root)))
         HY_IMPL_TRY(hy_impl_fragments_plant(visit, root));
     return hy_impl_fragment_visit(visit, HY_IMPL_PEEK(root));

@@ -13,7 +13,7 @@
 #define HY_IMPL_HAND_ALIGNMENT 64
 
 static inline const hy_impl_end *hy_impl_hand_end(const hy_halo *halo, int side) {
-    return &halo->pattern->views[0]->ends[side];
+    return &halo->pattern->view->ends[side];
 }
 
 /* The peer whose message holds a send link's buffer; -1 for the halo's own. */
@@ -43,6 +43,9 @@ static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_
         return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "a grid has no links to fill by hand; make a halo from links");
     if (!call->fields || (!call->capacities && sends->links > 0))
         return hy_impl_null(log, call->fields ? "capacities" : "like");
+    if (call->fields->depth || call->fields->blocks || call->fields->roles)
+        return hy_impl_refuse_member(log, call->fields, 0, "depth, blocks or roles",
+                                     "buffers are sent as they are filled");
     HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_OWNERS], sends->links));

@@ -37,8 +37,7 @@ static inline int32_t *hy_impl_mark(const hy_impl_marks *marks, int64_t index) {
     return &marks->values[slot];
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_layer_add(hy_impl_log *log, hy_impl_end *end, hy_impl_piece *piece,
-                                                       int level) {
+static inline hy_status hy_impl_layer_add(hy_impl_log *log, hy_impl_end *end, hy_impl_piece *piece, int level) {
     hy_impl_layer layer;
     memset(&layer, 0, sizeof layer);
     layer.piece = piece;
@@ -90,16 +89,6 @@ static inline hy_status hy_impl_level_entries(hy_impl_log *log, hy_impl_end *end
     return status;
 }
 
-/* A grid's pieces are few, so each is held against all before it. */
-static inline hy_status hy_impl_level_box(hy_impl_log *log, int dims, hy_impl_end *end, hy_impl_piece *piece) {
-    int level = 0;
-    for (int64_t k = 0; k < end->layers.count; ++k)
-        if (end->layers.at[k].level >= level &&
-            hy_impl_box_meet(dims, &piece->box, &end->layers.at[k].piece->box, NULL) > 0)
-            level = end->layers.at[k].level + 1;
-    return hy_impl_layer_add(log, end, piece, level);
-}
-
 /* Two ranges meet only if one holds the other's first index. So it is enough to keep the first free level of each
  * index in `starts`, where some piece starts. */
 static inline hy_status hy_impl_level_range(hy_impl_log *log, hy_impl_end *end, hy_impl_piece *piece,
@@ -136,7 +125,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_end_find_doubts(hy_impl_end *end) {
 }
 
 /* Takes the pieces in the order of their links, and looks at single entries only where bounds leave a doubt. */
-HY_IMPL_COLD static inline hy_status hy_impl_end_find_levels(hy_impl_log *log, int dims, hy_impl_end *end) {
+HY_IMPL_COLD static inline hy_status hy_impl_end_find_link_levels(hy_impl_log *log, hy_impl_end *end) {
     hy_impl_marks marks = {NULL, NULL, 0, 0};
     hy_impl_list starts = {NULL, 0, 0, NULL, 0, NULL};
     if (end->layered)
@@ -155,7 +144,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_find_levels(hy_impl_log *log, i
         if (!piece || piece->count == 0)
             continue;
         status = marks.values && piece->in_doubt ? hy_impl_level_entries(log, end, piece, &marks)
-                 : dims > 1                      ? hy_impl_level_box(log, dims, end, piece)
                                                  : hy_impl_level_range(log, end, piece, &starts, free_levels);
     }
     free(free_levels);
@@ -166,6 +154,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_find_levels(hy_impl_log *log, i
     if (status != HY_OK)
         (void)hy_impl_layers_free(log, end); /* nothing is on a device yet, so this cannot fail */
     return status;
+}
+
+/* A grid's ghosts never repeat. A block has few pieces, so at the owners' end each is held against all before it. */
+static inline hy_status hy_impl_end_find_box_levels(hy_impl_log *log, int dims, hy_impl_end *end, int side) {
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->layers, end->links));
+    for (int64_t link = end->layers.count; link < end->links; ++link) {
+        hy_impl_piece *piece = &end->pieces.at[end->by_link[link]];
+        int level = 0;
+        for (int64_t k = end->by_block[piece->block]; side == HY_IMPL_OWNERS && k < link; ++k)
+            if (end->layers.at[k].level >= level &&
+                hy_impl_boxes_touch(dims, &piece->box, &end->layers.at[k].piece->box))
+                level = end->layers.at[k].level + 1;
+        HY_IMPL_TRY(hy_impl_layer_add(log, end, piece, level));
+    }
+    return HY_OK;
 }
 
 /* Whether a range at one end meets one at the other. It sweeps both ends' bounds in one ascending order. */

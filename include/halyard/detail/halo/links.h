@@ -6,17 +6,25 @@
 #include "levels.h"
 
 HY_API hy_link hy_link_32(int peer, const int32_t *indices, int64_t count) {
-    const hy_link link = {peer, 4, indices, 0, count};
+    const hy_link link = {peer, 4, indices, 0, count, 0};
     return link;
 }
 
 HY_API hy_link hy_link_64(int peer, const int64_t *indices, int64_t count) {
-    const hy_link link = {peer, 8, indices, 0, count};
+    const hy_link link = {peer, 8, indices, 0, count, 0};
     return link;
 }
 
 HY_API hy_link hy_link_range(int peer, int64_t first, int64_t count) {
-    const hy_link link = {peer, 0, NULL, first, count};
+    const hy_link link = {peer, 0, NULL, first, count, 0};
+    return link;
+}
+
+/* It lives as long as the pattern. */
+static inline hy_link hy_impl_link_of(const hy_impl_piece *piece) {
+    const hy_link link = {(int)piece->rank, !piece->list.at ? 0 : piece->list.wide ? 8 : 4,
+                          piece->list.at,   piece->list.at ? 0 : piece->box.first[0],
+                          piece->count,     piece->layer};
     return link;
 }
 
@@ -40,6 +48,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_link_check(hy_impl_log *log, int ra
     if (link->index_bytes != 0 && !link->indices && link->count > 0)
         return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s link %d has %lld indices at NULL; pass the list", name, number,
                             (long long)link->count);
+    if (link->layer < 0)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s link %d has the negative layer %d; give 0 or more", name, number,
+                            link->layer);
     return HY_OK;
 }
 
@@ -62,6 +73,7 @@ static inline hy_status hy_impl_piece_from_link(hy_impl_log *log, hy_impl_piece 
                             hy_impl_side_name(side), (long long)piece->link, least < 0 ? "negative" : "overflowing",
                             (long long)(least < 0 ? least : most));
     piece->count = link->count;
+    piece->layer = link->layer;
     piece->separable = runs == 1;
     piece->box.first[0] = least;
     piece->box.count[0] = runs == 1 ? link->count : most - least + 1;
@@ -112,33 +124,35 @@ HY_IMPL_COLD static inline hy_status hy_impl_peers_from_view(hy_impl_log *log, h
     }
 }
 
-/* A letter has the numbers of send and of receive links, then for each link twice its count, plus 1 if separable. */
+/* A letter has the numbers of send and of receive links, then two words for each link: twice its count, plus 1 if
+ * separable; and its layer. */
 HY_IMPL_COLD static inline hy_status hy_impl_links_describe(hy_impl_log *log, const hy_impl_pattern *pattern,
                                                             hy_impl_mail *out) {
-    const hy_impl_end *ends = pattern->views[0]->ends;
+    const hy_impl_end *ends = pattern->view->ends;
     for (int peer = 0; peer < pattern->peers.count; ++peer) {
         const int64_t links[2] = {ends[0].by_peer[peer + 1] - ends[0].by_peer[peer],
                                   ends[1].by_peer[peer + 1] - ends[1].by_peer[peer]};
         HY_IMPL_TRY(hy_impl_mail_add(log, out, pattern->peers.at[peer], links, 2));
         for (int side = 0; side < 2; ++side) {
             for (int64_t k = ends[side].by_peer[peer]; k < ends[side].by_peer[peer + 1]; ++k) {
-                const int64_t word = 2 * ends[side].pieces.at[k].count + ends[side].pieces.at[k].separable;
-                HY_IMPL_TRY(hy_impl_mail_add(log, out, pattern->peers.at[peer], &word, 1));
+                const hy_impl_piece *piece = &ends[side].pieces.at[k];
+                const int64_t words[2] = {2 * piece->count + piece->separable, piece->layer};
+                HY_IMPL_TRY(hy_impl_mail_add(log, out, pattern->peers.at[peer], words, 2));
             }
         }
     }
     return HY_OK;
 }
 
-/* Holds one end's links with `rank` against that rank's `count` words about its other end. */
+/* Holds one end's links with `rank` against the words about that rank's `count` links at its other end. */
 HY_IMPL_COLD static inline hy_status hy_impl_links_compare(hy_impl_log *log, hy_impl_pattern *pattern, int side,
                                                            int64_t rank, const int64_t *words, int64_t count) {
-    hy_impl_end *end = &pattern->views[0]->ends[side];
+    hy_impl_end *end = &pattern->view->ends[side];
     const int peer = hy_impl_peer_find(pattern, rank);
     const int64_t first = peer < 0 ? 0 : end->by_peer[peer], own = peer < 0 ? 0 : end->by_peer[peer + 1] - first;
     int64_t points = 0;
     for (int64_t k = 0; k < count; ++k)
-        points += words[k] / 2;
+        points += words[2 * k] / 2;
     if (own != count)
         return HY_IMPL_FAIL(
             log, HY_ERR_MISMATCH,
@@ -149,13 +163,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_links_compare(hy_impl_log *log, hy_
             hy_impl_side_name(!side), (long long)points);
     for (int64_t k = 0; k < count; ++k) {
         hy_impl_piece *piece = &end->pieces.at[first + k];
-        if (piece->count != words[k] / 2)
+        if (piece->count != words[2 * k] / 2)
             return HY_IMPL_FAIL(log, HY_ERR_MISMATCH,
                                 "%s link %lld of rank %d has %lld points, but the matching %s link of rank %lld has "
                                 "%lld; give both ends the same count",
                                 hy_impl_side_name(side), (long long)piece->link, log->rank, (long long)piece->count,
-                                hy_impl_side_name(!side), (long long)rank, (long long)(words[k] / 2));
-        piece->separable |= (int)(words[k] & 1);
+                                hy_impl_side_name(!side), (long long)rank, (long long)(words[2 * k] / 2));
+        if (piece->layer != words[2 * k + 1])
+            return HY_IMPL_FAIL(log, HY_ERR_MISMATCH,
+                                "%s link %lld of rank %d has layer %d, but the matching %s link of rank %lld has %lld; "
+                                "give both ends the same layer",
+                                hy_impl_side_name(side), (long long)piece->link, log->rank, piece->layer,
+                                hy_impl_side_name(!side), (long long)rank, (long long)words[2 * k + 1]);
+        pattern->layers = (int)hy_impl_max(pattern->layers, piece->layer);
+        piece->separable |= (int)(words[2 * k] & 1);
     }
     return HY_OK;
 }
@@ -168,7 +189,7 @@ typedef struct hy_impl_links {
 
 HY_IMPL_COLD static inline hy_status hy_impl_links_copy(hy_impl_log *log, const hy_impl_group *group,
                                                         hy_impl_pattern *pattern, const hy_impl_links *links) {
-    hy_impl_view *view = pattern->views[0] = HY_IMPL_NEW(log, hy_impl_view, 1);
+    hy_impl_view *view = pattern->view = HY_IMPL_NEW(log, hy_impl_view, 1);
     if (!view)
         return HY_ERR_MEMORY;
     pattern->dims = 1;
@@ -178,7 +199,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_links_copy(hy_impl_log *log, const 
     HY_IMPL_TRY(hy_impl_peers_from_view(log, pattern, view));
     for (int side = 0; side < 2; ++side)
         HY_IMPL_TRY(hy_impl_end_index(log, pattern, &view->ends[side]));
-    HY_IMPL_TRY(hy_impl_end_find_levels(log, 1, &view->ends[HY_IMPL_GHOSTS]));
+    HY_IMPL_TRY(hy_impl_end_find_link_levels(log, &view->ends[HY_IMPL_GHOSTS]));
     return hy_impl_view_find_overlap(log, view);
 }
 
@@ -198,7 +219,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_pattern_from_links(hy_impl_log *log
         const int64_t *words = in.words.at + in.letters.at[k].start, rank = in.letters.at[k].peer;
         local = hy_impl_links_compare(log, pattern, HY_IMPL_GHOSTS, rank, words + 2, words[0]);
         if (local == HY_OK)
-            local = hy_impl_links_compare(log, pattern, HY_IMPL_OWNERS, rank, words + 2 + words[0], words[1]);
+            local = hy_impl_links_compare(log, pattern, HY_IMPL_OWNERS, rank, words + 2 + 2 * words[0], words[1]);
     }
     hy_impl_mail_free(&out);
     hy_impl_mail_free(&in);

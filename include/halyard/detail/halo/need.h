@@ -104,12 +104,13 @@ static HY_IMPL_APART hy_status hy_impl_need_unpack_on_device(hy_impl_visit *visi
     return status;
 }
 
-/* For fields [first, last). `box` has one axis for links. */
-static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_t last, const hy_box *box,
+/* For fields [first, last). `box` has one axis for links; NULL is all of the block. */
+static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_t last, int block, const hy_box *box,
                                             void *stream) {
     hy_impl_object *object = &halo->object;
-    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, *box, hy_impl_need_copy, NULL, 0, 0, -1};
-    for (int axis = 0; axis < halo->pattern->dims; ++axis) {
+    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, block, box ? *box : hy_impl_box_of_all(), hy_impl_need_copy,
+                           NULL, 0,          0, -1};
+    for (int axis = 0; box && axis < halo->pattern->dims; ++axis) {
         if (box->count[axis] < 0 || box->count[axis] > HY_IMPL_LIMIT || box->first[axis] < -HY_IMPL_LIMIT ||
             box->first[axis] > HY_IMPL_LIMIT) {
             HY_IMPL_FAIL_ROUND(

@@ -2,12 +2,37 @@
 #ifndef HALYARD_DETAIL_HALO_PATTERN_H
 #define HALYARD_DETAIL_HALO_PATTERN_H
 
-#include "../../grid.h"
 #include "../transport/sparse.h"
+#include "box.h"
 #include "list.h"
 
 /* The two ends of an exchange. Accumulation runs from the second to the first. */
 enum { HY_IMPL_OWNERS = 0, HY_IMPL_GHOSTS = 1 };
+
+/* Along each axis of a grid, a number of periods or of mirror images. */
+typedef struct hy_impl_images {
+    int16_t at[HY_MAX_DIMS];
+} hy_impl_images;
+
+/* One of a rank's arrays on a grid, in its own coordinates. Each box is all 0 if there is nothing in it. */
+typedef struct hy_impl_grid_block {
+    hy_box cells;         /* the bounds of those that it owns */
+    hy_box core;          /* the same as sites, with guard cells */
+    hy_box frame;         /* the cells of an array that gives no extents */
+    int64_t cells_before; /* of earlier blocks */
+} hy_impl_grid_block;
+
+/* Sites that one block wants and another owns. Made of 64-bit words, for sorting and for mail. */
+typedef struct hy_impl_overlap {
+    int64_t rank, serial; /* the other end's rank */
+    hy_box sites, core;   /* in the ghosts' array, and its block's core */
+    hy_impl_map map;      /* from there to the owners' array */
+    hy_impl_images images;
+    int32_t blocks[2]; /* by end */
+    int64_t lines_up;  /* the two boxes have one cross-section, for whole planes */
+} hy_impl_overlap;
+
+typedef HY_IMPL_VECTOR(hy_impl_overlap) hy_impl_overlaps;
 
 /* One link, or one box of a grid. */
 typedef struct hy_impl_piece {
@@ -16,6 +41,11 @@ typedef struct hy_impl_piece {
     int ascends;        /* strictly */
     int in_doubt;       /* its bounds alone do not show whether it repeats a target */
     int separable;      /* one end is contiguous, so a message of its own may spare a copy */
+    int layer;          /* of a link */
+    int block;          /* on a grid */
+    /* On a grid, at the owners' end: how the ghosts' axes lie in this array, and how far away their image is. */
+    hy_impl_turn turn;
+    hy_impl_images images;
     int64_t count;
     int64_t start; /* the points of earlier pieces for the same peer */
     hy_box box;    /* the points, or the bounds of `list` */
@@ -41,18 +71,28 @@ typedef struct hy_impl_bounds {
 typedef struct hy_impl_end {
     HY_IMPL_VECTOR(hy_impl_piece) pieces; /* by peer, then by link */
     int64_t *by_peer;                     /* where each peer's pieces start, and then their number */
-    int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL */
+    int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL; a grid's go block by block */
+    int64_t *by_block;                    /* where each block's links start, and then their number */
     int64_t links;
     int64_t least, most;                   /* links: the bounds of all indices */
-    HY_IMPL_VECTOR(hy_impl_bounds) bounds; /* of the pieces that have points */
+    HY_IMPL_VECTOR(hy_impl_bounds) bounds; /* links: of the pieces that have points */
     HY_IMPL_VECTOR(hy_impl_layer) layers;
     int layered, levels;
 } hy_impl_end;
 
-/* The pieces for the fields with one staggering. */
+/* The members of a field that decide which points travel. */
+typedef struct hy_impl_selection {
+    int staggered, depth, sides, faces_only;
+} hy_impl_selection;
+
+/* The pieces for the fields with one selection. */
 typedef struct hy_impl_view {
+    struct hy_impl_view *next;
+    hy_impl_selection selection;
     hy_impl_end ends[2];
-    int overlap; /* some point is at both ends */
+    int overlap;   /* some point is at both ends */
+    int swaps;     /* some piece exchanges axes */
+    hy_box *reach; /* for each block, the bounds of the points that it owns or gets */
 } hy_impl_view;
 
 typedef struct hy_impl_pattern {
@@ -62,10 +102,29 @@ typedef struct hy_impl_pattern {
     int is_grid;
     int self;                  /* this rank's place among the peers, or -1 */
     HY_IMPL_VECTOR(int) peers; /* ranks, ascending */
-    hy_impl_view *views[1 << HY_MAX_DIMS];
+    hy_impl_view *view;        /* the first selects all cells, or all links */
+    int layers;                /* links: the deepest */
+
+    /* Grids. */
+    hy_impl_creation kind;
     hy_grid grid;
-    HY_IMPL_VECTOR(hy_box) boxes; /* the peers' */
+    HY_IMPL_VECTOR(hy_impl_grid_block) blocks;
+    int64_t cells;                /* of all blocks */
+    hy_impl_overlaps overlaps[2]; /* by end and rank; those of this rank with itself are only at the ghosts' end */
+    HY_IMPL_VECTOR(int) lines_up; /* by peer */
 } hy_impl_pattern;
+
+/* Links count as one block. */
+static inline int64_t hy_impl_pattern_blocks(const hy_impl_pattern *pattern) {
+    return pattern->is_grid ? pattern->blocks.count : 1;
+}
+
+static inline int hy_impl_pattern_depth(const hy_impl_pattern *pattern) {
+    int64_t depth = pattern->layers;
+    for (int axis = 0; axis < pattern->grid.dims; ++axis)
+        depth = hy_impl_max(depth, hy_impl_max(pattern->grid.low[axis], pattern->grid.high[axis]));
+    return (int)depth;
+}
 
 static inline int hy_impl_peer_find(const hy_impl_pattern *pattern, int64_t rank) {
     for (int64_t low = 0, high = pattern->peers.count; low < high;) {
@@ -85,24 +144,9 @@ static inline int64_t hy_impl_piece_index(const hy_impl_piece *piece, int64_t po
 }
 
 static inline int64_t hy_impl_end_points(const hy_impl_end *end, int peer) {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has view 0. */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has a view. */
     const int64_t last = end->by_peer[peer + 1] - 1;
     return last < end->by_peer[peer] ? 0 : end->pieces.at[last].start + end->pieces.at[last].count;
-}
-
-/* Sets `common`, if given, to the intersection, and returns how many points that has. */
-static inline int64_t hy_impl_box_meet(int dims, const hy_box *a, const hy_box *b, hy_box *common) {
-    int64_t points = 1;
-    for (int axis = 0; axis < dims; ++axis) {
-        const int64_t first = hy_impl_max(a->first[axis], b->first[axis]);
-        const int64_t stop = hy_impl_min(a->first[axis] + a->count[axis], b->first[axis] + b->count[axis]);
-        points *= hy_impl_max(stop - first, 0);
-        if (common) {
-            common->first[axis] = first;
-            common->count[axis] = hy_impl_max(stop - first, 0);
-        }
-    }
-    return points;
 }
 
 /* Whether the bounds of any piece meet the box along the first axis. */
@@ -118,16 +162,30 @@ static inline int hy_impl_end_meets(const hy_impl_end *end, const hy_box *box) {
     return before > 0 && end->bounds.at[before - 1].reach > box->first[0];
 }
 
+/* Numbers a grid's links block by block. */
+static inline void hy_impl_end_number_links(hy_impl_end *end, int64_t blocks) {
+    for (int64_t k = 0; k < end->pieces.count; ++k)
+        ++end->by_block[end->pieces.at[k].block];
+    for (int64_t block = 0; block < blocks; ++block)
+        end->by_block[block + 1] += end->by_block[block];
+    for (int64_t k = end->pieces.count - 1; k >= 0; --k)
+        end->pieces.at[k].link = --end->by_block[end->pieces.at[k].block];
+}
+
 /* Once the pieces are sorted and the peers are known. */
-HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern,
-                                                       hy_impl_end *end) {
+static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_end *end) {
     end->by_peer = HY_IMPL_NEW(log, int64_t, pattern->peers.count + 1);
     end->by_link = end->by_peer ? HY_IMPL_NEW(log, int64_t, end->links) : NULL;
-    if (!end->by_link)
+    end->by_block = end->by_link ? HY_IMPL_NEW(log, int64_t, hy_impl_pattern_blocks(pattern) + 1) : NULL;
+    if (!end->by_block)
         return HY_ERR_MEMORY;
+    if (pattern->is_grid)
+        hy_impl_end_number_links(end, pattern->blocks.count);
+    else
+        end->by_block[1] = end->links;
     for (int64_t link = 0; link < end->links; ++link)
         end->by_link[link] = -1;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, end->pieces.count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, pattern->is_grid ? 0 : end->pieces.count));
     end->least = HY_IMPL_LIMIT;
     end->most = -1;
     int64_t k = 0;
@@ -141,7 +199,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_index(hy_impl_log *log, const h
                 return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
                                     (long long)piece->rank);
             end->by_link[piece->link] = k;
-            if (piece->count > 0) {
+            if (piece->count > 0 && !pattern->is_grid) {
                 const hy_impl_bounds bounds = {piece->box.first[0], k, piece->box.first[0] + piece->box.count[0], 0};
                 end->bounds.at[end->bounds.count++] = bounds;
                 end->least = hy_impl_min(end->least, piece->box.first[0]);
@@ -168,7 +226,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_layers_free(hy_impl_log *log, hy_im
 
 HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl_view *view) {
     hy_status status = HY_OK;
-    for (int side = 0; view && side < 2; ++side) {
+    for (int side = 0; side < 2; ++side) {
         hy_impl_end *end = &view->ends[side];
         hy_impl_keep_first(&status, hy_impl_layers_free(log, end));
         for (int64_t k = 0; k < end->pieces.count; ++k) {
@@ -181,7 +239,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl
         free(end->pieces.at);
         free(end->by_peer);
         free(end->by_link);
+        free(end->by_block);
     }
+    free(view->reach);
     free(view);
     return status;
 }
@@ -190,10 +250,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_pattern_drop(hy_impl_log *log, hy_i
     hy_status status = HY_OK;
     if (!pattern || HY_IMPL_COUNT(&pattern->users, -1) > 1)
         return HY_OK;
-    for (int mask = 0; mask < 1 << HY_MAX_DIMS; ++mask)
-        hy_impl_keep_first(&status, hy_impl_view_free(log, pattern->views[mask]));
+    for (hy_impl_view *view = pattern->view, *next = NULL; view; view = next) {
+        next = view->next;
+        hy_impl_keep_first(&status, hy_impl_view_free(log, view));
+    }
     free(pattern->peers.at);
-    free(pattern->boxes.at);
+    free(pattern->blocks.at);
+    free(pattern->overlaps[HY_IMPL_OWNERS].at);
+    free(pattern->overlaps[HY_IMPL_GHOSTS].at);
+    free(pattern->lines_up.at);
     free(pattern);
     return status;
 }

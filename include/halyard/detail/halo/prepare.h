@@ -185,9 +185,9 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
 HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_pattern *pattern = halo->pattern;
     hy_impl_take_lock(&halo->object.log, &pattern->lock);
-    for (int f = 0; pattern->is_grid && call->fields && f < call->count; ++f)
-        (void)hy_impl_pattern_need_view(&halo->object.log, pattern,
-                                        call->fields[f].staggered & ((1 << pattern->dims) - 1));
+    hy_impl_view *view = NULL; /* one that cannot be made counts as the first */
+    for (int f = 0; call->fields && f < call->count; ++f)
+        (void)hy_impl_pattern_view(&halo->object.log, pattern, hy_impl_selection_of(pattern, &call->fields[f]), &view);
     hy_impl_legs_list(halo, call, &halo->bare_legs);
     hy_impl_unlock(&pattern->lock);
     hy_impl_halo_use_legs(halo, &halo->bare_legs);

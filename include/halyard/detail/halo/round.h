@@ -1,4 +1,4 @@
-/* A halo's round, from the moment when its count is complete. Start at hy_impl_halo_round, near the end. */
+/* A halo's round, from the moment when its count is complete. Start at hy_impl_halo_advance, near the end. */
 #ifndef HALYARD_DETAIL_HALO_ROUND_H
 #define HALYARD_DETAIL_HALO_ROUND_H
 
@@ -112,10 +112,12 @@ static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_
 
 /* Gathers the moves for the ghosts that no need has asked for. */
 static inline hy_status hy_impl_halo_gather_rest(hy_halo *halo) {
-    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, hy_impl_box_of_all(), hy_impl_halo_gather, NULL, 0, 0, -1};
+    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, 0, hy_impl_box_of_all(), hy_impl_halo_gather, NULL, 0, 0, -1};
     hy_impl_work_clear(&halo->gathered);
+    halo->gathered.arrays = (int)halo->pattern->blocks.count;
     for (; visit.field < halo->schedule->fields.count; ++visit.field)
-        HY_IMPL_TRY(hy_impl_fragments_visit(&visit));
+        for (visit.block = 0; visit.block < hy_impl_pattern_blocks(halo->pattern); ++visit.block)
+            HY_IMPL_TRY(hy_impl_fragments_visit(&visit));
     return HY_OK;
 }
 

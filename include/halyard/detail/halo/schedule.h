@@ -1,116 +1,21 @@
-/* A halo's schedules: checking a call's fields, building a schedule for their shapes, and finding it again. */
+/* A halo's schedules: building one for the shapes of a call's fields, and finding it again. */
 #ifndef HALYARD_DETAIL_HALO_SCHEDULE_H
 #define HALYARD_DETAIL_HALO_SCHEDULE_H
 
-#include "fragments.h"
-
-/* Each new array of a device context is checked once; this many are remembered. */
-#define HY_IMPL_CHECKED_ADDRESSES 256
-
-/* ---- Checking ---- */
-
-HY_IMPL_COLD static inline hy_status hy_impl_halo_check_call(hy_halo *halo, const hy_impl_halo_call *call) {
-    hy_impl_log *log = &halo->object.log;
-    if (call->count < 0)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more", call->count);
-    if (call->count > 0 && !call->fields)
-        return hy_impl_null(log, call->kind == HY_IMPL_BY_HAND ? "like" : "fields");
-    if (call->kind > HY_REPLACE)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the operation is unknown; give a hy_op such as HY_SUM");
-    for (int f = 0; f < call->count; ++f)
-        HY_IMPL_TRY(hy_impl_field_check(log, &call->fields[f], f, call->fields));
-    return HY_OK;
-}
-
-HY_IMPL_COLD static inline hy_status hy_impl_check_bounds(hy_impl_log *log, const hy_field *field, int f, int side,
-                                                          const hy_impl_end *end) {
-    const int separate = side == HY_IMPL_GHOSTS && field->ghosts;
-    const int64_t points = separate ? field->ghost_points : field->points, origin = separate ? 0 : field->origin[0];
-    if (end->most < 0 || (origin >= -end->least && origin <= points - 1 - end->most))
-        return HY_OK;
-    return HY_IMPL_BAD_FIELD(log, field, f,
-                             " has %lld %spoints and origin %lld, so %s index %lld is outside the field; pass the "
-                             "whole array, ghosts included",
-                             (long long)points, separate ? "ghost " : "", (long long)origin, hy_impl_side_name(side),
-                             (long long)(origin < -end->least ? end->least : end->most));
-}
-
-/* Checks that the arrays which the round will touch lie in the field's space. */
-static inline hy_status hy_impl_check_arrays(hy_halo *halo, hy_impl_schedule *schedule, const hy_field *field, int f) {
-    const hy_impl_pattern *pattern = halo->pattern;
-    for (int side = 0; side < 2; ++side) {
-        const void *array = side == HY_IMPL_GHOSTS && field->ghosts ? field->ghosts : field->data;
-        const int used = pattern->is_grid ? pattern->grid.box.count[0] > 0 : pattern->views[0]->ends[side].most >= 0;
-        int64_t k = 0;
-        while (k < schedule->checked.count && schedule->checked.at[k] != (int64_t)(uintptr_t)array)
-            ++k;
-        if (!used || k < schedule->checked.count)
-            continue;
-        HY_IMPL_TRY(hy_impl_pointer_check(&halo->object.log, field, f, array));
-        schedule->checked.count %= HY_IMPL_CHECKED_ADDRESSES;
-        HY_IMPL_PUSH(&halo->object.log, schedule->checked, (int64_t)(uintptr_t)array);
-    }
-    return HY_OK;
-}
-
-/* With the pattern's lock: checks field f against it, and has it make what the field needs. */
-HY_IMPL_COLD static inline hy_status hy_impl_schedule_admit(hy_halo *halo, hy_impl_schedule *schedule, int f) {
-    hy_impl_log *log = &halo->object.log;
-    hy_impl_pattern *pattern = halo->pattern;
-    hy_impl_device *device = halo->port.exec.device;
-    const hy_field *field = &schedule->fields.at[f];
-    if (field->staggered < 0 || field->staggered >= (pattern->is_grid ? 1 << pattern->dims : 1))
-        return HY_IMPL_BAD_FIELD(
-            log, field, f, " is staggered (%d) along an axis that the halo lacks; use a bit for each axis of a grid",
-            field->staggered);
-    if (schedule->kind > 0 && !hy_impl_op_fits(schedule->kind, (int)field->type))
-        return HY_IMPL_BAD_FIELD(log, field, f, " has type %s, which %s does not fit; choose another operation",
-                                 hy_impl_type_name((int)field->type), hy_impl_op_name(schedule->kind));
-    if (pattern->is_grid && field->ghosts)
-        return HY_IMPL_BAD_FIELD(log, field, f, " has a separate array of ghosts; on a grid, frame the box with them");
-    if (!field->ghosts && field->ghost_points > 0)
-        return hy_impl_refuse_member(log, field, f, "ghost_points", "`ghosts` is NULL; pass that array too");
-    HY_IMPL_TRY(hy_impl_field_check_axes(log, field, f, pattern->is_grid ? pattern->dims : 0));
-    HY_IMPL_TRY(hy_impl_pattern_need_view(log, pattern, field->staggered));
-    hy_impl_end *ends = pattern->views[field->staggered]->ends,
-                *targets = &ends[hy_impl_side_for(schedule->kind, HY_IMPL_IN)];
-    if (pattern->is_grid && pattern->grid.box.count[0] > 0)
-        HY_IMPL_TRY(hy_impl_grid_array(log, &pattern->grid, field, f, &schedule->arrays.at[f]));
-    for (int side = 0; side < 2 && !pattern->is_grid; ++side) {
-        HY_IMPL_TRY(hy_impl_check_bounds(log, field, f, side, &ends[side]));
-        for (int64_t k = 0; k < ends[side].pieces.count; ++k)
-            HY_IMPL_TRY(hy_impl_list_upload(log, &ends[side].pieces.at[k].list, device));
-    }
-    HY_IMPL_TRY(hy_impl_check_arrays(halo, schedule, field, f));
-    HY_IMPL_TRY(hy_impl_end_find_levels(log, pattern->dims, targets));
-    for (int64_t k = 0; k < targets->layers.count; ++k) {
-        hy_impl_layer *layer = &targets->layers.at[k];
-        HY_IMPL_TRY(hy_impl_list_upload(log, &layer->list, device));
-        HY_IMPL_TRY(hy_impl_list_upload(log, &layer->positions, device));
-        /* A move has one list for each side. A need would take two to find the sources of unsorted targets. */
-        if (layer->piece->peer == pattern->self)
-            schedule->self_direct &= !layer->list.at && (layer->piece->ascends ||
-                                                         !hy_impl_own_source(halo, schedule, f, layer->piece)->list.at);
-    }
-    const int overlap = pattern->views[field->staggered]->overlap && (!field->ghosts || field->ghosts == field->data);
-    schedule->self_direct &= !overlap;
-    schedule->any_order &= !overlap && targets->levels <= 1;
-    schedule->may_be_in_place[HY_IMPL_OUT] &= !overlap;
-    return HY_OK;
-}
+#include "admit.h"
 
 /* ---- Building ---- */
 
 /* Whether a call has anything for the peer or from it. A call with bad fields is judged as far as they show. */
 static inline int hy_impl_call_involves(const hy_halo *halo, const hy_impl_halo_call *call, int peer) {
     const hy_impl_pattern *pattern = halo->pattern;
-    const int count = pattern->is_grid && call->fields && call->count > 0 ? call->count : 0;
+    const int count = call->kind != HY_IMPL_BY_HAND && call->fields && call->count > 0 ? call->count : 0;
     for (int f = 0; f < hy_impl_max(count, 1); ++f) {
         const hy_impl_view *view =
-            pattern->views[f < count ? call->fields[f].staggered & ((1 << pattern->dims) - 1) : 0];
+            f < count ? hy_impl_pattern_find_view(pattern, hy_impl_selection_of(pattern, &call->fields[f])) : NULL;
         for (int side = 0; side < 2; ++side) {
-            const hy_impl_end *end = &(view ? view : pattern->views[0])->ends[side];
-            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has view 0. */
+            const hy_impl_end *end = &(view ? view : pattern->view)->ends[side];
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has a view. */
             if (call->kind == HY_IMPL_BY_HAND ? end->by_peer[peer + 1] > end->by_peer[peer]
                                               : hy_impl_end_points(end, peer) > 0)
                 return 1;
@@ -119,7 +24,7 @@ static inline int hy_impl_call_involves(const hy_halo *halo, const hy_impl_halo_
     return 0;
 }
 
-/* With the pattern's lock, unless it has only links. There is room for a leg for each peer. */
+/* With the pattern's lock, unless the call is filled by hand. There is room for a leg for each peer. */
 static inline void hy_impl_legs_list(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_legs *legs) {
     legs->list.count = 0;
     for (int on_node = 0; on_node < 2; ++on_node) {
@@ -144,8 +49,34 @@ HY_IMPL_COLD static inline int hy_impl_planes_cross_faces(const hy_halo *halo, c
             if (hy_impl_plane_points(halo, schedule, f, peer))
                 planes = 1;
             else
-                faces |= hy_impl_end_points(hy_impl_schedule_end(halo, schedule, f, HY_IMPL_IN), peer) > 0;
+                faces |= hy_impl_end_points(hy_impl_schedule_end(schedule, f, HY_IMPL_IN), peer) > 0;
     return planes && faces;
+}
+
+/* Copies the call's fields, with their blocks and roles. */
+static inline hy_status hy_impl_schedule_keep_fields(hy_impl_log *log, hy_impl_schedule *schedule,
+                                                     const hy_impl_halo_call *call) {
+    int64_t blocks = 0, roles = 0;
+    for (int f = 0; f < call->count; ++f) {
+        blocks += call->fields[f].nblocks;
+        roles += call->fields[f].roles ? call->fields[f].components : 0;
+    }
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->fields, call->count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->blocks, blocks));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->roles, roles));
+    schedule->blocks.count = schedule->roles.count = 0;
+    for (schedule->fields.count = 0; schedule->fields.count < call->count; ++schedule->fields.count) {
+        const hy_field *given = &call->fields[schedule->fields.count];
+        hy_field *kept = &schedule->fields.at[schedule->fields.count];
+        *kept = *given;
+        kept->blocks = given->blocks ? schedule->blocks.at + schedule->blocks.count : NULL;
+        kept->roles = given->roles ? schedule->roles.at + schedule->roles.count : NULL;
+        for (int block = 0; block < given->nblocks; ++block)
+            schedule->blocks.at[schedule->blocks.count++] = given->blocks[block];
+        for (int c = 0; given->roles && c < given->components; ++c)
+            schedule->roles.at[schedule->roles.count++] = given->roles[c];
+    }
+    return HY_OK;
 }
 
 /* What every kind of schedule starts with: the fields and their signature. */
@@ -154,16 +85,16 @@ static inline hy_status hy_impl_schedule_start(hy_halo *halo, hy_impl_schedule *
     hy_impl_log *log = &halo->object.log;
     const int64_t entries = hy_impl_field_entry(halo, call->count, 0);
     schedule->valid = 0;
+    if (entries > INT32_MAX)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%d fields have over 2^31 arrays; pass fewer at once", call->count);
     if (entries > halo->address_capacity)
         HY_IMPL_TRY(hy_impl_grow(log, (void *)&halo->port.addresses, &halo->address_capacity, entries, sizeof(char *)));
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->fields, call->count));
+    HY_IMPL_TRY(hy_impl_schedule_keep_fields(log, schedule, call));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->legs.list, halo->peer_count + 1));
     schedule->kind = call->kind;
     schedule->names = hy_impl_names_of(call->fields, call->count);
     schedule->signature = hy_impl_halo_signature(&schedule->description, call->kind, call->fields, call->count);
     schedule->bytes = schedule->checked.count = 0;
-    for (schedule->fields.count = 0; schedule->fields.count < call->count; ++schedule->fields.count)
-        schedule->fields.at[schedule->fields.count] = call->fields[schedule->fields.count];
     memset(&schedule->self, 0, sizeof schedule->self);
     schedule->self.peer = halo->pattern->self;
     schedule->self.channel = halo->pattern->self < 0 ? NULL : &halo->channels[halo->pattern->self];
@@ -175,17 +106,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
                                                             const hy_impl_halo_call *call) {
     hy_impl_log *log = &halo->object.log;
     const int buffered = log->options.buffered == HY_ON;
+    const int64_t arrays = call->count * hy_impl_pattern_blocks(halo->pattern);
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the caller has allocated the schedule. */
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->arrays, call->count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->arrays, arrays));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->views, call->count));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->offsets, (int64_t)call->count * halo->peer_count * 2));
     for (int direction = 0; direction < 2; ++direction) {
         hy_impl_fragments *fragments = &schedule->fragments[direction];
         hy_impl_fragments_clear(fragments);
-        HY_IMPL_TRY(HY_IMPL_RESERVE(log, fragments->roots, call->count));
-        for (fragments->roots.count = 0; fragments->roots.count < call->count; ++fragments->roots.count)
+        HY_IMPL_TRY(HY_IMPL_RESERVE(log, fragments->roots, arrays));
+        for (fragments->roots.count = 0; fragments->roots.count < arrays; ++fragments->roots.count)
             fragments->roots.at[fragments->roots.count] = NULL;
     }
+    schedule->crosses = 0;
     schedule->self_direct = !buffered;
     schedule->any_order = !buffered && !halo->port.exec.device && call->kind == HY_IMPL_EXCHANGE;
     /* MPI gets no user's device memory, which it may be unable to share; and none that a deadline could give back
@@ -203,7 +137,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     schedule->any_order &= !schedule->planes_cross;
 
     if (halo->port.order < 0 && call->count > 0)
-        halo->port.order = halo->pattern->is_grid ? hy_impl_order_of(halo->pattern->dims, schedule->arrays.at) : 0;
+        halo->port.order = hy_impl_order_of(halo->pattern, schedule->arrays.at);
     HY_IMPL_TRY(hy_impl_lay_out(halo, schedule, HY_IMPL_OUT));
     HY_IMPL_TRY(hy_impl_lay_out(halo, schedule, HY_IMPL_IN));
     const hy_impl_leg *leg = NULL;
@@ -225,6 +159,9 @@ static inline hy_status hy_impl_schedule_follow_orders(hy_halo *halo, hy_impl_sc
 
 HY_IMPL_COLD static inline void hy_impl_schedule_free(hy_impl_schedule *schedule) {
     free(schedule->fields.at);
+    free(schedule->blocks.at);
+    free(schedule->roles.at);
+    free((void *)schedule->views.at);
     free(schedule->legs.list.at);
     free(schedule->arrays.at);
     free(schedule->offsets.at);
@@ -308,6 +245,11 @@ static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_c
             HY_IMPL_TRY(hy_impl_check_arrays(halo, schedule, field, f));
         schedule->fields.at[f].data = entries[0] = (char *)field->data;
         schedule->fields.at[f].ghosts = entries[1] = (char *)field->ghosts;
+        for (int block = 0; HY_IMPL_RARELY(block < field->nblocks); ++block) {
+            schedule->blocks.at[schedule->fields.at[f].blocks - schedule->blocks.at + block] = field->blocks[block];
+            if (block < halo->pattern->blocks.count)
+                entries[block] = (char *)field->blocks[block].data;
+        }
     }
     *out = schedule;
     return HY_OK;

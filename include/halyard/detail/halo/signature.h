@@ -12,8 +12,10 @@
 #define HY_IMPL_DESCRIBED_FIELDS 12
 
 typedef struct hy_impl_field_description {
-    int32_t type, components, element_bytes, staggered;
-    char name[36];
+    int32_t components, element_bytes, depth;
+    uint16_t roles; /* part of a hash, or 0 */
+    uint8_t type, staggered, sides, faces_only;
+    char name[34];
 } hy_impl_field_description;
 
 typedef union hy_impl_description {
@@ -38,12 +40,19 @@ static inline uint64_t hy_impl_halo_signature(hy_impl_description *description, 
         signature = hy_impl_hash(signature, (uint64_t)field->type << 32 | (uint64_t)field->components);
         signature = hy_impl_hash_text(hy_impl_hash(signature, (uint64_t)element << 32 | (uint64_t)field->staggered),
                                       field->name);
+        signature =
+            hy_impl_hash(signature, (uint64_t)field->depth << 32 ^ (uint64_t)field->sides << 1 ^ !field->faces_only);
+        signature = hy_impl_hash_roles(signature, field);
         if (f < HY_IMPL_DESCRIBED_FIELDS) {
             hy_impl_field_description *entry = &description->says.fields[f];
-            entry->type = (int32_t)field->type;
+            entry->type = (uint8_t)field->type;
             entry->components = field->components;
             entry->element_bytes = (int32_t)element;
-            entry->staggered = field->staggered;
+            entry->staggered = (uint8_t)field->staggered;
+            entry->depth = field->depth;
+            entry->sides = (uint8_t)field->sides;
+            entry->faces_only = field->faces_only != 0;
+            entry->roles = field->roles ? (uint16_t)(hy_impl_hash_roles(0, field) | 1) : 0;
             hy_impl_copy_text(entry->name, sizeof entry->name, field->name ? field->name : "");
         }
     }
@@ -69,6 +78,14 @@ HY_IMPL_COLD static inline void hy_impl_description_print(const hy_impl_descript
     hy_impl_text_add(text, ", %d component%s", field->components, field->components == 1 ? "" : "s");
     if (field->staggered)
         hy_impl_text_add(text, ", staggered %d", field->staggered);
+    if (field->depth)
+        hy_impl_text_add(text, ", depth %d", field->depth);
+    if (field->sides)
+        hy_impl_text_add(text, ", sides %d", field->sides);
+    if (field->faces_only)
+        hy_impl_text_add(text, ", faces only");
+    if (field->roles)
+        hy_impl_text_add(text, ", roles with hash %d", field->roles);
     hy_impl_text_add(text, field->name[0] ? ", name \"%s\"" : ", no name%s", field->name);
 }
 

@@ -30,7 +30,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_check_shape(hy_impl_log *log, 
             return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                                 "the grid has a negative width along axis %d (low %d, high %d); give 0 or more", axis,
                                 grid->low[axis], grid->high[axis]);
-        if (grid->periodic[axis] && hy_impl_max(grid->low[axis], grid->high[axis]) / 64 > grid->size[axis])
+        const int wraps = grid->periodic[axis] || (grid->low_wall[axis] && grid->high_wall[axis]);
+        if (wraps && hy_impl_max(grid->low[axis], grid->high[axis]) / 64 > grid->size[axis])
             return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                                 "the width along axis %d wraps around the grid more than 64 times; check the widths",
                                 axis);

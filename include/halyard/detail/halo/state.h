@@ -28,7 +28,7 @@ typedef struct hy_impl_legs {
 
 /* The trees of fragments.h for one direction. */
 typedef struct hy_impl_fragments {
-    HY_IMPL_VECTOR(struct hy_impl_fragment *) roots; /* by field; NULL until first used */
+    HY_IMPL_VECTOR(struct hy_impl_fragment *) roots; /* by field and block; NULL until first used */
     int64_t splits, first_splits;                    /* so far, and after the first round that made any */
     int orders_learnt;                               /* the schedule's count when they were started */
 } hy_impl_fragments;
@@ -38,7 +38,10 @@ typedef struct hy_impl_schedule {
     int valid;
     int kind; /* HY_IMPL_EXCHANGE, HY_IMPL_BY_HAND, or the hy_op of an accumulation */
     uint64_t names, signature;
-    HY_IMPL_VECTOR(hy_field) fields; /* as the latest call gave them */
+    HY_IMPL_VECTOR(hy_field) fields; /* as the latest call gave them, but pointing into the next two */
+    HY_IMPL_VECTOR(hy_field) blocks;
+    HY_IMPL_VECTOR(hy_component) roles;
+    HY_IMPL_VECTOR(hy_impl_view *) views; /* by field */
     hy_impl_legs legs;
     hy_impl_leg self;     /* what this rank sends itself */
     hy_impl_work work[2]; /* by direction: packing and unpacking */
@@ -46,14 +49,15 @@ typedef struct hy_impl_schedule {
     int self_direct;      /* what this rank sends itself needs no buffer */
     int any_order;        /* messages may be unpacked as they arrive, before it is known that the round is good */
     int planes_cross;     /* whole planes that are sent have ghosts in them which another face fills */
+    int crosses;          /* some piece takes one field's ghosts from another field */
     int may_be_in_place[2];
     int orders_learnt;                    /* the port's count when the unpacking was laid out */
     struct hy_impl_schedule *successor;   /* the one that came after it last time */
-    HY_IMPL_VECTOR(hy_impl_array) arrays; /* grids: the fields, resolved */
+    HY_IMPL_VECTOR(hy_impl_array) arrays; /* grids: the fields, resolved; by field and block */
     hy_impl_numbers offsets;              /* of each field in each message */
     HY_IMPL_VECTOR(hy_impl_part) parts[2];
     hy_impl_fragments fragments[2];
-    hy_impl_numbers checked; /* addresses that were found to lie in the fields' space */
+    hy_impl_numbers checked; /* a hash set of addresses that were found to lie in the fields' space */
     hy_impl_description description;
 } hy_impl_schedule;
 
@@ -149,9 +153,9 @@ static inline int hy_impl_buffer_entry(int peer, int direction, int could_be_in_
     return 4 * peer + 2 * direction + could_be_in_place;
 }
 
-/* Then it has two for each field: its data and its ghosts. */
-static inline int hy_impl_field_entry(const hy_halo *halo, int64_t f, int ghosts) {
-    return 4 * halo->peer_count + 2 * (int)f + ghosts;
+/* Then it has a field's arrays: its data and its ghosts, or its blocks. */
+static inline int64_t hy_impl_field_entry(const hy_halo *halo, int64_t f, int array) {
+    return 4 * (int64_t)halo->peer_count + hy_impl_max(halo->pattern->blocks.count, 2) * f + array;
 }
 
 static inline void hy_impl_set_buffer_entries(hy_halo *halo, int peer, int direction, char *buffer, int in_place) {

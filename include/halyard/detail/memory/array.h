@@ -56,7 +56,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_refuse_member(hy_impl_log *log, con
 
 /* Refuses the members that describe axes which the call does not have. Links and collectives have no grid: 0 `dims`. */
 static inline hy_status hy_impl_field_check_axes(hy_impl_log *log, const hy_field *field, int number, int dims) {
-    const char *member = dims == 0 && field->column_major ? "column_major" : NULL;
+    const char *member = dims > 0              ? NULL
+                         : field->column_major ? "column_major"
+                         : field->sides        ? "sides"
+                         : field->faces_only   ? "faces_only"
+                         : field->nblocks      ? "blocks"
+                         : field->roles        ? "roles"
+                                               : NULL;
     for (int axis = dims; axis < HY_MAX_DIMS && !member; ++axis)
         member = field->extents[axis]               ? "extents"
                  : axis > 0 && field->strides[axis] ? "strides"
@@ -83,6 +89,11 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
                                  "negative, and components start at 1",
                                  (long long)field->points, (long long)field->ghost_points, field->components,
                                  field->element_bytes);
+    if (field->depth < 0 || field->nblocks < 0 || (field->nblocks > 0) != (field->blocks != NULL))
+        return HY_IMPL_BAD_FIELD(log, field, number,
+                                 " has depth %d and %d blocks%s; neither may be negative, and hy_field_of_blocks needs "
+                                 "the blocks' descriptions",
+                                 field->depth, field->nblocks, field->blocks ? "" : " at NULL");
     if (!hy_impl_span_fits(field, field->points, field->strides[0] ? field->strides[0] : field->components) ||
         !hy_impl_span_fits(field, field->points, field->components) ||
         !hy_impl_span_fits(field, field->components, field->component_stride) ||
@@ -192,7 +203,7 @@ static inline void hy_impl_job_make(hy_impl_job *job, const hy_field *field, int
         job->to.stride[dims] = to->component_stride;
         job->from.stride[dims++] = from->component_stride;
     }
-    job->dims = (int16_t)dims;
+    job->dims = (uint8_t)dims;
     job->op = (uint8_t)op;
     job->type = (uint8_t)field->type;
     hy_impl_job_simplify(job);

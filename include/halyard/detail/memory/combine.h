@@ -59,6 +59,7 @@ HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_im
     for (int64_t i = (first); i < (last); ++i) {                                                                       \
         T x, y, result;                                                                                                \
         HY_IMPL_LOAD(x, a, i), HY_IMPL_LOAD(y, b, i);                                                                  \
+        (void)x;                                                                                                       \
         result = value;                                                                                                \
         HY_IMPL_STORE(to, i, result);                                                                                  \
     }                                                                                                                  \
@@ -142,6 +143,30 @@ HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_combine(int op, int type, vo
     case HY_C32: HY_IMPL_COMPLEX(float);
     case HY_C64: HY_IMPL_COMPLEX(double);
     default: HY_IMPL_EACH(hy_impl_located, 0, count, hy_impl_located_wins(x, y, type == HY_F64_LOC, least) ? x : y);
+    }
+}
+
+/* to[i] = shift + b[i], or shift - b[i]. Only reals have a shift. Without one only their sign bit changes, so that a
+ * zero does too, whatever the compiler's flags. */
+HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_reflect(int type, int negate, double shift, void *to, const void *b,
+                                                            int64_t count) {
+    const void *a = b;
+    const double sign = negate ? -1 : 1;
+    if (shift != 0 && type == HY_F32) {
+        HY_IMPL_EACH(float, 0, count, (float)(shift + sign * y));
+    }
+    if (shift != 0) {
+        HY_IMPL_EACH(double, 0, count, shift + sign * y);
+    }
+    switch (type) {
+    case HY_I8: HY_IMPL_EACH(uint8_t, 0, count, (uint8_t)(0U - y));
+    case HY_I16: HY_IMPL_EACH(uint16_t, 0, count, (uint16_t)(0U - y));
+    case HY_I32: HY_IMPL_EACH(uint32_t, 0, count, 0U - y);
+    case HY_I64: HY_IMPL_EACH(uint64_t, 0, count, 0U - y);
+    case HY_F32: HY_IMPL_EACH(uint32_t, 0, count, y ^ 0x80000000U);
+    case HY_C32: HY_IMPL_EACH(uint32_t, 0, 2 * count, y ^ 0x80000000U);
+    case HY_F64: HY_IMPL_EACH(uint64_t, 0, count, y ^ UINT64_C(1) << 63);
+    default: HY_IMPL_EACH(uint64_t, 0, 2 * count, y ^ UINT64_C(1) << 63);
     }
 }
 

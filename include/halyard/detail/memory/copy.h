@@ -126,7 +126,7 @@ static inline void hy_impl_copy_runs(const hy_impl_job *job, char *to, char *fro
 /* Gathers both sides into tiles, combines them there and scatters the result, so that only one loop needs types. */
 static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last) {
     const int64_t unit = job->unit, elements = unit / hy_impl_type_bytes(job->type);
-    const int64_t step = job->serial || unit > 64 ? 1 : HY_IMPL_TILE_BYTES / unit;
+    const int64_t step = job->serial || unit > HY_IMPL_SHORT_ROW ? 1 : HY_IMPL_TILE_BYTES / unit;
     hy_impl_tile tiles[2];
     const hy_impl_row ours = hy_impl_dense_row(tiles[0].bytes, unit), theirs = hy_impl_dense_row(tiles[1].bytes, unit);
     for (; first < last; first += step) {
@@ -139,6 +139,14 @@ static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *f
         if (count > 1 && (from_row.index || from_row.stride != unit)) {
             hy_impl_copy_items(&theirs, &from_row, count, 1, unit);
             source = theirs.base;
+        }
+        if (HY_IMPL_RARELY(hy_impl_job_reflects(job))) {
+            hy_impl_reflect(job->type, job->negate, job->shift, theirs.base, source, count * elements);
+            source = theirs.base;
+        }
+        if (HY_IMPL_RARELY(job->op == HY_IMPL_ASSIGN)) {
+            hy_impl_copy_row(&to_row, &theirs, count, unit);
+            continue;
         }
         if (scattered) {
             hy_impl_copy_items(&ours, &to_row, count, 1, unit);

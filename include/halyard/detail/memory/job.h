@@ -19,6 +19,11 @@ typedef struct hy_impl_side {
 /* Host only: what the first dimension is, where a copy along it has a loop of its own. */
 enum { HY_IMPL_ROWS_ANY, HY_IMPL_ROWS_DENSE, HY_IMPL_ROWS_GATHERED };
 
+/* An operation of Halyard's own: a copy, element by element, that may change signs or add a shift. */
+#define HY_IMPL_ASSIGN (HY_REPLACE + 2)
+/* Rows up to this long move as one unit. A job that changes signs or shifts has no longer unit. */
+#define HY_IMPL_SHORT_ROW 64
+
 /* No padding: tables of jobs are compared as bytes. */
 typedef struct hy_impl_job {
     hy_impl_side from, to;
@@ -30,7 +35,9 @@ typedef struct hy_impl_job {
     const int64_t *runs;
     int64_t run_count;
     int64_t first_block; /* device only: the blocks of the kernel that earlier jobs take */
-    int16_t dims;
+    double shift;        /* added to what is read, after `negate` */
+    uint8_t negate;
+    uint8_t dims;
     int16_t word;   /* device only: the bytes that one thread moves */
     uint8_t op;     /* HY_REPLACE copies; otherwise to = to op from */
     uint8_t type;   /* of the elements that `op` combines */
@@ -54,6 +61,10 @@ HY_IMPL_ANYWHERE static inline int64_t hy_impl_index_at(const void *index, int64
     return wide ? ((const int64_t *)index)[position] : ((const int32_t *)index)[position];
 }
 
+HY_IMPL_ANYWHERE static inline int hy_impl_job_reflects(const hy_impl_job *job) {
+    return job->negate || job->shift != 0;
+}
+
 static inline void hy_impl_job_drop_dim(hy_impl_job *job, int dim) {
     for (int d = dim; d < HY_IMPL_JOB_DIMS; ++d) {
         const int last = d + 1 == HY_IMPL_JOB_DIMS;
@@ -66,7 +77,6 @@ static inline void hy_impl_job_drop_dim(hy_impl_job *job, int dim) {
 
 /* Rewrites a job with few, long loops and a large unit, counts its items, and tells its rows. */
 static inline void hy_impl_job_simplify(hy_impl_job *job) {
-    const int64_t short_row = 64;
     const int indexed = job->from.index || job->to.index;
     for (int d = job->dims - 1; d >= indexed; --d)
         if (job->n[d] == 1 && job->dims > 1)
@@ -79,7 +89,7 @@ static inline void hy_impl_job_simplify(hy_impl_job *job) {
         }
     }
     if (!indexed && job->dims > 1 && job->from.stride[0] == job->unit && job->to.stride[0] == job->unit &&
-        job->n[0] * job->unit <= short_row) {
+        job->n[0] * job->unit <= HY_IMPL_SHORT_ROW) {
         job->unit *= job->n[0];
         hy_impl_job_drop_dim(job, 0);
     }

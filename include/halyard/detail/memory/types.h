@@ -61,39 +61,70 @@ static inline int64_t hy_impl_point_bytes(const hy_field *field) {
     return hy_impl_element_bytes(field) * field->components;
 }
 
+static inline uint64_t hy_impl_hash_roles(uint64_t seed, const hy_field *field) {
+    for (int c = 0; field->roles && c < field->components; ++c) {
+        const hy_component *role = &field->roles[c];
+        uint64_t ends[2];
+        memcpy(&ends[0], &role->low, sizeof *ends);
+        memcpy(&ends[1], &role->high, sizeof *ends);
+        seed = hy_impl_hash(seed, (uint64_t)role->role << 48 ^ (uint64_t)role->axis << 32 ^ (uint32_t)role->odd_walls);
+        seed = hy_impl_hash(hy_impl_hash(seed, ends[0]), ends[1]);
+    }
+    return seed;
+}
+
+/* A hash of the fields' names and roles, whose contents count rather than their addresses. */
 static inline uint64_t hy_impl_names_of(const hy_field *fields, int count) {
     uint64_t names = 0;
     for (int f = 0; f < count; ++f)
-        if (HY_IMPL_RARELY(fields[f].name))
-            names = hy_impl_hash_text(names + (uint64_t)f, fields[f].name);
+        if (HY_IMPL_RARELY((uintptr_t)fields[f].name | (uintptr_t)fields[f].roles))
+            names = hy_impl_hash_roles(hy_impl_hash_text(names + (uint64_t)f, fields[f].name), &fields[f]);
     return names;
 }
 
-/* All but the names, whose text counts rather than their address. hy_field has no padding. */
-static inline int hy_impl_field_same(const hy_field *a, const hy_field *b) {
-    return memcmp(a, b, offsetof(hy_field, name)) == 0;
+/* The members that hold values lie in two stretches, with no padding: before `name`, and from `depth` to `blocks`. */
+static inline int hy_impl_members_same(const hy_field *a, const hy_field *b) {
+    return memcmp(a, b, offsetof(hy_field, name)) == 0 &&
+           memcmp((const char *)a + offsetof(hy_field, depth), (const char *)b + offsetof(hy_field, depth),
+                  offsetof(hy_field, blocks) - offsetof(hy_field, depth)) == 0;
 }
 
-/* Whether two fields differ at most in their names and in where their arrays lie. */
-static inline int hy_impl_field_same_shape(const hy_field *a, const hy_field *b) {
-    hy_field moved = *b;
-    moved.data = a->data;
-    moved.ghosts = a->ghosts;
-    return hy_impl_field_same(a, &moved) && !a->data == !b->data && !a->ghosts == !b->ghosts &&
-           (a->ghosts == a->data) == (b->ghosts == b->data);
+/* All but the names and roles. `kept` has been checked. */
+static inline int hy_impl_field_same(const hy_field *kept, const hy_field *given) {
+    return hy_impl_members_same(kept, given) &&
+           (HY_IMPL_USUALLY(kept->nblocks == 0) ||
+            (given->blocks && memcmp(kept->blocks, given->blocks, (size_t)kept->nblocks * sizeof *kept) == 0));
 }
 
-/* A hash of the fields and their names. Each word has an odd factor of its own, so any one that differs shows. */
+/* The same, wherever their arrays lie. */
+static inline int hy_impl_field_same_shape(const hy_field *kept, const hy_field *given) {
+    int same = kept->nblocks == 0 || given->blocks;
+    for (int block = -1; same && block < kept->nblocks; ++block) {
+        const hy_field *a = block < 0 ? kept : &kept->blocks[block], *b = block < 0 ? given : &given->blocks[block];
+        hy_field moved = *b;
+        moved.data = a->data;
+        moved.ghosts = a->ghosts;
+        same = hy_impl_members_same(a, &moved) && !a->data == !b->data && !a->ghosts == !b->ghosts &&
+               (a->ghosts == a->data) == (b->ghosts == b->data) && !a->roles == !b->roles;
+    }
+    return same;
+}
+
+/* A hash of the fields. Each word has an odd factor of its own, so any one that differs shows. Of blocks, only the
+ * addresses count. */
 static inline uint64_t hy_impl_fields_digest(const hy_field *fields, int count) {
+    const uint64_t step = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t sum = (uint64_t)count, factor = UINT64_C(0x9fb21c651e98df25);
     if (!fields || count <= 0)
         return ~sum;
     for (int f = 0; f < count; ++f) {
-        for (size_t at = 0; at < offsetof(hy_field, name); at += 8, factor *= UINT64_C(0x9e3779b97f4a7c15)) {
+        for (size_t at = 0; at < offsetof(hy_field, blocks); at += 8, factor *= step) {
             uint64_t word = 0;
             memcpy(&word, (const char *)&fields[f] + at, sizeof word);
-            sum += word * factor;
+            sum += at == offsetof(hy_field, name) ? 0 : word * factor;
         }
+        for (int block = 0; HY_IMPL_RARELY(fields[f].blocks) && block < fields[f].nblocks; ++block, factor *= step)
+            sum += (uintptr_t)fields[f].blocks[block].data * factor;
     }
     return hy_impl_hash(sum, hy_impl_names_of(fields, count));
 }

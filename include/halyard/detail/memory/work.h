@@ -21,6 +21,7 @@ typedef struct hy_impl_move {
 typedef struct hy_impl_work {
     HY_IMPL_VECTOR(hy_impl_move) moves; /* by level */
     int64_t bytes;
+    int arrays; /* of each field, if it has blocks */
 } hy_impl_work;
 
 static inline void hy_impl_work_clear(hy_impl_work *work) {
@@ -79,12 +80,13 @@ typedef struct hy_impl_batch {
     int64_t count, bytes;
     char *const *addresses;
     hy_stores stores;
+    int arrays;
 } hy_impl_batch;
 
 static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, hy_impl_move_range moves, char *const *addresses,
                                              hy_stores stores) {
-    const hy_impl_batch batch = {moves.count ? work->moves.at + moves.first : NULL, moves.count, moves.bytes, addresses,
-                                 stores};
+    const hy_impl_batch batch = {
+        moves.count ? work->moves.at + moves.first : NULL, moves.count, moves.bytes, addresses, stores, work->arrays};
     return batch;
 }
 
@@ -114,10 +116,9 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
         hy_impl_job_run_at(&move->job, to, from, first, last, streams);
 }
 
-/* A hy_impl_task, for moves of one level. A thread takes the same stretch of every job in every round, which is where
- * a static schedule has left the points in its cache. */
-static HY_IMPL_APART void hy_impl_batch_run(void *work, int part, int parts) {
-    const hy_impl_batch *batch = (const hy_impl_batch *)work;
+/* A thread takes the same stretch of every job in every round, which is where a static schedule has left the points in
+ * its cache. */
+static inline void hy_impl_batch_run_slices(const hy_impl_batch *batch, int part, int parts) {
     const int64_t turn = batch->count * parts * HY_IMPL_SLICE_BYTES;
     const int64_t own = batch->count > 1 && batch->bytes >= 2 * turn ? batch->bytes / turn : 1, slices = own * parts;
     for (int64_t slice = part * own; slice < (part + 1) * own; ++slice) {
@@ -134,6 +135,18 @@ static HY_IMPL_APART void hy_impl_batch_run(void *work, int part, int parts) {
             const int64_t first = !whole ? slice * step : slice == k * slices / batch->count ? 0 : items;
             hy_impl_move_run(batch, move, first, hy_impl_min(first + together * step, items));
         }
+    }
+}
+
+/* A hy_impl_task, for moves of one level. */
+static HY_IMPL_APART void hy_impl_batch_run(void *work, int part, int parts) {
+    const hy_impl_batch *batch = (const hy_impl_batch *)work;
+    /* Many blocks are dealt out whole. */
+    if (batch->arrays >= 4 * parts && batch->count >= 4 * parts) {
+        for (int64_t k = part * batch->count / parts; k < (part + 1) * batch->count / parts; ++k)
+            hy_impl_move_run(batch, &batch->moves[k], 0, batch->moves[k].job.items);
+    } else {
+        hy_impl_batch_run_slices(batch, part, parts);
     }
     if (batch->stores == HY_STORES_STREAMING)
         hy_impl_stream_fence();

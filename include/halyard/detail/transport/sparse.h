@@ -24,7 +24,7 @@ HY_IMPL_COLD static inline void hy_impl_mail_free(hy_impl_mail *mail) {
 }
 
 /* Appends to the letter for `peer`, which is not below any earlier one. */
-static inline hy_status hy_impl_mail_add(hy_impl_log *log, hy_impl_mail *mail, int64_t peer, const int64_t *words,
+static inline hy_status hy_impl_mail_add(hy_impl_log *log, hy_impl_mail *mail, int64_t peer, const void *words,
                                          int64_t count) {
     if (mail->letters.count == 0 || mail->letters.at[mail->letters.count - 1].peer != peer) {
         const hy_impl_letter letter = {peer, mail->words.count, 0};
@@ -32,7 +32,7 @@ static inline hy_status hy_impl_mail_add(hy_impl_log *log, hy_impl_mail *mail, i
     }
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, mail->words, mail->words.count + count));
     for (int64_t k = 0; k < count; ++k)
-        mail->words.at[mail->words.count++] = words[k];
+        memcpy(&mail->words.at[mail->words.count++], (const char *)words + 8 * k, 8);
     mail->letters.at[mail->letters.count - 1].count += count;
     return HY_OK;
 }

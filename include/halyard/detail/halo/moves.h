@@ -1,0 +1,246 @@
+/* The moves that copy a schedule's pieces between its fields and its messages. */
+#ifndef HALYARD_DETAIL_HALO_MOVES_H
+#define HALYARD_DETAIL_HALO_MOVES_H
+
+#include "layout.h"
+
+/* All or part of a piece, on its way to becoming moves. */
+typedef struct hy_impl_copy {
+    int64_t field;
+    int op, level, serial, order;
+    hy_impl_array to, from;
+    hy_impl_anchors anchors;
+    int64_t n[HY_MAX_DIMS];
+    const hy_impl_list *runs;   /* the list on one side, if the copy takes all of it */
+    const hy_impl_piece *owned; /* the piece, if one side is a field at the owners' end */
+    int64_t skip[HY_MAX_DIMS];  /* from its corner, along each place of the loop nest */
+} hy_impl_copy;
+
+static inline hy_impl_copy hy_impl_copy_of(int64_t f, int op, int order) {
+    hy_impl_copy copy;
+    memset(&copy, 0, sizeof copy);
+    copy.field = f;
+    copy.op = op;
+    copy.order = order;
+    return copy;
+}
+
+/* Lets a side start so many items further along one place of its loop nest. */
+static inline void hy_impl_side_skip(hy_impl_side *side, int place, int64_t items) {
+    if (side->index && place == 0)
+        side->index = (const char *)side->index + items * (side->wide ? 8 : 4);
+    else
+        side->base = hy_impl_offset(side->base, items * side->stride[place]);
+}
+
+/* A move for each run of components that have one source, sign and shift. An accumulation undoes the two last. */
+HY_IMPL_COLD static inline hy_status hy_impl_add_moves_by_role(hy_halo *halo, const hy_impl_schedule *schedule,
+                                                               const hy_impl_copy *copy, hy_impl_work *work) {
+    const int backwards = schedule->kind > 0, dims = halo->pattern->dims;
+    hy_field run = schedule->fields.at[copy->field];
+    for (int c = 0; c < schedule->fields.at[copy->field].components; c += run.components) {
+        const hy_impl_components source = hy_impl_sources_from(&halo->pattern->grid, schedule->fields.at,
+                                                               schedule->fields.count, copy->field, c, copy->owned);
+        hy_impl_array owner =
+            hy_impl_piece_array(halo, schedule, source.field, HY_IMPL_OWNERS, copy->owned, copy->order);
+        hy_impl_array ghost = backwards ? copy->from : copy->to;
+        hy_impl_anchors anchors = copy->anchors;
+        hy_impl_job job;
+        for (int place = 0; place < dims; ++place)
+            hy_impl_side_skip(&owner.side, place, copy->skip[place]);
+        owner.side.base = hy_impl_offset(owner.side.base, source.component * owner.component_stride);
+        ghost.side.base = hy_impl_offset(ghost.side.base, c * ghost.component_stride);
+        *(backwards ? &anchors.to : &anchors.from) =
+            hy_impl_field_anchor(halo, schedule, source.field, HY_IMPL_OWNERS, copy->owned);
+        run.components = source.count;
+        const int assigns = copy->op == HY_REPLACE && (source.negate || source.shift != 0);
+        hy_impl_job_make(&job, &run, assigns ? HY_IMPL_ASSIGN : copy->op, backwards ? &owner : &ghost,
+                         backwards ? &ghost : &owner, dims, copy->n);
+        job.negate = (uint8_t)source.negate;
+        job.shift = backwards && !source.negate ? 0 - source.shift : source.shift;
+        HY_IMPL_TRY(hy_impl_work_add(&halo->object.log, work, &job, anchors, copy->level));
+    }
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_add_moves(hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_copy *copy,
+                                          hy_impl_work *work) {
+    const hy_field *field = &schedule->fields.at[copy->field];
+    hy_impl_job job;
+    if (copy->owned && !hy_impl_piece_keeps_values(copy->owned, field))
+        return hy_impl_add_moves_by_role(halo, schedule, copy, work);
+    hy_impl_job_make(&job, field, copy->op, &copy->to, &copy->from, halo->pattern->dims, copy->n);
+    if (copy->runs && copy->runs->runs && !halo->port.exec.device && !(job.to.index && job.from.index)) {
+        job.runs = copy->runs->runs;
+        job.run_count = copy->runs->run_count;
+        job.rows = HY_IMPL_ROWS_ANY;
+    }
+    job.serial = (uint8_t)copy->serial;
+    return hy_impl_work_add(&halo->object.log, work, &job, copy->anchors, copy->level);
+}
+
+/* The entry of the address table for the buffer that holds a piece. */
+static inline int hy_impl_piece_entry(const hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_leg *leg,
+                                      int64_t f, int direction, const hy_impl_piece *piece) {
+    const hy_impl_message *message = &leg->messages[direction];
+    const int64_t offset = hy_impl_piece_offset(halo, schedule, f, direction, piece);
+    int64_t low = 0;
+    for (int64_t high = message->part_count; high - low > 1;) {
+        const int64_t middle = (low + high) / 2;
+        *(message->parts[middle].offset <= offset ? &low : &high) = middle;
+    }
+    return hy_impl_buffer_entry(leg->peer, direction, message->parts[low].anchor >= 0);
+}
+
+static inline hy_status hy_impl_add_packing(hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_leg *leg,
+                                            int64_t f, const hy_impl_piece *piece, hy_impl_work *work) {
+    const int side = hy_impl_side_for(schedule->kind, HY_IMPL_OUT),
+              buffer = hy_impl_piece_entry(halo, schedule, leg, f, HY_IMPL_OUT, piece);
+    const hy_impl_anchors anchors = {buffer, hy_impl_field_anchor(halo, schedule, f, side, piece), buffer};
+    hy_impl_copy copy = hy_impl_copy_of(f, HY_REPLACE, halo->port.order);
+    copy.to = hy_impl_wire_array(halo, schedule, f, HY_IMPL_OUT, piece, copy.n);
+    copy.from = hy_impl_piece_array(halo, schedule, f, side, piece, copy.order);
+    copy.anchors = anchors;
+    copy.runs = &piece->list;
+    copy.owned = side == HY_IMPL_OWNERS ? piece : NULL;
+    return hy_impl_add_moves(halo, schedule, &copy, work);
+}
+
+/* The place of a piece that is received among those of its message, which is also its place at the sender. */
+static inline int64_t hy_impl_piece_number(const hy_impl_schedule *schedule, int64_t f, const hy_impl_piece *piece) {
+    const hy_impl_end *end = hy_impl_schedule_end(schedule, f, HY_IMPL_IN);
+    int64_t number = piece - end->pieces.at - end->by_peer[piece->peer];
+    while (f-- > 0) {
+        end = hy_impl_schedule_end(schedule, f, HY_IMPL_IN);
+        number += end->by_peer[piece->peer + 1] - end->by_peer[piece->peer];
+    }
+    return number;
+}
+
+/* The piece that this rank sends, for one that it receives from itself. */
+static inline const hy_impl_piece *hy_impl_own_source(const hy_impl_schedule *schedule, int64_t f,
+                                                      const hy_impl_piece *piece) {
+    const hy_impl_end *sources = hy_impl_schedule_end(schedule, f, HY_IMPL_OUT),
+                      *targets = hy_impl_schedule_end(schedule, f, HY_IMPL_IN);
+    return &sources->pieces
+                .at[sources->by_peer[piece->peer] + (piece - targets->pieces.at) - targets->by_peer[piece->peer]];
+}
+
+/* The source is the message's buffer; or the peer's fields, while they are exposed; or this rank's own. */
+static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_leg *leg,
+                                              int64_t f, const hy_impl_layer *layer, int level, hy_impl_work *work) {
+    const hy_impl_piece *piece = layer->piece;
+    const int side = hy_impl_side_for(schedule->kind, HY_IMPL_IN);
+    const int buffer = hy_impl_piece_entry(halo, schedule, leg, f, HY_IMPL_IN, piece);
+    const hy_impl_anchors anchors = {hy_impl_field_anchor(halo, schedule, f, side, piece), buffer, buffer};
+    hy_impl_copy copy = hy_impl_copy_of(f, schedule->kind > 0 ? schedule->kind : HY_REPLACE,
+                                        hy_impl_message_order(halo, piece->peer, HY_IMPL_IN));
+    copy.from = hy_impl_wire_array(halo, schedule, f, HY_IMPL_IN, piece, copy.n);
+    copy.to = hy_impl_piece_array(halo, schedule, f, side, piece, copy.order);
+    copy.anchors = anchors;
+    copy.level = level;
+    copy.serial = layer->serial;
+    copy.runs = layer->list.at ? &layer->list : &piece->list;
+    copy.owned = side == HY_IMPL_OWNERS ? piece : NULL;
+    if (leg->channel->exposed && work != &schedule->work[HY_IMPL_IN]) {
+        copy.from = leg->channel->exposed[hy_impl_piece_number(schedule, f, piece)].array;
+        copy.anchors.from = -1;
+    }
+    if (layer->list.at) {
+        copy.n[0] = layer->list.count;
+        hy_impl_list_apply(&layer->list, halo->port.exec.device, 0, &copy.to.side);
+        hy_impl_list_apply(&layer->positions, halo->port.exec.device, 0, &copy.from.side);
+    } else if (leg == &schedule->self && schedule->self_direct) {
+        const hy_impl_piece *source = hy_impl_own_source(schedule, f, piece);
+        copy.from = hy_impl_piece_array(halo, schedule, f, !side, source, copy.order);
+        copy.anchors.from = hy_impl_field_anchor(halo, schedule, f, !side, source);
+        copy.runs = source->list.at ? &source->list : copy.runs;
+        copy.owned = side == HY_IMPL_OWNERS ? piece : source;
+    }
+    return hy_impl_add_moves(halo, schedule, &copy, work);
+}
+
+/* Leg k of the schedule; the one after the last is this rank's own. NULL beyond that. */
+static inline hy_impl_leg *hy_impl_leg_at(hy_impl_schedule *schedule, int64_t k) {
+    if (k < schedule->legs.list.count)
+        return &schedule->legs.list.at[k];
+    return k == schedule->legs.list.count && schedule->self.channel ? &schedule->self : NULL;
+}
+
+/* The leg of a peer that the schedule involves. Both the remote legs and the others ascend by peer. */
+static inline int64_t hy_impl_leg_find(const hy_halo *halo, const hy_impl_schedule *schedule, int peer) {
+    const hy_impl_legs *legs = &schedule->legs;
+    if (peer == halo->pattern->self)
+        return legs->list.count;
+    int64_t low = halo->channels[peer].mailbox ? legs->remote : 0;
+    for (int64_t high = halo->channels[peer].mailbox ? legs->list.count : legs->remote; high - low > 1;) {
+        const int64_t middle = (low + high) / 2;
+        *(legs->list.at[middle].peer <= peer ? &low : &high) = middle;
+    }
+    return low;
+}
+
+/* Makes all the moves of one direction: level by level, and within a level leg by leg. */
+static inline hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule *schedule, int direction,
+                                           hy_impl_work *work) {
+    const int shift = 32; /* a place is a leg above this bit, and a serial number below */
+    halo->sorted_layers.count = 0;
+    for (int64_t f = 0; f < schedule->fields.count; ++f) {
+        const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
+        for (int64_t k = 0; k < (direction == HY_IMPL_IN ? end->layers.count : end->pieces.count); ++k) {
+            const hy_impl_layer *layer = direction == HY_IMPL_IN ? &end->layers.at[k] : NULL;
+            const hy_impl_piece *piece = layer ? layer->piece : &end->pieces.at[k];
+            if (piece->count == 0 || (!layer && piece->peer == halo->pattern->self && schedule->self_direct))
+                continue;
+            /* A piece that combines into another field could meet that field's own, so it comes after all those. */
+            const int64_t turn = layer && schedule->crosses && hy_impl_turn_swaps(piece->turn) ? f + 1 : 0;
+            const hy_impl_sorted_layer sorted = {
+                layer ? turn << shift | layer->level : 0,
+                hy_impl_leg_find(halo, schedule, piece->peer) << shift | halo->sorted_layers.count, f, piece, layer};
+            HY_IMPL_PUSH(&halo->object.log, halo->sorted_layers, sorted);
+        }
+    }
+    hy_impl_sort(halo->sorted_layers.at, halo->sorted_layers.count, sizeof(hy_impl_sorted_layer));
+    hy_impl_work_clear(work);
+    work->arrays = (int)halo->pattern->blocks.count;
+    HY_IMPL_TRY(
+        HY_IMPL_RESERVE(&halo->object.log, work->moves, halo->pattern->is_grid ? halo->sorted_layers.count : 0));
+    for (int64_t k = 0, level = 0; k < halo->sorted_layers.count; ++k) {
+        const hy_impl_sorted_layer *sorted = &halo->sorted_layers.at[k];
+        level += k > 0 && sorted->level != sorted[-1].level;
+        const hy_impl_leg *leg = hy_impl_leg_at(schedule, sorted->place >> shift);
+        HY_IMPL_TRY(sorted->layer
+                        ? hy_impl_add_unpacking(halo, schedule, leg, sorted->field, sorted->layer, (int)level, work)
+                        : hy_impl_add_packing(halo, schedule, leg, sorted->field, sorted->piece, work));
+    }
+    return HY_OK;
+}
+
+/* Lays out one direction's messages and moves, and tells each leg its own. Those of the node are run together, since
+ * neighbouring faces share cache lines. With several levels, no leg's moves are ever run alone. */
+HY_IMPL_COLD static inline hy_status hy_impl_lay_out(hy_halo *halo, hy_impl_schedule *schedule, int direction) {
+    const hy_impl_work *work = &schedule->work[direction];
+    hy_impl_leg *leg = NULL;
+    schedule->parts[direction].count = 0;
+    for (int64_t k = 0; (leg = hy_impl_leg_at(schedule, k)) != NULL; ++k)
+        HY_IMPL_TRY(hy_impl_lay_out_message(halo, schedule, leg, direction));
+    for (int64_t k = 0, parts = 0; (leg = hy_impl_leg_at(schedule, k)) != NULL; ++k) {
+        hy_impl_message *message = &leg->messages[direction];
+        message->parts = message->part_count > 0 ? schedule->parts[direction].at + parts : NULL;
+        parts += message->part_count;
+    }
+    HY_IMPL_TRY(hy_impl_make_moves(halo, schedule, direction, &schedule->work[direction]));
+    for (int64_t k = 0, move = 0; (leg = hy_impl_leg_at(schedule, k)) != NULL; ++k) {
+        const hy_impl_move_range none = {move, 0, 0};
+        hy_impl_leg *owner = leg->channel->mailbox ? &schedule->legs.list.at[schedule->legs.remote] : leg;
+        leg->moves[direction] = none;
+        for (; move < work->moves.count && work->moves.at[move].anchors.guard / 4 == leg->peer; ++move) {
+            ++owner->moves[direction].count;
+            owner->moves[direction].bytes += work->moves.at[move].job.items * work->moves.at[move].job.unit;
+        }
+    }
+    schedule->orders_learnt = halo->port.orders_learnt;
+    return HY_OK;
+}
+
+#endif

@@ -1,0 +1,309 @@
+/* Cuts this rank's wanted zones by their owners into overlaps.
+ *
+ * A box owns the sites that it spans, without its top faces. A site on those touches the cells one lower along some set
+ * of axes, and belongs to the first of these that lies in a box, with the sets taken in the order of their bits. So a
+ * box has a part for each set, and keeps of it what no box has for an earlier set. */
+#ifndef HALYARD_DETAIL_HALO_OVERLAPS_H
+#define HALYARD_DETAIL_HALO_OVERLAPS_H
+
+#include "box_tree.h"
+
+/* Sites of an array that a patch has taken. */
+typedef struct hy_impl_claim {
+    hy_box sites;
+    const hy_impl_zone *zone;
+} hy_impl_claim;
+
+typedef struct hy_impl_cutter {
+    hy_impl_log *log;
+    hy_impl_pattern *pattern;
+    const hy_impl_zones *zones; /* by end; the owned ones include the neighbours' */
+    hy_impl_tree tree;
+    hy_impl_numbers candidates; /* the owners that touch a wanted box */
+    hy_impl_boxes pending, parts;
+    hy_impl_boxes tops;       /* what owners keep of their top faces */
+    int64_t *top_range;       /* for each owner, where its `tops` start and stop, plus 1; 0 until they are found */
+    hy_impl_numbers by_block; /* pairs of a block and a zone of this rank */
+    HY_IMPL_VECTOR(hy_impl_claim) claims;
+} hy_impl_cutter;
+
+static inline hy_box hy_impl_part_for_set(int dims, hy_box sites, int set) {
+    for (int axis = 0; axis < dims; ++axis) {
+        sites.first[axis] += set >> axis & 1 ? sites.count[axis] - 1 : 0;
+        sites.count[axis] = set >> axis & 1 ? 1 : sites.count[axis] - 1;
+    }
+    return sites;
+}
+
+/* Appends to `left` what no box has of the sites for a set before `set`. */
+static inline hy_status hy_impl_cutter_yield(hy_impl_cutter *cutter, const hy_box *sites, int set,
+                                             hy_impl_boxes *left) {
+    hy_impl_tree *tree = &cutter->tree;
+    HY_IMPL_PUSH(cutter->log, cutter->pending, *sites);
+    while (cutter->pending.count > 0) {
+        const hy_box box = cutter->pending.at[--cutter->pending.count];
+        hy_box rival = box;
+        int touches = 0;
+        hy_impl_tree_search(tree, &box, HY_IMPL_NO_RANK);
+        /* From the middle, so that a long box is halved. */
+        for (int64_t k = 0; k < tree->found_count * set && !touches; ++k) {
+            const int64_t owner = tree->found[(k + tree->found_count / 2) % tree->found_count];
+            rival = hy_impl_part_for_set(tree->dims, tree->zones[owner].sites, (int)(k / tree->found_count));
+            touches = hy_impl_boxes_touch(tree->dims, &box, &rival);
+        }
+        if (touches)
+            HY_IMPL_TRY(hy_impl_box_subtract(cutter->log, tree->dims, box, &rival, &cutter->pending));
+        else
+            HY_IMPL_PUSH(cutter->log, *left, box);
+    }
+    return HY_OK;
+}
+
+/* Sets the range of `tops` that an owner keeps. That is right wherever this rank knows the owner's rivals, which it
+ * does for all sites of its own zones. */
+static inline hy_status hy_impl_cutter_find_tops(hy_impl_cutter *cutter, int64_t owner, int64_t *first, int64_t *stop) {
+    const int dims = cutter->tree.dims;
+    const hy_box inside = hy_impl_grid_sites(&cutter->pattern->grid);
+    int64_t *range = cutter->top_range + 2 * owner;
+    if (range[0] == 0) {
+        range[0] = cutter->tops.count + 1;
+        for (int set = 1; set < 1 << dims; ++set) {
+            hy_box part = hy_impl_part_for_set(dims, cutter->tree.zones[owner].sites, set);
+            if (hy_impl_box_meet(dims, &part, &inside, &part) > 0)
+                HY_IMPL_TRY(hy_impl_cutter_yield(cutter, &part, set, &cutter->tops));
+        }
+        range[1] = cutter->tops.count + 1;
+    }
+    *first = range[0] - 1;
+    *stop = range[1] - 1;
+    return HY_OK;
+}
+
+/* Whether the two have one cross-section across the axis of whole planes. */
+static inline int hy_impl_zones_line_up(const hy_impl_pattern *pattern, const hy_impl_zone *owner,
+                                        const hy_impl_zone *wanted) {
+    int same = pattern->grid.whole_planes != 0;
+    for (int axis = 0; same && axis < pattern->dims; ++axis)
+        same = axis + 1 == pattern->grid.whole_planes ||
+               (owner->map.offset[axis] == wanted->map.offset[axis] && wanted->images.at[axis] == 0 &&
+                owner->images.at[axis] == 0 && owner->sites.count[axis] == pattern->blocks.at->core.count[axis]);
+    return same;
+}
+
+/* Notes what the owner's sites have of the wanted ones, unless they are in their own place or a corner that is never
+ * filled. Adds their number to *found. */
+static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_impl_zone *wanted, const hy_box *sites,
+                                            const hy_impl_zone *owner, hy_box owned, int64_t *found) {
+    hy_impl_pattern *pattern = cutter->pattern;
+    const int64_t count = hy_impl_box_meet(pattern->dims, sites, &owned, &owned);
+    *found += count;
+    if (count == 0 ||
+        (owner->rank == wanted->rank && owner->block == wanted->block && hy_impl_maps_same(&owner->map, &wanted->map)))
+        return HY_OK;
+    hy_impl_overlap overlap = {owner->rank,
+                               pattern->overlaps[HY_IMPL_GHOSTS].count,
+                               hy_impl_map_box(pattern->dims, &wanted->map, &owned),
+                               pattern->blocks.at[wanted->block].core,
+                               hy_impl_map_between(pattern->dims, &wanted->map, &owner->map),
+                               wanted->images,
+                               {owner->block, wanted->block},
+                               hy_impl_zones_line_up(pattern, owner, wanted)};
+    int outside = 0;
+    for (int axis = 0; axis < pattern->dims; ++axis) {
+        outside += overlap.sites.first[axis] >= hy_impl_box_stop(&overlap.core, axis) ||
+                   overlap.core.first[axis] >= hy_impl_box_stop(&overlap.sites, axis);
+        overlap.images.at[axis] = (int16_t)(overlap.images.at[axis] + owner->images.at[axis]);
+    }
+    if (outside <= 1 || pattern->grid.corners)
+        HY_IMPL_PUSH(cutter->log, pattern->overlaps[HY_IMPL_GHOSTS], overlap);
+    return HY_OK;
+}
+
+static inline void hy_impl_text_add_cell(hy_impl_text *text, int dims, const hy_box *cells) {
+    for (int axis = 0; axis < dims; ++axis)
+        hy_impl_text_add(text, "%s%lld", axis ? ", " : "(", (long long)cells->first[axis]);
+    hy_impl_text_add(text, ")");
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_cutter_expect_owners(hy_impl_cutter *cutter, const hy_impl_zone *wanted,
+                                                                  const hy_box *sites) {
+    const int dims = cutter->tree.dims;
+    hy_impl_boxes left = {NULL, 0, 0};
+    hy_status status = hy_impl_cutter_yield(cutter, sites, 1, &left);
+    for (int64_t k = 0; k < left.count && status == HY_OK; ++k) {
+        const hy_box cells = hy_impl_points_of(dims, left.at[k], 0);
+        if (hy_impl_box_cells(dims, &cells) == 0)
+            continue;
+        hy_impl_text cell;
+        hy_impl_text_clear(&cell);
+        hy_impl_text_add_cell(&cell, dims, &cells);
+        status = HY_IMPL_FAIL(cutter->log, HY_ERR_MISMATCH,
+                              "wanted patch %d of rank %d has cell %s, which no rank owns; correct either's patches",
+                              wanted->patch, cutter->log->rank, cell.line);
+    }
+    free(left.at);
+    return status;
+}
+
+/* For some sites of a wanted zone. Top faces are looked at only if the boxes without them leave a gap. */
+static inline hy_status hy_impl_cutter_cut(hy_impl_cutter *cutter, const hy_impl_zone *wanted, const hy_box *sites) {
+    hy_impl_tree *tree = &cutter->tree;
+    int64_t found = 0;
+    hy_impl_tree_search(tree, sites, HY_IMPL_NO_RANK);
+    for (int64_t k = 0; k < tree->found_count; ++k) {
+        const hy_impl_zone *owner = &tree->zones[tree->found[k]];
+        HY_IMPL_TRY(hy_impl_cutter_emit(cutter, wanted, sites, owner, hy_impl_part_for_set(tree->dims, owner->sites, 0),
+                                        &found));
+    }
+    if (found == hy_impl_box_cells(tree->dims, sites))
+        return HY_OK;
+    cutter->candidates.count = 0;
+    for (int64_t k = 0; k < tree->found_count; ++k)
+        HY_IMPL_PUSH(cutter->log, cutter->candidates, tree->found[k]);
+    for (int64_t k = 0, top = 0, stop = 0; k < cutter->candidates.count; ++k) {
+        HY_IMPL_TRY(hy_impl_cutter_find_tops(cutter, cutter->candidates.at[k], &top, &stop));
+        for (; top < stop; ++top)
+            HY_IMPL_TRY(hy_impl_cutter_emit(cutter, wanted, sites, &tree->zones[cutter->candidates.at[k]],
+                                            cutter->tops.at[top], &found));
+    }
+    const int whole = found == hy_impl_box_cells(tree->dims, sites) || cutter->pattern->kind != HY_IMPL_FROM_PATCHES;
+    return whole ? HY_OK : hy_impl_cutter_expect_owners(cutter, wanted, sites);
+}
+
+/* ---- Patches that share an array ---- */
+
+static inline hy_status hy_impl_cutter_claim(hy_impl_cutter *cutter, const hy_impl_zone *zone, hy_box sites) {
+    const hy_box inside = hy_impl_grid_sites(&cutter->pattern->grid);
+    if (hy_impl_box_meet(cutter->tree.dims, &sites, &inside, &sites) == 0)
+        return HY_OK;
+    const hy_impl_claim claim = {hy_impl_map_box(cutter->tree.dims, &zone->map, &sites), zone};
+    HY_IMPL_PUSH(cutter->log, cutter->claims, claim);
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_cutter_claim_owned(hy_impl_cutter *cutter, int64_t owner) {
+    const hy_impl_zone *zone = &cutter->tree.zones[owner];
+    int64_t top = 0, stop = 0;
+    HY_IMPL_TRY(hy_impl_cutter_claim(cutter, zone, hy_impl_part_for_set(cutter->tree.dims, zone->sites, 0)));
+    HY_IMPL_TRY(hy_impl_cutter_find_tops(cutter, owner, &top, &stop));
+    for (; top < stop; ++top)
+        HY_IMPL_TRY(hy_impl_cutter_claim(cutter, zone, cutter->tops.at[top]));
+    return HY_OK;
+}
+
+/* Cuts what no earlier patch has claimed of a wanted zone, and claims that. */
+static inline hy_status hy_impl_cutter_cut_unclaimed(hy_impl_cutter *cutter, const hy_impl_zone *wanted) {
+    const int dims = cutter->tree.dims;
+    const hy_impl_map same = {{0, 0, 0, 0}, {{0, 0, 0, 0}, 0}}, back = hy_impl_map_between(dims, &wanted->map, &same);
+    const hy_box sites = hy_impl_map_box(dims, &wanted->map, &wanted->sites);
+    hy_impl_boxes *parts = &cutter->parts;
+    parts->count = 0;
+    HY_IMPL_PUSH(cutter->log, *parts, sites);
+    for (const hy_impl_claim *claim = cutter->claims.at; claim < cutter->claims.at + cutter->claims.count; ++claim) {
+        hy_box common = sites;
+        if (hy_impl_box_meet(dims, &sites, &claim->sites, &common) == 0)
+            continue;
+        common = hy_impl_points_of(dims, common, 0);
+        if (hy_impl_box_cells(dims, &common) > 0 && !hy_impl_maps_same(&wanted->map, &claim->zone->map))
+            return HY_IMPL_FAIL(cutter->log, HY_ERR_ARGUMENT,
+                                "wanted patch %d and %s %d put different cells in one place of block %d; move one",
+                                wanted->patch, hy_impl_patch_kind(claim->zone->number < 0), claim->zone->patch,
+                                wanted->block);
+        for (int64_t k = parts->count - 1; k >= 0; --k) {
+            const hy_box part = parts->at[k];
+            if (!hy_impl_boxes_touch(dims, &part, &claim->sites))
+                continue;
+            parts->at[k] = parts->at[--parts->count];
+            HY_IMPL_TRY(hy_impl_box_subtract(cutter->log, dims, part, &claim->sites, parts));
+        }
+    }
+    for (int64_t k = 0; k < parts->count; ++k) {
+        const hy_box part = hy_impl_map_box(dims, &back, &parts->at[k]);
+        HY_IMPL_TRY(hy_impl_cutter_cut(cutter, wanted, &part));
+    }
+    return hy_impl_cutter_claim(cutter, wanted, wanted->sites);
+}
+
+/* Array by array, the owned zones first. Each is held against all earlier ones of its array. */
+static inline hy_status hy_impl_cutter_cut_patches(hy_impl_cutter *cutter) {
+    const hy_impl_zones *zones = cutter->zones;
+    const int64_t owners = zones[HY_IMPL_OWNERS].count;
+    for (int64_t k = 0; k < owners + zones[HY_IMPL_GHOSTS].count; ++k) {
+        const hy_impl_zone *zone = k < owners ? &zones[0].at[k] : &zones[1].at[k - owners];
+        if (zone->rank == cutter->log->rank) {
+            HY_IMPL_PUSH(cutter->log, cutter->by_block, zone->block);
+            HY_IMPL_PUSH(cutter->log, cutter->by_block, k);
+        }
+    }
+    const int64_t *pairs = cutter->by_block.at;
+    hy_impl_sort(cutter->by_block.at, cutter->by_block.count / 2, 2 * sizeof *pairs);
+    for (int64_t k = 0; k < cutter->by_block.count; k += 2) {
+        if (k == 0 || pairs[k] != pairs[k - 2])
+            cutter->claims.count = 0;
+        HY_IMPL_TRY(pairs[k + 1] < owners ? hy_impl_cutter_claim_owned(cutter, pairs[k + 1])
+                                          : hy_impl_cutter_cut_unclaimed(cutter, &zones[1].at[pairs[k + 1] - owners]));
+    }
+    return HY_OK;
+}
+
+/* ---- All zones ---- */
+
+static inline hy_status hy_impl_cutter_expect_apart(hy_impl_cutter *cutter, const hy_impl_zone *own) {
+    hy_impl_tree *tree = &cutter->tree;
+    const hy_box inside = hy_impl_grid_sites(&cutter->pattern->grid);
+    hy_box within = own->sites;
+    for (int axis = 0; axis < tree->dims; ++axis)
+        if (hy_impl_box_clip(&within, axis, hy_impl_max(own->sites.first[axis] + 1, inside.first[axis]),
+                             hy_impl_box_stop(&own->sites, axis) - 1) == 0)
+            return HY_OK;
+    hy_impl_tree_search(tree, &within, HY_IMPL_NO_RANK);
+    if (tree->found_count <= 1)
+        return HY_OK;
+    const hy_impl_zone *other = &tree->zones[tree->found[&tree->zones[tree->found[0]] == own]];
+    const char *kind = cutter->pattern->kind == HY_IMPL_FROM_PATCHES ? "owned patch" : "box";
+    hy_impl_text cell;
+    (void)hy_impl_box_meet(tree->dims, &within, &other->sites, &within);
+    within = hy_impl_points_of(tree->dims, within, 0);
+    hy_impl_text_clear(&cell);
+    hy_impl_text_add_cell(&cell, tree->dims, &within);
+    return HY_IMPL_FAIL(
+        cutter->log, HY_ERR_MISMATCH,
+        "%s %d of rank %d and %s %d of rank %lld overlap in %lld cells from %s; give each cell one owner", kind,
+        own->patch, cutter->log->rank, kind, other->patch, (long long)other->rank,
+        (long long)hy_impl_box_cells(tree->dims, &within), cell.line);
+}
+
+static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter) {
+    const hy_impl_zones *owned = &cutter->zones[HY_IMPL_OWNERS], *wanted = &cutter->zones[HY_IMPL_GHOSTS];
+    HY_IMPL_TRY(hy_impl_tree_make(cutter->log, &cutter->tree, cutter->pattern->dims, owned->at, owned->count));
+    if ((cutter->top_range = HY_IMPL_NEW(cutter->log, int64_t, 2 * owned->count)) == NULL)
+        return HY_ERR_MEMORY;
+    for (int64_t k = 0; k < owned->count; ++k)
+        if (owned->at[k].rank == cutter->log->rank)
+            HY_IMPL_TRY(hy_impl_cutter_expect_apart(cutter, &owned->at[k]));
+    if (cutter->pattern->kind == HY_IMPL_FROM_PATCHES)
+        return hy_impl_cutter_cut_patches(cutter);
+    for (int64_t k = 0; k < wanted->count; ++k)
+        HY_IMPL_TRY(hy_impl_cutter_cut(cutter, &wanted->at[k], &wanted->at[k].sites));
+    return HY_OK;
+}
+
+/* Fills the pattern's overlaps at the ghosts' end, sorted by their owners' ranks. */
+static inline hy_status hy_impl_overlaps_find(hy_impl_log *log, hy_impl_pattern *pattern, const hy_impl_zones *zones) {
+    hy_impl_cutter cutter;
+    memset(&cutter, 0, sizeof cutter);
+    cutter.log = log;
+    cutter.pattern = pattern;
+    cutter.zones = zones;
+    const hy_status status = hy_impl_cutter_run(&cutter);
+    hy_impl_sort(pattern->overlaps[HY_IMPL_GHOSTS].at, pattern->overlaps[HY_IMPL_GHOSTS].count,
+                 sizeof(hy_impl_overlap));
+    hy_impl_tree_free(&cutter.tree);
+    void *const arrays[] = {cutter.candidates.at, cutter.pending.at,  cutter.parts.at, cutter.tops.at,
+                            cutter.top_range,     cutter.by_block.at, cutter.claims.at};
+    for (size_t k = 0; k < sizeof arrays / sizeof *arrays; ++k)
+        free(arrays[k]);
+    return status;
+}
+
+#endif
