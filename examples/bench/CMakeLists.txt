@@ -1,5 +1,6 @@
 halyard_add_program(bench
     SOURCES main.cpp cg.cpp pool.cpp setup.cpp
+            blocks/blocks.cpp blocks/transpose.cpp
             core/csv.cpp core/race.cpp core/report.cpp core/session.cpp core/timer.cpp
             collective/arrays.cpp collective/cases.cpp collective/peers.cpp collective/sums.cpp
             halo/cases.cpp halo/cluster.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp
@@ -36,6 +37,9 @@ halyard_bench_smoke(collective DEVICE --case one-sum,*-512B,fused,exact-dot --te
 halyard_bench_smoke(pool DEVICE --case 256B-* --threads 2)
 halyard_bench_smoke(contribute --case ring-64x1,ring-4096x5)
 halyard_bench_smoke(step --case cube-16x*)
+halyard_bench_smoke(blocks --case 8-of-*)
+halyard_add_mpi_test(bench.blocks.setup COMMAND halyard-bench blocks --setup --case 8-of-* RANKS 3 LABELS once)
+halyard_bench_smoke(transpose --case cube-16-*)
 halyard_bench_smoke(setup --ids 100)
 halyard_bench_smoke(cg --size 20)
 if(NOT HALYARD_BACKEND STREQUAL "none")

@@ -1,0 +1,1 @@
+halyard_add_program(sphere DEVICE_SOURCES main.cpp LIBRARIES halyard_same_bits)
