@@ -58,11 +58,11 @@ public:
         return right;
     }
 
-    std::unique_ptr<Method> halyard(const Session &session, const hy_options &options) const {
+    std::unique_ptr<Method> halyard(const Session &session, const hy_options &options) {
         hy_halo *halo = nullptr;
         HY_CHECK(hy_halo_from_blocks(session.context, session.comm, &grid, boxes.data(), static_cast<int>(boxes.size()),
                                      &options, &halo));
-        return std::make_unique<BlockExchange>(halo, bricks, (session.rank + 1) % session.ranks);
+        return std::make_unique<BlockExchange>(halo, *this, bricks, (session.rank + 1) % session.ranks);
     }
 
     const Shape shape;

@@ -87,7 +87,7 @@ struct BoxCopy {
 // Halyard, on a halo that it then owns.
 class BlockExchange final : public Method {
 public:
-    BlockExchange(hy_halo *halo, const std::vector<Brick> &bricks, int peer) : halo_(halo), peer_(peer) {
+    BlockExchange(hy_halo *halo, Workload &arrays, const std::vector<Brick> &bricks, int peer) : halo_(halo), arrays_(arrays), peer_(peer) {
         for (const Brick &brick : bricks)
             blocks_.push_back(brick.field());
         field_ = hy_field_of_blocks(blocks_.data(), static_cast<int>(blocks_.size()), HY_F64);
@@ -98,6 +98,8 @@ public:
 
     void run(Thread me) override { HY_CHECK(hy_halo_exchange(halo_, me.team(), &field_, 1)); }
 
+    Workload &workload(Workload &) override { return arrays_; }
+
     Choice choice() override {
         Choice choice{};
         HY_CHECK(hy_halo_route(halo_, peer_, &choice.route));
@@ -107,6 +109,7 @@ public:
 
 private:
     hy_halo *halo_;
+    Workload &arrays_;
     int peer_;
     std::vector<hy_field> blocks_;
     hy_field field_{};

@@ -9,7 +9,7 @@ namespace {
 // The ranks form rows and columns. Within a row, the axis `from` becomes whole and the axis `to` is cut.
 class Pencils final : public Workload {
 public:
-    Pencils(const Session &session, int64_t edge, int from, int to) : from_(from), to_(to) {
+    Pencils(const Session &session, int64_t edge, int from, int to, hy_space *space) : from_(from), to_(to), space_(space) {
         const int64_t size[] = {edge, edge, edge};
         grid = hy_grid_of(3, size, 0);
         check(MPI_Dims_create(session.ranks, 2, parts_.data()));
@@ -17,13 +17,26 @@ public:
         check(MPI_Comm_split(session.comm, row_, session.rank, &row_comm));
         for (int side = 0; side < 2; ++side) {
             Brick &brick = bricks.emplace_back(Brick{nullptr, box_of(session.rank % parts_[0], side), 1});
-            arrays_[side].resize(brick.size() + 1);
-            brick.data = arrays_[side].data();
+            void *array = nullptr;
+            HY_CHECK(hy_space_alloc(space, brick.size() * sizeof(double), nullptr, &array));
+            brick.data = static_cast<double *>(array);
         }
     }
     Pencils(const Pencils &) = delete;
     Pencils &operator=(const Pencils &) = delete;
-    ~Pencils() override { check(MPI_Comm_free(&row_comm)); }
+
+    ~Pencils() override {
+        for (const Brick &brick : bricks)
+            HY_CHECK(hy_space_free(space_, brick.data, nullptr));
+        check(MPI_Comm_free(&row_comm));
+    }
+
+    hy_halo *make_halo(const Session &session, const hy_options &options) const {
+        const hy_patch owned{bricks[0].box, 0, {}, {}}, wanted{bricks[1].box, 1, {}, {}};
+        hy_halo *halo = nullptr;
+        HY_CHECK(hy_halo_from_patches(session.context, session.comm, &grid, &owned, 1, &wanted, 1, &options, &halo));
+        return halo;
+    }
 
     int peers() const { return parts_[0]; }
 
@@ -63,7 +76,7 @@ private:
 
     int from_, to_, row_ = 0;
     std::array<int, 2> parts_{};
-    std::array<std::vector<double>, 2> arrays_;
+    hy_space *space_;
 };
 
 class Alltoallw final : public Method {
@@ -155,18 +168,16 @@ private:
 };
 
 void race_transposes(Session &session, const std::string &name, int64_t edge, int from, int to) {
-    Pencils pencils(session, edge, from, to);
-    const int self = session.rank % pencils.peers();
+    Pencils pencils(session, edge, from, to, hy_space_host(session.context));
+    Pencils shared(session, edge, from, to, hy_space_shared(session.context));
+    const int self = session.rank % pencils.peers(), next = session.rank - self + (self + 1) % pencils.peers();
     Race race(session, {name, pencils.bricks[0].size() * 8, session.threads}, pencils);
-    for (const Variant &variant : session.variants()) {
-        race.enter(variant.label, [&] {
-            const hy_patch owned{pencils.bricks[0].box, 0, {}, {}}, wanted{pencils.bricks[1].box, 1, {}, {}};
-            hy_halo *halo = nullptr;
-            HY_CHECK(hy_halo_from_patches(session.context, session.comm, &pencils.grid, &owned, 1, &wanted, 1,
-                                          &variant.options, &halo));
-            return std::make_unique<BlockExchange>(halo, pencils.bricks, session.rank - self + (self + 1) % pencils.peers());
-        });
-    }
+    const auto enter = [&](const Label &label, Pencils &arrays, const hy_options &options) {
+        race.enter(label, [&] { return std::make_unique<BlockExchange>(arrays.make_halo(session, options), arrays, arrays.bricks, next); });
+    };
+    for (const Variant &variant : session.variants())
+        enter(variant.label, pencils, variant.options);
+    enter({"halyard-shared", Role::halyard}, shared, hy_options_default());
     race.enter({"alltoallw"}, [&] { return std::make_unique<Alltoallw>(pencils); });
     race.enter({"alltoallv"}, [&] { return std::make_unique<PackedAlltoallv>(pencils, self, from, to); });
     race.run();

@@ -125,12 +125,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_admit_on_links(hy_halo *halo, hy_im
     HY_IMPL_TRY(hy_impl_end_find_link_levels(log, targets));
     for (int64_t k = 0; k < targets->layers.count; ++k) {
         hy_impl_layer *layer = &targets->layers.at[k];
-        HY_IMPL_TRY(hy_impl_list_upload(log, &layer->list, device));
-        HY_IMPL_TRY(hy_impl_list_upload(log, &layer->positions, device));
+        HY_IMPL_TRY(hy_impl_excerpt_upload(log, layer->part, device));
         /* A move has one list for each side. A need would take two to find the sources of unsorted targets. */
         if (layer->piece->peer == halo->pattern->self)
             schedule->self_direct &=
-                !layer->list.at && (layer->piece->ascends || !hy_impl_own_source(schedule, f, layer->piece)->list.at);
+                !layer->part && (layer->piece->ascends || !hy_impl_own_source(schedule, f, layer->piece)->list.at);
     }
     return HY_OK;
 }

@@ -79,21 +79,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_box_subtract(hy_impl_log *log, int 
     return HY_OK;
 }
 
-/* The sites that a box of cells spans, with the faces at both ends. */
-static inline hy_box hy_impl_sites_of(int dims, hy_box cells) {
-    for (int axis = 0; axis < dims; ++axis) {
-        cells.first[axis] *= 2;
-        cells.count[axis] = 2 * cells.count[axis] + 1;
-    }
-    return cells;
-}
-
 /* The points of one staggering among the sites. */
-static inline hy_box hy_impl_points_of(int dims, hy_box sites, int staggered) {
-    for (int axis = 0; axis < dims; ++axis) {
+HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_points_of(int dims, hy_box sites, int staggered) {
+    for (int axis = 0; axis < HY_MAX_DIMS; ++axis) {
         const int64_t face = staggered >> axis & 1, stop = (hy_impl_box_stop(&sites, axis) + face) >> 1;
         sites.first[axis] = (sites.first[axis] + face) >> 1;
-        sites.count[axis] = stop - sites.first[axis];
+        sites.count[axis] = axis < dims ? stop - sites.first[axis] : 0;
     }
     return sites;
 }
@@ -122,7 +113,7 @@ typedef struct hy_impl_map {
     hy_impl_turn turn;
 } hy_impl_map;
 
-static inline hy_box hy_impl_map_box(int dims, const hy_impl_map *map, const hy_box *sites) {
+HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_map_box(int dims, const hy_impl_map *map, const hy_box *sites) {
     hy_box mapped = *sites;
     for (int axis = 0; axis < dims; ++axis) {
         const int to = hy_impl_turned_axis(map->turn, axis);

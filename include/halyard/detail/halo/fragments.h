@@ -51,7 +51,7 @@ static inline const hy_impl_end *hy_impl_visit_end(const hy_impl_visit *visit) {
 }
 
 static inline const hy_impl_list *hy_impl_ascending_list(const hy_impl_piece *piece) {
-    return piece->ascends ? &piece->list : &piece->sorted;
+    return piece->ascends ? &piece->list : &piece->sorted->indices;
 }
 
 /* Returns how many points of the piece lie in the box. Sets their bounds, and for a list the place of the first. */
@@ -107,7 +107,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
     }
     hy_impl_list_apply(list, halo->port.exec.device, first, &own->side);
     if (!piece->ascends)
-        hy_impl_list_apply(&piece->positions, halo->port.exec.device, first, &other->side);
+        hy_impl_list_apply(&piece->sorted->positions, halo->port.exec.device, first, &other->side);
 
     const hy_impl_leg *leg = hy_impl_leg_at(schedule, hy_impl_leg_find(halo, schedule, piece->peer));
     const int buffer = hy_impl_piece_entry(halo, schedule, leg, f, visit->direction, piece);

@@ -56,12 +56,11 @@ static inline hy_status hy_impl_layers_cut(hy_impl_log *log, hy_impl_end *end, h
         HY_IMPL_TRY(hy_impl_layer_add(log, end, piece, level + depth));
         hy_impl_layer *layer = &end->layers.at[end->layers.count - 1];
         layer->serial = depth == HY_IMPL_PARALLEL_LAYERS;
-        HY_IMPL_TRY(hy_impl_list_make(log, &layer->list, counts[depth], end->most));
-        HY_IMPL_TRY(hy_impl_list_make(log, &layer->positions, counts[depth], piece->count));
+        HY_IMPL_TRY(hy_impl_excerpt_make(log, piece, counts[depth], end->most, &layer->part));
         for (int64_t k = 0, taken = 0; k < piece->count; ++k) {
             if (depths[k] == depth) {
-                hy_impl_list_set(&layer->list, taken, hy_impl_piece_index(piece, k));
-                hy_impl_list_set(&layer->positions, taken++, k);
+                hy_impl_list_set(&layer->part->indices, taken, hy_impl_piece_index(piece, k));
+                hy_impl_list_set(&layer->part->positions, taken++, k);
             }
         }
     }
@@ -234,25 +233,26 @@ static inline hy_status hy_impl_piece_make_sorted(hy_impl_log *log, hy_impl_piec
         pairs[2 * k + 1] = k;
     }
     hy_impl_sort(pairs, piece->count, 2 * sizeof *pairs);
-    hy_status status =
-        piece->sorted.at ? HY_OK : hy_impl_list_make(log, &piece->sorted, piece->count, pairs[2 * piece->count - 2]);
-    if (status == HY_OK)
-        status = hy_impl_list_make(log, &piece->positions, piece->count, piece->count);
+    hy_impl_excerpt *sorted = NULL;
+    const hy_status status = hy_impl_excerpt_make(log, piece, piece->count, pairs[2 * piece->count - 2], &sorted);
     for (int64_t k = 0; k < piece->count && status == HY_OK; ++k) {
-        hy_impl_list_set(&piece->sorted, k, pairs[2 * k]);
-        hy_impl_list_set(&piece->positions, k, pairs[2 * k + 1]);
+        hy_impl_list_set(&sorted->indices, k, pairs[2 * k]);
+        hy_impl_list_set(&sorted->positions, k, pairs[2 * k + 1]);
     }
     free(pairs);
+    if (status == HY_OK)
+        piece->sorted = sorted;
+    else
+        (void)hy_impl_excerpt_free(log, sorted); /* nothing is on a device yet, so this cannot fail */
     return status;
 }
 
 /* With the pattern's lock. For contributions and needs, which look points up by index. */
 HY_IMPL_COLD static inline hy_status hy_impl_piece_sort(hy_impl_log *log, hy_impl_piece *piece,
                                                         hy_impl_device *device) {
-    if (!piece->ascends && !piece->positions.at)
+    if (!piece->ascends && !piece->sorted)
         HY_IMPL_TRY(hy_impl_piece_make_sorted(log, piece));
-    HY_IMPL_TRY(hy_impl_list_upload(log, &piece->sorted, device));
-    return hy_impl_list_upload(log, &piece->positions, device);
+    return hy_impl_excerpt_upload(log, piece->sorted, device);
 }
 
 #endif

@@ -140,16 +140,16 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
     copy.anchors = anchors;
     copy.level = level;
     copy.serial = layer->serial;
-    copy.runs = layer->list.at ? &layer->list : &piece->list;
+    copy.runs = layer->part ? &layer->part->indices : &piece->list;
     copy.owned = side == HY_IMPL_OWNERS ? piece : NULL;
     if (leg->channel->exposed && work != &schedule->work[HY_IMPL_IN]) {
         copy.from = leg->channel->exposed[hy_impl_piece_number(schedule, f, piece)].array;
         copy.anchors.from = -1;
     }
-    if (layer->list.at) {
-        copy.n[0] = layer->list.count;
-        hy_impl_list_apply(&layer->list, halo->port.exec.device, 0, &copy.to.side);
-        hy_impl_list_apply(&layer->positions, halo->port.exec.device, 0, &copy.from.side);
+    if (layer->part) {
+        copy.n[0] = layer->part->indices.count;
+        hy_impl_list_apply(&layer->part->indices, halo->port.exec.device, 0, &copy.to.side);
+        hy_impl_list_apply(&layer->part->positions, halo->port.exec.device, 0, &copy.from.side);
     } else if (leg == &schedule->self && schedule->self_direct) {
         const hy_impl_piece *source = hy_impl_own_source(schedule, f, piece);
         copy.from = hy_impl_piece_array(halo, schedule, f, !side, source, copy.order);

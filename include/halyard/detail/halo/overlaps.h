@@ -283,6 +283,11 @@ static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter) {
             HY_IMPL_TRY(hy_impl_cutter_expect_apart(cutter, &owned->at[k]));
     if (cutter->pattern->kind == HY_IMPL_FROM_PATCHES)
         return hy_impl_cutter_cut_patches(cutter);
+    /* A box in a regular tiling has 3^dims - 1 neighbours. */
+    int64_t neighbours = cutter->pattern->blocks.count;
+    for (int axis = 0; axis < cutter->pattern->dims; ++axis)
+        neighbours *= 3;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(cutter->log, cutter->pattern->overlaps[HY_IMPL_GHOSTS], neighbours));
     for (int64_t k = 0; k < wanted->count; ++k)
         HY_IMPL_TRY(hy_impl_cutter_cut(cutter, &wanted->at[k], &wanted->at[k].sites));
     return HY_OK;

@@ -34,6 +34,11 @@ typedef struct hy_impl_overlap {
 
 typedef HY_IMPL_VECTOR(hy_impl_overlap) hy_impl_overlaps;
 
+/* Some or all of a piece's indices in an order of their own, and their positions in the piece. */
+typedef struct hy_impl_excerpt {
+    hy_impl_list indices, positions;
+} hy_impl_excerpt;
+
 /* One link, or one box of a grid. */
 typedef struct hy_impl_piece {
     int64_t rank, link; /* first, for sorting; `link` is its place in the user's order */
@@ -50,15 +55,14 @@ typedef struct hy_impl_piece {
     int64_t start; /* the points of earlier pieces for the same peer */
     hy_box box;    /* the points, or the bounds of `list` */
     hy_impl_list list;
-    /* For contributions and needs, of a list that does not ascend: its indices in order, and their positions in it. */
-    hy_impl_list sorted, positions;
+    hy_impl_excerpt *sorted; /* for contributions and needs, of a list that does not ascend */
 } hy_impl_piece;
 
 /* A piece as a target, or the part of one in which no target repeats. */
 typedef struct hy_impl_layer {
     hy_impl_piece *piece;
     int level, serial;
-    hy_impl_list list, positions; /* none for a whole piece */
+    hy_impl_excerpt *part; /* NULL for a whole piece */
 } hy_impl_layer;
 
 /* A piece's extent along the first axis. An end has these in ascending order. */
@@ -214,13 +218,33 @@ static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_patter
     return HY_OK;
 }
 
+/* Room for `count` of a piece's indices, up to `most`. The caller frees *out, even after a failure. */
+HY_IMPL_COLD static inline hy_status hy_impl_excerpt_make(hy_impl_log *log, const hy_impl_piece *piece, int64_t count,
+                                                          int64_t most, hy_impl_excerpt **out) {
+    if ((*out = HY_IMPL_NEW(log, hy_impl_excerpt, 1)) == NULL)
+        return HY_ERR_MEMORY;
+    HY_IMPL_TRY(hy_impl_list_make(log, &(*out)->indices, count, most));
+    return hy_impl_list_make(log, &(*out)->positions, count, piece->count);
+}
+
+static inline hy_status hy_impl_excerpt_upload(hy_impl_log *log, hy_impl_excerpt *excerpt, hy_impl_device *device) {
+    HY_IMPL_TRY(excerpt ? hy_impl_list_upload(log, &excerpt->indices, device) : HY_OK);
+    return excerpt ? hy_impl_list_upload(log, &excerpt->positions, device) : HY_OK;
+}
+
+static inline hy_status hy_impl_excerpt_free(hy_impl_log *log, hy_impl_excerpt *excerpt) {
+    if (!excerpt)
+        return HY_OK;
+    hy_status status = hy_impl_list_free(log, &excerpt->indices);
+    hy_impl_keep_first(&status, hy_impl_list_free(log, &excerpt->positions));
+    free(excerpt);
+    return status;
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_layers_free(hy_impl_log *log, hy_impl_end *end) {
     hy_status status = HY_OK;
-    for (; end->layers.count > 0; --end->layers.count) {
-        hy_impl_layer *layer = &end->layers.at[end->layers.count - 1];
-        hy_impl_keep_first(&status, hy_impl_list_free(log, &layer->list));
-        hy_impl_keep_first(&status, hy_impl_list_free(log, &layer->positions));
-    }
+    for (; end->layers.count > 0; --end->layers.count)
+        hy_impl_keep_first(&status, hy_impl_excerpt_free(log, end->layers.at[end->layers.count - 1].part));
     return status;
 }
 
@@ -229,10 +253,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl
     for (int side = 0; side < 2; ++side) {
         hy_impl_end *end = &view->ends[side];
         hy_impl_keep_first(&status, hy_impl_layers_free(log, end));
-        for (int64_t k = 0; k < end->pieces.count; ++k) {
+        for (int64_t k = 0; k < end->pieces.count && !view->reach; ++k) {
             hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].list));
-            hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].sorted));
-            hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].positions));
+            hy_impl_keep_first(&status, hy_impl_excerpt_free(log, end->pieces.at[k].sorted));
         }
         free(end->layers.at);
         free(end->bounds.at);

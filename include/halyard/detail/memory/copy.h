@@ -235,10 +235,45 @@ static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from
     }
 }
 
+/* All of a job with few items. It is inlined with a literal `part`: each item is one move of that size, or with `twice`
+ * two that may overlap. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_few_sized(const hy_impl_job *job, char *to, const char *from,
+                                                               size_t part, int twice) {
+    const int64_t count = job->n[0], to_stride = job->to.stride[0], from_stride = job->from.stride[0];
+    const int64_t rows = job->n[1], to_pitch = job->to.stride[1], from_pitch = job->from.stride[1];
+    const int64_t second = job->unit - (int64_t)part;
+    for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t i = 0; i < count; ++i) {
+            char *target = to + row * to_pitch + i * to_stride;
+            const char *source = from + row * from_pitch + i * from_stride;
+            memcpy(target, source, part);
+            if (twice)
+                memcpy(target + second, source + second, part);
+        }
+    }
+}
+
+static inline void hy_impl_copy_few(const hy_impl_job *job, char *to, const char *from) {
+    if (job->unit == 16)
+        hy_impl_copy_few_sized(job, to, from, 16, 0);
+    else if (job->unit > 32)
+        hy_impl_copy_few_sized(job, to, from, 32, 1);
+    else if (job->unit > 16)
+        hy_impl_copy_few_sized(job, to, from, 16, 1);
+    else if (job->unit == 8)
+        hy_impl_copy_few_sized(job, to, from, 8, 0);
+    else if (job->unit > 8)
+        hy_impl_copy_few_sized(job, to, from, 8, 1);
+    else
+        hy_impl_copy_few_sized(job, to, from, 4, 1);
+}
+
 /* Items [first, last), with `to` and `from` in place of the job's bases. `streams` is for hy_impl_job_streams. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_job_run_at(const hy_impl_job *job, char *to, char *from, int64_t first,
                                                            int64_t last, int streams) {
-    if (job->dims == 1)
+    if (job->rows == HY_IMPL_ROWS_FEW && last - first == job->items)
+        hy_impl_copy_few(job, to, from);
+    else if (job->dims == 1)
         hy_impl_job_row(job, to, from, first, last, streams);
     else
         hy_impl_job_rows(job, to, from, first, last, streams);

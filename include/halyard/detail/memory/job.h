@@ -17,7 +17,10 @@ typedef struct hy_impl_side {
 } hy_impl_side;
 
 /* Host only: what the first dimension is, where a copy along it has a loop of its own. */
-enum { HY_IMPL_ROWS_ANY, HY_IMPL_ROWS_DENSE, HY_IMPL_ROWS_GATHERED };
+enum { HY_IMPL_ROWS_ANY, HY_IMPL_ROWS_DENSE, HY_IMPL_ROWS_GATHERED, HY_IMPL_ROWS_FEW };
+
+/* A strided copy of up to so many items is over before prefetching could pay. */
+#define HY_IMPL_FEW_ITEMS 128
 
 /* An operation of Halyard's own: a copy, element by element, that may change signs or add a shift. */
 #define HY_IMPL_ASSIGN (HY_REPLACE + 2)
@@ -101,6 +104,9 @@ static inline void hy_impl_job_simplify(hy_impl_job *job) {
         job->rows = HY_IMPL_ROWS_DENSE;
     else if (adjacent && !job->to.index && !job->from.wide && (job->unit == 4 || job->unit == 8))
         job->rows = HY_IMPL_ROWS_GATHERED;
+    else if (job->op == HY_REPLACE && !indexed && job->dims <= 2 && job->items <= HY_IMPL_FEW_ITEMS && job->unit >= 4 &&
+             job->unit <= HY_IMPL_SHORT_ROW)
+        job->rows = HY_IMPL_ROWS_FEW;
 }
 
 /* Whether the side holds the items one after the other. */

@@ -138,16 +138,24 @@ static inline void hy_impl_batch_run_slices(const hy_impl_batch *batch, int part
     }
 }
 
+/* With many blocks, a thread takes a stretch of the moves. These are then too many to stay in cache. */
+static inline void hy_impl_batch_run_whole(const hy_impl_batch *given, int part, int parts) {
+    const hy_impl_batch batch = *given; /* which no store can change */
+    const hy_impl_move *move = batch.moves + part * batch.count / parts;
+    for (const hy_impl_move *end = batch.moves + (part + 1) * batch.count / parts; move < end; ++move) {
+        for (size_t at = 0; at < sizeof *move; at += 64)
+            __builtin_prefetch(hy_impl_offset(move, (int64_t)(16 * sizeof *move + at)));
+        hy_impl_move_run(&batch, move, 0, move->job.items);
+    }
+}
+
 /* A hy_impl_task, for moves of one level. */
 static HY_IMPL_APART void hy_impl_batch_run(void *work, int part, int parts) {
     const hy_impl_batch *batch = (const hy_impl_batch *)work;
-    /* Many blocks are dealt out whole. */
-    if (batch->arrays >= 4 * parts && batch->count >= 4 * parts) {
-        for (int64_t k = part * batch->count / parts; k < (part + 1) * batch->count / parts; ++k)
-            hy_impl_move_run(batch, &batch->moves[k], 0, batch->moves[k].job.items);
-    } else {
+    if (batch->arrays >= 4 * parts && batch->count >= 4 * parts)
+        hy_impl_batch_run_whole(batch, part, parts);
+    else
         hy_impl_batch_run_slices(batch, part, parts);
-    }
     if (batch->stores == HY_STORES_STREAMING)
         hy_impl_stream_fence();
 }
