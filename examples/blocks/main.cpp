@@ -22,7 +22,8 @@ struct Share {
         for (int64_t b = 0; b < along * along * along; b++) {
             if (random_below(ranks_in(), deal << 32 | b) != rank_in())
                 continue;
-            boxes.push_back({{b / along / along * edge, b / along % along * edge, b % along * edge}, {edge, edge, edge}});
+            boxes.push_back(
+                {{b / along / along * edge, b / along % along * edge, b % along * edge}, {edge, edge, edge}});
             arrays.emplace_back(on, (edge + 2) * (edge + 2) * (edge + 2));
         }
     }
@@ -66,7 +67,8 @@ void evolve(hy_context *ctx, const Executor &on, const hy_grid &grid, Share &now
             const Range mine = my_share({0, count});
             for (int64_t b = mine.first; b < mine.last; b++) {
                 const int64_t edge = now.boxes[b].count[0];
-                for_each_cell<diffuse>(on, {{0, 0, 0}, {edge, edge, edge}}, edge, now.arrays[b].data(), next.arrays[b].data());
+                for_each_cell<diffuse>(on, {{0, 0, 0}, {edge, edge, edge}}, edge, now.arrays[b].data(),
+                                       next.arrays[b].data());
             }
         }
         std::swap(now, next);
@@ -79,7 +81,9 @@ void evolve(hy_context *ctx, const Executor &on, const hy_grid &grid, Share &now
 template <class Visit>
 void visit_cells(const hy_box &box, int64_t n, Visit visit) {
     const int64_t edge = box.count[0];
-    const auto wave = [&](int64_t x) { return std::cos(M_PI * (static_cast<double>(x) + 0.5) / static_cast<double>(n)); };
+    const auto wave = [&](int64_t x) {
+        return std::cos(M_PI * (static_cast<double>(x) + 0.5) / static_cast<double>(n));
+    };
     for (int64_t c = 0; c < edge * edge * edge; c++) {
         const int64_t i = c / edge / edge, j = c / edge % edge, k = c % edge;
         const int64_t x = box.first[0] + i, y = box.first[1] + j, z = box.first[2] + k;

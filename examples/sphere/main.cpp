@@ -1,5 +1,5 @@
-// halyard-sphere: smooths a wind on a cubed sphere. Each cell holds the wind along its own panel's two axes, so across an
-// edge of the cube the components swap and change sign. Halyard does that, given the components' roles.
+// halyard-sphere: smooths a wind on a cubed sphere. Each cell holds the wind along its own panel's two axes, so across
+// an edge of the cube the components swap and change sign. Halyard does that, given the components' roles.
 #include "../common/checksum.hpp"
 #include "../common/loops.hpp"
 #include "cube.hpp"
@@ -14,8 +14,8 @@ ANYWHERE void smooth(int64_t c, int64_t i, int64_t j, int64_t columns, const dou
     next[at] = wind[at] + 0.125 * (wind[at - row] + wind[at + row] + wind[at - 2] + wind[at + 2] - 4 * wind[at]);
 }
 
-// A rotation about a tilted axis: its component along the panel's `axis`, at a cell that may lie beyond the panel's edge.
-// Panels are flat here, and such a cell lies where the panel would be if it were bent over that edge.
+// A rotation about a tilted axis: its component along the panel's `axis`, at a cell that may lie beyond the panel's
+// edge. Panels are flat here, and such a cell lies where the panel would be if it were bent over that edge.
 double rotation(int64_t panel, int64_t n, std::array<int64_t, 3> cell, int axis) {
     std::array<double, 3> place{}, heading{};
     const auto add = [](std::array<double, 3> &to, Direction direction, double length) {
@@ -24,7 +24,8 @@ double rotation(int64_t panel, int64_t n, std::array<int64_t, 3> cell, int axis)
     const std::array<Direction, 3> &own = panels[panel];
     add(place, own[0], 1);
     for (int a = 1; a < 3; a++) {
-        const double x = static_cast<double>(2 * cell[a] + 1 - n) / static_cast<double>(n), flat = std::clamp(x, -1.0, 1.0);
+        const double x = static_cast<double>(2 * cell[a] + 1 - n) / static_cast<double>(n),
+                     flat = std::clamp(x, -1.0, 1.0);
         add(place, own[a], flat);
         add(place, own[0], -std::abs(x - flat));
         if (a == axis)
@@ -37,7 +38,8 @@ double rotation(int64_t panel, int64_t n, std::array<int64_t, 3> cell, int axis)
     return along;
 }
 
-// Calls visit(number's global id, its place in the array, initial value, whether it is a ghost). Leaves out the corners.
+// Calls visit(number's global id, its place in the array, initial value, whether it is a ghost). Leaves out the
+// corners.
 template <class Visit>
 void visit_numbers(const hy_box &box, int64_t n, Visit visit) {
     for (int64_t i = -1, at = 0; i <= box.count[1]; i++) {
@@ -45,7 +47,8 @@ void visit_numbers(const hy_box &box, int64_t n, Visit visit) {
             const int outside = (i < 0 || i == box.count[1] ? 1 : 0) + (j < 0 || j == box.count[2] ? 1 : 0);
             const std::array<int64_t, 3> cell{box.first[0], box.first[1] + i, box.first[2] + j};
             for (int c = 0; c < 2 && outside < 2; c++)
-                visit(((cell[0] * n + cell[1]) * n + cell[2]) * 2 + c, at + c, rotation(cell[0], n, cell, 1 + c), outside > 0);
+                visit(((cell[0] * n + cell[1]) * n + cell[2]) * 2 + c, at + c, rotation(cell[0], n, cell, 1 + c),
+                      outside > 0);
         }
     }
 }
@@ -82,7 +85,8 @@ void program(hy_context *ctx, CommandLine &line) {
         owned.push_back({box, static_cast<int>(owned.size()), {}, {}});
         want_frame(owned.back(), n, wanted);
         std::vector<double> values(2 * (rows.size() + 2) * (columns.size() + 2));
-        visit_numbers(box, n, [&](int64_t, int64_t at, double initial, bool ghost) { values[at] = ghost ? NAN : initial; });
+        visit_numbers(box, n,
+                      [&](int64_t, int64_t at, double initial, bool ghost) { values[at] = ghost ? NAN : initial; });
         wind.emplace_back(on, values);
         next.emplace_back(on, values);
     }
@@ -94,7 +98,9 @@ void program(hy_context *ctx, CommandLine &line) {
     fill_ghosts(halo, wind);
     for (const hy_patch &tile : owned) {
         const std::vector<double> values = wind[tile.block].to_host();
-        visit_numbers(tile.box, n, [&](int64_t, int64_t at, double initial, bool) { wrong += std::abs(values[at] - initial) < 1e-14 ? 0 : 1; });
+        visit_numbers(tile.box, n, [&](int64_t, int64_t at, double initial, bool) {
+            wrong += std::abs(values[at] - initial) < 1e-14 ? 0 : 1;
+        });
     }
     for (int64_t step = 0; step < steps; step++) {
 #pragma omp parallel for if (on.on_host())

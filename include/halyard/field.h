@@ -115,8 +115,15 @@ typedef struct hy_field {
     /* Grids: fill no edges and corners, even if the halo has them. */
     int faces_only;
 
-    /* Set by hy_field_of_blocks. */
-    int nblocks;
+    int nblocks; /* set by hy_field_of_blocks, like `blocks` */
+
+    /* Links, ids and migration: points of varying size, as in a compressed row. The array has `values` places of
+     * `components` elements each, and point i has those from offsets[i] up to offsets[i + 1]. The points + 1 offsets
+     * lie in host memory, even for a device field. They may change between rounds, if both ends of a link change alike.
+     */
+    int64_t values;
+    const int64_t *offsets;
+
     const struct hy_field *blocks;
 
     /* Grids: one for each component. NULL: all are scalars. */

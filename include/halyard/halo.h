@@ -49,6 +49,19 @@ HY_API hy_link hy_link_range(int peer, int64_t first, int64_t count);
 HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
                                     const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out);
 
+/* From the sends alone. What arrives takes the points from `first_ghost` on, in the order of the senders' ranks and
+ * then of their links. hy_halo_topology tells how many those are. */
+HY_API hy_status hy_halo_from_sends(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
+                                    int64_t first_ghost, const hy_options *options, hy_halo **out);
+
+/* From the receives alone. Each link lists points of its peer's array. They arrive at the points from `first_ghost` on,
+ * in the order listed; a link to MPI_PROC_NULL leaves its points as they are. */
+HY_API hy_status hy_halo_from_receives(hy_context *ctx, MPI_Comm comm, const hy_link *wanted, int nwanted,
+                                       int64_t first_ghost, const hy_options *options, hy_halo **out);
+
+/* In a list of ids: this point takes no part. */
+#define HY_NO_ID (-INT64_MAX)
+
 /* Global ids, none negative: a list in any order, or a range. */
 typedef struct hy_ids {
     const int64_t *list; /* NULL for a range */
@@ -129,7 +142,8 @@ HY_API hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field 
  * written until then. */
 HY_API hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
 
-/* Team. Accumulates, then exchanges: every sharer of a point ends with the same bits. */
+/* Team. Accumulates, then exchanges: every sharer of a point ends with the same bits. On a halo from shared ids that is
+ * one round, unless most points have many sharers or the operation is HY_PROD. */
 HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op);
 
 /* ---- Contribution: an exchange with no barrier before it ---- */
@@ -177,7 +191,7 @@ HY_API hy_status hy_halo_need_block(hy_halo *halo, int block, const hy_box *box,
 HY_API hy_status hy_halo_need_field(hy_halo *halo, int field, const hy_box *box, void *stream);
 
 /* ---- Buffers filled by hand ----
- * For halos made from links. Only the links' peers matter, so hy_link_range(peer, 0, 0) will do. */
+ * Only the links' peers matter, so hy_link_range(peer, 0, 0) will do. hy_halo_link tells the links of any halo. */
 
 /* Team. Starts a round in which send link k carries up to capacities[k] points of the type, components, name, space
  * and stream of `like`. Receivers need not know the capacities. It is sent when the counts passed to
@@ -197,6 +211,66 @@ HY_API hy_status hy_halo_set_count(hy_halo *halo, int link, int64_t count);
  * and valid until any thread starts the halo's next round or destroys it. Kernels that read it must be ordered before
  * the next round's stream, and be done before the halo is destroyed. */
 HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out);
+
+/* ---- Migration: items to new owners ---- */
+
+typedef enum hy_reach {
+    HY_NEIGHBOURS = 0, /* this rank, and those that it has a link to or from */
+    HY_ANY_RANK = 1    /* costs a global reduction, and is collective over the halo's communicator like a creation */
+} hy_reach;
+
+/* Team. Sends item i, which is point i of every field, to rank destinations[i]. That may be this rank; MPI_PROC_NULL
+ * leaves the item out. The destinations lie in host memory or in the fields' space. The fields are only read, and may
+ * be those of the last arrivals. A rank sends fewer than 2^31 items, and values of each field.
+ *
+ *   Status                           This rank's items are now
+ *   HY_OK                            Its arrivals
+ *   Any, if hy_halo_arrivals works   Its arrivals, which include those that it had for a rank that failed or disagreed
+ *   Any other                        Those that it passed; nothing has left or come
+ *
+ * Only a failure that leaves the halo fit for nothing but destruction can lose items. */
+HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
+                                 const int *destinations, hy_reach reach);
+
+/* Items in the order of their senders' ranks, and from each sender in the order that it had them. */
+typedef struct hy_arrivals {
+    int64_t count;
+    const hy_field *fields; /* as they were sent, but dense; the caller may write to their arrays */
+    int nfields;
+    int nsenders;
+    const int *senders;    /* the ranks that sent any */
+    const int64_t *firsts; /* where each sender's start, and then `count` */
+} hy_arrivals;
+
+/* Local, any thread, after a migration. The arrays belong to the halo, are ordered on the round's stream, and stay
+ * valid until a later migration has delivered or the halo is destroyed. */
+HY_API hy_status hy_halo_arrivals(hy_halo *halo, hy_arrivals *out);
+
+/* ---- Links and neighbours ----
+ * Local, any thread, any time. Lists belong to the halo. */
+
+typedef struct hy_topology {
+    int64_t sent, received; /* points, or cells */
+    int nsends, nrecvs;     /* links */
+    int nneighbours;
+    const int *neighbours; /* the other ranks that it has a link to or from, ascending */
+} hy_topology;
+
+HY_API hy_status hy_halo_topology(hy_halo *halo, hy_topology *out);
+
+typedef enum hy_direction { HY_SEND = 0, HY_RECEIVE = 1 } hy_direction;
+
+typedef struct hy_link_info {
+    hy_link link; /* on a grid, only its peer and count */
+    /* Grids: the cells, counted as for hy_halo_need_block. */
+    int block;
+    hy_box box;
+    /* Sends on a grid: along each axis, how many periods or mirror images away the receiver sees them. */
+    int images[HY_MAX_DIMS];
+} hy_link_info;
+
+/* The k-th link. As with hy_halo_from_links, the k-th send to a peer meets that peer's k-th receive. */
+HY_API hy_status hy_halo_link(hy_halo *halo, hy_direction direction, int k, hy_link_info *out);
 
 /* ---- Reports ----
  * Local, between rounds. */

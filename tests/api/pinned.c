@@ -180,6 +180,19 @@ FUNCTION(hy_status, hy_halo_from_patches, hy_context *, MPI_Comm, const hy_grid 
          const hy_patch *, int, const hy_options *, hy_halo **);
 FUNCTION(hy_status, hy_halo_contribute_block, hy_halo *, int, const hy_box *, void *);
 FUNCTION(hy_status, hy_halo_need_block, hy_halo *, int, const hy_box *, void *);
+VALUE(HY_NO_ID, -INT64_MAX);
+VALUE(HY_NEIGHBOURS, 0);
+VALUE(HY_ANY_RANK, 1);
+VALUE(HY_SEND, 0);
+VALUE(HY_RECEIVE, 1);
+FUNCTION(hy_status, hy_halo_from_sends, hy_context *, MPI_Comm, const hy_link *, int, int64_t, const hy_options *,
+         hy_halo **);
+FUNCTION(hy_status, hy_halo_from_receives, hy_context *, MPI_Comm, const hy_link *, int, int64_t, const hy_options *,
+         hy_halo **);
+FUNCTION(hy_status, hy_halo_migrate, hy_halo *, hy_team, const hy_field *, int, const int *, hy_reach);
+FUNCTION(hy_status, hy_halo_arrivals, hy_halo *, hy_arrivals *);
+FUNCTION(hy_status, hy_halo_topology, hy_halo *, hy_topology *);
+FUNCTION(hy_status, hy_halo_link, hy_halo *, hy_direction, int, hy_link_info *);
 FUNCTION(hy_status, hy_halo_need, hy_halo *, int64_t, int64_t, void *);
 FUNCTION(hy_status, hy_halo_need_box, hy_halo *, const hy_box *, void *);
 FUNCTION(hy_status, hy_halo_need_field, hy_halo *, int, const hy_box *, void *);

@@ -16,7 +16,8 @@
         M(hy_field, void *, ghosts) M(hy_field, int64_t, ghost_points) M(hy_field, int64_t, ghost_stride) \
         M(hy_field, int64_t, ghost_component_stride) M(hy_field, hy_space *, space) M(hy_field, void *, stream) \
         M(hy_field, const char *, name) M(hy_field, int, depth) M(hy_field, int, sides) M(hy_field, int, faces_only) \
-        M(hy_field, int, nblocks) M(hy_field, const hy_field *, blocks) M(hy_field, const hy_component *, roles)) \
+        M(hy_field, int, nblocks) M(hy_field, int64_t, values) M(hy_field, const int64_t *, offsets) \
+        M(hy_field, const hy_field *, blocks) M(hy_field, const hy_component *, roles)) \
     STRUCT(hy_component, \
         M(hy_component, hy_role, role) M(hy_component, int, axis) M(hy_component, int, odd_walls) \
         M(hy_component, double, low) M(hy_component, double, high)) \
@@ -65,6 +66,15 @@
     STRUCT(hy_link, \
         M(hy_link, int, peer) M(hy_link, int, index_bytes) M(hy_link, const void *, indices) \
         M(hy_link, int64_t, first) M(hy_link, int64_t, count) M(hy_link, int, layer)) \
+    STRUCT(hy_link_info, \
+        M(hy_link_info, hy_link, link) M(hy_link_info, int, block) M(hy_link_info, hy_box, box) \
+        M(hy_link_info, int[4], images)) \
+    STRUCT(hy_topology, \
+        M(hy_topology, int64_t, sent) M(hy_topology, int64_t, received) M(hy_topology, int, nsends) \
+        M(hy_topology, int, nrecvs) M(hy_topology, int, nneighbours) M(hy_topology, const int *, neighbours)) \
+    STRUCT(hy_arrivals, \
+        M(hy_arrivals, int64_t, count) M(hy_arrivals, const hy_field *, fields) M(hy_arrivals, int, nfields) \
+        M(hy_arrivals, int, nsenders) M(hy_arrivals, const int *, senders) M(hy_arrivals, const int64_t *, firsts)) \
     STRUCT(hy_ids, M(hy_ids, const int64_t *, list) M(hy_ids, int64_t, first) M(hy_ids, int64_t, count)) \
     STRUCT(hy_operation, \
         M(hy_operation, hy_kind, kind) M(hy_operation, hy_op, op) M(hy_operation, int, root) \

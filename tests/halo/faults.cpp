@@ -51,13 +51,14 @@ hy_status create(const std::string &source, Rig &rig, Halo &halo, Fields &fields
     const int64_t size[] = {8, 8};
     hy_grid grid = hy_grid_of(2, size, 1);
     grid.periodic[0] = grid.corners = 1;
+    grid.low[1] = grid.high[1] = source == "patches" ? 0 : 1;
     const Decomposition parts = split(grid);
     // As ids, point 1 is a ghost of the next rank's point 0; as shared ids, of rank 0's point 1.
     const int64_t ids[] = {10 * rank(), source == "ids" ? 10 * next_rank() : 5};
     Pattern pattern{Indices(ranks(), 2), {}};
     for (int r = 0; r < ranks(); r++)
         pattern.edges.push_back(source == "shared ids" ? Edge{0, r, {1}, {1}} : Edge{(r + 1) % ranks(), r, {0}, {1}});
-    if (source == "grid")
+    if (source == "grid" || source == "patches")
         add_grid_field(fields, parts);
     else
         fields.add(pattern, Kind());
@@ -68,6 +69,17 @@ hy_status create(const std::string &source, Rig &rig, Halo &halo, Fields &fields
     arm();
     if (source == "grid")
         return hy_halo_from_grid(rig.ctx, MPI_COMM_WORLD, &parts.grid, nullptr, halo.out());
+    if (source == "patches") {
+        const hy_patch owned{parts.grid.box, 0, {}, {}};
+        hy_patch frame = owned;
+        frame.box.first[0]--;
+        frame.box.count[0] += 2;
+        frame.at[0]--;
+        return hy_halo_from_patches(rig.ctx, MPI_COMM_WORLD, &grid, &owned, 1, &frame, 1, nullptr, halo.out());
+    }
+    const hy_link wanted = hy_link_range(next_rank(), 0, 1);
+    if (source == "receives")
+        return hy_halo_from_receives(rig.ctx, MPI_COMM_WORLD, &wanted, 1, 1, nullptr, halo.out());
     if (source == "ids")
         return hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, hy_ids_list(ids, 1), hy_ids_list(ids + 1, 1), 1, nullptr,
                                 halo.out());
@@ -106,7 +118,8 @@ void fail_rounds_in_turn(const Way &way, Tally &tally, const char *name) {
 } // namespace
 
 TEST_CASE("when memory or a segment fails during creation, all ranks fail or fall back together", "[faults]") {
-    fail_creation_in_turn(GENERATE("links", "ids", "shared ids", "grid", "clone"), way("shared memory"), os::calls());
+    fail_creation_in_turn(GENERATE("links", "ids", "shared ids", "receives", "grid", "patches", "clone"),
+                          way("shared memory"), os::calls());
 }
 
 TEST_CASE("when memory or a segment fails later, a round is lost at most, and never wrong", "[faults]") {

@@ -4,6 +4,7 @@
 #include "halo/testing.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 using namespace hytest;
@@ -206,4 +207,45 @@ TEST_CASE("after assembly every sharer of a point holds the same bits, near the 
         digest = mix(digest + std::hash<double>()(first[k]));
     }
     REQUIRE(same_on_all_ranks(static_cast<int64_t>(digest >> 1)));
+}
+
+TEST_CASE(
+    "an assembly takes one round where points have few sharers, with the bits of an accumulation and an exchange") {
+    Rig rig(EACH(host_ways()));
+    const int64_t copies = GENERATE(1, 40);
+    Indices ids;
+    for (int64_t k = 0; k < 12 * copies; k++)
+        ids.push_back(k % 12 < 6 ? k % 12 : k % 12 == 6 ? HY_NO_ID : 10 * (rank() + k % 2) + k % 12);
+    Halo halo;
+    REQUIRE_OK(hy_halo_from_shared_ids(rig.ctx, MPI_COMM_WORLD, list(ids), nullptr, halo.out()));
+    std::vector<float> once(ids.size());
+    for (size_t k = 0; k < once.size(); k++)
+        write_element(&once[k], HY_F32, sizeof(float), formula(static_cast<int64_t>(k), rank(), 0));
+    once[0] = rank() % 2 == 0 ? -__builtin_nanf("1") : __builtin_nanf("2");
+    std::vector<float> twice = once;
+    const float apart = once[6];
+    hy_field field = hy_field_of(once.data(), HY_F32, static_cast<int64_t>(once.size()));
+    REQUIRE_OK(hy_halo_assemble(halo, hy_solo(), &field, 1, HY_SUM));
+    REQUIRE(halo.stats().rounds == (ranks() > 1 && copies == 1 ? 1 : 2));
+    field.data = twice.data();
+    REQUIRE_OK(hy_halo_accumulate(halo, hy_solo(), &field, 1, HY_SUM));
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE(std::equal(once.begin() + 1, once.begin() + 12, twice.begin() + 1));
+    REQUIRE(once[6] == apart);
+    int32_t nan = 0;
+    std::memcpy(&nan, once.data(), sizeof nan);
+    REQUIRE(same_on_all_ranks(nan));
+}
+
+TEST_CASE("points marked as having no id are neither owned nor filled") {
+    Rig rig;
+    const Indices owned{HY_NO_ID, 2 * rank(), HY_NO_ID, 2 * rank() + 1, HY_NO_ID};
+    const Indices ghosts{2 * next_rank() + 1, HY_NO_ID, 2 * next_rank()};
+    Indices values = sequence(10 * rank(), 8);
+    Halo halo;
+    REQUIRE_OK(hy_halo_from_ids(rig.ctx, MPI_COMM_WORLD, list(owned), list(ghosts), 5, nullptr, halo.out()));
+    const hy_field field = hy_field_of(values.data(), HY_I64, 8);
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE(Indices(values.begin() + 5, values.end()) ==
+            Indices{10 * next_rank() + 3, 10 * rank() + 6, 10 * next_rank() + 1});
 }

@@ -54,7 +54,8 @@ public:
     bool verify(int64_t step) override {
         bool right = true;
         for (const Brick &brick : bricks)
-            visit_numbers(brick, brick.box, grid.size, step, [&](double number, double value) { right &= number == value; });
+            visit_numbers(brick, brick.box, grid.size, step,
+                          [&](double number, double value) { right &= number == value; });
         return right;
     }
 
@@ -138,7 +139,8 @@ private:
             neighbour = neighbour * (size / shape.edge) + owned.first[axis] / shape.edge;
         }
         const auto to = static_cast<int>(block / shape.blocks()), from = static_cast<int>(neighbour / shape.blocks());
-        const Brick &target = blocks.bricks[block % shape.blocks()], &source = blocks.bricks[neighbour % shape.blocks()];
+        const Brick &target = blocks.bricks[block % shape.blocks()],
+                    &source = blocks.bricks[neighbour % shape.blocks()];
         if (to == rank && from == rank && sized)
             locals_.emplace_back(target, ghosts, source, owned);
         if ((to == rank) == (from == rank))
@@ -205,11 +207,13 @@ void time_setup(Session &session, const std::string &name, const Shape &shape) {
 void run_blocks(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::host_only);
     const bool setup = line.flag("--setup", "time the creation of halos, not their rounds");
-    line.finish("Times the exchange of many blocks a rank, each in its own array. The case 128-of-16-w2x5 has 128 blocks\n"
-                "of 16^3 cells, with 2 ghost layers and 5 components.");
+    line.finish(
+        "Times the exchange of many blocks a rank, each in its own array. The case 128-of-16-w2x5 has 128 blocks\n"
+        "of 16^3 cells, with 2 ghost layers and 5 components.");
 
     Session session(ctx, settings);
-    std::vector<Shape> shapes{{{2, 2, 2}, 4, 2, 2}, {{4, 2, 2}, 32, 4, 5}, {{8, 4, 4}, 16, 2, 5}, {{16, 8, 8}, 8, 2, 1}};
+    std::vector<Shape> shapes{
+        {{2, 2, 2}, 4, 2, 2}, {{4, 2, 2}, 32, 4, 5}, {{8, 4, 4}, 16, 2, 5}, {{16, 8, 8}, 8, 2, 1}};
     if (setup)
         shapes.insert(shapes.end(), {{{10, 10, 10}, 4, 1, 1}, {{25, 20, 20}, 4, 1, 1}, {{50, 50, 40}, 4, 1, 1}});
     for (const Shape &shape : shapes) {

@@ -87,7 +87,8 @@ struct BoxCopy {
 // Halyard, on a halo that it then owns.
 class BlockExchange final : public Method {
 public:
-    BlockExchange(hy_halo *halo, Workload &arrays, const std::vector<Brick> &bricks, int peer) : halo_(halo), arrays_(arrays), peer_(peer) {
+    BlockExchange(hy_halo *halo, Workload &arrays, const std::vector<Brick> &bricks, int peer)
+        : halo_(halo), arrays_(arrays), peer_(peer) {
         for (const Brick &brick : bricks)
             blocks_.push_back(brick.field());
         field_ = hy_field_of_blocks(blocks_.data(), static_cast<int>(blocks_.size()), HY_F64);

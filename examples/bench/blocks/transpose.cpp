@@ -9,7 +9,8 @@ namespace {
 // The ranks form rows and columns. Within a row, the axis `from` becomes whole and the axis `to` is cut.
 class Pencils final : public Workload {
 public:
-    Pencils(const Session &session, int64_t edge, int from, int to, hy_space *space) : from_(from), to_(to), space_(space) {
+    Pencils(const Session &session, int64_t edge, int from, int to, hy_space *space)
+        : from_(from), to_(to), space_(space) {
         const int64_t size[] = {edge, edge, edge};
         grid = hy_grid_of(3, size, 0);
         check(MPI_Dims_create(session.ranks, 2, parts_.data()));
@@ -53,7 +54,8 @@ public:
 
     bool verify(int64_t step) override {
         bool right = true;
-        visit_numbers(bricks[1], bricks[1].box, grid.size, step, [&](double number, double value) { right &= number == value; });
+        visit_numbers(bricks[1], bricks[1].box, grid.size, step,
+                      [&](double number, double value) { right &= number == value; });
         return right;
     }
 
@@ -173,7 +175,9 @@ void race_transposes(Session &session, const std::string &name, int64_t edge, in
     const int self = session.rank % pencils.peers(), next = session.rank - self + (self + 1) % pencils.peers();
     Race race(session, {name, pencils.bricks[0].size() * 8, session.threads}, pencils);
     const auto enter = [&](const Label &label, Pencils &arrays, const hy_options &options) {
-        race.enter(label, [&] { return std::make_unique<BlockExchange>(arrays.make_halo(session, options), arrays, arrays.bricks, next); });
+        race.enter(label, [&] {
+            return std::make_unique<BlockExchange>(arrays.make_halo(session, options), arrays, arrays.bricks, next);
+        });
     };
     for (const Variant &variant : session.variants())
         enter(variant.label, pencils, variant.options);
@@ -187,8 +191,9 @@ void race_transposes(Session &session, const std::string &name, int64_t edge, in
 
 void run_transpose(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::host_only);
-    line.finish("Times a transpose between pencils. In cube-64-yz, the ranks of a row stop cutting the middle axis of 64^3\n"
-                "doubles, and cut the fastest.");
+    line.finish(
+        "Times a transpose between pencils. In cube-64-yz, the ranks of a row stop cutting the middle axis of 64^3\n"
+        "doubles, and cut the fastest.");
 
     Session session(ctx, settings);
     for (const int64_t edge : {16, 32, 64, 128, 256})

@@ -68,8 +68,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_operation_check(hy_collective *coll
 /* Refuses the members that only a halo reads: a collective or an exact sum would ignore them. */
 static inline hy_status hy_impl_field_check_linear(hy_impl_log *log, const hy_field *field, int number) {
     HY_IMPL_TRY(hy_impl_field_check_axes(log, field, number, 0));
-    if (field->depth)
-        return hy_impl_refuse_member(log, field, number, "depth", "only a halo has ghosts");
+    if (field->depth || field->offsets)
+        return hy_impl_refuse_member(log, field, number, field->depth ? "depth" : "offsets", "only a halo reads that");
     const char *member = field->staggered                ? "staggered"
                          : field->ghosts                 ? "ghosts"
                          : field->ghost_points           ? "ghost_points"

@@ -85,6 +85,8 @@ __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t f
             }
             if (job->op != HY_REPLACE && job->op != HY_IMPL_ASSIGN)
                 hy_impl_combine(job->op, job->type, to, to, from, 1);
+            if (job->unifies)
+                hy_impl_unify_nans(job->type, to, 1);
             for (int byte = 0; job->op == HY_REPLACE && byte < job->word; ++byte)
                 to[byte] = from[byte];
         }

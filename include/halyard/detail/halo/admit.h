@@ -66,7 +66,9 @@ static inline hy_status hy_impl_check_arrays(hy_halo *halo, hy_impl_schedule *sc
                             : k == HY_IMPL_GHOSTS && field->ghosts ? field->ghosts
                                                                    : field->data;
         const int used =
-            pattern->is_grid ? pattern->blocks.at[k].frame.count[0] > 0 : schedule->views.at[f]->ends[k].most >= 0;
+            pattern->is_grid
+                ? pattern->blocks.at[k].frame.count[0] > 0
+                : (schedule->variant && !field->offsets ? pattern->view : schedule->views.at[f])->ends[k].most >= 0;
         if (used && (!array || hy_impl_first_device(halo->object.log.ctx)))
             HY_IMPL_TRY(hy_impl_check_array(halo, schedule, field, f, array));
     }
@@ -88,7 +90,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_check_members(hy_impl_log *log, con
         return hy_impl_refuse_member(log, field, f, "ghost_points", "`ghosts` is NULL; pass that array too");
     HY_IMPL_TRY(hy_impl_field_check_axes(log, field, f, pattern->is_grid ? pattern->dims : 0));
     if (!pattern->is_grid)
-        return HY_OK;
+        return field->offsets ? hy_impl_offsets_check(log, field, f) : HY_OK;
+    if (field->offsets)
+        return hy_impl_refuse_member(log, field, f, "offsets",
+                                     "a grid's points have one size; make a halo from links or ids");
     if (pattern->kind != HY_IMPL_FROM_PATCHES && field->depth > hy_impl_pattern_depth(pattern))
         return HY_IMPL_BAD_FIELD(log, field, f, " has depth %d, and the halo only %d; make a wider halo", field->depth,
                                  hy_impl_pattern_depth(pattern));
@@ -116,13 +121,19 @@ static inline hy_status hy_impl_admit_on_grid(hy_halo *halo, hy_impl_schedule *s
 HY_IMPL_COLD static inline hy_status hy_impl_admit_on_links(hy_halo *halo, hy_impl_schedule *schedule, int f) {
     hy_impl_log *log = &halo->object.log;
     hy_impl_device *device = halo->port.exec.device;
-    hy_impl_end *ends = schedule->views.at[f]->ends, *targets = &ends[hy_impl_side_for(schedule->kind, HY_IMPL_IN)];
+    hy_impl_view **view = &schedule->views.at[f];
+    const int target_side = hy_impl_side_for(schedule->kind, HY_IMPL_IN);
+    for (int side = 0; side < 2; ++side)
+        HY_IMPL_TRY(hy_impl_check_bounds(log, &schedule->fields.at[f], f, side, &(*view)->ends[side]));
+    *view = schedule->variant ? halo->pattern->assembly : *view;
+    HY_IMPL_TRY(hy_impl_end_find_link_levels(log, &(*view)->ends[target_side]));
+    if (schedule->fields.at[f].offsets)
+        HY_IMPL_TRY(hy_impl_view_of_values(log, halo->pattern, schedule, f, target_side));
+    hy_impl_end *ends = (*view)->ends, *targets = &ends[target_side];
     for (int side = 0; side < 2; ++side) {
-        HY_IMPL_TRY(hy_impl_check_bounds(log, &schedule->fields.at[f], f, side, &ends[side]));
         for (int64_t k = 0; k < ends[side].pieces.count; ++k)
             HY_IMPL_TRY(hy_impl_list_upload(log, &ends[side].pieces.at[k].list, device));
     }
-    HY_IMPL_TRY(hy_impl_end_find_link_levels(log, targets));
     for (int64_t k = 0; k < targets->layers.count; ++k) {
         hy_impl_layer *layer = &targets->layers.at[k];
         HY_IMPL_TRY(hy_impl_excerpt_upload(log, layer->part, device));
@@ -144,7 +155,8 @@ static inline hy_status hy_impl_schedule_admit(hy_halo *halo, hy_impl_schedule *
     HY_IMPL_TRY(pattern->is_grid ? hy_impl_admit_on_grid(halo, schedule, f)
                                  : hy_impl_admit_on_links(halo, schedule, f));
     HY_IMPL_TRY(hy_impl_check_arrays(halo, schedule, field, f));
-    const int overlap = schedule->views.at[f]->overlap && (!field->ghosts || field->ghosts == field->data);
+    const int overlap =
+        schedule->views.at[f]->overlap && (!field->ghosts || field->ghosts == field->data || schedule->variant);
     schedule->self_direct &= !overlap;
     schedule->any_order &= !overlap && hy_impl_schedule_end(schedule, f, HY_IMPL_IN)->levels <= 1;
     schedule->may_be_in_place[HY_IMPL_OUT] &= !overlap;

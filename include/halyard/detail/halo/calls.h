@@ -1,10 +1,12 @@
-/* The calls of halo.h, but for those of hand.h. */
+/* The calls of halo.h, but for those of hand.h, migrate_in.h and topology.h. */
 #ifndef HALYARD_DETAIL_HALO_CALLS_H
 #define HALYARD_DETAIL_HALO_CALLS_H
 
 #include "clones.h"
 #include "ids.h"
+#include "one_sided.h"
 #include "patches.h"
+#include "topology.h"
 
 HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
                                     const hy_link *recvs, int nrecvs, const hy_options *options, hy_halo **out) {
@@ -13,6 +15,26 @@ HY_API hy_status hy_halo_from_links(hy_context *ctx, MPI_Comm comm, const hy_lin
     hy_status status = hy_impl_halo_start(HY_IMPL_FROM_LINKS, ctx, comm, NULL, options, out, &halo);
     if (status == HY_OK)
         status = hy_impl_pattern_from_links(&halo->object.log, halo->object.group, halo->pattern, HY_OK, &links);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
+HY_API hy_status hy_halo_from_sends(hy_context *ctx, MPI_Comm comm, const hy_link *sends, int nsends,
+                                    int64_t first_ghost, const hy_options *options, hy_halo **out) {
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_SENDS, ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_one_side(&halo->object.log, halo->object.group, halo->pattern, HY_IMPL_OWNERS,
+                                               sends, nsends, first_ghost);
+    return hy_impl_halo_complete(halo, status, out);
+}
+
+HY_API hy_status hy_halo_from_receives(hy_context *ctx, MPI_Comm comm, const hy_link *wanted, int nwanted,
+                                       int64_t first_ghost, const hy_options *options, hy_halo **out) {
+    hy_halo *halo = NULL;
+    hy_status status = hy_impl_halo_start(HY_IMPL_FROM_RECEIVES, ctx, comm, NULL, options, out, &halo);
+    if (status == HY_OK)
+        status = hy_impl_pattern_from_one_side(&halo->object.log, halo->object.group, halo->pattern, HY_IMPL_GHOSTS,
+                                               wanted, nwanted, first_ghost);
     return hy_impl_halo_complete(halo, status, out);
 }
 
@@ -77,22 +99,27 @@ static inline int hy_impl_kind_of(hy_op op) {
     return op >= HY_SUM && op <= HY_REPLACE ? (int)op : HY_REPLACE + 1;
 }
 
-static inline hy_status hy_impl_halo_enter(hy_halo *halo, hy_team team, hy_impl_form form, int kind,
-                                           const hy_field *fields, int count, int64_t total, const int64_t *capacities,
-                                           hy_status inherited) {
+static inline hy_status hy_impl_halo_enter(hy_halo *halo, hy_team team, hy_impl_form form, hy_impl_halo_call call,
+                                           int64_t total) {
     if (!halo)
         return hy_impl_null(NULL, "halo");
-    hy_impl_halo_call call = {hy_impl_call_of(&halo->object, team, form), kind, fields, count, capacities, inherited};
+    call.call = hy_impl_call_of(&halo->object, team, form);
     call.call.total = total;
     return hy_impl_gate_enter(&halo->object, &call.call);
 }
 
+static inline hy_impl_halo_call hy_impl_halo_call_of(int kind, const hy_field *fields, int count) {
+    const hy_impl_halo_call call = {
+        {{{0, 1, 0}, NULL, 1}, HY_IMPL_WHOLE, 0, NULL}, kind, 0, fields, count, NULL, HY_OK};
+    return call;
+}
+
 HY_API hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, HY_OK);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_halo_call_of(HY_IMPL_EXCHANGE, fields, nfields), 0);
 }
 
 HY_API hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, HY_OK);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_halo_call_of(HY_IMPL_EXCHANGE, fields, nfields), 0);
 }
 
 HY_API hy_status hy_halo_test(hy_halo *halo, int *done) {
@@ -104,29 +131,45 @@ HY_API hy_status hy_halo_end(hy_halo *halo, hy_team team) {
 }
 
 HY_API hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_kind_of(op), fields, nfields, 0, NULL, HY_OK);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_halo_call_of(hy_impl_kind_of(op), fields, nfields), 0);
 }
 
 HY_API hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_kind_of(op), fields, nfields, 0, NULL, HY_OK);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_halo_call_of(hy_impl_kind_of(op), fields, nfields), 0);
 }
 
-/* After a first round that was used up the second must be too, since some peers may not have seen the failure. */
+/* Compilers may fuse the steps of a complex product in more than one way, so every product takes two rounds. After a
+ * first round that was used up the second must be too, since some peers may not have seen the failure. */
 HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
     HY_IMPL_TRY(halo ? hy_impl_gate_admit(&halo->object, team) : hy_impl_null(NULL, "halo"));
-    const hy_status first = hy_halo_accumulate(halo, team, fields, nfields, op);
-    if (first == HY_ERR_STATE || first == HY_ERR_THREAD || HY_IMPL_PEEK(&halo->object.broken))
-        return first;
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, HY_IMPL_EXCHANGE, fields, nfields, 0, NULL, first);
+    hy_impl_halo_call call = hy_impl_halo_call_of(hy_impl_kind_of(op), fields, nfields);
+    call.variant = halo->pattern->assembly && op != HY_PROD;
+    call.inherited = hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, call, 0);
+    if (call.variant || call.inherited == HY_ERR_STATE || call.inherited == HY_ERR_THREAD ||
+        HY_IMPL_PEEK(&halo->object.broken))
+        return call.inherited;
+    call.kind = HY_IMPL_EXCHANGE;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, call, 0);
 }
 
 HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_EXCHANGE, fields, nfields, total, NULL, HY_OK);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, hy_impl_halo_call_of(HY_IMPL_EXCHANGE, fields, nfields),
+                              total);
 }
 
 HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like, const int64_t *capacities,
                                       int64_t total) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, HY_IMPL_BY_HAND, like, 1, total, capacities, HY_OK);
+    hy_impl_halo_call call = hy_impl_halo_call_of(HY_IMPL_BY_HAND, like, 1);
+    call.list = capacities;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, call, total);
+}
+
+HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
+                                 const int *destinations, hy_reach reach) {
+    hy_impl_halo_call call = hy_impl_halo_call_of(HY_IMPL_MIGRATION, fields, nfields);
+    call.list = destinations;
+    call.variant = reach != HY_NEIGHBOURS;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, call, 0);
 }
 
 /* For the calls that take a range, a box, or a block or a field and either. These fail the round. */

@@ -79,7 +79,8 @@ static inline hy_status hy_impl_contribution_mark(hy_halo *halo, int64_t f, int6
 /* Names a sent point that nobody contributed; returns 0 if there is none. */
 HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
     for (int64_t f = 0; f < halo->schedule->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_schedule_end(halo->schedule, f, HY_IMPL_OUT);
+        const hy_impl_view *view = halo->schedule->views.at[f];
+        const hy_impl_end *end = &(view->base ? view->base : view)->ends[HY_IMPL_OWNERS];
         for (int64_t k = 0; k < end->pieces.count; ++k) {
             const hy_impl_piece *piece = &end->pieces.at[k];
             const hy_box domain = hy_impl_domain_of(halo, piece->block);

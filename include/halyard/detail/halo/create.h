@@ -37,13 +37,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
         hy_impl_keep_first(&status, hy_impl_channel_free(&halo->channels[peer]));
     hy_impl_keep_first(&status, hy_impl_node_messages_free(&halo->port));
     hy_impl_keep_first(&status, hy_impl_event_free(log, halo->port.device, halo->port.copied));
-    hy_impl_keep_first(&status, hy_impl_pattern_drop(log, halo->pattern));
     hy_impl_keep_first(&status, hy_impl_exec_free(&halo->port.exec));
     for (int64_t k = 0; k < halo->schedules.count; ++k) {
-        hy_impl_schedule_free(halo->schedules.at[k]);
+        hy_impl_keep_first(&status, hy_impl_schedule_free(log, halo->schedules.at[k]));
         free(halo->schedules.at[k]);
     }
-    hy_impl_schedule_free(&halo->hand);
+    hy_impl_keep_first(&status, hy_impl_schedule_free(log, &halo->hand));
+    hy_impl_keep_first(&status, hy_impl_migration_free(log, halo->migration));
+    hy_impl_keep_first(&status, hy_impl_pattern_drop(log, halo->pattern));
     void *const arrays[] = {(void *)halo->schedules.at,
                             halo->channels,
                             halo->collected,
@@ -112,11 +113,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, h
     return HY_OK;
 }
 
+HY_IMPL_COLD static inline hy_status hy_impl_pattern_complete(hy_impl_log *log, hy_impl_pattern *pattern) {
+    pattern->self = hy_impl_peer_find(pattern, log->rank);
+    for (int peer = 0; peer < pattern->peers.count; ++peer)
+        if (peer != pattern->self && hy_impl_view_links_to(pattern->view, peer))
+            HY_IMPL_PUSH(log, pattern->neighbours, pattern->peers.at[peer]);
+    return HY_OK;
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_halo_complete(hy_halo *halo, hy_status status, hy_halo **out) {
-    if (status == HY_OK && HY_IMPL_PEEK(&halo->pattern->users) == 1)
-        halo->pattern->self = hy_impl_peer_find(halo->pattern, halo->object.group->rank);
     if (status == HY_OK) {
-        const hy_status local = hy_impl_halo_make_channels(halo);
+        hy_status local = HY_IMPL_PEEK(&halo->pattern->users) == 1
+                              ? hy_impl_pattern_complete(&halo->object.log, halo->pattern)
+                              : HY_OK;
+        if (local == HY_OK)
+            local = hy_impl_halo_make_channels(halo);
         status = hy_impl_port_connect(&halo->port, halo->channels, halo->peer_count, local);
     }
     if (status == HY_OK && out)

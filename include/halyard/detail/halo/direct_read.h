@@ -13,16 +13,16 @@ static inline int64_t hy_impl_expose_piece(hy_halo *halo, int64_t f, const hy_im
                                            hy_impl_exposed *exposed) {
     const hy_impl_schedule *schedule = halo->schedule;
     const hy_field *field = &schedule->fields.at[f];
-    const int side = hy_impl_side_for(schedule->kind, HY_IMPL_OUT), order = halo->port.order;
+    const int order = halo->port.order;
     hy_impl_array *array = &exposed->array;
-    *array = hy_impl_piece_array(halo, schedule, f, side, piece, order);
+    *array = hy_impl_piece_array(halo, schedule, f, piece, order);
     const int64_t across = (field->components - 1) * array->component_stride;
     int64_t low = hy_impl_min(across, 0), high = hy_impl_max(across, 0) + hy_impl_element_bytes(field);
     for (int place = 0; place < halo->pattern->dims; ++place)
         *(array->side.stride[place] < 0 ? &low : &high) +=
             (hy_impl_piece_length(piece, &piece->box, order, place) - 1) * array->side.stride[place];
     const char *corner =
-        hy_impl_anchored(array->side.base, hy_impl_field_anchor(halo, schedule, f, side, piece), halo->port.addresses);
+        hy_impl_anchored(array->side.base, hy_impl_field_anchor(halo, schedule, f, piece), halo->port.addresses);
     exposed->location =
         hy_impl_heap_locate(&halo->object.log.ctx->shared->heap, hy_impl_offset(corner, low), high - low);
     array->side.base = hy_impl_offset(NULL, -low);

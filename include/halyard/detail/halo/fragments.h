@@ -13,7 +13,7 @@
 #ifndef HALYARD_DETAIL_HALO_FRAGMENTS_H
 #define HALYARD_DETAIL_HALO_FRAGMENTS_H
 
-#include "moves.h"
+#include "varying.h"
 
 #define HY_IMPL_CLAIMED (UINT64_MAX - 1)
 #define HY_IMPL_SPLIT_UP UINT64_MAX
@@ -80,7 +80,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
     hy_halo *halo = visit->halo;
     hy_impl_schedule *schedule = halo->schedule;
     const int64_t f = visit->field;
-    const int in = visit->direction == HY_IMPL_IN, side = in ? HY_IMPL_GHOSTS : HY_IMPL_OWNERS;
+    const int in = visit->direction == HY_IMPL_IN;
     const int dims = halo->pattern->dims, order = hy_impl_message_order(halo, piece->peer, visit->direction);
     const int direct = piece->peer == halo->pattern->self && schedule->self_direct;
     const hy_impl_list *list = hy_impl_ascending_list(piece);
@@ -92,8 +92,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
         return HY_OK;
     const int64_t points = hy_impl_piece_meet(dims, piece, &fragment->box, &bounds, &first);
     copy.owned = !in ? piece : direct ? hy_impl_own_source(schedule, f, piece) : NULL;
-    *own = hy_impl_field_array(halo, schedule, f, side, piece, &bounds, order);
-    *other = direct ? hy_impl_piece_array(halo, schedule, f, HY_IMPL_OWNERS, copy.owned, order)
+    *own = hy_impl_field_array(halo, schedule, f, piece, &bounds, order);
+    *other = direct ? hy_impl_piece_array(halo, schedule, f, copy.owned, order)
                     : hy_impl_wire_array(halo, schedule, f, visit->direction, piece, copy.n);
     for (int place = 0; place < dims; ++place) {
         const int flipped = (int)(piece->turn.flips >> hy_impl_order_axis(order, place) & 1);
@@ -111,8 +111,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
 
     const hy_impl_leg *leg = hy_impl_leg_at(schedule, hy_impl_leg_find(halo, schedule, piece->peer));
     const int buffer = hy_impl_piece_entry(halo, schedule, leg, f, visit->direction, piece);
-    const int field = hy_impl_field_anchor(halo, schedule, f, side, piece);
-    const int source = direct ? hy_impl_field_anchor(halo, schedule, f, HY_IMPL_OWNERS, copy.owned) : buffer;
+    const int field = hy_impl_field_anchor(halo, schedule, f, piece);
+    const int source = direct ? hy_impl_field_anchor(halo, schedule, f, copy.owned) : buffer;
     const hy_impl_anchors anchors = {in ? field : buffer, in ? source : field, buffer};
     copy.anchors = anchors;
     /* Where targets repeat, the last one listed must win. */
@@ -318,7 +318,13 @@ static inline hy_status hy_impl_fragments_visit(hy_impl_visit *visit) {
                               visit->field * hy_impl_pattern_blocks(visit->halo->pattern) + visit->block;
     if (HY_IMPL_RARELY(!HY_IMPL_ACQUIRE(root)))
         HY_IMPL_TRY(hy_impl_fragments_plant(visit, root));
-    return hy_impl_fragment_visit(visit, HY_IMPL_PEEK(root));
+    const hy_field *field = &visit->halo->schedule->fields.at[visit->field];
+    const hy_box points = visit->box;
+    if (HY_IMPL_RARELY(field->offsets))
+        visit->box = hy_impl_values_of(field, points);
+    const hy_status status = hy_impl_fragment_visit(visit, HY_IMPL_PEEK(root));
+    visit->box = points;
+    return status;
 }
 
 /* These two go around a call's copying, for the tuner, a profiler or the report. */

@@ -39,12 +39,10 @@ static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_
     hy_impl_schedule *schedule = &halo->hand;
     const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS), *recvs = hy_impl_hand_end(halo, HY_IMPL_GHOSTS);
     HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
-    if (halo->pattern->is_grid)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "a grid has no links to fill by hand; make a halo from links");
-    if (!call->fields || (!call->capacities && sends->links > 0))
+    if (!call->fields || (!call->list && sends->links > 0))
         return hy_impl_null(log, call->fields ? "capacities" : "like");
-    if (call->fields->depth || call->fields->blocks || call->fields->roles)
-        return hy_impl_refuse_member(log, call->fields, 0, "depth, blocks or roles",
+    if (call->fields->depth || call->fields->blocks || call->fields->roles || call->fields->offsets)
+        return hy_impl_refuse_member(log, call->fields, 0, "depth, blocks, roles or offsets",
                                      "buffers are sent as they are filled");
     HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
@@ -52,11 +50,10 @@ static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_GHOSTS], recvs->links));
     hy_impl_legs_list(halo, call, &schedule->legs);
     halo->hand_on_device = halo->port.exec.device != NULL;
-    halo->port.order = 0;
     for (hy_impl_leg *leg = schedule->legs.list.at; leg < schedule->legs.list.at + schedule->legs.list.count; ++leg)
         leg->messages[HY_IMPL_OUT].bytes = hy_impl_hand_after(halo, hy_impl_hand_counts_bytes(sends, leg->peer), 0);
     for (int64_t link = 0; link < sends->links; ++link) {
-        const int64_t capacity = call->capacities[link];
+        const int64_t capacity = ((const int64_t *)call->list)[link];
         const int peer = sends->by_link[link] < 0 ? halo->pattern->self : sends->pieces.at[sends->by_link[link]].peer;
         int64_t *own = &schedule->self.messages[HY_IMPL_OUT].bytes;
         int64_t *sent =
@@ -206,7 +203,7 @@ static inline hy_status hy_impl_hand_check(hy_halo *halo, int side, int link) {
     hy_impl_log *log = &halo->object.log;
     HY_IMPL_TRY(hy_impl_object_usable(&halo->object));
     const int in_flight = hy_impl_gate_await_stable(&halo->object) != HY_IMPL_IDLE;
-    if (halo->schedule != &halo->hand || (side == HY_IMPL_GHOSTS && (in_flight || !halo->received)))
+    if (halo->schedule != &halo->hand || halo->migrates || (side == HY_IMPL_GHOSTS && (in_flight || !halo->received)))
         return HY_IMPL_FAIL(log, HY_ERR_STATE, "there are no %s buffers; call hy_halo_open_buffers%s first",
                             hy_impl_side_name(side), side == HY_IMPL_GHOSTS ? ", and end the round," : "");
     if (link < 0 || link >= hy_impl_hand_end(halo, side)->links)

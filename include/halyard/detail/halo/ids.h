@@ -6,7 +6,7 @@
 #ifndef HALYARD_DETAIL_HALO_IDS_H
 #define HALYARD_DETAIL_HALO_IDS_H
 
-#include "links.h"
+#include "assembly.h"
 
 HY_API hy_ids hy_ids_list(const int64_t *list, int64_t count) {
     const hy_ids ids = {list, list ? 0 : -1, count}; /* the -1 keeps a NULL list from passing for a range */
@@ -64,8 +64,9 @@ static inline hy_status hy_impl_ids_check(hy_impl_log *log, hy_ids ids, const ch
             "the %s ids are a NULL list, or a range from %lld that is negative or overflows; correct them", kind,
             (long long)ids.first);
     for (int64_t k = 0; ids.list && k < ids.count; ++k)
-        if (ids.list[k] < 0)
-            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%s id number %lld is negative (%lld); number ids from 0", kind,
+        if (ids.list[k] < 0 && ids.list[k] != HY_NO_ID)
+            return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
+                                "%s id number %lld is negative (%lld); number ids from 0, or give HY_NO_ID", kind,
                                 (long long)k, (long long)ids.list[k]);
     return HY_OK;
 }
@@ -80,11 +81,11 @@ static inline int64_t hy_impl_id_home(const hy_impl_search *search, int64_t id) 
 static inline int64_t hy_impl_search_stretch(const hy_impl_search *search, int64_t k) {
     const hy_ids owned = search->owned;
     const int64_t id = hy_impl_id_at(owned, k);
-    if (search->shared || k + 1 == owned.count || hy_impl_id_at(owned, k + 1) - 1 != id)
+    if (search->shared || id == HY_NO_ID || k + 1 == owned.count || hy_impl_id_at(owned, k + 1) - 1 != id)
         return 1;
     const int64_t room = hy_impl_min(search->block - id % search->block, owned.count - k);
     int64_t count = owned.list ? 1 : room;
-    while (count < room && owned.list[k + count] - count == id)
+    while (count < room && owned.list[k + count] > id && owned.list[k + count] - count == id)
         ++count;
     return count;
 }
@@ -93,11 +94,13 @@ static inline int64_t hy_impl_search_stretch(const hy_impl_search *search, int64
 static inline hy_status hy_impl_search_register(hy_impl_search *search) {
     int64_t count = 0;
     for (int64_t k = 0; k < search->owned.count; k += hy_impl_search_stretch(search, k))
-        ++count;
+        count += hy_impl_id_at(search->owned, k) != HY_NO_ID;
     hy_impl_id_run *runs = HY_IMPL_NEW(search->log, hy_impl_id_run, count);
     if (!runs)
         return HY_ERR_MEMORY;
     for (int64_t r = 0, k = 0; r < count; k += runs[r++].count) {
+        while (hy_impl_id_at(search->owned, k) == HY_NO_ID)
+            ++k;
         const int64_t id = hy_impl_id_at(search->owned, k);
         const hy_impl_id_run run = {hy_impl_id_home(search, id), id, k, hy_impl_search_stretch(search, k)};
         runs[r] = run;
@@ -142,6 +145,8 @@ static inline hy_status hy_impl_search_ask(hy_impl_search *search) {
     HY_IMPL_TRY(HY_IMPL_RESERVE(search->log, search->queries, search->ghosts.count));
     for (int64_t k = 0; k < search->ghosts.count; ++k) {
         const int64_t id = hy_impl_id_at(search->ghosts, k);
+        if (id == HY_NO_ID)
+            continue;
         const hy_impl_id_query query = {hy_impl_id_home(search, id), id, k};
         HY_IMPL_PUSH(search->log, search->queries, query);
     }
@@ -229,10 +234,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_run(hy_impl_search *search, 
     hy_status local = hy_impl_ids_check(log, search->owned, search->shared ? "shared" : "owned");
     if (local == HY_OK)
         local = hy_impl_ids_check(log, search->ghosts, "ghost");
-    if (local == HY_OK && (search->first_ghost < 0 || search->first_ghost > HY_IMPL_LIMIT))
-        local =
-            HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "first_ghost is %lld; give an index from 0 to 2^56, not a negative one",
-                         (long long)search->first_ghost);
+    if (local == HY_OK)
+        local = hy_impl_first_ghost_check(log, search->first_ghost);
     int64_t share[2] = {0, 0};
     if (local == HY_OK) {
         share[0] = search->owned.count / search->group->size;
@@ -245,6 +248,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_run(hy_impl_search *search, 
     HY_IMPL_TRY(hy_impl_search_turn(search, hy_impl_search_answer(search)));
     HY_IMPL_TRY(hy_impl_search_turn(search, hy_impl_search_request(search)));
     local = hy_impl_search_link(search, &links);
+    if (search->shared && search->group->size > 1)
+        HY_IMPL_TRY(hy_impl_assembly_make(log, search->group, pattern, &links, &local));
     return hy_impl_pattern_from_links(log, search->group, pattern, local, &links);
 }
 

@@ -50,9 +50,9 @@ static inline int hy_impl_message_order(const hy_halo *halo, int peer, int direc
 }
 
 /* The entry of the address table for the array of field f that has a piece. */
-static inline int hy_impl_field_anchor(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f, int side,
+static inline int hy_impl_field_anchor(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
                                        const hy_impl_piece *piece) {
-    return (int)hy_impl_field_entry(halo, f, piece->block + (side == HY_IMPL_GHOSTS && schedule->fields.at[f].ghosts));
+    return (int)hy_impl_field_entry(halo, f, piece->block + (piece->in_ghosts && schedule->fields.at[f].ghosts));
 }
 
 /* How long a box in a piece's array is at one place of the loop nest. */
@@ -63,11 +63,11 @@ static inline int64_t hy_impl_piece_length(const hy_impl_piece *piece, const hy_
 /* Field f at one end, from the corner of a box in the piece's array, with strides in `order`. The base is an offset
  * from its anchor. A list has no box, and is applied afterwards. */
 static inline hy_impl_array hy_impl_field_array(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
-                                                int side, const hy_impl_piece *piece, const hy_box *box, int order) {
+                                                const hy_impl_piece *piece, const hy_box *box, int order) {
     const hy_field *field = &schedule->fields.at[f];
     if (!halo->pattern->is_grid) {
-        hy_impl_array linear = hy_impl_linear_array(field, side == HY_IMPL_GHOSTS, piece->list.at ? 0 : box->first[0]);
-        const void *anchor = side == HY_IMPL_GHOSTS && field->ghosts ? field->ghosts : field->data;
+        hy_impl_array linear = hy_impl_linear_array(field, piece->in_ghosts, piece->list.at ? 0 : box->first[0]);
+        const void *anchor = piece->in_ghosts && field->ghosts ? field->ghosts : field->data;
         linear.side.base = hy_impl_offset(linear.side.base, -(int64_t)(uintptr_t)anchor);
         return linear;
     }
@@ -85,8 +85,8 @@ static inline hy_impl_array hy_impl_field_array(const hy_halo *halo, const hy_im
 }
 
 static inline hy_impl_array hy_impl_piece_array(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
-                                                int side, const hy_impl_piece *piece, int order) {
-    hy_impl_array array = hy_impl_field_array(halo, schedule, f, side, piece, &piece->box, order);
+                                                const hy_impl_piece *piece, int order) {
+    hy_impl_array array = hy_impl_field_array(halo, schedule, f, piece, &piece->box, order);
     hy_impl_list_apply(&piece->list, halo->port.exec.device, 0, &array.side);
     return array;
 }
@@ -172,8 +172,7 @@ static inline int64_t hy_impl_row_bytes(const hy_field *field, int dims, const h
 static inline hy_impl_part hy_impl_piece_part(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
                                               int direction, const hy_impl_piece *piece) {
     const hy_field *field = &schedule->fields.at[f];
-    const int side = hy_impl_side_for(schedule->kind, direction),
-              order = hy_impl_message_order(halo, piece->peer, direction);
+    const int order = hy_impl_message_order(halo, piece->peer, direction);
     const hy_box box = hy_impl_wire_box(halo, schedule, f, piece);
     hy_impl_part part = {hy_impl_piece_offset(halo, schedule, f, direction, piece),
                          hy_impl_box_cells(halo->pattern->dims, &box) * hy_impl_point_bytes(field), -1, 0};
@@ -181,9 +180,9 @@ static inline hy_impl_part hy_impl_piece_part(const hy_halo *halo, const hy_impl
         !hy_impl_piece_is_plain(piece, field) ||
         (direction == HY_IMPL_IN && !schedule->any_order && !hy_impl_plane_points(halo, schedule, f, piece->peer)))
         return part;
-    const hy_impl_array array = hy_impl_field_array(halo, schedule, f, side, piece, &box, order);
+    const hy_impl_array array = hy_impl_field_array(halo, schedule, f, piece, &box, order);
     if (hy_impl_row_bytes(field, halo->pattern->dims, &box, order, &array) == part.bytes) {
-        part.anchor = hy_impl_field_anchor(halo, schedule, f, side, piece);
+        part.anchor = hy_impl_field_anchor(halo, schedule, f, piece);
         part.field_offset = (int64_t)(uintptr_t)array.side.base;
     }
     return part;

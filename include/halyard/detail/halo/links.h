@@ -54,6 +54,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_link_check(hy_impl_log *log, int ra
     return HY_OK;
 }
 
+HY_IMPL_COLD static inline hy_status hy_impl_links_check(hy_impl_log *log, const hy_link *links, int count, int side) {
+    if (count < 0)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of %s links is negative (%d); give 0 or more",
+                            hy_impl_side_name(side), count);
+    return count > 0 && !links ? hy_impl_null(log, side == HY_IMPL_OWNERS ? "sends" : "recvs") : HY_OK;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_first_ghost_check(hy_impl_log *log, int64_t first_ghost) {
+    if (first_ghost >= 0 && first_ghost <= HY_IMPL_LIMIT)
+        return HY_OK;
+    return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "first_ghost is %lld; give an index from 0 to 2^56, not a negative one",
+                        (long long)first_ghost);
+}
+
 /* A list that is a single run becomes a range. */
 static inline hy_status hy_impl_piece_from_link(hy_impl_log *log, hy_impl_piece *piece, const hy_link *link, int side) {
     const int listed = link->index_bytes != 0 && link->count > 0, wide = link->index_bytes == 8;
@@ -74,6 +88,7 @@ static inline hy_status hy_impl_piece_from_link(hy_impl_log *log, hy_impl_piece 
                             (long long)(least < 0 ? least : most));
     piece->count = link->count;
     piece->layer = link->layer;
+    piece->in_ghosts = side == HY_IMPL_GHOSTS;
     piece->separable = runs == 1;
     piece->box.first[0] = least;
     piece->box.count[0] = runs == 1 ? link->count : most - least + 1;
@@ -87,11 +102,7 @@ static inline hy_status hy_impl_piece_from_link(hy_impl_log *log, hy_impl_piece 
 
 HY_IMPL_COLD static inline hy_status hy_impl_end_from_links(hy_impl_log *log, int ranks, hy_impl_end *end, int side,
                                                             const hy_link *links, int count) {
-    if (count < 0)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of %s links is negative (%d); give 0 or more",
-                            hy_impl_side_name(side), count);
-    if (count > 0 && !links)
-        return hy_impl_null(log, side == HY_IMPL_OWNERS ? "sends" : "recvs");
+    HY_IMPL_TRY(hy_impl_links_check(log, links, count, side));
     end->links = count;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->pieces, count));
     for (int k = 0; k < count; ++k) {
@@ -196,9 +207,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_links_copy(hy_impl_log *log, const 
     for (int side = 0; side < 2; ++side)
         HY_IMPL_TRY(
             hy_impl_end_from_links(log, group->size, &view->ends[side], side, links->at[side], links->count[side]));
-    HY_IMPL_TRY(hy_impl_peers_from_view(log, pattern, view));
-    for (int side = 0; side < 2; ++side)
+    HY_IMPL_TRY(hy_impl_peers_from_view(log, pattern, pattern->assembly ? pattern->assembly : view));
+    for (int side = 0; side < 2; ++side) {
         HY_IMPL_TRY(hy_impl_end_index(log, pattern, &view->ends[side]));
+        HY_IMPL_TRY(pattern->assembly ? hy_impl_end_index(log, pattern, &pattern->assembly->ends[side]) : HY_OK);
+    }
     HY_IMPL_TRY(hy_impl_end_find_link_levels(log, &view->ends[HY_IMPL_GHOSTS]));
     return hy_impl_view_find_overlap(log, view);
 }

@@ -41,8 +41,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_add_moves_by_role(hy_halo *halo, co
     for (int c = 0; c < schedule->fields.at[copy->field].components; c += run.components) {
         const hy_impl_components source = hy_impl_sources_from(&halo->pattern->grid, schedule->fields.at,
                                                                schedule->fields.count, copy->field, c, copy->owned);
-        hy_impl_array owner =
-            hy_impl_piece_array(halo, schedule, source.field, HY_IMPL_OWNERS, copy->owned, copy->order);
+        hy_impl_array owner = hy_impl_piece_array(halo, schedule, source.field, copy->owned, copy->order);
         hy_impl_array ghost = backwards ? copy->from : copy->to;
         hy_impl_anchors anchors = copy->anchors;
         hy_impl_job job;
@@ -50,8 +49,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_add_moves_by_role(hy_halo *halo, co
             hy_impl_side_skip(&owner.side, place, copy->skip[place]);
         owner.side.base = hy_impl_offset(owner.side.base, source.component * owner.component_stride);
         ghost.side.base = hy_impl_offset(ghost.side.base, c * ghost.component_stride);
-        *(backwards ? &anchors.to : &anchors.from) =
-            hy_impl_field_anchor(halo, schedule, source.field, HY_IMPL_OWNERS, copy->owned);
+        *(backwards ? &anchors.to : &anchors.from) = hy_impl_field_anchor(halo, schedule, source.field, copy->owned);
         run.components = source.count;
         const int assigns = copy->op == HY_REPLACE && (source.negate || source.shift != 0);
         hy_impl_job_make(&job, &run, assigns ? HY_IMPL_ASSIGN : copy->op, backwards ? &owner : &ghost,
@@ -76,6 +74,8 @@ static inline hy_status hy_impl_add_moves(hy_halo *halo, const hy_impl_schedule 
         job.rows = HY_IMPL_ROWS_ANY;
     }
     job.serial = (uint8_t)copy->serial;
+    /* The sharers of an assembly add the same numbers, but a processor or a loop may have its own way with NaNs. */
+    job.unifies = schedule->variant && copy->op == HY_SUM && field->type >= HY_F32;
     return hy_impl_work_add(&halo->object.log, work, &job, copy->anchors, copy->level);
 }
 
@@ -96,10 +96,10 @@ static inline hy_status hy_impl_add_packing(hy_halo *halo, const hy_impl_schedul
                                             int64_t f, const hy_impl_piece *piece, hy_impl_work *work) {
     const int side = hy_impl_side_for(schedule->kind, HY_IMPL_OUT),
               buffer = hy_impl_piece_entry(halo, schedule, leg, f, HY_IMPL_OUT, piece);
-    const hy_impl_anchors anchors = {buffer, hy_impl_field_anchor(halo, schedule, f, side, piece), buffer};
+    const hy_impl_anchors anchors = {buffer, hy_impl_field_anchor(halo, schedule, f, piece), buffer};
     hy_impl_copy copy = hy_impl_copy_of(f, HY_REPLACE, halo->port.order);
     copy.to = hy_impl_wire_array(halo, schedule, f, HY_IMPL_OUT, piece, copy.n);
-    copy.from = hy_impl_piece_array(halo, schedule, f, side, piece, copy.order);
+    copy.from = hy_impl_piece_array(halo, schedule, f, piece, copy.order);
     copy.anchors = anchors;
     copy.runs = &piece->list;
     copy.owned = side == HY_IMPL_OWNERS ? piece : NULL;
@@ -132,11 +132,11 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
     const hy_impl_piece *piece = layer->piece;
     const int side = hy_impl_side_for(schedule->kind, HY_IMPL_IN);
     const int buffer = hy_impl_piece_entry(halo, schedule, leg, f, HY_IMPL_IN, piece);
-    const hy_impl_anchors anchors = {hy_impl_field_anchor(halo, schedule, f, side, piece), buffer, buffer};
-    hy_impl_copy copy = hy_impl_copy_of(f, schedule->kind > 0 ? schedule->kind : HY_REPLACE,
+    const hy_impl_anchors anchors = {hy_impl_field_anchor(halo, schedule, f, piece), buffer, buffer};
+    hy_impl_copy copy = hy_impl_copy_of(f, schedule->kind > 0 && !piece->replaces ? schedule->kind : HY_REPLACE,
                                         hy_impl_message_order(halo, piece->peer, HY_IMPL_IN));
     copy.from = hy_impl_wire_array(halo, schedule, f, HY_IMPL_IN, piece, copy.n);
-    copy.to = hy_impl_piece_array(halo, schedule, f, side, piece, copy.order);
+    copy.to = hy_impl_piece_array(halo, schedule, f, piece, copy.order);
     copy.anchors = anchors;
     copy.level = level;
     copy.serial = layer->serial;
@@ -152,8 +152,8 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
         hy_impl_list_apply(&layer->part->positions, halo->port.exec.device, 0, &copy.from.side);
     } else if (leg == &schedule->self && schedule->self_direct) {
         const hy_impl_piece *source = hy_impl_own_source(schedule, f, piece);
-        copy.from = hy_impl_piece_array(halo, schedule, f, !side, source, copy.order);
-        copy.anchors.from = hy_impl_field_anchor(halo, schedule, f, !side, source);
+        copy.from = hy_impl_piece_array(halo, schedule, f, source, copy.order);
+        copy.anchors.from = hy_impl_field_anchor(halo, schedule, f, source);
         copy.runs = source->list.at ? &source->list : copy.runs;
         copy.owned = side == HY_IMPL_OWNERS ? piece : source;
     }

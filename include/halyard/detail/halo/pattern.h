@@ -47,6 +47,8 @@ typedef struct hy_impl_piece {
     int in_doubt;       /* its bounds alone do not show whether it repeats a target */
     int separable;      /* one end is contiguous, so a message of its own may spare a copy */
     int layer;          /* of a link */
+    int in_ghosts;      /* it lies in a field's separate array, if that has one */
+    int replaces;       /* in an assembly, it is copied rather than combined */
     int block;          /* on a grid */
     /* On a grid, at the owners' end: how the ghosts' axes lie in this array, and how far away their image is. */
     hy_impl_turn turn;
@@ -92,6 +94,7 @@ typedef struct hy_impl_selection {
 /* The pieces for the fields with one selection. */
 typedef struct hy_impl_view {
     struct hy_impl_view *next;
+    const struct hy_impl_view *base; /* of a view of values: that of their points */
     hy_impl_selection selection;
     hy_impl_end ends[2];
     int overlap;   /* some point is at both ends */
@@ -107,7 +110,9 @@ typedef struct hy_impl_pattern {
     int self;                  /* this rank's place among the peers, or -1 */
     HY_IMPL_VECTOR(int) peers; /* ranks, ascending */
     hy_impl_view *view;        /* the first selects all cells, or all links */
-    int layers;                /* links: the deepest */
+    hy_impl_view *assembly;    /* for assembling in one round, or NULL; see assembly.h */
+    HY_IMPL_VECTOR(int) neighbours;
+    int layers; /* links: the deepest */
 
     /* Grids. */
     hy_impl_creation kind;
@@ -151,6 +156,12 @@ static inline int64_t hy_impl_end_points(const hy_impl_end *end, int peer) {
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has a view. */
     const int64_t last = end->by_peer[peer + 1] - 1;
     return last < end->by_peer[peer] ? 0 : end->pieces.at[last].start + end->pieces.at[last].count;
+}
+
+/* Whether there is a link either way, even an empty one. */
+static inline int hy_impl_view_links_to(const hy_impl_view *view, int peer) {
+    return view->ends[0].by_peer[peer + 1] > view->ends[0].by_peer[peer] ||
+           view->ends[1].by_peer[peer + 1] > view->ends[1].by_peer[peer];
 }
 
 /* Whether the bounds of any piece meet the box along the first axis. */
@@ -277,6 +288,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_pattern_drop(hy_impl_log *log, hy_i
         next = view->next;
         hy_impl_keep_first(&status, hy_impl_view_free(log, view));
     }
+    if (pattern->assembly)
+        hy_impl_keep_first(&status, hy_impl_view_free(log, pattern->assembly));
+    free(pattern->neighbours.at);
     free(pattern->peers.at);
     free(pattern->blocks.at);
     free(pattern->overlaps[HY_IMPL_OWNERS].at);

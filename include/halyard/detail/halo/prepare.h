@@ -5,6 +5,7 @@
 #include "contribute.h"
 #include "direct_read.h"
 #include "hand.h"
+#include "migrate_out.h"
 
 /* Sets the usual method for a new schedule or another kind of call, and what the tuner may change of it. */
 static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *call) {
@@ -46,10 +47,11 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
 /* For a call whose fields are not exactly the last one's. Opens the executor. */
 static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_schedule *schedule = &halo->hand;
-    HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? hy_impl_hand_schedule(halo, call)
-                                              : hy_impl_schedule_get(halo, call, &schedule));
+    HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND     ? hy_impl_hand_schedule(halo, call)
+                : call->kind == HY_IMPL_MIGRATION ? hy_impl_migration_schedule(halo, call)
+                                                  : hy_impl_schedule_get(halo, call, &schedule));
     /* Other arrays of the same shape change nothing else, unless they could be in the shared space. */
-    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo))
+    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo) && !halo->migrates)
         return HY_OK;
     if (halo->schedule && schedule != halo->schedule && schedule != &halo->hand)
         halo->schedule->successor = schedule;
@@ -98,10 +100,9 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     hy_impl_port *port = &halo->port;
     hy_impl_schedule *schedule = halo->schedule;
-    int needs_mpi = port->node_messages != NULL, packs = !schedule->self_direct;
+    int needs_mpi = port->node_messages || halo->migrates == HY_IMPL_TO_ANY_RANK, packs = !schedule->self_direct;
     HY_IMPL_TRY(hy_impl_schedule_follow_orders(halo, schedule));
     port->unbound = object->stats.splits = 0;
-    port->signature = schedule->signature;
     port->description = &schedule->description;
     port->variable = schedule == &halo->hand;
     /* With contributions, a slow thread may still read the old ghosts when the count completes. */
@@ -115,6 +116,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg) {
         hy_impl_channel *channel = leg->channel;
         const hy_impl_message *out = channel->out.message = &leg->messages[HY_IMPL_OUT];
+        channel->signature = schedule->signature ^ leg->sizes;
         channel->in.message = &leg->messages[HY_IMPL_IN];
         HY_IMPL_TRY(hy_impl_channel_bind(channel));
         hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_OUT, channel->out.data, channel->out.in_place);
@@ -147,7 +149,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     const hy_impl_workers *workers = &call->call.workers;
     HY_IMPL_TRY(call->inherited);
     HY_IMPL_TRY(hy_impl_verdict(&halo->object));
-    if (HY_IMPL_RARELY(call->kind == HY_IMPL_BY_HAND || !hy_impl_schedule_matches(halo->schedule, call)))
+    if (HY_IMPL_RARELY(call->kind < 0 || !hy_impl_schedule_matches(halo->schedule, call) || halo->schedule->varies))
         HY_IMPL_TRY(hy_impl_halo_switch(halo, call));
     else if (call->count > 0 && HY_IMPL_RARELY(call->fields->space))
         HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
@@ -169,7 +171,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_OUT, leg->channel->out.data, 0);
     }
     if (HY_IMPL_USUALLY(call->call.form == HY_IMPL_WHOLE))
-        return HY_OK;
+        return HY_IMPL_RARELY(halo->migrates) ? hy_impl_migration_make_moves(halo) : HY_OK;
     ++halo->stamp;
     hy_impl_fragments_tidy(halo->schedule);
     if (call->call.form == HY_IMPL_SPLIT)
@@ -193,7 +195,8 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *hal
     hy_impl_halo_use_legs(halo, &halo->bare_legs);
     halo->schedule = NULL;
     halo->timed = 0;
-    halo->object.needs_mpi = halo->bare_legs.remote > 0 || halo->port.node_messages;
+    halo->object.needs_mpi =
+        halo->bare_legs.remote > 0 || halo->port.node_messages || halo->migrates == HY_IMPL_TO_ANY_RANK;
     hy_impl_object_set_small(&halo->object, 0);
 }
 
@@ -209,7 +212,10 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     /* A host reads buffers that were filled by hand where the sender left them, so they are released only now. */
     hy_status status = HY_IMPL_RARELY(halo->received) ? hy_impl_halo_release(halo) : HY_OK;
     halo->received = 0;
+    halo->migrates = call->kind == HY_IMPL_MIGRATION ? HY_IMPL_TO_NEIGHBOURS + call->variant : 0;
     hy_impl_exec_reset(&halo->port.exec);
+    if (HY_IMPL_RARELY(halo->migrates) && halo->migration)
+        halo->migration->delivered = 0;
     if (status == HY_OK)
         status = hy_impl_halo_set_up(halo, call);
     if (HY_IMPL_RARELY(status != HY_OK))
@@ -221,13 +227,15 @@ static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_imp
     const hy_halo *halo = (const hy_halo *)(const void *)object;
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
     return hy_impl_schedule_matches(halo->schedule, call) &&
-           (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, call->capacities));
+           (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, (const int64_t *)call->list)) &&
+           (call->kind != HY_IMPL_MIGRATION || call->list == halo->migration->destinations);
 }
 
 static inline uint64_t hy_impl_halo_digest(const hy_impl_object *object, const hy_impl_call *generic) {
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
     (void)object;
-    return hy_impl_hash(hy_impl_fields_digest(call->fields, call->count), (uint64_t)call->kind);
+    return hy_impl_hash(hy_impl_fields_digest(call->fields, call->count),
+                        (uint64_t)(2 * call->kind + call->variant) ^ (uintptr_t)call->list);
 }
 
 /* For a team or a device, which pack all messages at once. */

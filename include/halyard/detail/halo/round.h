@@ -2,6 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_ROUND_H
 #define HALYARD_DETAIL_HALO_ROUND_H
 
+#include "migrate_in.h"
 #include "prepare.h"
 
 /* Fixes the verdict that the peers are told. Returns a failure that breaks the halo. */
@@ -168,7 +169,8 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_blame(hy_halo *halo) {
     for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg) {
         const hy_impl_channel *channel = leg->channel;
         const hy_impl_envelope *envelope = channel->received;
-        const int owed = halo->schedule == &halo->hand
+        const int owed = halo->migrates ? 1
+                         : halo->schedule == &halo->hand
                              ? hy_impl_hand_counts_bytes(hy_impl_hand_end(halo, HY_IMPL_GHOSTS), leg->peer) > 0
                              : leg->messages[HY_IMPL_IN].bytes > 0 || leg->messages[HY_IMPL_OUT].bytes == 0;
         if (channel->fault == HY_IMPL_OTHER_ROUND && status == HY_OK)
@@ -208,7 +210,7 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     hy_impl_port *port = &halo->port;
     const int good = hy_impl_verdict(object) == HY_OK;
     HY_IMPL_POKE(&halo->needed, 0);
-    halo->received = good && HY_IMPL_RARELY(halo->schedule == &halo->hand);
+    halo->received = good && HY_IMPL_RARELY(halo->schedule == &halo->hand) && !halo->migrates;
     if (!halo->received || port->exec.device)
         HY_IMPL_TRY(hy_impl_halo_release(halo));
     if (HY_IMPL_RARELY(port->exposes)) {
@@ -299,7 +301,9 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
     /* All are here. Unpack the rest, if the round is good. */
     if (HY_IMPL_RARELY(halo->port.faulty))
         HY_IMPL_TRY(hy_impl_halo_blame(halo));
-    if (!unpacked && hy_impl_verdict(object) == HY_OK) {
+    if (HY_IMPL_RARELY(halo->migrates)) {
+        HY_IMPL_TRY(hy_impl_migration_deliver(halo, workers));
+    } else if (!unpacked && hy_impl_verdict(object) == HY_OK) {
         if (HY_IMPL_RARELY(halo->measured))
             hy_impl_halo_start_clock(halo, HY_IMPL_IN);
         const hy_status status = hy_impl_halo_unpack_rest(halo, workers);

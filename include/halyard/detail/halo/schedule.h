@@ -9,22 +9,20 @@
 /* Whether a call has anything for the peer or from it. A call with bad fields is judged as far as they show. */
 static inline int hy_impl_call_involves(const hy_halo *halo, const hy_impl_halo_call *call, int peer) {
     const hy_impl_pattern *pattern = halo->pattern;
-    const int count = call->kind != HY_IMPL_BY_HAND && call->fields && call->count > 0 ? call->count : 0;
+    const int count = call->fields && call->count > 0 ? call->count : 0;
+    if (call->kind < 0 || call->variant)
+        return hy_impl_view_links_to(call->kind < 0 ? pattern->view : pattern->assembly, peer);
     for (int f = 0; f < hy_impl_max(count, 1); ++f) {
         const hy_impl_view *view =
             f < count ? hy_impl_pattern_find_view(pattern, hy_impl_selection_of(pattern, &call->fields[f])) : NULL;
-        for (int side = 0; side < 2; ++side) {
-            const hy_impl_end *end = &(view ? view : pattern->view)->ends[side];
-            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every pattern has a view. */
-            if (call->kind == HY_IMPL_BY_HAND ? end->by_peer[peer + 1] > end->by_peer[peer]
-                                              : hy_impl_end_points(end, peer) > 0)
+        for (int side = 0; side < 2; ++side)
+            if (hy_impl_end_points(&(view ? view : pattern->view)->ends[side], peer) > 0)
                 return 1;
-        }
     }
     return 0;
 }
 
-/* With the pattern's lock, unless the call is filled by hand. There is room for a leg for each peer. */
+/* With the pattern's lock, unless the call is filled by hand or migrates. There is room for a leg for each peer. */
 static inline void hy_impl_legs_list(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_legs *legs) {
     legs->list.count = 0;
     for (int on_node = 0; on_node < 2; ++on_node) {
@@ -92,8 +90,10 @@ static inline hy_status hy_impl_schedule_start(hy_halo *halo, hy_impl_schedule *
     HY_IMPL_TRY(hy_impl_schedule_keep_fields(log, schedule, call));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->legs.list, halo->peer_count + 1));
     schedule->kind = call->kind;
+    schedule->variant = call->variant;
     schedule->names = hy_impl_names_of(call->fields, call->count);
-    schedule->signature = hy_impl_halo_signature(&schedule->description, call->kind, call->fields, call->count);
+    schedule->signature =
+        hy_impl_halo_signature(&schedule->description, call->kind, call->variant, call->fields, call->count);
     schedule->bytes = schedule->checked.count = 0;
     memset(&schedule->self, 0, sizeof schedule->self);
     schedule->self.peer = halo->pattern->self;
@@ -107,6 +107,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     hy_impl_log *log = &halo->object.log;
     const int buffered = log->options.buffered == HY_ON;
     const int64_t arrays = call->count * hy_impl_pattern_blocks(halo->pattern);
+    schedule->valid = 0;
+    if (schedule->varies) /* the last round's kernels may still read its lists */
+        HY_IMPL_TRY(hy_impl_exec_drain(&halo->port.exec));
+    HY_IMPL_TRY(hy_impl_schedule_drop_views(log, schedule));
+    schedule->varies = hy_impl_call_varies(call);
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the caller has allocated the schedule. */
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->arrays, arrays));
@@ -127,11 +132,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_build(hy_halo *halo, hy_im
     schedule->may_be_in_place[HY_IMPL_OUT] = !buffered && !halo->port.exec.device && log->options.deadline_seconds <= 0;
     hy_status status = HY_OK;
     hy_impl_take_lock(log, &halo->pattern->lock);
-    for (int f = 0; f < call->count && status == HY_OK; ++f)
+    for (int f = 0; f < call->count && status == HY_OK; ++f) {
+        schedule->views.at[schedule->views.count++] = NULL;
         status = hy_impl_schedule_admit(halo, schedule, f);
+    }
     hy_impl_legs_list(halo, call, &schedule->legs);
     hy_impl_unlock(&halo->pattern->lock);
     HY_IMPL_TRY(status);
+    HY_IMPL_TRY(schedule->varies ? hy_impl_schedule_note_sizes(halo, schedule) : HY_OK);
     schedule->may_be_in_place[HY_IMPL_IN] = schedule->may_be_in_place[HY_IMPL_OUT] && schedule->any_order;
     schedule->planes_cross = hy_impl_planes_cross_faces(halo, schedule);
     schedule->any_order &= !schedule->planes_cross;
@@ -157,7 +165,9 @@ static inline hy_status hy_impl_schedule_follow_orders(hy_halo *halo, hy_impl_sc
     return status;
 }
 
-HY_IMPL_COLD static inline void hy_impl_schedule_free(hy_impl_schedule *schedule) {
+HY_IMPL_COLD static inline hy_status hy_impl_schedule_free(hy_impl_log *log, hy_impl_schedule *schedule) {
+    const hy_status status = hy_impl_schedule_drop_views(log, schedule);
+    free(schedule->spans.at);
     free(schedule->fields.at);
     free(schedule->blocks.at);
     free(schedule->roles.at);
@@ -172,13 +182,14 @@ HY_IMPL_COLD static inline void hy_impl_schedule_free(hy_impl_schedule *schedule
         hy_impl_fragments_clear(&schedule->fragments[direction]);
         free((void *)schedule->fragments[direction].roots.at);
     }
+    return status;
 }
 
 /* ---- Finding ---- */
 
 static inline int hy_impl_schedule_is_for(const hy_impl_schedule *schedule, const hy_impl_halo_call *call) {
-    return schedule && schedule->valid && schedule->kind == call->kind && schedule->fields.count == call->count &&
-           (call->fields || call->count == 0);
+    return schedule && schedule->valid && schedule->kind == call->kind && schedule->variant == call->variant &&
+           schedule->fields.count == call->count && (call->fields || call->count == 0);
 }
 
 /* Whether the call has exactly the fields that the schedule was last used with. */
@@ -194,7 +205,7 @@ static inline int hy_impl_schedule_fits(const hy_impl_schedule *schedule, const 
     int fits = hy_impl_schedule_is_for(schedule, call) && schedule->names == names;
     for (int f = 0; fits && f < call->count; ++f)
         fits = hy_impl_field_same_shape(&schedule->fields.at[f], &call->fields[f]);
-    return fits;
+    return fits && (!schedule->varies || hy_impl_spans_same(schedule, call->fields));
 }
 
 /* Solvers go through their calls in a fixed order, so the last schedule and its successor are tried first. */
@@ -212,8 +223,17 @@ static inline hy_impl_schedule *hy_impl_schedule_find(const hy_halo *halo, const
 }
 
 /* A schedule to build: a new one, or the oldest. They are freed only with the halo. */
-HY_IMPL_COLD static inline hy_status hy_impl_schedule_take(hy_halo *halo, hy_impl_schedule **out) {
+HY_IMPL_COLD static inline hy_status hy_impl_schedule_take(hy_halo *halo, const hy_impl_halo_call *call,
+                                                           hy_impl_schedule **out) {
     hy_impl_log *log = &halo->object.log;
+    int varying = 0;
+    for (int64_t k = 0; k < halo->schedules.count; ++k)
+        if (halo->schedules.at[k]->varies && varying++ == halo->next_varying % HY_IMPL_VARYING_SCHEDULES)
+            *out = halo->schedules.at[k];
+    if (varying >= HY_IMPL_VARYING_SCHEDULES && hy_impl_call_varies(call)) {
+        ++halo->next_varying;
+        return HY_OK;
+    }
     if (halo->next_schedule == halo->schedules.count) {
         HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->schedules, halo->schedules.count + 1));
         if ((halo->schedules.at[halo->schedules.count] = HY_IMPL_NEW(log, hy_impl_schedule, 1)) == NULL)
@@ -232,11 +252,12 @@ static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_c
     if (call->count > 0 && (!schedule || call->fields->space))
         HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
     if (!schedule) {
-        HY_IMPL_TRY(hy_impl_schedule_take(halo, &schedule));
+        HY_IMPL_TRY(hy_impl_schedule_take(halo, call, &schedule));
         halo->port.unbound = 1;
         halo->schedule = schedule == halo->schedule ? NULL : halo->schedule;
         HY_IMPL_TRY(hy_impl_schedule_build(halo, schedule, call));
-        halo->next_schedule = (halo->next_schedule + 1) % HY_IMPL_SCHEDULES;
+        if (halo->next_schedule < halo->schedules.count && schedule == halo->schedules.at[halo->next_schedule])
+            halo->next_schedule = (halo->next_schedule + 1) % HY_IMPL_SCHEDULES;
     }
     for (int f = 0; f < call->count; ++f) {
         const hy_field *field = &call->fields[f];
@@ -244,6 +265,7 @@ static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_c
         if (HY_IMPL_RARELY(hy_impl_first_device(halo->object.log.ctx)))
             HY_IMPL_TRY(hy_impl_check_arrays(halo, schedule, field, f));
         schedule->fields.at[f].data = entries[0] = (char *)field->data;
+        schedule->fields.at[f].offsets = field->offsets;
         schedule->fields.at[f].ghosts = entries[1] = (char *)field->ghosts;
         for (int block = 0; HY_IMPL_RARELY(block < field->nblocks); ++block) {
             schedule->blocks.at[schedule->fields.at[f].blocks - schedule->blocks.at + block] = field->blocks[block];

@@ -11,11 +11,14 @@
 
 /* The sets of field shapes that a halo keeps a schedule for. */
 #define HY_IMPL_SCHEDULES 64
+/* Of those, the most with points of varying size. They have lists of their own, and are soon outdated. */
+#define HY_IMPL_VARYING_SCHEDULES 4
 
 /* One peer's part in a schedule; all by direction. */
 typedef struct hy_impl_leg {
     hy_impl_channel *channel;
-    int peer; /* its place in the pattern */
+    int peer;       /* its place in the pattern */
+    uint64_t sizes; /* a hash of those of its points that vary, which is part of its signature */
     hy_impl_message messages[2];
     hy_impl_move_range moves[2]; /* the first leg on the node has those of all on the node */
 } hy_impl_leg;
@@ -36,12 +39,15 @@ typedef struct hy_impl_fragments {
 /* All that follows from the kind of a call and the shapes of its fields, wherever their arrays lie. */
 typedef struct hy_impl_schedule {
     int valid;
-    int kind; /* HY_IMPL_EXCHANGE, HY_IMPL_BY_HAND, or the hy_op of an accumulation */
+    int kind;    /* HY_IMPL_EXCHANGE, HY_IMPL_BY_HAND, HY_IMPL_MIGRATION, or the hy_op of an accumulation */
+    int variant; /* an assembly in one round, or a migration to any rank */
+    int varies;  /* some field has offsets */
     uint64_t names, signature;
     HY_IMPL_VECTOR(hy_field) fields; /* as the latest call gave them, but pointing into the next two */
     HY_IMPL_VECTOR(hy_field) blocks;
     HY_IMPL_VECTOR(hy_component) roles;
-    HY_IMPL_VECTOR(hy_impl_view *) views; /* by field */
+    HY_IMPL_VECTOR(hy_impl_view *) views; /* by field; the schedule's own for those with offsets */
+    hy_impl_numbers spans;                /* the offsets around each point that those were made for */
     hy_impl_legs legs;
     hy_impl_leg self;     /* what this rank sends itself */
     hy_impl_work work[2]; /* by direction: packing and unpacking */
@@ -66,6 +72,40 @@ typedef struct hy_impl_hand_link {
     int64_t capacity, offset;
     int64_t set, count; /* what hy_halo_set_count gave, or -1; what the round came to */
 } hy_impl_hand_link;
+
+/* The items that a migration has for one rank, or that came from one. */
+typedef struct hy_impl_parcel {
+    int64_t rank, serial; /* first, for sorting */
+    int64_t items;
+    int64_t *header;        /* on the host: the items, and each field's values */
+    const hy_impl_leg *leg; /* NULL for this rank, and for one that is no neighbour */
+    char *message;          /* NULL for items that stay */
+    int64_t bytes;          /* of its message */
+    int64_t *firsts; /* of those that leave or stay: where its items and each field's values start in the lists */
+} hy_impl_parcel;
+
+typedef HY_IMPL_VECTOR(hy_impl_parcel) hy_impl_parcels;
+
+/* What a migration has delivered. */
+typedef struct hy_impl_delivery {
+    hy_impl_buffers arrays, offsets;
+    HY_IMPL_VECTOR(hy_field) fields;
+    HY_IMPL_VECTOR(int) senders;
+    hy_impl_numbers firsts;
+} hy_impl_delivery;
+
+enum { HY_IMPL_TO_NEIGHBOURS = 1, HY_IMPL_TO_ANY_RANK = 2 };
+
+typedef struct hy_impl_migration {
+    const int *destinations; /* the caller's */
+    int32_t *slots;          /* by rank: 1 + its place in `out`, or 0 */
+    hy_impl_parcels out, in;
+    hy_impl_numbers firsts, list_offsets;
+    hy_impl_buffers copied, lists, far, headers; /* all where the host reaches them */
+    char *list_base;
+    hy_impl_delivery deliveries[2]; /* the last may be the next one's input */
+    int latest, delivered;
+} hy_impl_migration;
 
 /* A layer of a field, while moves are being put in order. */
 typedef struct hy_impl_sorted_layer {
@@ -102,10 +142,12 @@ struct hy_halo {
     double started, copy_started, own_seconds;
     int discarded; /* it sends nothing, and is not used up */
     int self_unpacked;
+    int migrates;   /* 0, or how far */
     uint64_t stamp; /* counts the rounds that were begun or opened */
     int needed;     /* some ghosts have been asked for before end */
 
     HY_IMPL_VECTOR(hy_impl_schedule *) schedules;
+    int64_t next_varying;
     int64_t next_schedule;  /* to be replaced, once there are enough */
     hy_impl_legs bare_legs; /* of a round without a schedule */
     HY_IMPL_VECTOR(hy_impl_sorted_layer) sorted_layers;
@@ -125,21 +167,22 @@ struct hy_halo {
     hy_halo *clones[HY_MAX_LOCAL_CLONES];
     hy_impl_lock clones_lock;
 
-    /* Buffers filled by hand. */
+    /* Buffers filled by hand, and migrations, which use the same schedule. */
     HY_IMPL_OWN_LINE hy_impl_schedule hand;
     HY_IMPL_VECTOR(hy_impl_hand_link) hand_links[2]; /* by end */
     hy_impl_buffers counters, counts, arrivals;
     char *counter_base, *count_base, *arrival_base;
     int hand_on_device;
-    int received; /* the last round was one, and succeeded */
+    int received;                 /* the last round was one, and succeeded */
+    hy_impl_migration *migration; /* NULL until the first */
 };
 
 typedef struct hy_impl_halo_call {
     hy_impl_call call; /* first, like `object` */
-    int kind;
+    int kind, variant;
     const hy_field *fields;
     int count;
-    const int64_t *capacities;
+    const void *list;    /* the capacities of buffers, or a migration's destinations */
     hy_status inherited; /* the failure of an earlier round of the same call */
 } hy_impl_halo_call;
 

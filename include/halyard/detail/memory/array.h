@@ -94,8 +94,12 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
                                  " has depth %d and %d blocks%s; neither may be negative, and hy_field_of_blocks needs "
                                  "the blocks' descriptions",
                                  field->depth, field->nblocks, field->blocks ? "" : " at NULL");
-    if (!hy_impl_span_fits(field, field->points, field->strides[0] ? field->strides[0] : field->components) ||
-        !hy_impl_span_fits(field, field->points, field->components) ||
+    if (!field->offsets && field->values != 0)
+        return hy_impl_refuse_member(log, field, number, "values", "`offsets` is NULL; pass those too");
+    const int64_t places = field->offsets ? field->values : field->points;
+    if (field->points > HY_IMPL_LIMIT ||
+        !hy_impl_span_fits(field, places, field->strides[0] ? field->strides[0] : field->components) ||
+        !hy_impl_span_fits(field, places, field->components) ||
         !hy_impl_span_fits(field, field->components, field->component_stride) ||
         (field->ghosts && (!hy_impl_span_fits(field, field->ghost_points, field->ghost_stride) ||
                            !hy_impl_span_fits(field, field->ghost_points, field->components) ||
@@ -107,11 +111,11 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
         return hy_impl_refuse_member(log, field, number, "a stream",
                                      "it is described as host memory, not a device's; set its space");
     if (!field->strides[1] &&
-        hy_impl_elements_collide(field->points, field->strides[0], field->components, field->component_stride))
+        hy_impl_elements_collide(places, field->strides[0], field->components, field->component_stride))
         return HY_IMPL_BAD_FIELD(log, field, number,
                                  "'s %lld points of %d components overlap, with strides[0] %lld and component_stride "
                                  "%lld; count both strides in elements",
-                                 (long long)field->points, field->components, (long long)field->strides[0],
+                                 (long long)places, field->components, (long long)field->strides[0],
                                  (long long)field->component_stride);
     if (space->ctx != log->ctx)
         return HY_IMPL_BAD_FIELD(log, field, number, "'s space belongs to another context; use this context's");
@@ -121,6 +125,26 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
             space->name, hy_space_name(first->space));
     if (space->device && field->stream == HY_NO_STREAM)
         return HY_IMPL_BAD_FIELD(log, field, number, "'s stream is HY_NO_STREAM; give a stream, or NULL");
+    return HY_OK;
+}
+
+/* For a field with offsets. */
+static inline hy_status hy_impl_offsets_check(hy_impl_log *log, const hy_field *field, int number) {
+    const int64_t *offsets = field->offsets;
+    hy_space *found = NULL;
+    int holder = HY_IMPL_NO_DEVICE;
+    if (field->ghosts)
+        return hy_impl_refuse_member(log, field, number, "ghosts", "with offsets, the ghosts lie in the same array");
+    HY_IMPL_TRY(hy_impl_locate(log, offsets, &found, &holder));
+    if (found->memory == HY_MEMORY_DEVICE && !found->device->card.unified)
+        return HY_IMPL_BAD_FIELD(log, field, number, "'s offsets lie on the device; pass a copy in host memory");
+    for (int64_t point = 0; point < field->points; ++point)
+        if (HY_IMPL_RARELY(offsets[point] < 0 || offsets[point + 1] < offsets[point] ||
+                           offsets[point + 1] > field->values))
+            return HY_IMPL_BAD_FIELD(
+                log, field, number, "'s point %lld has the offsets %lld and %lld, which %s %lld values; correct them",
+                (long long)point, (long long)offsets[point], (long long)offsets[point + 1],
+                offsets[point + 1] < offsets[point] ? "fall, in an array of" : "leave its", (long long)field->values);
     return HY_OK;
 }
 
@@ -161,7 +185,8 @@ static inline hy_impl_array hy_impl_packed_array(const hy_field *field, char *ba
     return array;
 }
 
-/* A field along one axis, from its point `first`; with `ghosts`, its separate array if it has one. */
+/* A field along one axis, from its point `first`, or its value if it has offsets; with `ghosts`, its separate array if
+ * it has one. */
 static inline hy_impl_array hy_impl_linear_array(const hy_field *field, int ghosts, int64_t first) {
     const int64_t element = hy_impl_element_bytes(field);
     const int separate = ghosts && field->ghosts;
@@ -176,7 +201,7 @@ static inline hy_impl_array hy_impl_linear_array(const hy_field *field, int ghos
     hy_impl_array array;
     memset(&array, 0, sizeof array);
     array.side.base = hy_impl_offset(separate ? field->ghosts : field->data,
-                                     (first + (separate ? 0 : field->origin[0])) * along * element);
+                                     (first + (separate || field->offsets ? 0 : field->origin[0])) * along * element);
     array.side.stride[0] = along * element;
     array.component_stride = across * element;
     return array;

@@ -146,6 +146,13 @@ HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_combine(int op, int type, vo
     }
 }
 
+/* For reals or complex numbers. */
+HY_IMPL_ANYWHERE static inline void hy_impl_unify_nans(int type, void *values, int64_t count) {
+    const int parts = type == HY_C32 || type == HY_C64 ? 2 : 1;
+    hy_impl_combine(HY_IMPL_UNIFY_NANS, type == HY_F32 || type == HY_C32 ? HY_F32 : HY_F64, values, values, values,
+                    parts * count);
+}
+
 /* to[i] = shift + b[i], or shift - b[i]. Only reals have a shift. Without one only their sign bit changes, so that a
  * zero does too, whatever the compiler's flags. */
 HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_reflect(int type, int negate, double shift, void *to, const void *b,

@@ -153,6 +153,8 @@ static inline void hy_impl_combine_row(const hy_impl_job *job, char *to, char *f
             target = ours.base;
         }
         hy_impl_combine(job->op, job->type, target, target, source, count * elements);
+        if (job->unifies)
+            hy_impl_unify_nans(job->type, target, count * elements);
         if (scattered)
             hy_impl_copy_items(&to_row, &ours, count, 1, unit);
     }

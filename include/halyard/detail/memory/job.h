@@ -41,11 +41,12 @@ typedef struct hy_impl_job {
     double shift;        /* added to what is read, after `negate` */
     uint8_t negate;
     uint8_t dims;
-    int16_t word;   /* device only: the bytes that one thread moves */
-    uint8_t op;     /* HY_REPLACE copies; otherwise to = to op from */
-    uint8_t type;   /* of the elements that `op` combines */
-    uint8_t serial; /* targets repeat, so one thread must take the items in order */
-    uint8_t rows;   /* HY_IMPL_ROWS_* */
+    uint8_t unifies; /* every NaN that it makes is the same one */
+    uint8_t word;    /* device only: the bytes that one thread moves */
+    uint8_t op;      /* HY_REPLACE copies; otherwise to = to op from */
+    uint8_t type;    /* of the elements that `op` combines */
+    uint8_t serial;  /* targets repeat, so one thread must take the items in order */
+    uint8_t rows;    /* HY_IMPL_ROWS_* */
 } hy_impl_job;
 
 /* For addresses that C's arithmetic does not allow: jobs name places in buffers that do not exist yet by offsets from
@@ -148,9 +149,9 @@ static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
         uint64_t bits = 16 | bases | (uint64_t)job->unit;
         for (int d = 0; d < job->dims; ++d)
             bits |= (uint64_t)job->from.stride[d] | (uint64_t)job->to.stride[d];
-        job->word = (int16_t)(bits & (~bits + 1));
+        job->word = (uint8_t)(bits & (~bits + 1));
     } else {
-        job->word = (int16_t)hy_impl_type_bytes(job->type);
+        job->word = (uint8_t)hy_impl_type_bytes(job->type);
     }
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no operation is allowed on a type without a size. */
     const int64_t words = job->unit / job->word * (job->serial ? 1 : job->items);

@@ -104,8 +104,9 @@ static inline int hy_impl_field_same_shape(const hy_field *kept, const hy_field 
         hy_field moved = *b;
         moved.data = a->data;
         moved.ghosts = a->ghosts;
+        moved.offsets = a->offsets;
         same = hy_impl_members_same(a, &moved) && !a->data == !b->data && !a->ghosts == !b->ghosts &&
-               (a->ghosts == a->data) == (b->ghosts == b->data) && !a->roles == !b->roles;
+               (a->ghosts == a->data) == (b->ghosts == b->data) && !a->roles == !b->roles && !a->offsets == !b->offsets;
     }
     return same;
 }

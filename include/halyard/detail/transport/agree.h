@@ -66,6 +66,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_calloc_together(hy_impl_log *log, M
 /* The calls that all ranks of a communicator make together. */
 typedef enum hy_impl_creation {
     HY_IMPL_FROM_LINKS,
+    HY_IMPL_FROM_SENDS,
+    HY_IMPL_FROM_RECEIVES,
     HY_IMPL_FROM_IDS,
     HY_IMPL_FROM_SHARED_IDS,
     HY_IMPL_FROM_GRID,
@@ -80,10 +82,10 @@ typedef enum hy_impl_creation {
 /* The first step of each, since their later steps would not match. `origin` tells a clone's pattern from others. */
 HY_IMPL_COLD static inline hy_status hy_impl_agree_on_call(hy_impl_log *log, MPI_Comm comm, hy_impl_creation call,
                                                            int64_t origin) {
-    static const char *const names[] = {"hy_halo_from_links",  "hy_halo_from_ids",     "hy_halo_from_shared_ids",
-                                        "hy_halo_from_grid",   "hy_halo_from_blocks",  "hy_halo_from_patches",
-                                        "hy_halo_clone",       "hy_collective_create", "hy_context_survey",
-                                        "the pick of a device"};
+    static const char *const names[] = {"hy_halo_from_links",   "hy_halo_from_sends",      "hy_halo_from_receives",
+                                        "hy_halo_from_ids",     "hy_halo_from_shared_ids", "hy_halo_from_grid",
+                                        "hy_halo_from_blocks",  "hy_halo_from_patches",    "hy_halo_clone",
+                                        "hy_collective_create", "hy_context_survey",       "the pick of a device"};
     /* The least and the greatest code, each with the lowest rank that has it. */
     const int64_t code = (int64_t)call << 24 | (origin & 0xffffff), most = 0x7fffffff;
     int64_t votes[2] = {code << 32 | log->rank, (most - code) << 32 | log->rank};

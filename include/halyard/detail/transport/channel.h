@@ -88,7 +88,6 @@ typedef struct hy_impl_port {
     /* The round in hand. */
     HY_IMPL_OWN_LINE int64_t round;
     hy_status verdict; /* as it was when the round was sent */
-    uint64_t signature;
     const void *description;
     int variable;    /* only the sender of a message knows its size */
     int in_place[2]; /* by direction: MPI may be given the parts that lie whole in a field */
@@ -155,6 +154,7 @@ struct hy_impl_channel {
     hy_impl_port *port;
     int peer;
     uint32_t number; /* of the latest message */
+    uint64_t signature;
     hy_impl_direction out, in;
     int usable;   /* this round wants the incoming data, and so far it can be had */
     int unpacked; /* the round has done with it */
@@ -181,11 +181,11 @@ static inline hy_impl_envelope *hy_impl_outgoing_envelope(const hy_impl_channel 
 static inline void hy_impl_envelope_fill(const hy_impl_channel *channel, hy_impl_envelope *envelope) {
     const hy_impl_port *port = channel->port;
     const int good = port->verdict == HY_OK;
-    if (HY_IMPL_RARELY(good && envelope->signature != port->signature))
+    if (HY_IMPL_RARELY(good && envelope->signature != channel->signature))
         memcpy(envelope->description, port->description, sizeof envelope->description);
     envelope->status = (int32_t)port->verdict;
     envelope->round = port->round;
-    envelope->signature = good ? port->signature : 0;
+    envelope->signature = good ? channel->signature : 0;
     envelope->bytes = good ? channel->out.message->bytes : 0;
     envelope->order = (uint8_t)port->order;
 }
@@ -199,13 +199,13 @@ static inline void hy_impl_envelope_judge(hy_impl_channel *channel) {
     hy_impl_port *port = channel->port;
     const hy_impl_envelope *envelope = channel->received;
     const int good = port->verdict == HY_OK;
-    channel->fault = envelope->round != port->round                   ? HY_IMPL_OTHER_ROUND
-                     : envelope->status != HY_OK                      ? HY_IMPL_PEER_FAILED
-                     : good && envelope->signature != port->signature ? HY_IMPL_OTHER_SIGNATURE
-                                                                      : HY_IMPL_NO_FAULT;
+    channel->fault = envelope->round != port->round                      ? HY_IMPL_OTHER_ROUND
+                     : envelope->status != HY_OK                         ? HY_IMPL_PEER_FAILED
+                     : good && envelope->signature != channel->signature ? HY_IMPL_OTHER_SIGNATURE
+                                                                         : HY_IMPL_NO_FAULT;
     channel->usable = good && channel->fault == HY_IMPL_NO_FAULT;
     port->faulty |= channel->fault != HY_IMPL_NO_FAULT;
-    if (HY_IMPL_RARELY(channel->order < 0) && channel->usable && envelope->bytes > 0) {
+    if (HY_IMPL_RARELY(channel->order < 0) && channel->usable && envelope->bytes > 0 && !port->variable) {
         channel->order = envelope->order;
         port->orders_learnt += envelope->order != (uint8_t)port->order;
     }

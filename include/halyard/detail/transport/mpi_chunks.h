@@ -202,7 +202,7 @@ static inline void hy_impl_p2p_find_slot(hy_impl_channel *channel, hy_impl_p2p *
     const hy_impl_tag_slot *slots = p2p->slots.at;
     const int64_t gap = port->round - p2p->round;
     int slot = p2p->slot + 1 < p2p->slots.count ? p2p->slot + 1 : 0, left = (int)p2p->slots.count;
-    for (; left > 0 && (slots[slot].signature != port->signature || slots[slot].gap != gap); --left)
+    for (; left > 0 && (slots[slot].signature != channel->signature || slots[slot].gap != gap); --left)
         slot = slot + 1 < p2p->slots.count ? slot + 1 : 0;
     p2p->voting_slot = left > 0 && hy_impl_split_votes_now(&slots[slot].split) ? slot : -1;
     p2p->slot = left > 0 && p2p->voting_slot < 0 ? slot : -1;
@@ -256,7 +256,7 @@ HY_IMPL_COLD static inline void hy_impl_p2p_learn(hy_impl_channel *channel, hy_i
         hy_impl_split_agree(&p2p->slots.at[p2p->slot].split, channel->received->split_vote);
     } else if (p2p->slot < 0) {
         const hy_impl_tag_slot learnt = {
-            port->signature, p2p->round - p2p->previous_round, {0, 0}, {0, 0}, {0, 0, 0, 0}};
+            channel->signature, p2p->round - p2p->previous_round, {0, 0}, {0, 0}, {0, 0, 0, 0}};
         p2p->slot = p2p->next_slot;
         p2p->next_slot = (p2p->next_slot + 1) % port->slots;
         p2p->slots.count = hy_impl_max(p2p->slots.count, p2p->slot + 1);

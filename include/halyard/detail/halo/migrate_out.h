@@ -1,0 +1,297 @@
+/* The start of a migration: the items are sorted into a parcel for each rank, and packed like any other round's points.
+ *
+ * A parcel's message is variable. It has a header with the number of items and of each field's values; then for each
+ * field the items' sizes, if they vary, and the values. Each of those starts at a multiple of 16 bytes. */
+#ifndef HALYARD_DETAIL_HALO_MIGRATE_OUT_H
+#define HALYARD_DETAIL_HALO_MIGRATE_OUT_H
+
+#include "schedule.h"
+
+static inline int64_t hy_impl_header_bytes(const hy_halo *halo) {
+    return hy_impl_round_up((halo->hand.fields.count + 1) * (int64_t)sizeof(int64_t), 16);
+}
+
+static inline int64_t hy_impl_sizes_bytes(const hy_field *field, const hy_impl_parcel *parcel) {
+    return field->offsets ? hy_impl_round_up(parcel->items * (int64_t)sizeof(int64_t), 16) : 0;
+}
+
+static inline int64_t hy_impl_values_bytes(const hy_halo *halo, int64_t f, const hy_impl_parcel *parcel) {
+    return hy_impl_times(parcel->header[1 + f], hy_impl_point_bytes(&halo->hand.fields.at[f]));
+}
+
+/* The lists lie in one buffer, which kernels read too: the headers, the items parcel by parcel, and for each field with
+ * offsets its sizes and its values in that order. */
+static inline int32_t *hy_impl_item_list(const hy_impl_migration *migration) {
+    return (int32_t *)(void *)(migration->list_base + migration->list_offsets.at[0]);
+}
+
+static inline int64_t *hy_impl_size_list(const hy_impl_migration *migration, int64_t f) {
+    return (int64_t *)(void *)(migration->list_base + migration->list_offsets.at[1 + 2 * f]);
+}
+
+static inline int32_t *hy_impl_value_list(const hy_impl_migration *migration, int64_t f) {
+    return (int32_t *)(void *)(migration->list_base + migration->list_offsets.at[2 + 2 * f]);
+}
+
+static inline hy_status hy_impl_migration_check_field(hy_impl_log *log, const hy_field *field, int f, int64_t items) {
+    const int64_t values = field->offsets ? field->values : items;
+    const char *member = field->ghosts || field->ghost_points ? "ghosts"
+                         : field->depth                       ? "depth"
+                         : field->staggered                   ? "staggered"
+                         : field->origin[0]                   ? "origin"
+                                                              : NULL;
+    if (member)
+        return hy_impl_refuse_member(log, field, f, member,
+                                     "a migration takes every point of a plain array as an item");
+    HY_IMPL_TRY(hy_impl_field_check_axes(log, field, f, 0));
+    if (field->points != items)
+        return HY_IMPL_BAD_FIELD(log, field, f,
+                                 " has %lld points, and field 0 has %lld; give each a point for every item",
+                                 (long long)field->points, (long long)items);
+    if (items > INT32_MAX || values > INT32_MAX)
+        return HY_IMPL_BAD_FIELD(log, field, f, " has 2^31 items or values, or more; migrate them in parts");
+    HY_IMPL_TRY(field->offsets ? hy_impl_offsets_check(log, field, f) : HY_OK);
+    return items > 0 && values > 0 ? hy_impl_pointer_check(log, field, f, field->data) : HY_OK;
+}
+
+static inline hy_status hy_impl_parcel_add(hy_halo *halo, int rank, const hy_impl_leg *leg) {
+    hy_impl_migration *migration = halo->migration;
+    const hy_impl_parcel parcel = {rank, 0, 0, NULL, leg, NULL, 0, NULL};
+    HY_IMPL_PUSH(&halo->object.log, migration->out, parcel);
+    migration->slots[rank] = (int32_t)migration->out.count;
+    return HY_OK;
+}
+
+/* For the first item that goes to a rank without a parcel. */
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_parcel_add_far(hy_halo *halo, int64_t item, int rank) {
+    const int ranks = halo->object.group->size;
+    if (rank < 0 || rank >= ranks)
+        return HY_IMPL_FAIL(&halo->object.log, HY_ERR_ARGUMENT,
+                            "item %lld has the destination %d; give a rank from 0 to %d, or MPI_PROC_NULL",
+                            (long long)item, rank, ranks - 1);
+    if (halo->migrates != HY_IMPL_TO_ANY_RANK)
+        return HY_IMPL_FAIL(&halo->object.log, HY_ERR_ARGUMENT,
+                            "item %lld has the destination %d, which is no neighbour; correct it, or pass HY_ANY_RANK",
+                            (long long)item, rank);
+    return hy_impl_parcel_add(halo, rank, NULL);
+}
+
+/* Lists the parcels by rank, and counts their items. Every neighbour gets one, and so does this rank. */
+static inline hy_status hy_impl_migration_count(hy_halo *halo, const int *destinations, int64_t items) {
+    hy_impl_migration *migration = halo->migration;
+    const hy_impl_legs *legs = &halo->hand.legs;
+    const unsigned ranks = (unsigned)halo->object.group->size;
+    const int32_t *slots = migration->slots;
+    for (; migration->out.count > 0; --migration->out.count)
+        migration->slots[migration->out.at[migration->out.count - 1].rank] = 0;
+    HY_IMPL_TRY(hy_impl_parcel_add(halo, halo->object.log.rank, NULL));
+    for (const hy_impl_leg *leg = legs->list.at; leg < legs->list.at + legs->list.count; ++leg)
+        HY_IMPL_TRY(hy_impl_parcel_add(halo, leg->channel->peer, leg));
+    for (int64_t item = 0; item < items; ++item) {
+        const int rank = destinations[item];
+        if (HY_IMPL_RARELY((unsigned)rank >= ranks || slots[rank] == 0)) {
+            if (rank == MPI_PROC_NULL)
+                continue;
+            HY_IMPL_TRY(hy_impl_parcel_add_far(halo, item, rank));
+        }
+        ++migration->out.at[slots[rank] - 1].items;
+    }
+    hy_impl_sort(migration->out.at, migration->out.count, sizeof(hy_impl_parcel));
+    for (int64_t k = 0; k < migration->out.count; ++k)
+        migration->slots[migration->out.at[k].rank] = (int32_t)k + 1;
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_migration_make_room(hy_halo *halo, int64_t items) {
+    hy_impl_migration *migration = halo->migration;
+    hy_impl_executor *exec = &halo->port.exec;
+    const int64_t fields = halo->hand.fields.count;
+    int64_t bytes = migration->out.count * hy_impl_header_bytes(halo);
+    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->firsts, migration->out.count * (fields + 1)));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->list_offsets, 2 * fields + 1));
+    for (int64_t k = 0; k <= 2 * fields; ++k) {
+        const hy_field *field = &halo->hand.fields.at[k > 0 ? (k - 1) / 2 : 0];
+        migration->list_offsets.at[k] = bytes;
+        bytes += hy_impl_round_up(k == 0 ? 4 * items : !field->offsets ? 0 : k % 2 ? 8 * items : 4 * field->values, 16);
+    }
+    return hy_impl_buffers_get(exec, &migration->lists, hy_impl_exec_host_space(exec), bytes, &migration->list_base);
+}
+
+/* A counting sort, which keeps the items' order. */
+static inline void hy_impl_migration_list_items(hy_halo *halo, const int *destinations, int64_t items) {
+    hy_impl_migration *migration = halo->migration;
+    const int64_t words = halo->hand.fields.count + 1;
+    const int32_t *slots = migration->slots;
+    int32_t *list = hy_impl_item_list(migration);
+    hy_impl_parcel *parcels = migration->out.at;
+    for (int64_t k = 0, first = 0; k < migration->out.count; first += parcels[k++].items) {
+        parcels[k].header = (int64_t *)(void *)(migration->list_base + k * hy_impl_header_bytes(halo));
+        parcels[k].firsts = migration->firsts.at + k * words;
+        memset(parcels[k].header, 0, (size_t)hy_impl_header_bytes(halo));
+        for (int64_t word = 0; word < words; ++word) {
+            parcels[k].header[word] = parcels[k].items;
+            parcels[k].firsts[word] = first;
+        }
+        parcels[k].serial = first;
+    }
+    for (int64_t item = 0; item < items; ++item)
+        if (destinations[item] != MPI_PROC_NULL)
+            list[parcels[slots[destinations[item]] - 1].serial++] = (int32_t)item;
+}
+
+static inline void hy_impl_migration_list_values(hy_impl_migration *migration, const hy_field *field, int64_t f) {
+    const int32_t *items = hy_impl_item_list(migration);
+    int64_t *sizes = hy_impl_size_list(migration, f), listed = 0;
+    int32_t *values = hy_impl_value_list(migration, f);
+    for (hy_impl_parcel *parcel = migration->out.at; parcel < migration->out.at + migration->out.count; ++parcel) {
+        parcel->firsts[1 + f] = listed;
+        for (int64_t k = parcel->firsts[0], stop = k + parcel->items; k < stop; ++k) {
+            const int64_t first = field->offsets[items[k]], last = field->offsets[items[k] + 1];
+            sizes[k] = last - first;
+            for (int64_t value = first; value < last; ++value)
+                values[listed++] = (int32_t)value;
+        }
+        parcel->header[1 + f] = listed - parcel->firsts[1 + f];
+    }
+}
+
+static inline int hy_impl_parcel_is_far(const hy_halo *halo, const hy_impl_parcel *parcel) {
+    return !parcel->leg && parcel->rank != halo->object.log.rank;
+}
+
+/* Sizes the messages. Those for ranks that are no neighbours share a buffer. */
+static inline hy_status hy_impl_migration_size_messages(hy_halo *halo) {
+    hy_impl_migration *migration = halo->migration;
+    hy_impl_schedule *schedule = &halo->hand;
+    hy_impl_executor *exec = &halo->port.exec;
+    hy_impl_parcel *const end = migration->out.at + migration->out.count;
+    int64_t far = 0;
+    char *buffer = NULL;
+    for (hy_impl_parcel *parcel = migration->out.at; parcel < end; ++parcel) {
+        parcel->bytes = hy_impl_header_bytes(halo);
+        for (int64_t f = 0; f < schedule->fields.count; ++f) {
+            parcel->bytes += hy_impl_sizes_bytes(&schedule->fields.at[f], parcel) +
+                             hy_impl_round_up(hy_impl_values_bytes(halo, f, parcel), 16);
+            schedule->bytes += hy_impl_values_bytes(halo, f, parcel);
+        }
+        if (parcel->leg)
+            schedule->legs.list.at[parcel->leg - schedule->legs.list.at].messages[HY_IMPL_OUT].bytes = parcel->bytes;
+        far += hy_impl_parcel_is_far(halo, parcel) ? parcel->bytes : 0;
+    }
+    if (far > 0)
+        HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->far, hy_impl_exec_host_space(exec), far, &buffer));
+    for (hy_impl_parcel *parcel = migration->out.at; parcel < end && far > 0; ++parcel) {
+        parcel->message = hy_impl_parcel_is_far(halo, parcel) ? buffer : NULL;
+        buffer += parcel->message ? parcel->bytes : 0;
+    }
+    return HY_OK;
+}
+
+/* Opens the executor, and sorts the items. On a device that waits for the destinations, and so also for the kernels
+ * that read the last migration's lists. */
+static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_halo_call *call) {
+    hy_impl_log *log = &halo->object.log;
+    hy_impl_executor *exec = &halo->port.exec;
+    const int *destinations = (const int *)call->list;
+    HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
+    if (call->count == 0)
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "a migration has no fields; give at least one");
+    const int64_t items = call->fields->points;
+    for (int f = 0; f < call->count; ++f)
+        HY_IMPL_TRY(hy_impl_migration_check_field(log, &call->fields[f], f, items));
+    if (items > 0 && !destinations)
+        return hy_impl_null(log, "destinations");
+    if (!halo->migration && (halo->migration = HY_IMPL_NEW(log, hy_impl_migration, 1)) == NULL)
+        return HY_ERR_MEMORY;
+    hy_impl_migration *migration = halo->migration;
+    if (!migration->slots && (migration->slots = HY_IMPL_NEW(log, int32_t, halo->object.group->size)) == NULL)
+        return HY_ERR_MEMORY;
+    migration->destinations = destinations;
+    HY_IMPL_TRY(hy_impl_exec_open(exec, call->fields, &call->call));
+    if (exec->device) {
+        char *copy = NULL;
+        HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->copied, hy_impl_exec_host_space(exec), 4 * items + 4, &copy));
+        HY_IMPL_TRY(hy_impl_exec_copy(exec, copy, destinations, 4 * items));
+        HY_IMPL_TRY(hy_impl_exec_sync(exec));
+        destinations = (const int *)(const void *)copy;
+    } else if (items > 0 && hy_impl_first_device(log->ctx)) {
+        hy_field list = hy_field_of(NULL, HY_I32, items);
+        list.name = "destinations";
+        HY_IMPL_TRY(hy_impl_pointer_check(log, &list, call->count, destinations));
+    }
+    HY_IMPL_TRY(hy_impl_schedule_start(halo, &halo->hand, call));
+    hy_impl_legs_list(halo, call, &halo->hand.legs);
+    HY_IMPL_TRY(hy_impl_migration_count(halo, destinations, items));
+    HY_IMPL_TRY(hy_impl_migration_make_room(halo, items));
+    hy_impl_migration_list_items(halo, destinations, items);
+    for (int f = 0; f < call->count; ++f)
+        if (call->fields[f].offsets)
+            hy_impl_migration_list_values(migration, &call->fields[f], f);
+    HY_IMPL_TRY(hy_impl_migration_size_messages(halo));
+    halo->hand.valid = halo->port.unbound = 1;
+    return HY_OK;
+}
+
+static inline hy_status hy_impl_add_flat_move(hy_impl_log *log, hy_impl_work *work, void *to, const void *from,
+                                              int64_t bytes, int guard) {
+    const hy_field like = hy_field_of(NULL, HY_BYTES, 0);
+    const hy_impl_array target = hy_impl_packed_array(&like, (char *)to, 1, &bytes);
+    const hy_impl_array source = hy_impl_packed_array(&like, hy_impl_offset(from, 0), 1, &bytes);
+    const hy_impl_anchors anchors = {-1, -1, guard};
+    hy_impl_job job;
+    hy_impl_job_make(&job, &like, HY_REPLACE, &target, &source, 1, &bytes);
+    return hy_impl_work_add(log, work, &job, anchors, 0);
+}
+
+/* The move that makes one field's values in a parcel of this rank's dense at `to`. */
+static inline hy_status hy_impl_add_gather_move(hy_halo *halo, hy_impl_work *work, char *to,
+                                                const hy_impl_parcel *parcel, int64_t f, int guard) {
+    const hy_field *field = &halo->hand.fields.at[f];
+    const hy_impl_array target = hy_impl_packed_array(field, to, 1, &parcel->header[1 + f]);
+    const hy_impl_anchors anchors = {-1, -1, guard};
+    hy_impl_array source = hy_impl_linear_array(field, 0, 0);
+    hy_impl_job job;
+    source.side.index = (field->offsets ? hy_impl_value_list(halo->migration, f) : hy_impl_item_list(halo->migration)) +
+                        parcel->firsts[1 + f];
+    hy_impl_job_make(&job, field, HY_REPLACE, &target, &source, 1, &parcel->header[1 + f]);
+    return hy_impl_work_add(&halo->object.log, work, &job, anchors, 0);
+}
+
+static inline hy_status hy_impl_parcel_add_moves(hy_halo *halo, const hy_impl_parcel *parcel, hy_impl_work *work) {
+    hy_impl_log *log = &halo->object.log;
+    const int guard = parcel->leg ? hy_impl_buffer_entry(parcel->leg->peer, HY_IMPL_OUT, 0) : -1;
+    char *to = parcel->leg ? parcel->leg->channel->out.data : parcel->message;
+    HY_IMPL_TRY(hy_impl_add_flat_move(log, work, to, parcel->header, hy_impl_header_bytes(halo), guard));
+    to += hy_impl_header_bytes(halo);
+    for (int64_t f = 0; f < halo->hand.fields.count && parcel->items > 0; ++f) {
+        if (halo->hand.fields.at[f].offsets)
+            HY_IMPL_TRY(hy_impl_add_flat_move(log, work, to, hy_impl_size_list(halo->migration, f) + parcel->firsts[0],
+                                              8 * parcel->items, guard));
+        to += hy_impl_sizes_bytes(&halo->hand.fields.at[f], parcel);
+        HY_IMPL_TRY(hy_impl_add_gather_move(halo, work, to, parcel, f, guard));
+        to += hy_impl_round_up(hy_impl_values_bytes(halo, f, parcel), 16);
+    }
+    return HY_OK;
+}
+
+/* Once the buffers are there. The far parcels' moves count as this rank's own leg; what stays is copied on delivery. */
+static HY_IMPL_APART hy_status hy_impl_migration_make_moves(hy_halo *halo) {
+    const hy_impl_parcels *out = &halo->migration->out;
+    hy_impl_work *work = &halo->hand.work[HY_IMPL_OUT];
+    hy_impl_work_clear(work);
+    for (int64_t k = 0; k <= halo->hand.legs.list.count; ++k) {
+        const int far = k == halo->hand.legs.list.count;
+        hy_impl_leg *leg = far ? &halo->hand.self : &halo->hand.legs.list.at[k];
+        const hy_impl_move_range before = hy_impl_all_moves(work);
+        if (!far)
+            HY_IMPL_TRY(hy_impl_parcel_add_moves(halo, &out->at[halo->migration->slots[leg->channel->peer] - 1], work));
+        for (int64_t parcel = 0; far && parcel < out->count; ++parcel)
+            if (out->at[parcel].message)
+                HY_IMPL_TRY(hy_impl_parcel_add_moves(halo, &out->at[parcel], work));
+        const hy_impl_move_range added = {before.count, work->moves.count - before.count, work->bytes - before.bytes};
+        leg->moves[HY_IMPL_OUT] = added;
+    }
+    return HY_OK;
+}
+
+#endif

@@ -1,0 +1,202 @@
+// Migration. Every rank models where all the items are. An item's contents follow from its id.
+#include "halo/testing.hpp"
+
+#include <cstring>
+
+using namespace hytest;
+
+namespace {
+
+using Holdings = std::vector<Indices>; // the ids on each rank, in order
+using Destinations = std::vector<std::vector<int>>;
+
+// Three fields: the id, three shorts, and 0 to 4 pairs of bytes.
+struct Contents {
+    explicit Contents(const Indices &held) : ids(held), offsets{0} {
+        for (const int64_t id : ids) {
+            for (int c = 0; c < 3; c++)
+                shorts.push_back(static_cast<int16_t>(formula(id, c, 0)));
+            for (int k = 0; k < 2 * (id % 5); k++)
+                bytes.push_back(static_cast<uint8_t>(formula(id, k, 1)));
+            offsets.push_back(offsets.back() + id % 5);
+        }
+    }
+
+    Indices ids, offsets;
+    std::vector<int16_t> shorts;
+    std::vector<uint8_t> bytes;
+};
+
+template <typename T>
+std::unique_ptr<Array> array_of(const Place &place, const std::vector<T> &values) {
+    auto array = std::make_unique<Array>(place, values.size() * sizeof(T));
+    std::copy_n(static_cast<const unsigned char *>(static_cast<const void *>(values.data())), array->size(),
+                array->image());
+    array->store();
+    return array;
+}
+
+template <typename T>
+bool holds(const Place &place, const hy_field &field, const std::vector<T> &values) {
+    return values.empty() || std::memcmp(fetch(place, field.data, values.size() * sizeof(T)).data(), values.data(),
+                                         values.size() * sizeof(T)) == 0;
+}
+
+class Items {
+public:
+    Items(const Place &place, int64_t most, Random &shared) : place_(place), contents_({}) {
+        for (int64_t r = 0; r < ranks(); r++)
+            held.push_back(sequence(1000000 * r, shared.below(most + 1)));
+        contents_ = Contents(held[rank()]);
+        std::vector<int16_t> planes; // the shorts start out as three planes
+        for (size_t k = 0; k < contents_.shorts.size(); k++)
+            planes.push_back(contents_.shorts[k % contents_.ids.size() * 3 + k / contents_.ids.size()]);
+        arrays_[0] = array_of(place, contents_.ids);
+        arrays_[1] = array_of(place, planes);
+        arrays_[2] = array_of(place, contents_.bytes);
+        fields = {arrays_[0]->field(HY_I64), arrays_[1]->field(HY_I16, 3), arrays_[2]->field(HY_U8, 2)};
+        fields[1].component_stride = fields[1].points;
+        fields[2].values = std::exchange(fields[2].points, fields[0].points);
+        fields[2].offsets = contents_.offsets.data();
+    }
+
+    hy_status migrate(hy_halo *halo, const std::vector<int> &to, hy_reach reach, int threads = 1, bool on_host = true) {
+        const std::unique_ptr<Array> list = array_of(on_host ? Place() : place_, to);
+        const auto *destinations = static_cast<const int *>(static_cast<const void *>(list->data()));
+        return on_team(
+            threads, [&](hy_team team) { return hy_halo_migrate(halo, team, fields.data(), 3, destinations, reach); });
+    }
+
+    // Moves the model's items, but for those between ranks that are cut off from each other.
+    void expect(const Destinations &to, const std::function<bool(int, int)> &cut_off = nullptr) {
+        Holdings next(ranks());
+        senders_.clear();
+        for (int from = 0; from < ranks(); from++) {
+            for (int peer = MPI_PROC_NULL; peer < ranks(); peer = std::max(peer + 1, 0)) {
+                for (size_t k = 0; k < held[from].size() && peer >= 0; k++) {
+                    const int owner = cut_off && cut_off(from, peer) ? from : peer;
+                    if (to[from][k] != peer)
+                        continue;
+                    next[owner].push_back(held[from][k]);
+                    if (owner == rank())
+                        senders_.push_back(from);
+                }
+            }
+        }
+        held = next;
+    }
+
+    // Checks the arrivals, and makes them the next input.
+    void take(hy_halo *halo) {
+        hy_arrivals arrivals{};
+        REQUIRE_OK(hy_halo_arrivals(halo, &arrivals));
+        const Contents expected(held[rank()]);
+        REQUIRE(arrivals.count == static_cast<int64_t>(expected.ids.size()));
+        fields.assign(arrivals.fields, arrivals.fields + arrivals.nfields);
+        REQUIRE(holds(place_, fields[0], expected.ids));
+        REQUIRE(holds(place_, fields[1], expected.shorts));
+        REQUIRE(holds(place_, fields[2], expected.bytes));
+        REQUIRE(Indices(fields[2].offsets, fields[2].offsets + arrivals.count + 1) == expected.offsets);
+        std::vector<int> senders;
+        for (int k = 0; k < arrivals.nsenders; k++)
+            senders.resize(arrivals.firsts[k + 1], arrivals.senders[k]);
+        REQUIRE(senders == senders_);
+    }
+
+    Holdings held;
+    std::vector<hy_field> fields;
+
+private:
+    Place place_;
+    Contents contents_;
+    std::unique_ptr<Array> arrays_[3];
+    std::vector<int> senders_;
+};
+
+// Each rank is linked to the next, one way, and the last to none.
+Pattern chain() {
+    Pattern pattern{Indices(ranks(), 0), {}};
+    for (int r = 0; r + 1 < ranks(); r++)
+        pattern.edges.push_back({r, r + 1, {}, {}});
+    return pattern;
+}
+
+Destinations random_destinations(Random &shared, const Holdings &held, hy_reach reach) {
+    Destinations to(ranks());
+    for (int r = 0; r < ranks(); r++) {
+        const int crowded = shared.one_in(4) ? shared.between(-1, 1) : 2;
+        for (size_t k = 0; k < held[r].size(); k++) {
+            const int near = std::clamp(r + (crowded < 2 ? crowded : shared.between(-1, 1)), 0, ranks() - 1);
+            to[r].push_back(shared.one_in(50)      ? MPI_PROC_NULL
+                            : reach == HY_ANY_RANK ? shared.between(0, ranks() - 1)
+                                                   : near);
+        }
+    }
+    return to;
+}
+
+} // namespace
+
+TEST_CASE("items reach their destinations in the order of their senders", "[property][gpu]") {
+    for (int64_t trial = 0; trial < repeats(ranks() <= 2 ? 24 : 12, 1000); trial++) {
+        Random shared(first_seed() + static_cast<uint64_t>(trial)), own(shared.next() + rank());
+        Rig rig(random_way(shared, own));
+        set_variant("seed " + std::to_string(first_seed() + trial) + ", " + rig.way.name);
+        const bool linked = !shared.one_in(4);
+        const Halo halo(rig.ctx, linked ? chain() : Pattern{Indices(ranks(), 0), {}});
+        Items items(rig.place, shared.pick<int64_t>({0, 3, 60, 60, 2000}), shared);
+        for (int round = 0; round < 6; round++) {
+            const hy_reach reach = linked && !shared.one_in(3) ? HY_NEIGHBOURS : HY_ANY_RANK;
+            const Destinations to = random_destinations(shared, items.held, reach);
+            CAPTURE(round, reach);
+            REQUIRE_OK(items.migrate(halo, to[rank()], reach, own.between(1, 3), own.one_in(2)));
+            if (shared.one_in(4))
+                REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), nullptr, 0));
+            items.expect(to);
+            items.take(halo);
+        }
+    }
+}
+
+TEST_CASE("after one rank's bad destination, bad offsets or other fields, every item is on exactly one rank", "[gpu]") {
+    Rig rig(EACH(main_ways()));
+    const Halo halo(rig.ctx, chain());
+    Random shared(1);
+    Items items(rig.place, 100, shared);
+    for (int fault = 0; fault < 8; fault++) {
+        CAPTURE(fault);
+        const hy_reach reach = fault % 2 == 0 ? HY_NEIGHBOURS : HY_ANY_RANK;
+        const bool disagrees = fault / 2 == 2, fails = fault / 2 < 2;
+        Destinations to = random_destinations(shared, items.held, reach);
+        const std::vector<hy_field> good = items.fields;
+        std::vector<int> own = to[rank()];
+        Indices offsets(good[2].offsets, good[2].offsets + good[2].points + 1);
+        REQUIRE(items.held[0].size() > 2);
+        if (rank() == 0 && fault / 2 == 0)
+            own[2] = reach == HY_NEIGHBOURS && ranks() > 2 ? 2 : ranks();
+        if (rank() == 0 && fault / 2 == 1)
+            offsets[3] = offsets[2] - 1;
+        items.fields[2].offsets = offsets.data();
+        items.fields[0].name = rank() == 0 && disagrees ? "other" : nullptr;
+        const hy_status status = items.migrate(halo, own, reach);
+        const bool affected = ranks() > 1 && (rank() <= 1 || reach == HY_ANY_RANK);
+        REQUIRE(status == (fails && rank() == 0      ? HY_ERR_ARGUMENT
+                           : !affected || fault >= 6 ? HY_OK
+                           : fails                   ? HY_ERR_PEER
+                                                     : HY_ERR_MISMATCH));
+        const std::string errors = rig.messages.take_errors();
+        const Indices kept = items.held[0];
+        items.expect(
+            to, [&](int from, int peer) { return fault < 6 && (from == 0 || peer == 0 || std::abs(from - peer) > 1); });
+        if (fails)
+            items.held[0] = kept;
+        if (fails && rank() == 0) {
+            REQUIRE(mentions(errors, fault < 2 ? "item 2 has the destination" : "point 2 has the offsets"));
+            hy_arrivals none{};
+            REQUIRE(hy_halo_arrivals(halo, &none) == HY_ERR_STATE);
+            items.fields = good;
+        } else {
+            items.take(halo);
+        }
+    }
+}
