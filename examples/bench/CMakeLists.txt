@@ -3,6 +3,7 @@ halyard_add_program(bench
             blocks/blocks.cpp blocks/transpose.cpp
             core/csv.cpp core/race.cpp core/report.cpp core/session.cpp core/timer.cpp
             collective/arrays.cpp collective/cases.cpp collective/peers.cpp collective/sums.cpp
+            migration/migrate.cpp migration/sizes.cpp
             halo/cases.cpp halo/cluster.cpp halo/contribute.cpp halo/device.cpp halo/fields.cpp halo/halyard.cpp
             halo/host.cpp halo/matrix.cpp halo/messages.cpp halo/mpi.cpp halo/pattern.cpp halo/petsc.cpp
             halo/step.cpp halo/subarray.cpp
@@ -40,6 +41,8 @@ halyard_bench_smoke(step --case cube-16x*)
 halyard_bench_smoke(blocks --case 8-of-*)
 halyard_add_mpi_test(bench.blocks.setup COMMAND halyard-bench blocks --setup --case 8-of-* RANKS 3 LABELS once)
 halyard_bench_smoke(transpose --case cube-16-*)
+halyard_bench_smoke(migrate --case 10-*,1000-*)
+halyard_bench_smoke(sizes --case 100-*)
 halyard_bench_smoke(setup --ids 100)
 halyard_bench_smoke(cg --size 20)
 if(NOT HALYARD_BACKEND STREQUAL "none")

@@ -13,6 +13,8 @@ void run_grid(hy_context *ctx, example::CommandLine &line);
 void run_cluster(hy_context *ctx, example::CommandLine &line);
 void run_blocks(hy_context *ctx, example::CommandLine &line);
 void run_transpose(hy_context *ctx, example::CommandLine &line);
+void run_migrate(hy_context *ctx, example::CommandLine &line);
+void run_sizes(hy_context *ctx, example::CommandLine &line);
 void run_step(hy_context *ctx, example::CommandLine &line);
 void run_contribute(hy_context *ctx, example::CommandLine &line);
 void run_collective(hy_context *ctx, example::CommandLine &line);

@@ -10,12 +10,14 @@ struct Benchmark {
     void (*run)(hy_context *, example::CommandLine &);
 };
 
-constexpr std::array<Benchmark, 11> benchmarks{{
+constexpr std::array<Benchmark, 13> benchmarks{{
     {"halo", "irregular halos: rings, and those of a matrix", bench::run_halo},
     {"grid", "faces of a structured grid", bench::run_grid},
     {"cluster", "a whole 3D decomposition with corners, for many ranks and nodes", bench::run_cluster},
     {"blocks", "many blocks a rank, and the time to make their halo", bench::run_blocks},
     {"transpose", "a cube from one set of pencils to the next", bench::run_transpose},
+    {"migrate", "items to new owners", bench::run_migrate},
+    {"sizes", "points of varying size, while those sizes change", bench::run_sizes},
     {"contribute", "contribution against begin, on an unevenly loaded team", bench::run_contribute},
     {"step", "a whole stencil step, with needs and contributions", bench::run_step},
     {"collective", "reductions and gathers, fused arrays, the exact dot product", bench::run_collective},

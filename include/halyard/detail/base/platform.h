@@ -32,6 +32,8 @@
 #endif
 /* For creation, teardown and failures: compiled for size, and kept out of the rounds' own code. */
 #define HY_IMPL_COLD __attribute__((cold))
+/* For a long loop that only such code calls, and which would otherwise be compiled for size too. */
+#define HY_IMPL_HOT __attribute__((hot)) HY_IMPL_APART
 /* A small round runs on a cold branch predictor, so its time follows the jumps that it takes. This keeps failures,
  * diagnostics and the dearer cases out of its way. */
 #define HY_IMPL_RARELY(condition) __builtin_expect(!!(condition), 0)

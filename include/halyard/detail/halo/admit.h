@@ -9,7 +9,7 @@
 #define HY_IMPL_CHECKED_ADDRESSES 256
 #define HY_IMPL_CHECKED_SETS 4
 
-HY_IMPL_COLD static inline hy_status hy_impl_halo_check_call(hy_halo *halo, const hy_impl_halo_call *call) {
+static inline hy_status hy_impl_halo_check_call(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_log *log = &halo->object.log;
     if (call->count < 0)
         return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the number of fields is negative (%d); give 0 or more", call->count);
@@ -75,7 +75,7 @@ static inline hy_status hy_impl_check_arrays(hy_halo *halo, hy_impl_schedule *sc
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_check_members(hy_impl_log *log, const hy_impl_pattern *pattern, int kind,
+static inline hy_status hy_impl_check_members(hy_impl_log *log, const hy_impl_pattern *pattern, int kind,
                                                            const hy_field *field, int f) {
     if (field->staggered < 0 || field->staggered >= (pattern->is_grid ? 1 << pattern->dims : 1))
         return HY_IMPL_BAD_FIELD(
@@ -118,7 +118,7 @@ static inline hy_status hy_impl_admit_on_grid(hy_halo *halo, hy_impl_schedule *s
     return hy_impl_end_find_box_levels(log, pattern->dims, &view->ends[side], side);
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_admit_on_links(hy_halo *halo, hy_impl_schedule *schedule, int f) {
+static inline hy_status hy_impl_admit_on_links(hy_halo *halo, hy_impl_schedule *schedule, int f) {
     hy_impl_log *log = &halo->object.log;
     hy_impl_device *device = halo->port.exec.device;
     hy_impl_view **view = &schedule->views.at[f];

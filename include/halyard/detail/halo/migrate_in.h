@@ -54,9 +54,7 @@ static inline hy_status hy_impl_migration_collect(hy_halo *halo, const hy_impl_m
     hy_impl_migration *migration = halo->migration;
     hy_impl_executor *exec = &halo->port.exec;
     const int64_t header_bytes = hy_impl_header_bytes(halo);
-    char *headers = NULL;
-    HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->headers, hy_impl_exec_host_space(exec),
-                                    migration->out.count * header_bytes, &headers));
+    char *headers = migration->header_base + migration->out.count * header_bytes;
     migration->in.count = 0;
     for (int64_t k = 0; k < migration->out.count; ++k) {
         hy_impl_parcel parcel = migration->out.at[k];
@@ -233,6 +231,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_migration_free(hy_impl_log *log, hy
         free(delivery->firsts.at);
     }
     free(migration->slots);
+    free(migration->leaving.at);
     free(migration->out.at);
     free(migration->in.at);
     free(migration->firsts.at);

@@ -19,8 +19,8 @@ static inline int64_t hy_impl_values_bytes(const hy_halo *halo, int64_t f, const
     return hy_impl_times(parcel->header[1 + f], hy_impl_point_bytes(&halo->hand.fields.at[f]));
 }
 
-/* The lists lie in one buffer, which kernels read too: the headers, the items parcel by parcel, and for each field with
- * offsets its sizes and its values in that order. */
+/* The lists lie in one buffer, which kernels read too: the items parcel by parcel, and for each field with
+ * offsets their sizes and their values. */
 static inline int32_t *hy_impl_item_list(const hy_impl_migration *migration) {
     return (int32_t *)(void *)(migration->list_base + migration->list_offsets.at[0]);
 }
@@ -76,8 +76,20 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_parcel_add_far(hy_halo *halo
     return hy_impl_parcel_add(halo, rank, NULL);
 }
 
+/* Most items stay. This starts the item list with those, and notes the others, with no branch to mispredict. */
+static HY_IMPL_HOT void hy_impl_migration_sift(hy_impl_migration *migration, const int *destinations, int64_t items, int self) {
+    int32_t *staying = hy_impl_item_list(migration), *leaving = migration->leaving.at;
+    int64_t left = 0;
+    for (int64_t item = 0; item < items; ++item) {
+        const int leaves = destinations[item] != self;
+        staying[item - left] = leaving[left] = (int32_t)item;
+        left += leaves;
+    }
+    migration->leaving.count = left;
+}
+
 /* Lists the parcels by rank, and counts their items. Every neighbour gets one, and so does this rank. */
-static inline hy_status hy_impl_migration_count(hy_halo *halo, const int *destinations, int64_t items) {
+static HY_IMPL_HOT hy_status hy_impl_migration_count(hy_halo *halo, const int *destinations, int64_t items) {
     hy_impl_migration *migration = halo->migration;
     const hy_impl_legs *legs = &halo->hand.legs;
     const unsigned ranks = (unsigned)halo->object.group->size;
@@ -87,15 +99,16 @@ static inline hy_status hy_impl_migration_count(hy_halo *halo, const int *destin
     HY_IMPL_TRY(hy_impl_parcel_add(halo, halo->object.log.rank, NULL));
     for (const hy_impl_leg *leg = legs->list.at; leg < legs->list.at + legs->list.count; ++leg)
         HY_IMPL_TRY(hy_impl_parcel_add(halo, leg->channel->peer, leg));
-    for (int64_t item = 0; item < items; ++item) {
-        const int rank = destinations[item];
+    for (int64_t k = 0; k < migration->leaving.count; ++k) {
+        const int rank = destinations[migration->leaving.at[k]];
         if (HY_IMPL_RARELY((unsigned)rank >= ranks || slots[rank] == 0)) {
             if (rank == MPI_PROC_NULL)
                 continue;
-            HY_IMPL_TRY(hy_impl_parcel_add_far(halo, item, rank));
+            HY_IMPL_TRY(hy_impl_parcel_add_far(halo, migration->leaving.at[k], rank));
         }
         ++migration->out.at[slots[rank] - 1].items;
     }
+    migration->out.at->items = items - migration->leaving.count;
     hy_impl_sort(migration->out.at, migration->out.count, sizeof(hy_impl_parcel));
     for (int64_t k = 0; k < migration->out.count; ++k)
         migration->slots[migration->out.at[k].rank] = (int32_t)k + 1;
@@ -106,8 +119,8 @@ static inline hy_status hy_impl_migration_make_room(hy_halo *halo, int64_t items
     hy_impl_migration *migration = halo->migration;
     hy_impl_executor *exec = &halo->port.exec;
     const int64_t fields = halo->hand.fields.count;
-    int64_t bytes = migration->out.count * hy_impl_header_bytes(halo);
-    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->firsts, migration->out.count * (fields + 1)));
+    int64_t bytes = 16;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->leaving, items));
     HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->list_offsets, 2 * fields + 1));
     for (int64_t k = 0; k <= 2 * fields; ++k) {
         const hy_field *field = &halo->hand.fields.at[k > 0 ? (k - 1) / 2 : 0];
@@ -118,28 +131,36 @@ static inline hy_status hy_impl_migration_make_room(hy_halo *halo, int64_t items
 }
 
 /* A counting sort, which keeps the items' order. */
-static inline void hy_impl_migration_list_items(hy_halo *halo, const int *destinations, int64_t items) {
+static HY_IMPL_HOT hy_status hy_impl_migration_list_items(hy_halo *halo, const int *destinations, int64_t items) {
     hy_impl_migration *migration = halo->migration;
-    const int64_t words = halo->hand.fields.count + 1;
-    const int32_t *slots = migration->slots;
+    hy_impl_executor *exec = &halo->port.exec;
+    const int64_t words = halo->hand.fields.count + 1, bytes = hy_impl_header_bytes(halo);
+    const int32_t *slots = migration->slots, *leaving = migration->leaving.at;
     int32_t *list = hy_impl_item_list(migration);
     hy_impl_parcel *parcels = migration->out.at;
-    for (int64_t k = 0, first = 0; k < migration->out.count; first += parcels[k++].items) {
-        parcels[k].header = (int64_t *)(void *)(migration->list_base + k * hy_impl_header_bytes(halo));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->firsts, migration->out.count * words));
+    /* Those that come follow those that leave. */
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->headers, hy_impl_exec_host_space(exec), 2 * migration->out.count * bytes,
+                                    &migration->header_base));
+    memset(migration->header_base, 0, (size_t)(migration->out.count * bytes));
+    for (int64_t k = 0, first = items - migration->leaving.count; k < migration->out.count; ++k) {
+        const int stays = parcels[k].rank == exec->log->rank;
+        parcels[k].header = (int64_t *)(void *)(migration->header_base + k * bytes);
         parcels[k].firsts = migration->firsts.at + k * words;
-        memset(parcels[k].header, 0, (size_t)hy_impl_header_bytes(halo));
+        parcels[k].serial = stays ? 0 : first;
         for (int64_t word = 0; word < words; ++word) {
             parcels[k].header[word] = parcels[k].items;
-            parcels[k].firsts[word] = first;
+            parcels[k].firsts[word] = parcels[k].serial;
         }
-        parcels[k].serial = first;
+        first += stays ? 0 : parcels[k].items;
     }
-    for (int64_t item = 0; item < items; ++item)
-        if (destinations[item] != MPI_PROC_NULL)
-            list[parcels[slots[destinations[item]] - 1].serial++] = (int32_t)item;
+    for (int64_t k = 0, count = migration->leaving.count; k < count; ++k)
+        if (destinations[leaving[k]] != MPI_PROC_NULL)
+            list[parcels[slots[destinations[leaving[k]]] - 1].serial++] = leaving[k];
+    return HY_OK;
 }
 
-static inline void hy_impl_migration_list_values(hy_impl_migration *migration, const hy_field *field, int64_t f) {
+static HY_IMPL_HOT void hy_impl_migration_list_values(hy_impl_migration *migration, const hy_field *field, int64_t f) {
     const int32_t *items = hy_impl_item_list(migration);
     int64_t *sizes = hy_impl_size_list(migration, f), listed = 0;
     int32_t *values = hy_impl_value_list(migration, f);
@@ -221,9 +242,10 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
     }
     HY_IMPL_TRY(hy_impl_schedule_start(halo, &halo->hand, call));
     hy_impl_legs_list(halo, call, &halo->hand.legs);
-    HY_IMPL_TRY(hy_impl_migration_count(halo, destinations, items));
     HY_IMPL_TRY(hy_impl_migration_make_room(halo, items));
-    hy_impl_migration_list_items(halo, destinations, items);
+    hy_impl_migration_sift(migration, destinations, items, log->rank);
+    HY_IMPL_TRY(hy_impl_migration_count(halo, destinations, items));
+    HY_IMPL_TRY(hy_impl_migration_list_items(halo, destinations, items));
     for (int f = 0; f < call->count; ++f)
         if (call->fields[f].offsets)
             hy_impl_migration_list_values(migration, &call->fields[f], f);

@@ -22,49 +22,85 @@ static inline hy_box hy_impl_values_of(const hy_field *field, hy_box range) {
     return range;
 }
 
-/* The two offsets around the k-th point of a piece. */
-static inline const int64_t *hy_impl_offsets_around(const hy_field *field, const hy_impl_piece *piece, int64_t k) {
-    return field->offsets + field->origin[0] + hy_impl_piece_index(piece, k);
-}
-
-static inline int hy_impl_spans_same(const hy_impl_schedule *schedule, const hy_field *fields) {
+static HY_IMPL_HOT int hy_impl_spans_same(const hy_impl_schedule *schedule, const hy_field *fields) {
     const int64_t *kept = schedule->spans.at;
     for (int64_t f = 0; f < schedule->fields.count; ++f) {
         for (int side = 0; side < 2 && fields[f].offsets; ++side) {
             const hy_impl_end *end = &schedule->views.at[f]->base->ends[side];
             for (const hy_impl_piece *piece = end->pieces.at; piece < end->pieces.at + end->pieces.count; ++piece)
                 for (int64_t k = 0; k < piece->count; ++k, kept += 2)
-                    if (memcmp(kept, hy_impl_offsets_around(&fields[f], piece, k), 2 * sizeof *kept) != 0)
+                    if (memcmp(kept, fields[f].offsets + fields[f].origin[0] + hy_impl_piece_index(piece, k), 2 * sizeof *kept) != 0)
                         return 0;
         }
     }
     return 1;
 }
 
-/* Lists the values of `points`, which the spans describe. */
-static inline hy_status hy_impl_piece_of_values(hy_impl_log *log, const hy_impl_piece *points, const int64_t *spans,
-                                                hy_impl_piece *piece) {
-    int64_t least = INT64_MAX, stop = 0, runs = 0;
-    for (int64_t k = 0, next = -1; k < points->count; ++k) {
-        if (spans[2 * k] == spans[2 * k + 1])
-            continue;
-        runs += spans[2 * k] != next;
-        next = spans[2 * k + 1];
-        least = hy_impl_min(least, spans[2 * k]);
+/* Sizes are hard to predict, so indices are written this many at a time. The next point overwrites those too many. */
+#define HY_IMPL_VALUES_AT_ONCE 16
+
+HY_IMPL_FORCE_INLINE static inline void hy_impl_list_count_up(hy_impl_list *list, int64_t position, int64_t first, int64_t count) {
+    int32_t *narrow = (int32_t *)list->at + position;
+    for (int64_t k = 0; list->wide && k < count; ++k)
+        hy_impl_list_set(list, position + k, first + k);
+    for (int64_t k = 0; !list->wide && k < count; k += HY_IMPL_VALUES_AT_ONCE)
+        for (int32_t step = 0, start = (int32_t)(first + k); step < HY_IMPL_VALUES_AT_ONCE; ++step)
+            narrow[k + step] = start + step;
+}
+
+/* Keeps the offsets around each of the points in `spans`, and sets the count and bounds of their values. Returns in how
+ * many runs those lie. */
+static HY_IMPL_HOT int64_t hy_impl_measure_values(const hy_field *field, const hy_impl_piece *points, int64_t *spans,
+                                                  hy_impl_piece *values) {
+    const hy_impl_piece piece = *points; /* which no store can change */
+    const int64_t *offsets = field->offsets + field->origin[0];
+    int64_t least = INT64_MAX, stop = 0, runs = 0, count = 0;
+    for (int64_t k = 0, next = -1; k < piece.count; ++k) {
+        const int64_t *around = offsets + hy_impl_piece_index(&piece, k);
+        const int64_t first = spans[2 * k] = around[0], last = spans[2 * k + 1] = around[1], empty = -(last == first);
+        runs += ~empty & (first != next);
+        next = (next & empty) | (last & ~empty);
+        least = hy_impl_min(least, first | (empty & INT64_MAX));
         stop = hy_impl_max(stop, next);
-        piece->count = hy_impl_min(piece->count + next - spans[2 * k], HY_IMPL_LIMIT + 1);
+        count = hy_impl_min(count + last - first, HY_IMPL_LIMIT + 1);
     }
-    piece->ascends = points->ascends || runs <= 1;
-    piece->box.first[0] = runs > 0 ? least : 0;
-    piece->box.count[0] = stop - piece->box.first[0];
+    values->count = count;
+    values->ascends = piece.ascends || runs <= 1;
+    values->box.first[0] = runs > 0 ? least : 0;
+    values->box.count[0] = stop - values->box.first[0];
+    return runs;
+}
+
+static HY_IMPL_HOT void hy_impl_list_values(hy_impl_list *out, const int64_t *spans, int64_t points) {
+    hy_impl_list list = *out; /* which no store can change */
+    for (int64_t k = 0, position = 0, next = -1; k < points; ++k) {
+        const int64_t first = spans[2 * k], size = spans[2 * k + 1] - first;
+        hy_impl_list_count_up(&list, position, first, size);
+        if (list.runs && size > 0) {
+            list.runs[list.run_count] = position;
+            list.run_count += first != next;
+            next = first + size;
+        }
+        position += size;
+    }
+    if (list.runs)
+        list.runs[list.run_count] = list.count;
+    *out = list;
+}
+
+static inline hy_status hy_impl_piece_of_values(hy_impl_log *log, const hy_field *field, const hy_impl_piece *points,
+                                                int64_t *spans, hy_impl_piece *piece) {
+    hy_impl_list *list = &piece->list;
+    const int64_t runs = hy_impl_measure_values(field, points, spans, piece);
     if (runs <= 1)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_list_make(log, &piece->list, piece->count, stop));
-    hy_impl_list list = piece->list; /* which no store can change */
-    for (int64_t k = 0, position = 0; k < points->count; ++k)
-        for (int64_t value = spans[2 * k], last = spans[2 * k + 1]; value < last; ++value)
-            hy_impl_list_set(&list, position++, value);
-    return hy_impl_list_note_runs(log, &piece->list, runs);
+    HY_IMPL_TRY(hy_impl_list_make(log, list, piece->count + HY_IMPL_VALUES_AT_ONCE,
+                                  hy_impl_box_stop(&piece->box, 0) + HY_IMPL_VALUES_AT_ONCE));
+    list->count = piece->count;
+    if (piece->count / runs >= HY_IMPL_RUN_POINTS && (list->runs = HY_IMPL_NEW(log, int64_t, runs + 1)) == NULL)
+        return HY_ERR_MEMORY;
+    hy_impl_list_values(list, spans, points->count);
+    return HY_OK;
 }
 
 static inline hy_status hy_impl_end_of_values(hy_impl_log *log, const hy_field *field, const hy_impl_end *points,
@@ -76,14 +112,12 @@ static inline hy_status hy_impl_end_of_values(hy_impl_log *log, const hy_field *
         hy_impl_piece *piece = &end->pieces.at[end->pieces.count++];
         HY_IMPL_TRY(HY_IMPL_RESERVE(log, *spans, spans->count + 2 * original->count + 1));
         int64_t *own = spans->at + spans->count;
-        for (int64_t k = 0; k < original->count; ++k)
-            memcpy(own + 2 * k, hy_impl_offsets_around(field, original, k), 2 * sizeof *own);
         spans->count += 2 * original->count;
         piece->rank = original->rank;
         piece->link = original->link;
         piece->separable = original->separable;
         piece->replaces = original->replaces;
-        HY_IMPL_TRY(hy_impl_piece_of_values(log, original, own, piece));
+        HY_IMPL_TRY(hy_impl_piece_of_values(log, field, original, own, piece));
     }
     return HY_OK;
 }
@@ -122,7 +156,7 @@ static inline hy_status hy_impl_schedule_drop_views(hy_impl_log *log, hy_impl_sc
 
 /* Gives each leg a hash of the sizes of its points, which comes out the same at the peer if that has the same sizes.
  * What this rank sends itself is compared here. */
-static inline hy_status hy_impl_schedule_note_sizes(hy_halo *halo, hy_impl_schedule *schedule) {
+static HY_IMPL_HOT hy_status hy_impl_schedule_note_sizes(hy_halo *halo, hy_impl_schedule *schedule) {
     const int64_t *spans = schedule->spans.at;
     uint64_t own[2] = {0, 0};
     for (int64_t f = 0; f < schedule->fields.count; ++f) {

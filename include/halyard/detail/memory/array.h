@@ -129,7 +129,7 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
 }
 
 /* For a field with offsets. */
-static inline hy_status hy_impl_offsets_check(hy_impl_log *log, const hy_field *field, int number) {
+static HY_IMPL_HOT hy_status hy_impl_offsets_check(hy_impl_log *log, const hy_field *field, int number) {
     const int64_t *offsets = field->offsets;
     hy_space *found = NULL;
     int holder = HY_IMPL_NO_DEVICE;

@@ -92,6 +92,9 @@ static inline void hy_impl_copy_items(const hy_impl_row *to, const hy_impl_row *
     case 24: hy_impl_copy_sized(to, from, count, rows, 24); break;
     case 32: hy_impl_copy_sized(to, from, count, rows, 32); break;
     case 40: hy_impl_copy_sized(to, from, count, rows, 40); break;
+    case 48: hy_impl_copy_sized(to, from, count, rows, 48); break;
+    case 56: hy_impl_copy_sized(to, from, count, rows, 56); break;
+    case 64: hy_impl_copy_sized(to, from, count, rows, 64); break;
     case -4: hy_impl_copy_general(*to, *from, count, rows, 4); break;
     case -8: hy_impl_copy_general(*to, *from, count, rows, 8); break;
     default: hy_impl_copy_general(*to, *from, count, rows, (size_t)unit); break;

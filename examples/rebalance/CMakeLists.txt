@@ -1,0 +1,1 @@
+halyard_add_program(rebalance DEVICE_SOURCES main.cpp)
