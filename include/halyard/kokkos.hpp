@@ -10,7 +10,7 @@
  *
  * A View's first dimension counts points (on a grid, its first dimensions are the axes) and the others are a point's
  * components. Any layout will do, and it may differ between ranks. A View in Kokkos::AnonymousSpace lies in the memory
- * space of `exec`. A round holds on to its Views; the memory of unmanaged ones must last until it ends.
+ * space of `exec`. A std::vector of Views counts as those Views. A round holds on to its Views; the memory of unmanaged ones must last until it ends.
  *
  * One thread calls an object at a time, from outside any kernel (but see HostKernelHalo). Objects move, and may be
  * destroyed in any order, before or after MPI_Finalize and Kokkos::finalize. One that is destroyed with a round in
@@ -23,6 +23,7 @@
 
 #include <Kokkos_Core.hpp>
 
+#include <array>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -73,6 +74,61 @@ Staggered<View> staggered(const View &view, int axes) {
     return {view, axes};
 }
 
+/* In place of a View on a halo from blocks or patches: one for each block. */
+template <class View>
+struct Blocks {
+    std::vector<View> views;
+    mutable std::vector<hy_field> described;
+};
+template <class View>
+Blocks<View> blocks(const std::vector<View> &views) {
+    return {views, {}};
+}
+
+/* In place of a View whose points vary in size: its first dimension counts values, and `offsets` is a View of int64_t in
+ * host memory. See hy_field.offsets. */
+template <class View, class Offsets>
+struct Varying {
+    View values;
+    Offsets offsets;
+};
+template <class View, class Offsets>
+Varying<View, Offsets> varying(const View &values, const Offsets &offsets) {
+    return {values, offsets};
+}
+
+/* Around a View or any of the above: the members of hy_field with these names. There is a role for each component. */
+template <class Inner>
+struct Selected {
+    Inner inner;
+    int depth, sides;
+    bool faces_only;
+};
+template <class Inner>
+Selected<Inner> with_depth(const Inner &inner, int depth, int sides = 0, bool faces_only = false) {
+    return {inner, depth, sides, faces_only};
+}
+template <class Inner>
+struct WithRoles {
+    Inner inner;
+    std::vector<hy_component> roles;
+};
+template <class Inner>
+WithRoles<Inner> with_roles(const Inner &inner, const std::vector<hy_component> &roles) {
+    return {inner, roles};
+}
+
+/* In place of a View on a grid whose frame is not the halo's: where its first owned point lies. */
+template <class View>
+struct WithOrigin {
+    View view;
+    std::array<int64_t, HY_MAX_DIMS> origin;
+};
+template <class View>
+WithOrigin<View> with_origin(const View &view, const std::array<int64_t, HY_MAX_DIMS> &origin) {
+    return {view, origin};
+}
+
 /* A host copy of indices or ids, of any integer type. Copying a View fences Kokkos. */
 class Indices {
 public:
@@ -95,6 +151,7 @@ private:
 struct Link {
     int peer;
     Indices indices;
+    int layer = 0;
 };
 
 /* Local. Starts MPI if nobody has; may come before Kokkos::initialize. The C context lasts until this object and all
@@ -131,6 +188,13 @@ public:
     bool need(int field, const hy_box &box) const noexcept {
         return hy_halo_need_field(halo_, field, &box, nullptr) == HY_OK;
     }
+    /* A NULL box is all of the block. */
+    bool contribute_block(int block, const hy_box *box = nullptr) const noexcept {
+        return hy_halo_contribute_block(halo_, block, box, nullptr) == HY_OK;
+    }
+    bool need_block(int block, const hy_box *box = nullptr) const noexcept {
+        return hy_halo_need_block(halo_, block, box, nullptr) == HY_OK;
+    }
 
 private:
     friend class Halo;
@@ -143,6 +207,10 @@ class Halo {
 public:
     static Halo from_links(const Context &context, MPI_Comm comm, const std::vector<Link> &sends,
                            const std::vector<Link> &recvs, const hy_options *options = nullptr);
+    static Halo from_sends(const Context &context, MPI_Comm comm, const std::vector<Link> &sends, int64_t first_ghost,
+                           const hy_options *options = nullptr);
+    static Halo from_receives(const Context &context, MPI_Comm comm, const std::vector<Link> &wanted, int64_t first_ghost,
+                              const hy_options *options = nullptr);
     static Halo from_ids(const Context &context, MPI_Comm comm, const Indices &owned, const Indices &ghosts,
                          int64_t first_ghost, const hy_options *options = nullptr);
     static Halo from_shared_ids(const Context &context, MPI_Comm comm, const Indices &ids,
@@ -150,6 +218,11 @@ public:
     /* Along each axis a View holds exactly the box and the grid's ghost layers. */
     static Halo from_grid(const Context &context, MPI_Comm comm, const hy_grid &grid,
                           const hy_options *options = nullptr);
+    static Halo from_blocks(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_box> &boxes,
+                            const hy_options *options = nullptr);
+    /* Along each axis a View starts at 0, or at its lowest patch if that lies below. */
+    static Halo from_patches(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_patch> &owned,
+                             const std::vector<hy_patch> &wanted, const hy_options *options = nullptr);
     Halo clone(const hy_options *options = nullptr) const;
     /* Local. It belongs to this halo, so use it by reference. */
     Halo &local_clone(int k);
@@ -180,6 +253,10 @@ public:
     void need(const Exec &exec, int64_t first, int64_t count);
     template <class Exec>
     void need(const Exec &exec, const hy_box &box);
+    template <class Exec>
+    void contribute_block(const Exec &exec, int block, const hy_box *box = nullptr);
+    template <class Exec>
+    void need_block(const Exec &exec, int block, const hy_box *box = nullptr);
     HostKernelHalo for_host_kernels() const noexcept { return HostKernelHalo(get()); }
 
     /* Buffers of T, lent as unmanaged one-dimensional Views in the memory space of `exec`. There is a capacity for each
@@ -192,6 +269,17 @@ public:
     template <class T, class Exec>
     auto received(const Exec &exec, int link);
 
+    /* `destinations` is a contiguous View of int. Returns a std::tuple of what arrived: for each View, an unmanaged one in
+     * the memory space of `exec`, laid out to the right. Each has at most one dimension of components. */
+    template <class Exec, class Destinations, class... Views>
+    auto migrate(const Exec &exec, hy_reach reach, const Destinations &destinations, const Views &...views);
+    /* The same tuple again, as after a migration that threw because another rank failed. */
+    template <class Exec, class... Views>
+    auto arrived(const Exec &exec, const Views &...views);
+    hy_arrivals arrivals() const;
+
+    hy_topology topology() const;
+    hy_link_info link(hy_direction direction, int k) const;
     hy_stats stats() const;
     hy_halo *get() const noexcept { return handle_.get(); }
 
@@ -202,7 +290,6 @@ private:
 
     detail::Handle<hy_halo> handle_;
     detail::Frame frame_;
-    size_t send_links_ = 0;
     std::vector<hy_field> fields_;
 };
 

@@ -5,7 +5,7 @@ endif()
 
 # Not a Catch2 program: with a GPU back end nvcc compiles these files, and some cases choose how the process ends.
 add_executable(test-kokkos)
-halyard_fill_target(test-kokkos SOURCES main.cpp halos.cpp collectives.cpp LIBRARIES halyard::kokkos halyard_linked)
+halyard_fill_target(test-kokkos SOURCES main.cpp halos.cpp blocks_and_items.cpp collectives.cpp LIBRARIES halyard::kokkos halyard_linked)
 target_compile_options(test-kokkos PRIVATE -O0)
 
 # A Kokkos with a GPU back end cannot start without that GPU, whatever HALYARD_DEVICE says.

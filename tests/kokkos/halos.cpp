@@ -223,6 +223,7 @@ void test_halos() {
 #endif
     inside_a_host_kernel(context);
     tools(context);
+    test_blocks_and_items(context);
 }
 
 } // namespace harness

@@ -61,13 +61,10 @@ struct Sweep {
     View view;
     Oracle oracle;
 
-    KOKKOS_FUNCTION int width() const { return view.extent_int(1) * view.extent_int(2); }
-    KOKKOS_FUNCTION auto &found(int i, int c) const {
-        return view.access(i, c / view.extent_int(2), c % view.extent_int(2));
-    }
-    KOKKOS_FUNCTION T wanted(int i, int c) const {
-        return static_cast<T>(oracle(i, c / view.extent_int(2), c % view.extent_int(2)));
-    }
+    KOKKOS_FUNCTION int length(int d) const { return d < static_cast<int>(View::rank) ? view.extent_int(d) : 1; }
+    KOKKOS_FUNCTION int width() const { return length(1) * length(2); }
+    KOKKOS_FUNCTION auto &found(int i, int c) const { return view.access(i, c / length(2), c % length(2)); }
+    KOKKOS_FUNCTION T wanted(int i, int c) const { return static_cast<T>(oracle(i, c / length(2), c % length(2))); }
 };
 
 template <class View, class Oracle>
@@ -132,6 +129,7 @@ void for_each_executor(Function function) {
 }
 
 void test_halos();
+void test_blocks_and_items(const halyard::Context &context);
 void test_collectives();
 
 } // namespace harness

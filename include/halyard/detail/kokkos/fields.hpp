@@ -4,6 +4,7 @@
 
 #include "place.hpp"
 
+#include <algorithm>
 #include <complex>
 
 namespace halyard {
@@ -114,8 +115,12 @@ inline void require_same_points(const Shape &a, const Shape &b, const char *pair
                     std::string("halyard: ") + pair + " differ in shape; only their first extents may differ");
 }
 
+/* Appends the fields of a View, or of anything that may stand in its place. The wrappers nest in any order. */
+template <Writes writes, class Exec, class Argument>
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const Argument &argument);
+
 template <Writes writes, class Exec, class View>
-void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const View &view) {
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const View &view) {
     static_assert(writes == Writes::nothing || !std::is_const_v<typename View::value_type>,
                   "Halyard writes to this View, so its elements cannot be const");
     using T = typename View::non_const_value_type;
@@ -143,7 +148,7 @@ void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const
 }
 
 template <Writes writes, class Exec, class Owned, class Ghosts>
-void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
             const WithGhosts<Owned, Ghosts> &pair) {
     using T = typename Ghosts::non_const_value_type;
     static_assert(std::is_same_v<T, typename Owned::non_const_value_type> &&
@@ -165,11 +170,95 @@ void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const
 }
 
 template <Writes writes, class Exec, class View>
-void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
             const Staggered<View> &staggered) {
     Frame shifted = frame;
     shifted.staggered = staggered.axes;
     append<writes>(fields, state, exec, shifted, staggered.view);
+}
+
+template <Writes writes, class Exec, class View>
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+              const WithOrigin<View> &placed) {
+    Frame own = frame;
+    std::copy_n(placed.origin.begin(), frame.axes, own.low);
+    std::fill_n(own.cells, frame.axes, 0);
+    append<writes>(fields, state, exec, own, placed.view);
+}
+
+template <Writes writes, class Exec, class View>
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+              const std::vector<View> &views) {
+    for (const View &view : views)
+        append<writes>(fields, state, exec, frame, view);
+}
+
+template <Writes writes, class Exec, class View>
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+              const Blocks<View> &blocks) {
+    const size_t count = blocks.views.size();
+    std::vector<hy_field> slices;
+    blocks.described.clear();
+    for (size_t block = 0; block < count; block++) {
+        Frame own = frame.blocks && block < frame.blocks->size() ? (*frame.blocks)[block] : frame;
+        own.staggered = frame.staggered;
+        slices.clear();
+        append<writes>(slices, state, exec, own, blocks.views[block]);
+        if (block > 0 && slices.size() * count != blocks.described.size())
+            throw Error(HY_ERR_ARGUMENT, "halyard: the Views of blocks 0 and " + std::to_string(block) +
+                                             " differ in their components; give all the same");
+        blocks.described.resize(slices.size() * count);
+        for (size_t slice = 0; slice < slices.size(); slice++)
+            blocks.described[slice * count + block] = slices[slice];
+    }
+    for (size_t first = 0; first < blocks.described.size(); first += count)
+        fields.push_back(hy_field_of_blocks(&blocks.described[first], static_cast<int>(count), blocks.described[first].type));
+}
+
+template <Writes writes, class Exec, class View, class Offsets>
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+              const Varying<View, Offsets> &varying) {
+    static_assert(std::is_same_v<typename Offsets::non_const_value_type, int64_t> && on_host<typename Offsets::memory_space>,
+                  "Offsets are a View of int64_t in host memory");
+    if (varying.offsets.size() == 0 || !varying.offsets.span_is_contiguous())
+        throw Error(HY_ERR_ARGUMENT, "halyard: the offsets are empty or strided; give one more than there are points");
+    const size_t first = fields.size();
+    append<writes>(fields, state, exec, frame, varying.values);
+    for (size_t f = first; f < fields.size(); f++) {
+        fields[f].values = fields[f].points;
+        fields[f].points = static_cast<int64_t>(varying.offsets.size()) - 1;
+        fields[f].offsets = varying.offsets.data();
+    }
+}
+
+template <Writes writes, class Exec, class Inner>
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+              const Selected<Inner> &selected) {
+    const size_t first = fields.size();
+    append<writes>(fields, state, exec, frame, selected.inner);
+    for (size_t f = first; f < fields.size(); f++) {
+        fields[f].depth = selected.depth;
+        fields[f].sides = selected.sides;
+        fields[f].faces_only = selected.faces_only;
+    }
+}
+
+template <Writes writes, class Exec, class Inner>
+void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+              const WithRoles<Inner> &with) {
+    const size_t first = fields.size();
+    size_t components = 0;
+    append<writes>(fields, state, exec, frame, with.inner);
+    for (size_t f = first; f < fields.size(); components += fields[f++].components)
+        fields[f].roles = components < with.roles.size() ? &with.roles[components] : nullptr;
+    if (fields.size() > first && components != with.roles.size())
+        throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(with.roles.size()) + " roles for " +
+                                         std::to_string(components) + " components; give one for each");
+}
+
+template <Writes writes, class Exec, class Argument>
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const Argument &argument) {
+    describe<writes>(fields, state, exec, frame, argument);
 }
 
 /* What a round of lent buffers is opened with. */
@@ -188,6 +277,40 @@ auto lent_view(const hy_buffer &buffer, int64_t points) {
                                          "; ask for the type that the round was opened with");
     using View = Kokkos::View<T *, typename Executor<Exec>::Memory, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
     return View(static_cast<T *>(buffer.data), static_cast<size_t>(points));
+}
+
+/* Takes the next of a migration's fields, which was sent as `like`. */
+template <class Exec, class View>
+auto arrived_like(const hy_field *&next, const hy_field *end, const View &) {
+    using T = typename View::non_const_value_type;
+    constexpr int rank = static_cast<int>(View::rank);
+    static_assert(rank == 1 || (rank == 2 && Element<T>::count == 1), "An item has at most one dimension of components");
+    if (next == end || next->type != Element<T>::type || (rank == 1 && next->components != Element<T>::count))
+        throw Error(HY_ERR_ARGUMENT, "halyard: these are not the Views of the last migration; pass those");
+    const hy_field &field = *next++;
+    const auto points = static_cast<size_t>(field.offsets ? field.values : field.points);
+    using Arrived = Kokkos::View<std::conditional_t<rank == 1, T *, T **>, Kokkos::LayoutRight, typename Executor<Exec>::Memory,
+                                 Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    if constexpr (rank == 1)
+        return Arrived(static_cast<T *>(field.data), points);
+    else
+        return Arrived(static_cast<T *>(field.data), points, static_cast<size_t>(field.components));
+}
+
+template <class Exec, class View, class Offsets>
+auto arrived_like(const hy_field *&next, const hy_field *end, const Varying<View, Offsets> &like) {
+    const auto values = arrived_like<Exec>(next, end, like.values);
+    using List = Kokkos::View<const int64_t *, Kokkos::HostSpace, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    return varying(values, List(next[-1].offsets, next[-1].offsets ? static_cast<size_t>(next[-1].points) + 1 : 0));
+}
+
+template <class Exec, class View>
+auto arrived_like(const hy_field *&next, const hy_field *end, const std::vector<View> &likes) {
+    std::vector<decltype(arrived_like<Exec>(next, end, likes[0]))> views;
+    views.reserve(likes.size());
+    for (const View &like : likes)
+        views.push_back(arrived_like<Exec>(next, end, like));
+    return views;
 }
 
 } // namespace detail

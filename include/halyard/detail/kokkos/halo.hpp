@@ -4,7 +4,7 @@
 
 #include "fields.hpp"
 
-#include <algorithm>
+#include <tuple>
 
 namespace halyard {
 namespace detail {
@@ -16,6 +16,7 @@ inline std::vector<hy_link> links_of(const std::vector<Link> &links) {
         const hy_ids ids = link.indices.ids();
         result.push_back(ids.list ? hy_link_64(link.peer, ids.list, ids.count)
                                   : hy_link_range(link.peer, ids.first, ids.count));
+        result.back().layer = link.layer;
     }
     return result;
 }
@@ -27,17 +28,63 @@ Handle<hy_halo> create_halo(const std::shared_ptr<State> &state, Create create) 
     return {halo, Release(state)};
 }
 
+inline Frame frame_of_blocks(const hy_grid &grid, std::vector<Frame> blocks) {
+    blocks.resize(std::max<size_t>(blocks.size(), 1));
+    for (Frame &block : blocks) {
+        block.grid = true;
+        block.axes = grid.dims;
+    }
+    Frame frame = blocks.front();
+    frame.blocks = std::make_shared<const std::vector<Frame>>(std::move(blocks));
+    return frame;
+}
+
+inline Frame frame_of_boxes(const hy_grid &grid, const std::vector<hy_box> &boxes) {
+    std::vector<Frame> blocks(boxes.size());
+    for (size_t k = 0; k < boxes.size(); k++) {
+        const bool empty = std::count(boxes[k].count, boxes[k].count + grid.dims, 0) > 0;
+        for (int a = 0; a < grid.dims; a++) {
+            blocks[k].low[a] = grid.low[a];
+            blocks[k].cells[a] = empty ? 0 : grid.low[a] + boxes[k].count[a] + grid.high[a];
+        }
+    }
+    return frame_of_blocks(grid, std::move(blocks));
+}
+
+inline void reach_down_to(std::vector<Frame> &blocks, int dims, const hy_patch &patch) {
+    blocks.resize(std::max(blocks.size(), static_cast<size_t>(patch.block) + 1));
+    for (int a = 0; a < dims && std::count(patch.box.count, patch.box.count + dims, 0) == 0; a++) {
+        const int along = patch.axes[a] == 0 ? a : std::abs(patch.axes[a]) - 1;
+        int64_t &low = blocks[patch.block].low[along];
+        low = std::max(low, (patch.axes[a] < 0 ? patch.box.count[a] - 1 : 0) - patch.at[along]);
+    }
+}
+
 } // namespace detail
 
 inline Halo Halo::from_links(const Context &context, MPI_Comm comm, const std::vector<Link> &sends,
                              const std::vector<Link> &recvs, const hy_options *options) {
     const std::vector<hy_link> out = detail::links_of(sends), in = detail::links_of(recvs);
-    Halo halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
+    return Halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
         return hy_halo_from_links(ctx, comm, out.data(), static_cast<int>(out.size()), in.data(),
                                   static_cast<int>(in.size()), options, made);
     }));
-    halo.send_links_ = sends.size();
-    return halo;
+}
+
+inline Halo Halo::from_sends(const Context &context, MPI_Comm comm, const std::vector<Link> &sends, int64_t first_ghost,
+                             const hy_options *options) {
+    const std::vector<hy_link> links = detail::links_of(sends);
+    return Halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
+        return hy_halo_from_sends(ctx, comm, links.data(), static_cast<int>(links.size()), first_ghost, options, made);
+    }));
+}
+
+inline Halo Halo::from_receives(const Context &context, MPI_Comm comm, const std::vector<Link> &wanted, int64_t first_ghost,
+                                const hy_options *options) {
+    const std::vector<hy_link> links = detail::links_of(wanted);
+    return Halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
+        return hy_halo_from_receives(ctx, comm, links.data(), static_cast<int>(links.size()), first_ghost, options, made);
+    }));
 }
 
 inline Halo Halo::from_ids(const Context &context, MPI_Comm comm, const Indices &owned, const Indices &ghosts,
@@ -58,13 +105,30 @@ inline Halo Halo::from_grid(const Context &context, MPI_Comm comm, const hy_grid
     Halo halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
         return hy_halo_from_grid(ctx, comm, &grid, options, made);
     }));
-    halo.frame_.grid = true;
-    halo.frame_.axes = grid.dims;
-    const bool empty = std::count(grid.box.count, grid.box.count + grid.dims, 0) > 0;
-    for (int a = 0; a < grid.dims; a++) {
-        halo.frame_.low[a] = grid.low[a];
-        halo.frame_.cells[a] = empty ? 0 : grid.low[a] + grid.box.count[a] + grid.high[a];
-    }
+    halo.frame_ = detail::frame_of_boxes(grid, {grid.box});
+    return halo;
+}
+
+inline Halo Halo::from_blocks(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_box> &boxes,
+                              const hy_options *options) {
+    Halo halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
+        return hy_halo_from_blocks(ctx, comm, &grid, boxes.data(), static_cast<int>(boxes.size()), options, made);
+    }));
+    halo.frame_ = detail::frame_of_boxes(grid, boxes);
+    return halo;
+}
+
+inline Halo Halo::from_patches(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_patch> &owned,
+                               const std::vector<hy_patch> &wanted, const hy_options *options) {
+    Halo halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
+        return hy_halo_from_patches(ctx, comm, &grid, owned.data(), static_cast<int>(owned.size()), wanted.data(),
+                                    static_cast<int>(wanted.size()), options, made);
+    }));
+    std::vector<detail::Frame> blocks;
+    for (const std::vector<hy_patch> *patches : {&owned, &wanted})
+        for (const hy_patch &patch : *patches)
+            detail::reach_down_to(blocks, grid.dims, patch);
+    halo.frame_ = detail::frame_of_blocks(grid, std::move(blocks));
     return halo;
 }
 
@@ -72,7 +136,6 @@ inline Halo Halo::clone(const hy_options *options) const {
     Halo halo(detail::create_halo(handle_.state(),
                                   [&](hy_context *, hy_halo **made) { return hy_halo_clone(get(), options, made); }));
     halo.frame_ = frame_;
-    halo.send_links_ = send_links_;
     return halo;
 }
 
@@ -89,7 +152,6 @@ inline Halo &Halo::local_clone(int k) {
         release.borrowed = true;
         Halo clone({made, std::move(release)});
         clone.frame_ = frame_;
-        clone.send_links_ = send_links_;
         kept = std::make_shared<Halo>(std::move(clone));
     }
     return *static_cast<Halo *>(kept.get());
@@ -173,12 +235,22 @@ void Halo::need(const Exec &exec, const hy_box &box) {
     detail::check(handle_, hy_halo_need_box(get(), &box, detail::stream_of(exec)));
 }
 
+template <class Exec>
+void Halo::contribute_block(const Exec &exec, int block, const hy_box *box) {
+    detail::check(handle_, hy_halo_contribute_block(get(), block, box, detail::stream_of(exec)));
+}
+
+template <class Exec>
+void Halo::need_block(const Exec &exec, int block, const hy_box *box) {
+    detail::check(handle_, hy_halo_need_block(get(), block, box, detail::stream_of(exec)));
+}
+
 template <class T, class Exec>
 void Halo::open_buffers(const Exec &exec, const std::vector<int64_t> &capacities, int64_t total) {
     const hy_field like = detail::field_like<T>(detail::alive(handle_.state()), exec, 0);
-    if (capacities.size() != send_links_)
+    if (const int links = topology().nsends; capacities.size() != static_cast<size_t>(links))
         throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(capacities.size()) + " capacities for " +
-                                         std::to_string(send_links_) + " send links of from_links; give one for each");
+                                         std::to_string(links) + " send links; give one for each");
     handle_.team() = detail::team_of(exec);
     detail::check_begun(handle_, hy_halo_open_buffers(get(), handle_.team(), &like, capacities.data(), total),
                         hy_halo_end);
@@ -200,6 +272,45 @@ auto Halo::received(const Exec &, int link) {
     hy_buffer buffer{};
     detail::check(handle_, hy_halo_received(get(), link, &buffer));
     return detail::lent_view<const T, Exec>(buffer, buffer.count);
+}
+
+inline hy_arrivals Halo::arrivals() const {
+    hy_arrivals arrivals{};
+    detail::check(handle_, hy_halo_arrivals(get(), &arrivals));
+    return arrivals;
+}
+
+template <class Exec, class... Views>
+auto Halo::arrived(const Exec &, const Views &...views) {
+    const hy_arrivals all = arrivals();
+    const hy_field *next = all.fields, *end = next + all.nfields;
+    /* Braces evaluate in order. */
+    return std::tuple<decltype(detail::arrived_like<Exec>(next, end, views))...>{detail::arrived_like<Exec>(next, end, views)...};
+}
+
+template <class Exec, class Destinations, class... Views>
+auto Halo::migrate(const Exec &exec, hy_reach reach, const Destinations &destinations, const Views &...views) {
+    static_assert(std::is_same_v<typename Destinations::non_const_value_type, int>, "Destinations are a View of int");
+    fields_.clear();
+    (detail::append<detail::Writes::nothing>(fields_, detail::alive(handle_.state()), exec, detail::Frame(), views), ...);
+    if (!fields_.empty() && (static_cast<int64_t>(destinations.size()) != fields_[0].points || !destinations.span_is_contiguous()))
+        throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(destinations.size()) + " destinations for " +
+                                         std::to_string(fields_[0].points) + " items; give one for each, with no stride");
+    detail::check(handle_, hy_halo_migrate(get(), detail::team_of(exec), fields_.data(), static_cast<int>(fields_.size()),
+                                           destinations.data(), reach));
+    return arrived(exec, views...);
+}
+
+inline hy_topology Halo::topology() const {
+    hy_topology topology{};
+    detail::check(handle_, hy_halo_topology(get(), &topology));
+    return topology;
+}
+
+inline hy_link_info Halo::link(hy_direction direction, int k) const {
+    hy_link_info info{};
+    detail::check(handle_, hy_halo_link(get(), direction, k, &info));
+    return info;
 }
 
 inline hy_stats Halo::stats() const {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace halyard::detail {
 
@@ -57,9 +58,10 @@ struct Handle : std::unique_ptr<Object, Release> {
 struct Frame {
     bool grid = false;
     int axes = 1;
-    int low[HY_MAX_DIMS] = {};
-    int64_t cells[HY_MAX_DIMS] = {}; /* 0 for an empty box */
+    int64_t low[HY_MAX_DIMS] = {};
+    int64_t cells[HY_MAX_DIMS] = {}; /* 0 where any number will do */
     int staggered = 0;
+    std::shared_ptr<const std::vector<Frame>> blocks; /* the members above are the first one's */
 };
 
 /* Decides which Views may have const elements. */
