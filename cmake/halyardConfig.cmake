@@ -1,6 +1,10 @@
-# find_package(halyard [COMPONENTS CUDA HIP NCCL RCCL Kokkos]) defines halyard::halyard and halyard::library, and
-# halyard::cuda and so on.
+# find_package(halyard [COMPONENTS CUDA HIP NCCL RCCL Kokkos]) defines halyard::halyard and halyard::library;
+# halyard::fortran if that language is enabled; and halyard::cuda and so on.
 include(CMakeFindDependencyMacro)
+
+if(CMAKE_Fortran_COMPILER_LOADED AND NOT CMAKE_C_COMPILER_LOADED AND NOT CMAKE_CXX_COMPILER_LOADED)
+    enable_language(C)
+endif()
 
 # Halyard calls only MPI's C interface, which either language's target provides.
 if(CMAKE_C_COMPILER_LOADED)
@@ -9,7 +13,7 @@ elseif(CMAKE_CXX_COMPILER_LOADED)
     set(halyard_language CXX)
 else()
     set(halyard_FOUND FALSE)
-    set(halyard_NOT_FOUND_MESSAGE "Finding MPI needs the language C or CXX; add one of them to project().")
+    set(halyard_NOT_FOUND_MESSAGE "Finding MPI needs the language C, CXX or Fortran; add one of them to project().")
     return()
 endif()
 find_dependency(MPI COMPONENTS ${halyard_language})
@@ -21,6 +25,9 @@ if(NOT TARGET halyard::halyard)
     halyard_link_mpi(halyard::halyard ${halyard_language})
 endif()
 halyard_add_host_library(${halyard_language})
+get_target_property(halyard_folders halyard::halyard INTERFACE_INCLUDE_DIRECTORIES)
+list(GET halyard_folders 0 halyard_folder)
+halyard_add_fortran_library("${halyard_folder}")
 
 include(${CMAKE_CURRENT_LIST_DIR}/HalyardComponents.cmake)
 foreach(halyard_component IN LISTS halyard_FIND_COMPONENTS)

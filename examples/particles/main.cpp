@@ -46,7 +46,8 @@ ANYWHERE void drift(int64_t i, Particle *mine, Patches patches, int *destination
 }
 
 // After the first step, the particles lie in the halo's own arrays.
-std::vector<Particle> evolve(const Executor &on, hy_halo *halo, Patches patches, const Array<Particle> &first, int64_t steps) {
+std::vector<Particle> evolve(const Executor &on, hy_halo *halo, Patches patches, const Array<Particle> &first,
+                             int64_t steps) {
     hy_field mine = first.field(HY_BYTES);
     mine.element_bytes = sizeof(Particle);
     for (int64_t step = 0; step < steps; step++) {

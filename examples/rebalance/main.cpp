@@ -108,8 +108,10 @@ void even_out(hy_context *ctx, const Executor &on, hy_halo *&halo, Cells &now, R
 void program(hy_context *ctx, CommandLine &line) {
     const std::string space = space_option(line);
     const int64_t cells = line.integer("--cells", 20000, 1, 100000000, "cells on all ranks together");
-    const int64_t steps = line.integer("--steps", 40, 0, 1000000000, "time steps; the load is evened after every fourth");
-    line.finish("Exchanges cells that hold a changing number of values, and moves them between ranks to even the load.");
+    const int64_t steps =
+        line.integer("--steps", 40, 0, 1000000000, "time steps; the load is evened after every fourth");
+    line.finish(
+        "Exchanges cells that hold a changing number of values, and moves them between ranks to even the load.");
 
     const Executor on(ctx, space);
     Range mine = Range{0, cells}.part(rank_in(), ranks_in());

@@ -6,3 +6,5 @@
 #define HY_IMPL_EXPORTS
 
 #include "halyard.h"
+
+#include "detail/fortran/calls.h"

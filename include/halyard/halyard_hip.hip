@@ -6,3 +6,7 @@
 #undef HY_API
 #define HY_API HY_IMPL_EXTERN
 #include "hip.h"
+
+#include "detail/fortran/vendor.h"
+
+HY_IMPL_FORTRAN_DEVICE(hip)

@@ -10,7 +10,8 @@
  *
  * A View's first dimension counts points (on a grid, its first dimensions are the axes) and the others are a point's
  * components. Any layout will do, and it may differ between ranks. A View in Kokkos::AnonymousSpace lies in the memory
- * space of `exec`. A std::vector of Views counts as those Views. A round holds on to its Views; the memory of unmanaged ones must last until it ends.
+ * space of `exec`. A std::vector of Views counts as those Views. A round holds on to its Views; the memory of unmanaged
+ * ones must last until it ends.
  *
  * One thread calls an object at a time, from outside any kernel (but see HostKernelHalo). Objects move, and may be
  * destroyed in any order, before or after MPI_Finalize and Kokkos::finalize. One that is destroyed with a round in
@@ -85,8 +86,8 @@ Blocks<View> blocks(const std::vector<View> &views) {
     return {views, {}};
 }
 
-/* In place of a View whose points vary in size: its first dimension counts values, and `offsets` is a View of int64_t in
- * host memory. See hy_field.offsets. */
+/* In place of a View whose points vary in size: its first dimension counts values, and `offsets` is a View of int64_t
+ * in host memory. See hy_field.offsets. */
 template <class View, class Offsets>
 struct Varying {
     View values;
@@ -209,8 +210,8 @@ public:
                            const std::vector<Link> &recvs, const hy_options *options = nullptr);
     static Halo from_sends(const Context &context, MPI_Comm comm, const std::vector<Link> &sends, int64_t first_ghost,
                            const hy_options *options = nullptr);
-    static Halo from_receives(const Context &context, MPI_Comm comm, const std::vector<Link> &wanted, int64_t first_ghost,
-                              const hy_options *options = nullptr);
+    static Halo from_receives(const Context &context, MPI_Comm comm, const std::vector<Link> &wanted,
+                              int64_t first_ghost, const hy_options *options = nullptr);
     static Halo from_ids(const Context &context, MPI_Comm comm, const Indices &owned, const Indices &ghosts,
                          int64_t first_ghost, const hy_options *options = nullptr);
     static Halo from_shared_ids(const Context &context, MPI_Comm comm, const Indices &ids,
@@ -218,11 +219,12 @@ public:
     /* Along each axis a View holds exactly the box and the grid's ghost layers. */
     static Halo from_grid(const Context &context, MPI_Comm comm, const hy_grid &grid,
                           const hy_options *options = nullptr);
-    static Halo from_blocks(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_box> &boxes,
-                            const hy_options *options = nullptr);
+    static Halo from_blocks(const Context &context, MPI_Comm comm, const hy_grid &grid,
+                            const std::vector<hy_box> &boxes, const hy_options *options = nullptr);
     /* Along each axis a View starts at 0, or at its lowest patch if that lies below. */
-    static Halo from_patches(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_patch> &owned,
-                             const std::vector<hy_patch> &wanted, const hy_options *options = nullptr);
+    static Halo from_patches(const Context &context, MPI_Comm comm, const hy_grid &grid,
+                             const std::vector<hy_patch> &owned, const std::vector<hy_patch> &wanted,
+                             const hy_options *options = nullptr);
     Halo clone(const hy_options *options = nullptr) const;
     /* Local. It belongs to this halo, so use it by reference. */
     Halo &local_clone(int k);
@@ -269,8 +271,8 @@ public:
     template <class T, class Exec>
     auto received(const Exec &exec, int link);
 
-    /* `destinations` is a contiguous View of int. Returns a std::tuple of what arrived: for each View, an unmanaged one in
-     * the memory space of `exec`, laid out to the right. Each has at most one dimension of components. */
+    /* `destinations` is a contiguous View of int. Returns a std::tuple of what arrived: for each View, an unmanaged one
+     * in the memory space of `exec`, laid out to the right. Each has at most one dimension of components. */
     template <class Exec, class Destinations, class... Views>
     auto migrate(const Exec &exec, hy_reach reach, const Destinations &destinations, const Views &...views);
     /* The same tuple again, as after a migration that threw because another rank failed. */

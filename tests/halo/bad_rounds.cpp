@@ -212,7 +212,7 @@ TEST_CASE("contributions outside the field, or of the wrong shape, are refused")
     REQUIRE_REFUSED(rig.messages, line.open(-5), HY_ERR_ARGUMENT, "total", "-5");
     REQUIRE(line.end() == HY_ERR_ARGUMENT);
     fields[0].depth = 1;
-    REQUIRE_REFUSED(rig.messages, hy_halo_open_buffers(halo, hy_solo(), fields.data(), Indices(8).data(), 1), HY_ERR_ARGUMENT,
-                    "depth");
+    REQUIRE_REFUSED(rig.messages, hy_halo_open_buffers(halo, hy_solo(), fields.data(), Indices(8).data(), 1),
+                    HY_ERR_ARGUMENT, "depth");
     REQUIRE(hy_halo_end(halo, hy_solo()) == HY_ERR_ARGUMENT);
 }

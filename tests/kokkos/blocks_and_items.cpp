@@ -20,17 +20,19 @@ void mirrored_blocks(const Context &context, const Exec &exec) {
     const std::vector<View> views{View("first", 6, 2), View("second", 6, 2)};
     for (int block = 0; block < 2; block++) {
         const int first = 4 * ring.rank + 2 * block - 2;
-        fill(exec, views[block], KOKKOS_LAMBDA(int i, int, int) { return i == 2 || i == 3 ? first + i + 1 : 0; });
+        fill(
+            exec, views[block], KOKKOS_LAMBDA(int i, int, int) { return i == 2 || i == 3 ? first + i + 1 : 0; });
     }
     const std::vector<hy_component> roles{{HY_VECTOR, 0, 0, 0, 0}, {HY_VECTOR, 1, 0, 0, 0}};
     halo.begin(exec, halyard::with_roles(halyard::with_depth(halyard::blocks(views), 1), roles));
     for (int block = 0; block < 2; block++) {
         const int first = 4 * ring.rank + 2 * block - 2;
         halo.need_block(exec, block);
-        EXPECT(holds(exec, views[block], KOKKOS_LAMBDA(int i, int c, int) {
-            const int x = first + i, sign = c == 0 ? -1 : 1;
-            return i == 0 || i == 5 ? 0 : x < 0 ? sign : x == cells ? sign * cells : x + 1;
-        }));
+        EXPECT(holds(
+            exec, views[block], KOKKOS_LAMBDA(int i, int c, int) {
+                const int x = first + i, sign = c == 0 ? -1 : 1;
+                return i == 0 || i == 5 ? 0 : x < 0 ? sign : x == cells ? sign * cells : x + 1;
+            }));
     }
     halo.end();
     EXPECT(throws(HY_ERR_ARGUMENT, "1 roles for 2",
@@ -49,10 +51,13 @@ void flipped_patches(const Context &context, const Exec &exec) {
     fill(exec, u, Own{ring.rank});
     fill(exec, wider, Own{ring.rank});
     halo.exchange(exec, u, halyard::with_origin(wider, {3}));
-    EXPECT(holds(exec, u, KOKKOS_LAMBDA(int i, int, int) { return i < 2 ? value(ring.left, 3 - i, 0, 0) : value(ring.rank, i, 0, 0); }));
-    EXPECT(holds(exec, wider, KOKKOS_LAMBDA(int i, int, int) {
-        return i == 1 || i == 2 ? value(ring.left, 5 - i, 0, 0) : value(ring.rank, i, 0, 0);
-    }));
+    EXPECT(holds(
+        exec, u,
+        KOKKOS_LAMBDA(int i, int, int) { return i < 2 ? value(ring.left, 3 - i, 0, 0) : value(ring.rank, i, 0, 0); }));
+    EXPECT(holds(
+        exec, wider, KOKKOS_LAMBDA(int i, int, int) {
+            return i == 1 || i == 2 ? value(ring.left, 5 - i, 0, 0) : value(ring.rank, i, 0, 0);
+        }));
 }
 
 template <class Exec>
@@ -82,7 +87,8 @@ void migration(const Context &context, const Exec &exec) {
     const Kokkos::View<double **, Kokkos::LayoutLeft, Memory> x("x", 3, 2);
     const Kokkos::View<int64_t *, Kokkos::HostSpace> offsets("offsets", 4);
     std::copy_n(std::array<int64_t, 4>{0, 1, 3, 6}.begin(), 4, offsets.data());
-    fill(exec, destinations, KOKKOS_LAMBDA(int i, int, int) { return i < 2 ? ring.right : MPI_PROC_NULL; });
+    fill(
+        exec, destinations, KOKKOS_LAMBDA(int i, int, int) { return i < 2 ? ring.right : MPI_PROC_NULL; });
     fill(exec, ids, Own{ring.rank});
     fill(exec, x, Own{ring.rank});
     fill(exec, history, Own{ring.rank});
@@ -92,7 +98,8 @@ void migration(const Context &context, const Exec &exec) {
     EXPECT(holds(exec, new_ids.at(0), Own{ring.left}) && holds(exec, new_x, Own{ring.left}));
     EXPECT(holds(exec, new_history.values, Own{ring.left}) && halo.arrivals().senders[0] == ring.left);
     const auto &arrived = new_x;
-    EXPECT(throws(HY_ERR_ARGUMENT, "3 destinations for 2", [&] { halo.migrate(exec, HY_ANY_RANK, destinations, arrived); }));
+    EXPECT(throws(HY_ERR_ARGUMENT, "3 destinations for 2",
+                  [&] { halo.migrate(exec, HY_ANY_RANK, destinations, arrived); }));
 }
 
 void test_blocks_and_items(const Context &context) {

@@ -20,7 +20,8 @@ std::vector<int> widths_of(bool apart) {
 class Particles final : public Workload {
 public:
     Particles(const Session &session, int64_t items, int percent_leaving, bool apart)
-        : count(items), widths(widths_of(apart)), rank_(session.rank), ranks_(session.ranks), percent_(percent_leaving) {
+        : count(items), widths(widths_of(apart)), rank_(session.rank), ranks_(session.ranks),
+          percent_(percent_leaving) {
         for (const int width : widths)
             arrays.emplace_back(count * width);
         for (int64_t item = 0; item < count; ++item)
@@ -76,7 +77,8 @@ public:
         const hy_link next = hy_link_range((session.rank + 1) % session.ranks, 0, 0);
         HY_CHECK(hy_halo_from_sends(session.context, session.comm, &next, 1, 0, &options, &halo_));
         for (size_t f = 0; f < particles.arrays.size(); ++f)
-            fields_.emplace_back(hy_field_of(particles.arrays[f].data(), HY_F64, particles.count)).components = particles.widths[f];
+            fields_.emplace_back(hy_field_of(particles.arrays[f].data(), HY_F64, particles.count)).components =
+                particles.widths[f];
     }
     HalyardMigration(const HalyardMigration &) = delete;
     HalyardMigration &operator=(const HalyardMigration &) = delete;
@@ -167,7 +169,8 @@ private:
             if (apart && destination == rank_)
                 scatter(whole.data(), staying++);
             else
-                std::memcpy(std::exchange(cursors_[destination], cursors_[destination] + numbers), whole.data(), sizeof whole);
+                std::memcpy(std::exchange(cursors_[destination], cursors_[destination] + numbers), whole.data(),
+                            sizeof whole);
         }
     }
 
@@ -184,8 +187,10 @@ private:
                                 received_.data(), receive_starts_.data(), MPI_DOUBLE, comm_));
         else
             with_neighbours([&](int peer, MPI_Request *requests) {
-                check(MPI_Irecv(landed_.data() + receive_starts_[peer], received_[peer], MPI_DOUBLE, peer, 1, comm_, &requests[0]));
-                check(MPI_Isend(packed_.data() + send_starts_[peer], sent_[peer], MPI_DOUBLE, peer, 1, comm_, &requests[1]));
+                check(MPI_Irecv(landed_.data() + receive_starts_[peer], received_[peer], MPI_DOUBLE, peer, 1, comm_,
+                                &requests[0]));
+                check(MPI_Isend(packed_.data() + send_starts_[peer], sent_[peer], MPI_DOUBLE, peer, 1, comm_,
+                                &requests[1]));
             });
     }
 
@@ -215,9 +220,12 @@ void race_migrations(Session &session, int64_t items, int percent) {
     Particles particles(session, items, percent, apart);
     Race race(session, {name, items * numbers * 8 * percent / 100, session.threads, 0.4, 0.4, false}, particles);
     for (const Variant &variant : session.variants())
-        race.enter(variant.label, [&] { return std::make_unique<HalyardMigration>(session, particles, variant.options, HY_NEIGHBOURS); });
-    race.enter({"halyard-any", Role::halyard},
-               [&] { return std::make_unique<HalyardMigration>(session, particles, hy_options_default(), HY_ANY_RANK); });
+        race.enter(variant.label, [&] {
+            return std::make_unique<HalyardMigration>(session, particles, variant.options, HY_NEIGHBOURS);
+        });
+    race.enter({"halyard-any", Role::halyard}, [&] {
+        return std::make_unique<HalyardMigration>(session, particles, hy_options_default(), HY_ANY_RANK);
+    });
     race.enter({"neighbours"}, [&] { return std::make_unique<ByHand<apart>>(session, particles, false); });
     race.enter({"alltoallv"}, [&] { return std::make_unique<ByHand<apart>>(session, particles, true); });
     race.run();

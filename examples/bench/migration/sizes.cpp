@@ -13,8 +13,9 @@ namespace {
 class Rows final : public Method, public Workload {
 public:
     Rows(const Session &session, int64_t points, int mean, bool changes)
-        : points_(points), mean_(mean), changes_(changes), previous_((session.rank + session.ranks - 1) % session.ranks),
-          rank_(session.rank), sizes_(3 * points), offsets_(3 * points + 1), values_(3 * points * 2 * mean) {
+        : points_(points), mean_(mean), changes_(changes),
+          previous_((session.rank + session.ranks - 1) % session.ranks), rank_(session.rank), sizes_(3 * points),
+          offsets_(3 * points + 1), values_(3 * points * 2 * mean) {
         std::vector<int64_t> sent(points);
         for (int64_t k = 0; k < points; ++k)
             sent[k] = 2 * k;
@@ -79,8 +80,9 @@ private:
 
 void run_sizes(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::host_only);
-    line.finish("Times a round in which all sizes are new and are exchanged first (halyard), against one in which they\n"
-                "stay (halyard-steady). The case 100-of-8 sends 100 points of 0 to 16 doubles.");
+    line.finish(
+        "Times a round in which all sizes are new and are exchanged first (halyard), against one in which they\n"
+        "stay (halyard-steady). The case 100-of-8 sends 100 points of 0 to 16 doubles.");
 
     Session session(ctx, settings);
     for (const int64_t points : {100, 10000, 100000}) {

@@ -41,8 +41,11 @@ static inline int hy_impl_mpi_running(void) {
 }
 
 HY_API void hy_impl_abort(hy_status status, const char *call, const char *file, int line) {
-    (void)fprintf(stderr, "halyard: %s:%d: %s returned %s; aborting the job\n", file, line, call,
-                  hy_status_name(status));
+    if (file)
+        (void)fprintf(stderr, "halyard: %s:%d: %s returned %s; aborting the job\n", file, line, call,
+                      hy_status_name(status));
+    else
+        (void)fprintf(stderr, "halyard: %s returned %s; aborting the job\n", call, hy_status_name(status));
     (void)fflush(NULL);
     if (hy_impl_mpi_running())
         (void)MPI_Abort(MPI_COMM_WORLD, (int)status); /* if it returns, the exit below ends this rank */

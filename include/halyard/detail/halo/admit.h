@@ -76,7 +76,7 @@ static inline hy_status hy_impl_check_arrays(hy_halo *halo, hy_impl_schedule *sc
 }
 
 static inline hy_status hy_impl_check_members(hy_impl_log *log, const hy_impl_pattern *pattern, int kind,
-                                                           const hy_field *field, int f) {
+                                              const hy_field *field, int f) {
     if (field->staggered < 0 || field->staggered >= (pattern->is_grid ? 1 << pattern->dims : 1))
         return HY_IMPL_BAD_FIELD(
             log, field, f, " is staggered (%d) along an axis that the halo lacks; use a bit for each axis of a grid",

@@ -31,23 +31,28 @@ HY_IMPL_COLD HY_IMPL_PRINTF(2) static inline hy_status
     return HY_IMPL_BAD_FIELD(which->log, which->field, which->number, "%s", text.line);
 }
 
+/* In hy_field.column_major, from halyard.F90: the origin follows from the array's lower bounds. A section has lost
+ * those, so an array of exactly the frame's shape is taken to be the frame. */
+#define HY_IMPL_ORIGIN_FROM_BOUNDS 2
+
 /* Resolves one block's array, with strides by axis. The base is the offset of its point 0 from its data. `reach` has
  * the points that the field uses there. */
 static inline hy_status hy_impl_block_array(const hy_impl_which *which, int dims, const hy_box *frame,
                                             const hy_box *reach, hy_impl_array *array) {
     const hy_field *field = hy_impl_field_block(which->field, which->block);
     const int64_t element = hy_impl_element_bytes(field);
-    int framed = 1, dense = 1;
+    int framed = 1, dense = 1, is_frame = field->column_major == HY_IMPL_ORIGIN_FROM_BOUNDS;
     for (int axis = 0; axis < dims; ++axis) {
         framed &= field->extents[axis] == 0;
         dense &= field->strides[axis] == 0;
+        is_frame &= field->extents[axis] == frame->count[axis] + (field->staggered >> axis & 1);
     }
     array->component_stride = hy_impl_interleaved(field) ? element : field->component_stride * element;
     int64_t points = 1;
     for (int k = 0; k < dims; ++k) {
         const int axis = field->column_major ? k : dims - 1 - k;
         const int64_t below = -reach->first[axis], above = hy_impl_box_stop(reach, axis);
-        const int64_t origin = framed ? -frame->first[axis] : field->origin[axis];
+        const int64_t origin = framed || is_frame ? -frame->first[axis] : field->origin[axis];
         const int64_t extent = framed ? frame->count[axis] + (field->staggered >> axis & 1) : field->extents[axis];
         const int64_t stride =
             dense ? hy_impl_times(points, hy_impl_interleaved(field) ? field->components : 1) : field->strides[axis];

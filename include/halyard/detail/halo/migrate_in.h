@@ -102,8 +102,17 @@ static inline hy_status hy_impl_delivery_describe(hy_halo *halo, hy_impl_deliver
         HY_IMPL_PUSH(log, delivery->firsts, items);
     }
     HY_IMPL_PUSH(log, delivery->firsts, items);
+    int64_t letters = 0;
+    for (int64_t f = 0; f < halo->hand.fields.count; ++f)
+        letters += halo->hand.fields.at[f].name ? (int64_t)strlen(halo->hand.fields.at[f].name) + 1 : 0;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, delivery->names, letters));
     for (int64_t f = 0; f < halo->hand.fields.count; ++f) {
         hy_field field = halo->hand.fields.at[f];
+        if (field.name) {
+            const size_t bytes = strlen(field.name) + 1;
+            letters -= (int64_t)bytes;
+            field.name = (const char *)memcpy(delivery->names.at + letters, field.name, bytes);
+        }
         field.points = items;
         field.values = field.strides[0] = field.component_stride = 0;
         field.space = halo->port.exec.device ? field.space : NULL;
@@ -227,6 +236,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_migration_free(hy_impl_log *log, hy
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, &delivery->arrays));
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, &delivery->offsets));
         free(delivery->fields.at);
+        free(delivery->names.at);
         free(delivery->senders.at);
         free(delivery->firsts.at);
     }

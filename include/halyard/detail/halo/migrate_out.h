@@ -77,7 +77,8 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_parcel_add_far(hy_halo *halo
 }
 
 /* Most items stay. This starts the item list with those, and notes the others, with no branch to mispredict. */
-static HY_IMPL_HOT void hy_impl_migration_sift(hy_impl_migration *migration, const int *destinations, int64_t items, int self) {
+static HY_IMPL_HOT void hy_impl_migration_sift(hy_impl_migration *migration, const int *destinations, int64_t items,
+                                               int self) {
     int32_t *staying = hy_impl_item_list(migration), *leaving = migration->leaving.at;
     int64_t left = 0;
     for (int64_t item = 0; item < items; ++item) {
@@ -140,8 +141,8 @@ static HY_IMPL_HOT hy_status hy_impl_migration_list_items(hy_halo *halo, const i
     hy_impl_parcel *parcels = migration->out.at;
     HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, migration->firsts, migration->out.count * words));
     /* Those that come follow those that leave. */
-    HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->headers, hy_impl_exec_host_space(exec), 2 * migration->out.count * bytes,
-                                    &migration->header_base));
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->headers, hy_impl_exec_host_space(exec),
+                                    2 * migration->out.count * bytes, &migration->header_base));
     memset(migration->header_base, 0, (size_t)(migration->out.count * bytes));
     for (int64_t k = 0, first = items - migration->leaving.count; k < migration->out.count; ++k) {
         const int stays = parcels[k].rank == exec->log->rank;

@@ -182,7 +182,7 @@ static inline int64_t hy_impl_leg_find(const hy_halo *halo, const hy_impl_schedu
 
 /* Makes all the moves of one direction: level by level, and within a level leg by leg. */
 static HY_IMPL_HOT hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule *schedule, int direction,
-                                           hy_impl_work *work) {
+                                                hy_impl_work *work) {
     const int shift = 32; /* a place is a leg above this bit, and a serial number below */
     halo->sorted_layers.count = 0;
     for (int64_t f = 0; f < schedule->fields.count; ++f) {

@@ -146,7 +146,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_cutter_expect_owners(hy_impl_cutter
 }
 
 /* For some sites of a wanted zone. Top faces are looked at only if the boxes without them leave a gap. */
-static HY_IMPL_HOT hy_status hy_impl_cutter_cut(hy_impl_cutter *cutter, const hy_impl_zone *wanted, const hy_box *sites) {
+static HY_IMPL_HOT hy_status hy_impl_cutter_cut(hy_impl_cutter *cutter, const hy_impl_zone *wanted,
+                                                const hy_box *sites) {
     hy_impl_tree *tree = &cutter->tree;
     int64_t found = 0;
     hy_impl_tree_search(tree, sites, HY_IMPL_NO_RANK);

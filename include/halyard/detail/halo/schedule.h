@@ -103,7 +103,7 @@ static inline hy_status hy_impl_schedule_start(hy_halo *halo, hy_impl_schedule *
 
 /* The executor is open. The fields' names are the caller's, so they may be read only during this call. */
 static HY_IMPL_APART hy_status hy_impl_schedule_build(hy_halo *halo, hy_impl_schedule *schedule,
-                                                            const hy_impl_halo_call *call) {
+                                                      const hy_impl_halo_call *call) {
     hy_impl_log *log = &halo->object.log;
     const int buffered = log->options.buffered == HY_ON;
     const int64_t arrays = call->count * hy_impl_pattern_blocks(halo->pattern);

@@ -90,6 +90,7 @@ typedef HY_IMPL_VECTOR(hy_impl_parcel) hy_impl_parcels;
 typedef struct hy_impl_delivery {
     hy_impl_buffers arrays, offsets;
     HY_IMPL_VECTOR(hy_field) fields;
+    HY_IMPL_VECTOR(char) names;
     HY_IMPL_VECTOR(int) senders;
     hy_impl_numbers firsts;
 } hy_impl_delivery;

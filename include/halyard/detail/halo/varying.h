@@ -29,7 +29,8 @@ static HY_IMPL_HOT int hy_impl_spans_same(const hy_impl_schedule *schedule, cons
             const hy_impl_end *end = &schedule->views.at[f]->base->ends[side];
             for (const hy_impl_piece *piece = end->pieces.at; piece < end->pieces.at + end->pieces.count; ++piece)
                 for (int64_t k = 0; k < piece->count; ++k, kept += 2)
-                    if (memcmp(kept, fields[f].offsets + fields[f].origin[0] + hy_impl_piece_index(piece, k), 2 * sizeof *kept) != 0)
+                    if (memcmp(kept, fields[f].offsets + fields[f].origin[0] + hy_impl_piece_index(piece, k),
+                               2 * sizeof *kept) != 0)
                         return 0;
         }
     }
@@ -39,7 +40,8 @@ static HY_IMPL_HOT int hy_impl_spans_same(const hy_impl_schedule *schedule, cons
 /* Sizes are hard to predict, so indices are written this many at a time. The next point overwrites those too many. */
 #define HY_IMPL_VALUES_AT_ONCE 16
 
-HY_IMPL_FORCE_INLINE static inline void hy_impl_list_count_up(hy_impl_list *list, int64_t position, int64_t first, int64_t count) {
+HY_IMPL_FORCE_INLINE static inline void hy_impl_list_count_up(hy_impl_list *list, int64_t position, int64_t first,
+                                                              int64_t count) {
     int32_t *narrow = (int32_t *)list->at + position;
     for (int64_t k = 0; list->wide && k < count; ++k)
         hy_impl_list_set(list, position + k, first + k);

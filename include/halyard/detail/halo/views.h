@@ -57,7 +57,7 @@ static inline hy_status hy_impl_view_add(hy_impl_log *log, const hy_impl_pattern
 
 /* Depth and sides leave a box around the ghosts' core. Without corners, that is cut into the core and its faces. */
 static HY_IMPL_HOT hy_status hy_impl_view_select(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_view *view,
-                                            int side, const hy_impl_overlap *overlap) {
+                                                 int side, const hy_impl_overlap *overlap) {
     const hy_impl_selection *selection = &view->selection;
     const hy_box *core = &overlap->core;
     const int64_t depth = selection->depth ? 2 * (int64_t)selection->depth : 8 * HY_IMPL_LIMIT;

@@ -117,7 +117,8 @@ inline void require_same_points(const Shape &a, const Shape &b, const char *pair
 
 /* Appends the fields of a View, or of anything that may stand in its place. The wrappers nest in any order. */
 template <Writes writes, class Exec, class Argument>
-void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const Argument &argument);
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+            const Argument &argument);
 
 template <Writes writes, class Exec, class View>
 void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const View &view) {
@@ -149,7 +150,7 @@ void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, con
 
 template <Writes writes, class Exec, class Owned, class Ghosts>
 void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
-            const WithGhosts<Owned, Ghosts> &pair) {
+              const WithGhosts<Owned, Ghosts> &pair) {
     using T = typename Ghosts::non_const_value_type;
     static_assert(std::is_same_v<T, typename Owned::non_const_value_type> &&
                       std::is_same_v<typename Owned::memory_space, typename Ghosts::memory_space>,
@@ -171,7 +172,7 @@ void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, con
 
 template <Writes writes, class Exec, class View>
 void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
-            const Staggered<View> &staggered) {
+              const Staggered<View> &staggered) {
     Frame shifted = frame;
     shifted.staggered = staggered.axes;
     append<writes>(fields, state, exec, shifted, staggered.view);
@@ -212,13 +213,15 @@ void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, con
             blocks.described[slice * count + block] = slices[slice];
     }
     for (size_t first = 0; first < blocks.described.size(); first += count)
-        fields.push_back(hy_field_of_blocks(&blocks.described[first], static_cast<int>(count), blocks.described[first].type));
+        fields.push_back(
+            hy_field_of_blocks(&blocks.described[first], static_cast<int>(count), blocks.described[first].type));
 }
 
 template <Writes writes, class Exec, class View, class Offsets>
 void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
               const Varying<View, Offsets> &varying) {
-    static_assert(std::is_same_v<typename Offsets::non_const_value_type, int64_t> && on_host<typename Offsets::memory_space>,
+    static_assert(std::is_same_v<typename Offsets::non_const_value_type, int64_t> &&
+                      on_host<typename Offsets::memory_space>,
                   "Offsets are a View of int64_t in host memory");
     if (varying.offsets.size() == 0 || !varying.offsets.span_is_contiguous())
         throw Error(HY_ERR_ARGUMENT, "halyard: the offsets are empty or strided; give one more than there are points");
@@ -257,7 +260,8 @@ void describe(std::vector<hy_field> &fields, State &state, const Exec &exec, con
 }
 
 template <Writes writes, class Exec, class Argument>
-void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame, const Argument &argument) {
+void append(std::vector<hy_field> &fields, State &state, const Exec &exec, const Frame &frame,
+            const Argument &argument) {
     describe<writes>(fields, state, exec, frame, argument);
 }
 
@@ -284,13 +288,14 @@ template <class Exec, class View>
 auto arrived_like(const hy_field *&next, const hy_field *end, const View &) {
     using T = typename View::non_const_value_type;
     constexpr int rank = static_cast<int>(View::rank);
-    static_assert(rank == 1 || (rank == 2 && Element<T>::count == 1), "An item has at most one dimension of components");
+    static_assert(rank == 1 || (rank == 2 && Element<T>::count == 1),
+                  "An item has at most one dimension of components");
     if (next == end || next->type != Element<T>::type || (rank == 1 && next->components != Element<T>::count))
         throw Error(HY_ERR_ARGUMENT, "halyard: these are not the Views of the last migration; pass those");
     const hy_field &field = *next++;
     const auto points = static_cast<size_t>(field.offsets ? field.values : field.points);
-    using Arrived = Kokkos::View<std::conditional_t<rank == 1, T *, T **>, Kokkos::LayoutRight, typename Executor<Exec>::Memory,
-                                 Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    using Arrived = Kokkos::View<std::conditional_t<rank == 1, T *, T **>, Kokkos::LayoutRight,
+                                 typename Executor<Exec>::Memory, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
     if constexpr (rank == 1)
         return Arrived(static_cast<T *>(field.data), points);
     else

@@ -79,11 +79,12 @@ inline Halo Halo::from_sends(const Context &context, MPI_Comm comm, const std::v
     }));
 }
 
-inline Halo Halo::from_receives(const Context &context, MPI_Comm comm, const std::vector<Link> &wanted, int64_t first_ghost,
-                                const hy_options *options) {
+inline Halo Halo::from_receives(const Context &context, MPI_Comm comm, const std::vector<Link> &wanted,
+                                int64_t first_ghost, const hy_options *options) {
     const std::vector<hy_link> links = detail::links_of(wanted);
     return Halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
-        return hy_halo_from_receives(ctx, comm, links.data(), static_cast<int>(links.size()), first_ghost, options, made);
+        return hy_halo_from_receives(ctx, comm, links.data(), static_cast<int>(links.size()), first_ghost, options,
+                                     made);
     }));
 }
 
@@ -109,8 +110,8 @@ inline Halo Halo::from_grid(const Context &context, MPI_Comm comm, const hy_grid
     return halo;
 }
 
-inline Halo Halo::from_blocks(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_box> &boxes,
-                              const hy_options *options) {
+inline Halo Halo::from_blocks(const Context &context, MPI_Comm comm, const hy_grid &grid,
+                              const std::vector<hy_box> &boxes, const hy_options *options) {
     Halo halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
         return hy_halo_from_blocks(ctx, comm, &grid, boxes.data(), static_cast<int>(boxes.size()), options, made);
     }));
@@ -118,8 +119,9 @@ inline Halo Halo::from_blocks(const Context &context, MPI_Comm comm, const hy_gr
     return halo;
 }
 
-inline Halo Halo::from_patches(const Context &context, MPI_Comm comm, const hy_grid &grid, const std::vector<hy_patch> &owned,
-                               const std::vector<hy_patch> &wanted, const hy_options *options) {
+inline Halo Halo::from_patches(const Context &context, MPI_Comm comm, const hy_grid &grid,
+                               const std::vector<hy_patch> &owned, const std::vector<hy_patch> &wanted,
+                               const hy_options *options) {
     Halo halo(detail::create_halo(context.state_, [&](hy_context *ctx, hy_halo **made) {
         return hy_halo_from_patches(ctx, comm, &grid, owned.data(), static_cast<int>(owned.size()), wanted.data(),
                                     static_cast<int>(wanted.size()), options, made);
@@ -285,19 +287,23 @@ auto Halo::arrived(const Exec &, const Views &...views) {
     const hy_arrivals all = arrivals();
     const hy_field *next = all.fields, *end = next + all.nfields;
     /* Braces evaluate in order. */
-    return std::tuple<decltype(detail::arrived_like<Exec>(next, end, views))...>{detail::arrived_like<Exec>(next, end, views)...};
+    return std::tuple<decltype(detail::arrived_like<Exec>(next, end, views))...>{
+        detail::arrived_like<Exec>(next, end, views)...};
 }
 
 template <class Exec, class Destinations, class... Views>
 auto Halo::migrate(const Exec &exec, hy_reach reach, const Destinations &destinations, const Views &...views) {
     static_assert(std::is_same_v<typename Destinations::non_const_value_type, int>, "Destinations are a View of int");
     fields_.clear();
-    (detail::append<detail::Writes::nothing>(fields_, detail::alive(handle_.state()), exec, detail::Frame(), views), ...);
-    if (!fields_.empty() && (static_cast<int64_t>(destinations.size()) != fields_[0].points || !destinations.span_is_contiguous()))
+    (detail::append<detail::Writes::nothing>(fields_, detail::alive(handle_.state()), exec, detail::Frame(), views),
+     ...);
+    if (!fields_.empty() &&
+        (static_cast<int64_t>(destinations.size()) != fields_[0].points || !destinations.span_is_contiguous()))
         throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(destinations.size()) + " destinations for " +
-                                         std::to_string(fields_[0].points) + " items; give one for each, with no stride");
-    detail::check(handle_, hy_halo_migrate(get(), detail::team_of(exec), fields_.data(), static_cast<int>(fields_.size()),
-                                           destinations.data(), reach));
+                                         std::to_string(fields_[0].points) +
+                                         " items; give one for each, with no stride");
+    detail::check(handle_, hy_halo_migrate(get(), detail::team_of(exec), fields_.data(),
+                                           static_cast<int>(fields_.size()), destinations.data(), reach));
     return arrived(exec, views...);
 }
 

@@ -1,0 +1,7 @@
+if(NOT HALYARD_HAVE_FORTRAN)
+    return()
+endif()
+halyard_add_fortran_program(first-fortran main.f90)
+if(HALYARD_BUILD_TESTS)
+    halyard_add_mpi_test(first-fortran COMMAND halyard-first-fortran RANKS 1 3)
+endif()

@@ -1,0 +1,3 @@
+if(HALYARD_HAVE_FORTRAN)
+    halyard_add_fortran_program(shallow main.f90)
+endif()
