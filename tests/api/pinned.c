@@ -1,4 +1,4 @@
-/* The public API of version 0.1.0. Programs depend on all of it, so a change here is a change of version. */
+/* The public API of version 0.2.0. Programs depend on all of it, so a change here is a change of version. */
 #include "structs.h"
 
 #include <halyard/halyard.h>
@@ -28,9 +28,9 @@ HYTEST_STRUCTS(CHECK_STRUCT, CHECK_MEMBER)
 _Static_assert(SAME(hy_message_handler, void (*)(hy_status, const char *, void *)), "hy_message_handler");
 
 VALUE(HALYARD_VERSION_MAJOR, 0);
-VALUE(HALYARD_VERSION_MINOR, 1);
+VALUE(HALYARD_VERSION_MINOR, 2);
 VALUE(HALYARD_VERSION_PATCH, 0);
-VALUE(HALYARD_VERSION, 100);
+VALUE(HALYARD_VERSION, 200);
 VALUE(HY_MAX_DIMS, 4);
 VALUE(HY_MAX_LOCAL_CLONES, 64);
 VALUE(HY_MAX_THREADS, 1024);
@@ -246,7 +246,7 @@ int main(void) {
     int calls = 0;
     HY_CHECK(count_call(&calls));
     const void *no_stream = HY_NO_STREAM; /* NOLINT(performance-no-int-to-ptr) */
-    const char *wrong = strcmp(HALYARD_VERSION_STRING, "0.1.0") != 0 ? "HALYARD_VERSION_STRING"
+    const char *wrong = strcmp(HALYARD_VERSION_STRING, "0.2.0") != 0 ? "HALYARD_VERSION_STRING"
                         : (intptr_t)no_stream != -1                  ? "HY_NO_STREAM"
                         : calls != 1                                 ? "HY_CHECK"
                                                                      : NULL;
