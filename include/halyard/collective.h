@@ -6,14 +6,14 @@
  *
  * Every round compares the ranks' arguments. A begin or open that fails is still followed by end.
  *
- * | What happens                 | Status                                    | Afterwards                           |
- * |------------------------------|-------------------------------------------|--------------------------------------|
- * | Ranks disagree               | HY_ERR_MISMATCH on every rank             | No result; the next round may follow |
- * | A rank's call fails          | Its own; HY_ERR_PEER on the others        | No result; the next round may follow |
- * | Either, after an early start | The same                                  | Every rank destroys the collective   |
- * | MPI's main thread is absent  | HY_ERR_THREAD on that rank                | It calls again, with that thread     |
- * | The deadline passes          | HY_ERR_TIMEOUT; HY_ERR_PEER on the others | Every rank destroys the collective   |
- * | MPI, NCCL or a device fails  | Its own; HY_ERR_PEER on the others        | Every rank destroys the collective   |
+ * | What happens            | Status here     | On other ranks  | What was sent  | Result arrays | Call next          |
+ * |-------------------------|-----------------|-----------------|----------------|---------------|--------------------|
+ * | Main thread is absent   | HY_ERR_THREAD   | They wait       | Nothing        | Unchanged     | The same, with it  |
+ * | Ranks disagree          | HY_ERR_MISMATCH | HY_ERR_MISMATCH | The arguments  | Unchanged     | The next round     |
+ * | A rank's call fails     | Its own         | HY_ERR_PEER     | The failure    | Unchanged     | The next round     |
+ * | Either, in early rounds | As above        | As above        | Data too       | See below     | Destroy, all ranks |
+ * | The deadline passes     | HY_ERR_TIMEOUT  | HY_ERR_PEER     | Any part       | Undefined     | Destroy, all ranks |
+ * | MPI, NCCL, device fails | Its own         | HY_ERR_PEER     | Any part       | Undefined     | Destroy, all ranks |
  *
  * In the last two cases, a rank that already has its result, or has queued it with NCCL, is told in its next round.
  * Nothing can recall a rank from MPI's own collective in a long blocking round, unless some rank has set a deadline.

@@ -8,14 +8,17 @@
  * A begin or open that fails on its fields is still followed by end, which gives every thread the same status. Call it
  * at once: the peers may not leave their own end until this rank has discarded their messages there.
  *
- *   Failure                           The round                                    Afterwards
- *   HY_ERR_STATE, a bad team, NULL    Has not started                              Nothing has changed
- *   HY_ERR_OVERFLOW, and              Sends nothing, so the peers go on waiting    Start the same round again
- *     HY_ERR_THREAD from begin
- *   A failed MPI call, or a peer      Stops; MPI may go on using fields that       The halo can only be destroyed
- *     that is in another round          travelled in place
- *   Any other                         Counts. Ranks that receive from this one     The next round may follow
- *                                       get HY_ERR_PEER. Each ghost is old or new
+ * | Status or cause               | What was sent            | The arrays hold         | Call next                    |
+ * |-------------------------------|--------------------------|-------------------------|------------------------------|
+ * | HY_ERR_STATE, bad team, NULL  | Nothing; no round began  | What they held          | As before the call           |
+ * | HY_ERR_OVERFLOW, or           | Nothing, so the peers    | What they held          | End if you have not; then    |
+ * | HY_ERR_THREAD from begin      | go on waiting            |                         | start the same round again   |
+ * | HY_ERR_TIMEOUT, HY_ERR_MPI,   | Any part of the round    | Ghosts that are not to  | End if you have not; then    |
+ * | or a peer is in another round |                          | be used (*)             | hy_halo_destroy              |
+ * | Any other                     | Data, or a notice that   | In each ghost the old   | End if you have not; then    |
+ * |                               | gives peers HY_ERR_PEER  | value or the new one    | the next round               |
+ *
+ * (*) Unless a deadline is set, MPI may go on using arrays that travelled with no packing.
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
  * fields of one call share a space and a stream, and no element belongs to two of their arrays. */

@@ -65,7 +65,7 @@ static inline hy_status hy_impl_zones_own(hy_impl_log *log, const hy_grid *grid,
  * open wall is dropped. A site on a mirror counts as the nearer copy's. */
 static inline hy_status hy_impl_zones_want(hy_impl_log *log, const hy_grid *grid, const hy_box *inside,
                                            const hy_impl_zone *zone, int axis, hy_impl_zones *wanted) {
-    if (axis == grid->dims) {
+    if (axis >= grid->dims || axis >= HY_MAX_DIMS) {
         HY_IMPL_PUSH(log, *wanted, *zone);
         return HY_OK;
     }
