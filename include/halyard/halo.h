@@ -226,12 +226,14 @@ typedef enum hy_reach {
  * leaves the item out. The destinations lie in host memory or in the fields' space. The fields are only read, and may
  * be those of the last arrivals. A rank sends fewer than 2^31 items, and values of each field.
  *
- *   Status                           This rank's items are now
- *   HY_OK                            Its arrivals
- *   Any, if hy_halo_arrivals works   Its arrivals, which include those that it had for a rank that failed or disagreed
- *   Any other                        Those that it passed; nothing has left or come
+ *   Status                                   This rank's items are now
+ *   HY_OK                                    Its arrivals
+ *   HY_ERR_STATE, HY_ERR_THREAD, a bad team  Those that it passed; no round took place
+ *   Another, if hy_halo_arrivals works       Its arrivals, with those that it had for a rank that failed or disagreed
+ *   Any other                                Those that it passed; nothing has left or come
  *
- * Only a failure that leaves the halo fit for nothing but destruction can lose items. */
+ * Only a failure that leaves the halo fit for nothing but destruction, such as a timeout, can lose or double items.
+ * With HY_ANY_RANK, nothing more can then be created on that communicator. */
 HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
                                  const int *destinations, hy_reach reach);
 

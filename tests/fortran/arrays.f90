@@ -76,6 +76,16 @@ contains
         call expect(u(1) == 10*left - 1 .and. all(wider(1:2) == left) .and. wider(3) == rank, 'arrays that start below 1')
         call hy_halo_link(halo, HY_RECEIVE, 1, info)
         call expect(info%link%peer == left .and. all(info%link%indices == [2, 1]), 'a link')
+        call hy_halo_exchange(halo, hy_solo(), hy_field_with_ghosts(hy_field_of(u), hy_field_of(wider)), k)
+        call expect_refusal(k, '0 components')
+        call hy_halo_destroy(halo)
+
+        halo = ring(1)
+        wider = rank
+        call hy_halo_open(halo, hy_solo(), hy_field_of(wider), 8)
+        call hy_halo_contribute(halo, -5, 8)
+        call hy_halo_end(halo, hy_solo())
+        call expect(all(wider(3:4) == left), 'a contribution from below the links')
         call hy_halo_destroy(halo)
     end subroutine
 

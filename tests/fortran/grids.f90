@@ -59,7 +59,8 @@ contains
 
     subroutine blocks_and_patches()
         type(hy_component), target :: roles(2) = [hy_component(HY_VECTOR, 1), hy_component(HY_VECTOR, 2)]
-        integer, target :: a(2, 0:2), b(2, 0:2), row(2, 1), column(1, 2)
+        integer, target :: a(2, 0:2), b(2, 0:2), row(2, 1), column(1, 2), shifted(2:5)
+        integer :: stat
         type(hy_field), target :: blocks(2)
         type(hy_field) :: field
         type(hy_grid) :: grid
@@ -84,6 +85,20 @@ contains
         blocks = [hy_field_of(row), hy_field_of(column)]
         call hy_halo_exchange(halo, hy_solo(), hy_field_of_blocks(blocks))
         call expect(all(column(1, :) == [2, 1] + 10*left), 'a turned patch')
+        call hy_halo_destroy(halo)
+
+        ! The array happens to be as long as its patch's end, but does not start at 1.
+        call hy_halo_from_patches(ctx, MPI_COMM_WORLD, hy_grid_of([2*ranks], 0), [hy_patch_of(hy_box_of([2*rank + 1], [2]))], &
+                                  [hy_patch_of(hy_box_of([2*left + 1], [2]), block=2, at=[3])], halo)
+        shifted = -1
+        blocks = [hy_field_of(row(:, 1)), hy_field_of(shifted)]
+        call hy_halo_exchange(halo, hy_solo(), hy_field_of_blocks(blocks))
+        call expect(all(shifted == [-1, 1 + 10*left, 2 + 10*left, -1]), 'a patch by the bounds of its array')
+        call hy_halo_destroy(halo)
+
+        call hy_halo_from_blocks(ctx, MPI_COMM_WORLD, grid, [hy_box ::], halo)
+        call hy_halo_accumulate(halo, hy_solo(), hy_field_with_roles(hy_field_of_blocks(blocks(1:0)), roles), HY_SUM, stat)
+        call expect(stat == HY_OK, 'an accumulation with no blocks')
         call hy_halo_destroy(halo)
     end subroutine
 

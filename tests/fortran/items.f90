@@ -33,7 +33,7 @@ contains
         field = hy_field_with_name(hy_field_of(x, axes=[2]), 'x')
         destinations = [right, MPI_PROC_NULL, right]
         !$omp parallel
-        call hy_halo_migrate(halo, hy_omp_team(), field, destinations, HY_NEIGHBOURS)
+        call hy_halo_migrate(halo, hy_omp_team(), field, destinations(3:1:-1), HY_NEIGHBOURS)
         !$omp end parallel
         call hy_halo_arrivals(halo, arrivals)
         call expect(all(arrivals%senders == left) .and. all(arrivals%firsts == [1, 3]), 'the senders')

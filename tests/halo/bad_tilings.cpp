@@ -64,6 +64,8 @@ TEST_CASE("bad blocks, patches and walls are refused on every rank") {
     refused(HY_ERR_ARGUMENT, {"wanted patch 0", "outside"}, true, [](Squares &s) { s.wanted[0].box.first[1] = -1; });
     refused(HY_ERR_ARGUMENT, {"wanted patch 0 and owned patch 0", "block 0"}, true,
             [](Squares &s) { s.wanted[0].at[0] = 3; });
+    refused(HY_ERR_ARGUMENT, {"owned patch 1 and owned patch 0", "block 0"}, true,
+            [](Squares &s) { s.owned[1].block = 0; });
     refused(HY_ERR_ARGUMENT, {"axes of wanted patch 0"}, true, [](Squares &s) { s.wanted[0].axes[1] = -2; });
     refused(HY_ERR_ARGUMENT, {"axes of owned patch 1"}, true, [](Squares &s) { s.owned[1].axes[0] = INT32_MIN; });
     refused(HY_ERR_ARGUMENT, {"owned patch 1 has block -1"}, true, [](Squares &s) { s.owned[1].block = -1; });

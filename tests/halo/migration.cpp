@@ -2,6 +2,7 @@
 #include "halo/testing.hpp"
 
 #include <cstring>
+#include <thread>
 
 using namespace hytest;
 
@@ -199,4 +200,56 @@ TEST_CASE("after one rank's bad destination, bad offsets or other fields, every 
             items.take(halo);
         }
     }
+}
+
+TEST_CASE("a thread may ask for the arrivals after a teammate has entered the next migration") {
+    Rig rig;
+    const Halo halo(rig.ctx, chain());
+    int64_t values[2] = {1, 2};
+    const hy_field field = hy_field_of(values, HY_I64, 2);
+    REQUIRE_OK(on_team(2, [&](hy_team team) {
+        const int own_copy[2] = {rank(), rank()};
+        hy_arrivals arrivals{};
+        hy_status status = hy_halo_migrate(halo, team, &field, 1, own_copy, HY_NEIGHBOURS);
+        if (team.thread == 1)
+            std::this_thread::sleep_for(std::chrono::milliseconds(5));
+        status = status == HY_OK ? hy_halo_arrivals(halo, &arrivals) : status;
+        const hy_status next = hy_halo_migrate(halo, team, &field, 1, own_copy, HY_NEIGHBOURS);
+        return status == HY_OK ? next : status;
+    }));
+}
+
+TEST_CASE("ranks that migrate to any rank on different halos keep their items", "[peers]") {
+    Rig rig;
+    const Halo first(rig.ctx, Pattern{Indices(ranks()), {}}), second(rig.ctx, Pattern{Indices(ranks()), {}});
+    int64_t value = rank();
+    const int to = (rank() + 1) % ranks();
+    const hy_field field = hy_field_of(&value, HY_I64, 1);
+    hy_halo *halo = rank() == 0 ? first : second;
+    REQUIRE(hy_halo_migrate(halo, hy_solo(), &field, 1, &to, HY_ANY_RANK) == HY_ERR_MISMATCH);
+    REQUIRE(mentions(rig.messages.take_errors(), "on another halo"));
+    hy_arrivals arrivals{};
+    REQUIRE_OK(hy_halo_arrivals(halo, &arrivals));
+    REQUIRE(arrivals.count == 1);
+    REQUIRE(*static_cast<const int64_t *>(arrivals.fields[0].data) == rank());
+}
+
+TEST_CASE("a migration to any rank ends at the deadline, also on a halo with no links", "[peers]") {
+    Rig rig;
+    hy_options options{};
+    rig.ctx.may_leak = true; // a broken halo keeps its communicator, and MPI the vote
+    options.deadline_seconds = rank() == 0 ? 0.02 : 0;
+    Halo halo(rig.ctx, Pattern{Indices(ranks()), {}}, options);
+    const hy_field field = hy_field_of(nullptr, HY_I64, 0);
+    if (rank() == 0)
+        REQUIRE(hy_halo_migrate(halo, hy_solo(), &field, 1, nullptr, HY_ANY_RANK) == HY_ERR_TIMEOUT);
+    REQUIRE(MPI_Barrier(MPI_COMM_WORLD) == MPI_SUCCESS);
+    if (rank() == 0) {
+        hy_halo *refused = nullptr;
+        REQUIRE(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, nullptr, 0, nullptr, 0, nullptr, &refused) == HY_ERR_STATE);
+        REQUIRE(mentions(rig.messages.take_errors(), "was given up"));
+    } else {
+        REQUIRE_OK(hy_halo_migrate(halo, hy_solo(), &field, 1, nullptr, HY_ANY_RANK));
+    }
+    REQUIRE(MPI_Barrier(MPI_COMM_WORLD) == MPI_SUCCESS);
 }

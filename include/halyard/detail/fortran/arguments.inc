@@ -46,16 +46,21 @@
         options_with%name = c_loc(text)
     end function
 
+    ! Results have their length from this, since gfortran keeps a deferred one where all threads share it.
+    pure recursive integer function hy_impl_length(text)
+        type(c_ptr), intent(in) :: text
+        hy_impl_length = 0
+        if (c_associated(text)) hy_impl_length = int(c_strlen(text))
+    end function
+
     ! A C string, such as a route's reason or a handler's message.
     recursive function hy_text(text)
         type(c_ptr), intent(in) :: text
-        character(:), allocatable :: hy_text
+        character(hy_impl_length(text)) :: hy_text
         character(kind=c_char), pointer :: letters(:)
         integer :: k
-        hy_text = ''
         if (.not. c_associated(text)) return
-        call c_f_pointer(text, letters, [c_strlen(text)])
-        hy_text = repeat(' ', size(letters))
+        call c_f_pointer(text, letters, [len(hy_text)])
         do k = 1, size(letters)
             hy_text(k:k) = letters(k)
         end do
@@ -63,13 +68,13 @@
 
     recursive function hy_status_name(status)
         integer(hy_status), intent(in) :: status
-        character(:), allocatable :: hy_status_name
+        character(hy_impl_length(c_status_name(status))) :: hy_status_name
         hy_status_name = hy_text(c_status_name(status))
     end function
 
     recursive function hy_transport_name(transport)
         integer(hy_transport), intent(in) :: transport
-        character(:), allocatable :: hy_transport_name
+        character(hy_impl_length(c_transport_name(transport))) :: hy_transport_name
         hy_transport_name = hy_text(c_transport_name(transport))
     end function
 

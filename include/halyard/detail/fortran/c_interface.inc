@@ -144,15 +144,15 @@
             character(kind=c_char), intent(in) :: call(*)
             integer(c_int), intent(out), optional :: stat
         end subroutine
-        integer(c_size_t) function c_strlen(text) bind(C, name='strlen')
+        pure integer(c_size_t) function c_strlen(text) bind(C, name='strlen')
             import
             type(c_ptr), value :: text
         end function
-        type(c_ptr) function c_status_name(status) bind(C, name='hy_status_name')
+        pure type(c_ptr) function c_status_name(status) bind(C, name='hy_status_name')
             import
             integer(c_int), value :: status
         end function
-        type(c_ptr) function c_transport_name(transport) bind(C, name='hy_transport_name')
+        pure type(c_ptr) function c_transport_name(transport) bind(C, name='hy_transport_name')
             import
             integer(c_int), value :: transport
         end function
@@ -194,7 +194,7 @@
             type(c_ptr), value :: ctx, pointer
             type(c_ptr), intent(out) :: out
         end function
-        type(c_ptr) function c_space_name(space) bind(C, name='hy_space_name')
+        pure type(c_ptr) function c_space_name(space) bind(C, name='hy_space_name')
             import
             type(c_ptr), value :: space
         end function

@@ -47,7 +47,7 @@
 
     recursive function hy_space_name(space)
         type(hy_space), intent(in) :: space
-        character(:), allocatable :: hy_space_name
+        character(hy_impl_length(c_space_name(space%handle))) :: hy_space_name
         hy_space_name = hy_text(c_space_name(space%handle))
     end function
 

@@ -253,6 +253,7 @@
         character(*), intent(in), optional :: name
         integer(hy_status), intent(out), optional :: stat
         character(name_length + 1, c_char), target :: text
+        halo%of_patches = .true.
         halo%on_grid = .true.
         call conclude(c_halo_from_patches(ctx%handle, comm, grid, patch_from_zero(owned), size(owned, kind=c_int), &
                       patch_from_zero(wanted), size(wanted, kind=c_int), options_with(options, name, text), &

@@ -6,7 +6,7 @@
 
     type, public :: hy_halo
         type(c_ptr) :: handle = c_null_ptr
-        logical, private :: on_grid = .false.
+        logical, private :: on_grid = .false., of_patches = .false.
         integer(i64), private :: lowest = 1 ! the index that C counts as 0
     end type
 
@@ -100,6 +100,7 @@
         module procedure migrate_listed, migrate_at_address
     end interface
 
+    public :: hy_impl_length ! callers work out the length of a text
     public :: hy_text, hy_status_name, hy_transport_name, hy_axis, hy_low, hy_high
     public :: hy_context_create, hy_context_destroy, hy_context_last_error, hy_context_survey
     public :: hy_space_host, hy_space_shared, hy_space_by_name, hy_space_of, hy_space_name, hy_space_memory, &

@@ -128,7 +128,7 @@
     recursive function hy_field_of_blocks(blocks) result(field)
         type(hy_field), pointer, contiguous, intent(in) :: blocks(:)
         type(hy_field) :: field
-        field = hy_field(type=HY_BYTES, column_major=0)
+        field = hy_field(type=HY_I32, column_major=0) ! with no blocks, a type that every operation takes
         field%nblocks = size(blocks, kind=c_int)
         if (size(blocks) == 0) return
         field%blocks = c_loc(blocks)
@@ -177,7 +177,7 @@
         type(hy_component), pointer, contiguous, intent(in) :: roles(:)
         type(hy_field) :: field
         field = plain
-        if (plain%column_major == 0 .and. plain%type == HY_BYTES .and. plain%element_bytes == 0) return ! no blocks
+        if (plain%column_major == 0 .and. plain%nblocks == 0 .and. plain%points == 0) return ! no blocks
         if (size(roles) > 0) field%roles = c_loc(roles)
         if (size(roles) /= field%components) call refuse(field, 'not one role for each component')
     end function
@@ -225,6 +225,19 @@
         c%components = 0
     end function
 
+    ! The field, with the halo's way of counting its points.
+    recursive function placed(given, halo) result(field)
+        type(hy_field), intent(in) :: given
+        type(hy_halo), intent(in) :: halo
+        type(hy_field) :: field
+        field = given
+        field%origin(1) = field%origin(1) + halo%lowest - 1
+        if (halo%lowest /= 1 .and. c_associated(field%ghosts)) &
+            call refuse(field, 'separate ghosts, but a link has an index below 1; count both arrays from 1')
+        ! Patches name their places, so bounds that an array has kept must hold.
+        if (halo%of_patches .and. any(field%origin /= 0)) field%column_major = min(field%column_major, 1_c_int)
+    end function
+
     ! For a halo's round; or without `halo`, as rows that start at their arrays' first elements.
     recursive subroutine translate(fields, c, halo)
         type(hy_field), intent(in) :: fields(..)
@@ -267,7 +280,7 @@
             field = fields(f)
             if (.not. on_grid) field = as_row(field)
             if (.not. present(halo)) field%origin = 0
-            if (present(halo)) field%origin(1) = field%origin(1) + halo%lowest - 1
+            if (present(halo)) field = placed(field, halo)
             if (c_associated(field%offsets)) then
                 call c_f_pointer(field%offsets, first_offset)
                 if (first_offset /= 0) call refuse(field, 'offsets that do not start at 0; subtract 1 from the row pointers')
@@ -291,6 +304,7 @@
             blocks = blocks - field%nblocks
             do k = 1, field%nblocks
                 c%blocks(blocks + k) = plain_c_field(its_blocks(k))
+                if (present(halo)) c%blocks(blocks + k) = plain_c_field(placed(its_blocks(k), halo))
             end do
             c%at(f)%blocks = c_loc(c%blocks(blocks + 1))
             c%at(f)%nblocks = field%nblocks

@@ -99,27 +99,38 @@ static inline int hy_impl_kind_of(hy_op op) {
     return op >= HY_SUM && op <= HY_REPLACE ? (int)op : HY_REPLACE + 1;
 }
 
-static inline hy_status hy_impl_halo_enter(hy_halo *halo, hy_team team, hy_impl_form form, hy_impl_halo_call call,
+/* Completes *call, which comes from hy_impl_halo_call_of. */
+static inline hy_status hy_impl_halo_enter(hy_halo *halo, hy_team team, hy_impl_form form, hy_impl_halo_call *call,
                                            int64_t total) {
     if (!halo)
         return hy_impl_null(NULL, "halo");
-    call.call = hy_impl_call_of(&halo->object, team, form);
-    call.call.total = total;
-    return hy_impl_gate_enter(&halo->object, &call.call);
+    call->call = hy_impl_call_of(&halo->object, team, form);
+    call->call.total = total;
+    return hy_impl_gate_enter(&halo->object, &call->call);
 }
 
-static inline hy_impl_halo_call hy_impl_halo_call_of(int kind, const hy_field *fields, int count) {
-    const hy_impl_halo_call call = {
-        {{{0, 1, 0}, NULL, 1}, HY_IMPL_WHOLE, 0, NULL}, kind, 0, fields, count, NULL, HY_OK};
+/* Sets the halo's own members, and returns `call`. */
+static inline hy_impl_halo_call *hy_impl_halo_call_of(hy_impl_halo_call *call, int kind, const hy_field *fields,
+                                                      int count) {
+    call->kind = kind;
+    call->variant = 0;
+    call->fields = fields;
+    call->count = count;
+    call->inherited = HY_OK;
+    call->list = NULL;
     return call;
 }
 
 HY_API hy_status hy_halo_exchange(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_halo_call_of(HY_IMPL_EXCHANGE, fields, nfields), 0);
+    hy_impl_halo_call call;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_halo_call_of(&call, HY_IMPL_EXCHANGE, fields, nfields),
+                              0);
 }
 
 HY_API hy_status hy_halo_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_halo_call_of(HY_IMPL_EXCHANGE, fields, nfields), 0);
+    hy_impl_halo_call call;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_halo_call_of(&call, HY_IMPL_EXCHANGE, fields, nfields),
+                              0);
 }
 
 HY_API hy_status hy_halo_test(hy_halo *halo, int *done) {
@@ -131,45 +142,53 @@ HY_API hy_status hy_halo_end(hy_halo *halo, hy_team team) {
 }
 
 HY_API hy_status hy_halo_accumulate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, hy_impl_halo_call_of(hy_impl_kind_of(op), fields, nfields), 0);
+    hy_impl_halo_call call;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE,
+                              hy_impl_halo_call_of(&call, hy_impl_kind_of(op), fields, nfields), 0);
 }
 
 HY_API hy_status hy_halo_accumulate_begin(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT, hy_impl_halo_call_of(hy_impl_kind_of(op), fields, nfields), 0);
+    hy_impl_halo_call call;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_SPLIT,
+                              hy_impl_halo_call_of(&call, hy_impl_kind_of(op), fields, nfields), 0);
 }
 
 /* Compilers may fuse the steps of a complex product in more than one way, so every product takes two rounds. After a
  * first round that was used up the second must be too, since some peers may not have seen the failure. */
 HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, hy_op op) {
     HY_IMPL_TRY(halo ? hy_impl_gate_admit(&halo->object, team) : hy_impl_null(NULL, "halo"));
-    hy_impl_halo_call call = hy_impl_halo_call_of(hy_impl_kind_of(op), fields, nfields);
+    hy_impl_halo_call call;
+    hy_impl_halo_call_of(&call, hy_impl_kind_of(op), fields, nfields);
     call.variant = halo->pattern->assembly && op != HY_PROD;
-    call.inherited = hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, call, 0);
+    call.inherited = hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, &call, 0);
     if (call.variant || call.inherited == HY_ERR_STATE || call.inherited == HY_ERR_THREAD ||
         HY_IMPL_PEEK(&halo->object.broken))
         return call.inherited;
     call.kind = HY_IMPL_EXCHANGE;
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, call, 0);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, &call, 0);
 }
 
 HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total) {
-    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, hy_impl_halo_call_of(HY_IMPL_EXCHANGE, fields, nfields),
-                              total);
+    hy_impl_halo_call call;
+    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED,
+                              hy_impl_halo_call_of(&call, HY_IMPL_EXCHANGE, fields, nfields), total);
 }
 
 HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like, const int64_t *capacities,
                                       int64_t total) {
-    hy_impl_halo_call call = hy_impl_halo_call_of(HY_IMPL_BY_HAND, like, 1);
+    hy_impl_halo_call call;
+    hy_impl_halo_call_of(&call, HY_IMPL_BY_HAND, like, 1);
     call.list = capacities;
-    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, call, total);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, &call, total);
 }
 
 HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
                                  const int *destinations, hy_reach reach) {
-    hy_impl_halo_call call = hy_impl_halo_call_of(HY_IMPL_MIGRATION, fields, nfields);
+    hy_impl_halo_call call;
+    hy_impl_halo_call_of(&call, HY_IMPL_MIGRATION, fields, nfields);
     call.list = destinations;
     call.variant = reach != HY_NEIGHBOURS;
-    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, call, 0);
+    return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, &call, 0);
 }
 
 /* For the calls that take a range, a box, or a block or a field and either. These fail the round. */

@@ -9,11 +9,14 @@ static inline hy_box hy_impl_domain_of(const hy_halo *halo, int64_t block) {
     hy_box domain = {{0, 0, 0, 0}, {0, 0, 0, 0}};
     if (halo->pattern->is_grid)
         return halo->pattern->blocks.at[block].cells;
+    int64_t stop = 0;
     for (int64_t f = 0; f < halo->schedule->fields.count; ++f) {
-        const int64_t points =
-            hy_impl_max(halo->schedule->fields.at[f].points - halo->schedule->fields.at[f].origin[0], 0);
-        domain.count[0] = f == 0 ? points : hy_impl_min(domain.count[0], points);
+        const hy_field *field = &halo->schedule->fields.at[f];
+        const int64_t first = -hy_impl_max(field->origin[0], 0), points = field->points - field->origin[0];
+        domain.first[0] = f == 0 ? first : hy_impl_max(domain.first[0], first);
+        stop = f == 0 ? points : hy_impl_min(stop, points);
     }
+    domain.count[0] = hy_impl_max(stop - domain.first[0], 0);
     return domain;
 }
 
@@ -86,7 +89,7 @@ HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
             const hy_box domain = hy_impl_domain_of(halo, piece->block);
             for (int64_t position = 0; position < piece->count; ++position) {
                 const int64_t place = piece->list.at
-                                          ? hy_impl_piece_index(piece, position)
+                                          ? hy_impl_piece_index(piece, position) - domain.first[0]
                                           : hy_impl_seen_place(halo->pattern->dims, &domain, &piece->box, position);
                 if (!HY_IMPL_PEEK(&hy_impl_seen_of(halo, f, piece->block)[place])) {
                     hy_impl_say_point(halo, piece->block, place, "is sent but was never contributed");

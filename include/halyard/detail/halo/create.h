@@ -29,6 +29,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_log *log = &object->log;
     object->group->spoiled |= object->broken != HY_OK;
+    object->group->out_of_step |= object->broken != HY_OK && halo->migrates == HY_IMPL_TO_ANY_RANK;
     hy_status status = hy_impl_buffers_free(log, &halo->self_buffers);
     hy_impl_keep_first(&status, hy_impl_buffers_free(log, &halo->counters));
     hy_impl_keep_first(&status, hy_impl_buffers_free(log, &halo->counts));

@@ -21,6 +21,29 @@ static inline hy_status hy_impl_far_letters(const hy_halo *halo, hy_impl_log *lo
     return HY_OK;
 }
 
+/* The least of each vote. MPI cannot call it off, so at the deadline it keeps a block. */
+static inline hy_status hy_impl_migration_vote(hy_impl_object *object, int64_t *votes, int count) {
+    hy_impl_log *log = &object->log;
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "the other ranks of the communicator, in a migration to any rank");
+    MPI_Request request = MPI_REQUEST_NULL;
+    int64_t *kept = HY_IMPL_NEW(log, int64_t, count);
+    if (!kept)
+        return HY_ERR_MEMORY;
+    memcpy(kept, votes, (size_t)count * sizeof *votes);
+    hy_status status = HY_IMPL_MPI(
+        log, MPI_Iallreduce(MPI_IN_PLACE, kept, count, MPI_INT64_T, MPI_MIN, object->group->comm, &request));
+    for (int done = 0; status == HY_OK; status = status == HY_OK ? hy_impl_wait(&waiter) : status) {
+        status = hy_impl_request_test(log, &request, &done);
+        if (status == HY_OK && done) {
+            memcpy(votes, kept, (size_t)count * sizeof *votes);
+            free(kept);
+            return HY_OK;
+        }
+    }
+    object->group->out_of_step = 1; /* NOLINT(clang-analyzer-unix.Malloc): MPI may yet write there. */
+    return status;
+}
+
 /* Collective. Sets *sent if all ranks have mailed their far parcels, and fails the round if not. Returns a failure that
  * breaks the halo. */
 static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, int *sent) {
@@ -29,12 +52,20 @@ static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, 
     const int64_t signature = good ? (int64_t)(halo->hand.signature >> 2) : 0;
     hy_impl_mail out = {{NULL, 0, 0}, {NULL, 0, 0}};
     const hy_status local = good ? hy_impl_far_letters(halo, &object->log, &out) : HY_OK;
-    int64_t votes[4] = {good ? INT64_MAX : object->log.rank, signature, -signature,
-                        local == HY_OK ? -out.letters.count : -1};
-    hy_status status = hy_impl_vote(&object->log, object->group->comm, votes, 4, MPI_MIN);
+    /* All halos of a communicator vote on it. A halo's tags are its own, and the same on every rank. */
+    const int64_t which = halo->port.first_tag;
+    int64_t votes[6] = {good ? INT64_MAX : object->log.rank,      signature, -signature,
+                        local == HY_OK ? -out.letters.count : -1, which,     -which};
+    hy_status status = hy_impl_migration_vote(object, votes, 6);
+    const int voted = status == HY_OK;
+    if (voted) /* whatever fails now, the ranks are in step */
+        halo->migrates = HY_IMPL_TO_NEIGHBOURS;
     if (status == HY_OK && votes[0] != INT64_MAX) {
         HY_IMPL_FAIL_ROUND(object, HY_ERR_PEER, "rank %d failed in a migration to any rank; see its message",
                            (int)votes[0]);
+    } else if (status == HY_OK && votes[4] != -votes[5]) {
+        HY_IMPL_FAIL_ROUND(object, HY_ERR_MISMATCH,
+                           "another rank is in a migration to any rank on another halo; make those in one order");
     } else if (status == HY_OK && votes[1] != -votes[2]) {
         HY_IMPL_FAIL_ROUND(
             object, HY_ERR_MISMATCH,
@@ -46,7 +77,7 @@ static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, 
     }
     free(out.letters.at);
     /* The ranks agree on a lack of memory before any letter is sent. */
-    return status == HY_ERR_MEMORY ? ((void)hy_impl_object_fail(object, status), HY_OK) : status;
+    return voted && status == HY_ERR_MEMORY ? ((void)hy_impl_object_fail(object, status), HY_OK) : status;
 }
 
 /* Lists what is delivered, in order, with the headers on the host. */
@@ -193,6 +224,9 @@ static HY_IMPL_APART hy_status hy_impl_migration_deliver(hy_halo *halo, const hy
     hy_impl_mail mail = {{NULL, 0, 0}, {NULL, 0, 0}};
     hy_status status = HY_OK;
     int mailed = 0;
+    /* Not before: a thread of the team may have been slow to ask for the last arrivals. */
+    if (migration)
+        migration->delivered = 0;
     if (halo->migrates == HY_IMPL_TO_ANY_RANK && !halo->discarded)
         status = hy_impl_migration_mail(halo, &mail, &mailed);
     if (status == HY_OK && halo->port.verdict == HY_OK) {

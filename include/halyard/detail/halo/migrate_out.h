@@ -228,7 +228,6 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
     hy_impl_migration *migration = halo->migration;
     if (!migration->slots && (migration->slots = HY_IMPL_NEW(log, int32_t, halo->object.group->size)) == NULL)
         return HY_ERR_MEMORY;
-    migration->destinations = destinations;
     HY_IMPL_TRY(hy_impl_exec_open(exec, call->fields, &call->call));
     if (exec->device) {
         char *copy = NULL;

@@ -182,9 +182,28 @@ static inline hy_status hy_impl_cutter_claim(hy_impl_cutter *cutter, const hy_im
     return HY_OK;
 }
 
+/* `sites` are the zone's, in its array. */
+static inline hy_status hy_impl_claim_check(const hy_impl_cutter *cutter, const hy_impl_claim *claim,
+                                            const hy_impl_zone *zone, const hy_box *sites) {
+    const int dims = cutter->tree.dims;
+    hy_box common = *sites;
+    if (hy_impl_box_meet(dims, sites, &claim->sites, &common) == 0)
+        return HY_OK;
+    common = hy_impl_points_of(dims, common, 0);
+    if (hy_impl_box_cells(dims, &common) == 0 || hy_impl_maps_same(&zone->map, &claim->zone->map))
+        return HY_OK;
+    return HY_IMPL_FAIL(cutter->log, HY_ERR_ARGUMENT,
+                        "%s %d and %s %d put different cells in one place of block %d; move one",
+                        hy_impl_patch_kind(zone->number < 0), zone->patch, hy_impl_patch_kind(claim->zone->number < 0),
+                        claim->zone->patch, zone->block);
+}
+
 static inline hy_status hy_impl_cutter_claim_owned(hy_impl_cutter *cutter, int64_t owner) {
     const hy_impl_zone *zone = &cutter->tree.zones[owner];
+    const hy_box sites = hy_impl_map_box(cutter->tree.dims, &zone->map, &zone->sites);
     int64_t top = 0, stop = 0;
+    for (int64_t k = 0; k < cutter->claims.count; ++k)
+        HY_IMPL_TRY(hy_impl_claim_check(cutter, &cutter->claims.at[k], zone, &sites));
     HY_IMPL_TRY(hy_impl_cutter_claim(cutter, zone, hy_impl_part_for_set(cutter->tree.dims, zone->sites, 0)));
     HY_IMPL_TRY(hy_impl_cutter_find_tops(cutter, owner, &top, &stop));
     for (; top < stop; ++top)
@@ -201,15 +220,9 @@ static inline hy_status hy_impl_cutter_cut_unclaimed(hy_impl_cutter *cutter, con
     parts->count = 0;
     HY_IMPL_PUSH(cutter->log, *parts, sites);
     for (const hy_impl_claim *claim = cutter->claims.at; claim < cutter->claims.at + cutter->claims.count; ++claim) {
-        hy_box common = sites;
-        if (hy_impl_box_meet(dims, &sites, &claim->sites, &common) == 0)
+        if (!hy_impl_boxes_touch(dims, &sites, &claim->sites))
             continue;
-        common = hy_impl_points_of(dims, common, 0);
-        if (hy_impl_box_cells(dims, &common) > 0 && !hy_impl_maps_same(&wanted->map, &claim->zone->map))
-            return HY_IMPL_FAIL(cutter->log, HY_ERR_ARGUMENT,
-                                "wanted patch %d and %s %d put different cells in one place of block %d; move one",
-                                wanted->patch, hy_impl_patch_kind(claim->zone->number < 0), claim->zone->patch,
-                                wanted->block);
+        HY_IMPL_TRY(hy_impl_claim_check(cutter, claim, wanted, &sites));
         for (int64_t k = parts->count - 1; k >= 0; --k) {
             const hy_box part = parts->at[k];
             if (!hy_impl_boxes_touch(dims, &part, &claim->sites))

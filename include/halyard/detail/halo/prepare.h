@@ -47,11 +47,11 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
 /* For a call whose fields are not exactly the last one's. Opens the executor. */
 static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_schedule *schedule = &halo->hand;
-    HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND     ? hy_impl_hand_schedule(halo, call)
-                : call->kind == HY_IMPL_MIGRATION ? hy_impl_migration_schedule(halo, call)
-                                                  : hy_impl_schedule_get(halo, call, &schedule));
+    HY_IMPL_TRY(HY_IMPL_USUALLY(call->kind >= 0) ? hy_impl_schedule_get(halo, call, &schedule)
+                : call->kind == HY_IMPL_BY_HAND  ? hy_impl_hand_schedule(halo, call)
+                                                 : hy_impl_migration_schedule(halo, call));
     /* Other arrays of the same shape change nothing else, unless they could be in the shared space. */
-    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo) && !halo->migrates)
+    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo) && call->kind != HY_IMPL_MIGRATION)
         return HY_OK;
     if (halo->schedule && schedule != halo->schedule && schedule != &halo->hand)
         halo->schedule->successor = schedule;
@@ -214,8 +214,6 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     halo->received = 0;
     halo->migrates = call->kind == HY_IMPL_MIGRATION ? HY_IMPL_TO_NEIGHBOURS + call->variant : 0;
     hy_impl_exec_reset(&halo->port.exec);
-    if (HY_IMPL_RARELY(halo->migrates) && halo->migration)
-        halo->migration->delivered = 0;
     if (status == HY_OK)
         status = hy_impl_halo_set_up(halo, call);
     if (HY_IMPL_RARELY(status != HY_OK))
@@ -227,15 +225,16 @@ static inline int hy_impl_halo_agrees(const hy_impl_object *object, const hy_imp
     const hy_halo *halo = (const hy_halo *)(const void *)object;
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
     return hy_impl_schedule_matches(halo->schedule, call) &&
-           (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, (const int64_t *)call->list)) &&
-           (call->kind != HY_IMPL_MIGRATION || call->list == halo->migration->destinations);
+           (call->kind != HY_IMPL_BY_HAND || hy_impl_hand_agrees(halo, (const int64_t *)call->list));
 }
 
 static inline uint64_t hy_impl_halo_digest(const hy_impl_object *object, const hy_impl_call *generic) {
     const hy_impl_halo_call *call = (const hy_impl_halo_call *)(const void *)generic;
+    /* Each thread may pass a copy of the destinations, as Fortran does of a section. */
+    const uintptr_t list = call->kind == HY_IMPL_MIGRATION ? 0 : (uintptr_t)call->list;
     (void)object;
     return hy_impl_hash(hy_impl_fields_digest(call->fields, call->count),
-                        (uint64_t)(2 * call->kind + call->variant) ^ (uintptr_t)call->list);
+                        (uint64_t)(2 * call->kind + call->variant) ^ list);
 }
 
 /* For a team or a device, which pack all messages at once. */

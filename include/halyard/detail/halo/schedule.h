@@ -192,12 +192,27 @@ static inline int hy_impl_schedule_is_for(const hy_impl_schedule *schedule, cons
            schedule->fields.count == call->count && (call->fields || call->count == 0);
 }
 
-/* Whether the call has exactly the fields that the schedule was last used with. */
-static inline int hy_impl_schedule_matches(const hy_impl_schedule *schedule, const hy_impl_halo_call *call) {
-    int same = hy_impl_schedule_is_for(schedule, call);
+/* Fields without names, roles and blocks are kept as they came, so their bytes can be compared. */
+static inline int hy_impl_schedule_is_plain(const hy_impl_schedule *schedule) {
+    return (schedule->names | (uint64_t)schedule->blocks.count) == 0;
+}
+
+static HY_IMPL_APART int hy_impl_schedule_matches_each(const hy_impl_schedule *schedule,
+                                                       const hy_impl_halo_call *call) {
+    int same = 1;
     for (int f = 0; same && f < call->count; ++f)
         same = hy_impl_field_same(&schedule->fields.at[f], &call->fields[f]);
     return same && schedule->names == hy_impl_names_of(call->fields, call->count);
+}
+
+/* Whether the call has exactly the fields that the schedule was last used with. */
+static inline HY_IMPL_FORCE_INLINE int hy_impl_schedule_matches(const hy_impl_schedule *schedule,
+                                                                const hy_impl_halo_call *call) {
+    if (!hy_impl_schedule_is_for(schedule, call))
+        return 0;
+    return !hy_impl_schedule_is_plain(schedule) || call->count == 0
+               ? hy_impl_schedule_matches_each(schedule, call)
+               : memcmp(schedule->fields.at, call->fields, (size_t)call->count * sizeof *call->fields) == 0;
 }
 
 static inline int hy_impl_schedule_fits(const hy_impl_schedule *schedule, const hy_impl_halo_call *call,
@@ -205,21 +220,32 @@ static inline int hy_impl_schedule_fits(const hy_impl_schedule *schedule, const 
     int fits = hy_impl_schedule_is_for(schedule, call) && schedule->names == names;
     for (int f = 0; fits && f < call->count; ++f)
         fits = hy_impl_field_same_shape(&schedule->fields.at[f], &call->fields[f]);
-    return fits && (!schedule->varies || hy_impl_spans_same(schedule, call->fields));
+    return fits && (HY_IMPL_USUALLY(!schedule->varies) || hy_impl_spans_same(schedule, call->fields));
 }
 
 /* Solvers go through their calls in a fixed order, so the last schedule and its successor are tried first. */
-static inline hy_impl_schedule *hy_impl_schedule_find(const hy_halo *halo, const hy_impl_halo_call *call) {
+static HY_IMPL_APART hy_impl_schedule *hy_impl_schedule_search(const hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_schedule *last = halo->schedule;
     const uint64_t names = call->fields ? hy_impl_names_of(call->fields, call->count) : 0;
-    if (hy_impl_schedule_fits(last, call, names))
-        return last;
-    if (last && hy_impl_schedule_fits(last->successor, call, names))
-        return last->successor;
-    for (int64_t k = 0; k < halo->schedules.count; ++k)
-        if (hy_impl_schedule_fits(halo->schedules.at[k], call, names))
-            return halo->schedules.at[k];
+    for (int64_t k = last ? -2 : 0; k < halo->schedules.count; ++k) {
+        hy_impl_schedule *schedule = k == -2 ? last : k == -1 ? last->successor : halo->schedules.at[k];
+        if (hy_impl_schedule_fits(schedule, call, names))
+            return schedule;
+    }
     return NULL;
+}
+
+/* Most often only the addresses of the data differ from the last call's. */
+static inline hy_impl_schedule *hy_impl_schedule_find(const hy_halo *halo, const hy_impl_halo_call *call) {
+    hy_impl_schedule *last = halo->schedule;
+    const size_t first = offsetof(hy_field, points);
+    int same = hy_impl_schedule_is_for(last, call) && hy_impl_schedule_is_plain(last) && !last->varies;
+    for (int f = 0; same && f < call->count; ++f) {
+        const hy_field *kept = &last->fields.at[f], *given = &call->fields[f];
+        same = kept->data && given->data && !given->ghosts &&
+               memcmp((const char *)kept + first, (const char *)given + first, sizeof *kept - first) == 0;
+    }
+    return same ? last : hy_impl_schedule_search(halo, call);
 }
 
 /* A schedule to build: a new one, or the oldest. They are freed only with the halo. */
@@ -244,6 +270,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_take(hy_halo *halo, const 
     return HY_OK;
 }
 
+static HY_IMPL_APART void hy_impl_schedule_take_blocks(hy_halo *halo, hy_impl_schedule *schedule, const hy_field *field,
+                                                       int f) {
+    char **entries = halo->port.addresses + hy_impl_field_entry(halo, f, 0);
+    for (int block = 0; block < field->nblocks; ++block) {
+        schedule->blocks.at[schedule->fields.at[f].blocks - schedule->blocks.at + block] = field->blocks[block];
+        if (block < halo->pattern->blocks.count)
+            entries[block] = (char *)field->blocks[block].data;
+    }
+}
+
 /* Opens the executor, and sets *out to a schedule that has the call's fields. Their addresses go into the table. */
 static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_schedule **out) {
     hy_impl_schedule *schedule = hy_impl_schedule_find(halo, call);
@@ -264,14 +300,12 @@ static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_c
         char **entries = halo->port.addresses + hy_impl_field_entry(halo, f, 0);
         if (HY_IMPL_RARELY(hy_impl_first_device(halo->object.log.ctx)))
             HY_IMPL_TRY(hy_impl_check_arrays(halo, schedule, field, f));
-        schedule->fields.at[f].data = entries[0] = (char *)field->data;
-        schedule->fields.at[f].offsets = field->offsets;
-        schedule->fields.at[f].ghosts = entries[1] = (char *)field->ghosts;
-        for (int block = 0; HY_IMPL_RARELY(block < field->nblocks); ++block) {
-            schedule->blocks.at[schedule->fields.at[f].blocks - schedule->blocks.at + block] = field->blocks[block];
-            if (block < halo->pattern->blocks.count)
-                entries[block] = (char *)field->blocks[block].data;
-        }
+        hy_field *kept = &schedule->fields.at[f];
+        kept->data = entries[0] = (char *)field->data;
+        kept->ghosts = entries[1] = (char *)field->ghosts;
+        kept->offsets = field->offsets;
+        if (HY_IMPL_RARELY(field->nblocks))
+            hy_impl_schedule_take_blocks(halo, schedule, field, f);
     }
     *out = schedule;
     return HY_OK;

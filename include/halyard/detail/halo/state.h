@@ -98,8 +98,7 @@ typedef struct hy_impl_delivery {
 enum { HY_IMPL_TO_NEIGHBOURS = 1, HY_IMPL_TO_ANY_RANK = 2 };
 
 typedef struct hy_impl_migration {
-    const int *destinations; /* the caller's */
-    int32_t *slots;          /* by rank: 1 + its place in `out`, or 0 */
+    int32_t *slots; /* by rank: 1 + its place in `out`, or 0 */
     hy_impl_parcels out, in;
     hy_impl_numbers firsts, list_offsets;
     hy_impl_buffers copied, lists, far, headers; /* all where the host reaches them */
@@ -184,8 +183,8 @@ typedef struct hy_impl_halo_call {
     int kind, variant;
     const hy_field *fields;
     int count;
-    const void *list;    /* the capacities of buffers, or a migration's destinations */
     hy_status inherited; /* the failure of an earlier round of the same call */
+    const void *list;    /* the capacities of buffers, or a migration's destinations */
 } hy_impl_halo_call;
 
 static inline hy_halo *hy_impl_halo_of(hy_impl_object *object) {

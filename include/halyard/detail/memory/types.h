@@ -82,16 +82,14 @@ static inline uint64_t hy_impl_names_of(const hy_field *fields, int count) {
     return names;
 }
 
-/* The members that hold values lie in two stretches, with no padding: before `name`, and from `depth` to `blocks`. */
-static inline int hy_impl_members_same(const hy_field *a, const hy_field *b) {
-    return memcmp(a, b, offsetof(hy_field, name)) == 0 &&
-           memcmp((const char *)a + offsetof(hy_field, depth), (const char *)b + offsetof(hy_field, depth),
-                  offsetof(hy_field, blocks) - offsetof(hy_field, depth)) == 0;
-}
+/* Whether two fields agree from one member up to another. hy_field has no padding. */
+#define HY_IMPL_MEMBERS_SAME(a, b, first, stop)                                                                        \
+    (memcmp((const char *)(a) + offsetof(hy_field, first), (const char *)(b) + offsetof(hy_field, first),              \
+            offsetof(hy_field, stop) - offsetof(hy_field, first)) == 0)
 
 /* All but the names and roles. `kept` has been checked. */
 static inline int hy_impl_field_same(const hy_field *kept, const hy_field *given) {
-    return hy_impl_members_same(kept, given) &&
+    return HY_IMPL_MEMBERS_SAME(kept, given, data, name) && HY_IMPL_MEMBERS_SAME(kept, given, depth, blocks) &&
            (HY_IMPL_USUALLY(kept->nblocks == 0) ||
             (given->blocks && memcmp(kept->blocks, given->blocks, (size_t)kept->nblocks * sizeof *kept) == 0));
 }
@@ -101,11 +99,8 @@ static inline int hy_impl_field_same_shape(const hy_field *kept, const hy_field 
     int same = kept->nblocks == 0 || given->blocks;
     for (int block = -1; same && block < kept->nblocks; ++block) {
         const hy_field *a = block < 0 ? kept : &kept->blocks[block], *b = block < 0 ? given : &given->blocks[block];
-        hy_field moved = *b;
-        moved.data = a->data;
-        moved.ghosts = a->ghosts;
-        moved.offsets = a->offsets;
-        same = hy_impl_members_same(a, &moved) && !a->data == !b->data && !a->ghosts == !b->ghosts &&
+        same = HY_IMPL_MEMBERS_SAME(a, b, points, ghosts) && HY_IMPL_MEMBERS_SAME(a, b, ghost_points, name) &&
+               HY_IMPL_MEMBERS_SAME(a, b, depth, offsets) && !a->data == !b->data && !a->ghosts == !b->ghosts &&
                (a->ghosts == a->data) == (b->ghosts == b->data) && !a->roles == !b->roles && !a->offsets == !b->offsets;
     }
     return same;

@@ -186,6 +186,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_context_join(hy_impl_creation call,
     *log = ctx->log;
     hy_impl_unlock(&ctx->message_lock);
     HY_IMPL_TRY(hy_impl_group_of(log, comm, group));
+    HY_IMPL_TRY(hy_impl_group_in_step(log, *group));
     HY_IMPL_TRY(hy_impl_agree_on_call(log, (*group)->comm, call, 0));
     return hy_impl_agree(log, (*group)->comm, out ? HY_OK : hy_impl_null(log, "out"));
 }

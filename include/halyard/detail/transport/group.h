@@ -31,7 +31,8 @@ typedef struct hy_impl_group {
     MPI_Comm user;                /* valid while `attached` */
     MPI_Comm comm, node, leaders; /* `leaders` joins the first rank of each node, if there are several */
     int attached, objects;
-    int spoiled; /* messages of a broken halo may yet come */
+    int spoiled;     /* messages of a broken halo may yet come */
+    int out_of_step; /* this rank gave up a migration to any rank, so its collective calls no longer match */
     int rank, size;
     int node_index, nodes, node_rank, node_size;
     int *node_ranks;           /* ascending */
@@ -44,6 +45,13 @@ typedef struct hy_impl_group {
     MPI_Request totalling[HY_IMPL_TOTALLING];
     hy_impl_requests reporting; /* those, once they are started */
 } hy_impl_group;
+
+static inline hy_status hy_impl_group_in_step(hy_impl_log *log, const hy_impl_group *group) {
+    return group->out_of_step
+               ? HY_IMPL_FAIL(log, HY_ERR_STATE,
+                              "a migration to any rank was given up on this communicator; use a duplicate of it")
+               : HY_OK;
+}
 
 /* The rank's place in `node_ranks`, or -1 if it is on another node. */
 static inline int hy_impl_group_node_rank(const hy_impl_group *group, int rank) {

@@ -249,6 +249,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_object_create(const hy_impl_creatio
     hy_impl_keep_first(&local, hy_impl_sweep(ctx));
     if (!group)
         HY_IMPL_TRY(hy_impl_group_of(&log, creation_args->comm, &group));
+    HY_IMPL_TRY(hy_impl_group_in_step(&log, group));
     ++group->created;
     if (!name)
         (void)snprintf(log.name, sizeof log.name, "%s %lld", kind, (long long)group->created);
