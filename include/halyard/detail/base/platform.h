@@ -9,7 +9,7 @@
 #include <string.h>
 #include <time.h>
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
 #define HY_IMPL_DEVICE_PASS 1
 #endif
 

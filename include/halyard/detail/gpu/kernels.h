@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_GPU_KERNELS_H
 #define HALYARD_DETAIL_GPU_KERNELS_H
 
-#include "../memory/backend.h"
+#include "../memory/device_word.h"
 
 /* Lets a kernel point into its parameters without copying them for each thread. */
 #if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ >= 12 && (!defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700)
@@ -16,29 +16,6 @@ template <int N>
 struct hy_impl_job_list {
     hy_impl_job at[N];
 };
-
-struct __attribute__((aligned(16))) hy_impl_word_16 {
-    uint64_t low, high;
-};
-
-/* `Index` is 32 bits wide where it can be, since division in 64 is many times slower. */
-template <class Index>
-__device__ static inline void hy_impl_locate_item(const hy_impl_job *job, Index item, int64_t within, char **to,
-                                                  const char **from) {
-    const Index row = job->dims > 1 ? item / static_cast<Index>(job->n[0]) : 0;
-    const int64_t first = static_cast<int64_t>(item - row * static_cast<Index>(job->n[0]));
-    *to = job->to.base + hy_impl_index_at(job->to.index, job->to.wide, first) * job->to.stride[0] + within;
-    *from = job->from.base + hy_impl_index_at(job->from.index, job->from.wide, first) * job->from.stride[0] + within;
-    item = row;
-#pragma unroll 1
-    for (int d = 1; d < job->dims; ++d) {
-        const Index outer = d + 1 < job->dims ? item / static_cast<Index>(job->n[d]) : 0;
-        const int64_t at = static_cast<int64_t>(item - outer * static_cast<Index>(job->n[d]));
-        *to += at * job->to.stride[d];
-        *from += at * job->from.stride[d];
-        item = outer;
-    }
-}
 
 /* All of a thread's loads are issued before its first store, so that they wait for memory together. */
 template <class Word, class Index>
@@ -68,29 +45,10 @@ __device__ static inline void hy_impl_move_words(const hy_impl_job *job, Index f
 /* Everything else: reductions, changes of sign, repeated targets, odd sizes and jobs of 2^31 words. */
 __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t first) {
     __shared__ hy_impl_word_16 spare[HY_IMPL_BLOCK_THREADS]; /* a local variable would cost scratch memory */
-    char *const reflected = reinterpret_cast<char *>(&spare[threadIdx.x]);
-    const int64_t per_item = job->unit / job->word, words = per_item * (job->serial ? 1 : job->items);
+    const int64_t words = hy_impl_job_words(job);
 #pragma unroll 1
-    for (int64_t word = first, k = 0; k < HY_IMPL_THREAD_WORDS && word < words; ++k, word += HY_IMPL_BLOCK_THREADS) {
-        const int64_t start = word / per_item, stop = job->serial ? job->items : start + 1;
-#pragma unroll 1
-        for (int64_t item = start; item < stop; ++item) {
-            char *to = nullptr;
-            const char *from = nullptr;
-            hy_impl_locate_item(job, item, (word - start * per_item) * job->word, &to, &from);
-            if (hy_impl_job_reflects(job)) {
-                const int assigns = job->op == HY_IMPL_ASSIGN;
-                hy_impl_reflect(job->type, job->negate, job->shift, assigns ? to : reflected, from, 1);
-                from = reflected;
-            }
-            if (job->op != HY_REPLACE && job->op != HY_IMPL_ASSIGN)
-                hy_impl_combine(job->op, job->type, to, to, from, 1);
-            if (job->unifies)
-                hy_impl_unify_nans(job->type, to, 1);
-            for (int byte = 0; job->op == HY_REPLACE && byte < job->word; ++byte)
-                to[byte] = from[byte];
-        }
-    }
+    for (int64_t word = first, k = 0; k < HY_IMPL_THREAD_WORDS && word < words; ++k, word += HY_IMPL_BLOCK_THREADS)
+        hy_impl_move_word(job, word, reinterpret_cast<char *>(&spare[threadIdx.x]));
 }
 
 /* This thread's word of its block's job. */
@@ -149,14 +107,6 @@ __device__ static inline void hy_impl_add_warp_digits(int64_t *words, hy_impl_in
         if (threadIdx.x % warpSize == 0)
             hy_impl_add_word(&words[bin / 4 + k], digit);
     }
-}
-
-__device__ static inline void hy_impl_load_term(const hy_impl_terms &terms, int64_t item, uint64_t *x, uint64_t *y) {
-    const int64_t point = terms.components > 1 ? item / terms.components : item;
-    const int64_t c = terms.components > 1 ? item - point * terms.components : 0;
-    *x = *reinterpret_cast<const uint64_t *>(terms.x + point * terms.x_stride + c * terms.x_component_stride);
-    *y = terms.y ? *reinterpret_cast<const uint64_t *>(terms.y + point * terms.y_stride + c * terms.y_component_stride)
-                 : HY_IMPL_ONE_BITS;
 }
 
 /* Threads keep this many neighbouring bins in registers, around the largest of their block's first terms; other terms

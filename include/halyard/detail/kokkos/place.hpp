@@ -4,7 +4,12 @@
 
 #include "context.hpp"
 
-#if defined(KOKKOS_ENABLE_CUDA)
+/* Tests define this to give any default execution space the back end of Kokkos calls. */
+#if defined(HY_IMPL_KOKKOS_CALLS) || defined(KOKKOS_ENABLE_SYCL)
+#undef HY_IMPL_KOKKOS_CALLS
+#define HY_IMPL_KOKKOS_CALLS
+#include "backend.hpp"
+#elif defined(KOKKOS_ENABLE_CUDA)
 #include "../../cuda.h"
 #elif defined(KOKKOS_ENABLE_HIP)
 #include "../../hip.h"
@@ -29,7 +34,30 @@ using OpenMP = Kokkos::OpenMP;
 using OpenMP = Absent;
 #endif
 
-#if defined(KOKKOS_ENABLE_CUDA)
+#if defined(HY_IMPL_KOKKOS_CALLS)
+using Gpu = Kokkos::DefaultExecutionSpace;
+using OnGpu = Gpu::memory_space;
+#if KOKKOS_VERSION >= 40000
+using Pinned = Kokkos::SharedHostPinnedSpace;
+using Managed = Kokkos::SharedSpace;
+#else
+static_assert(std::is_same_v<OnGpu, Kokkos::HostSpace>, "On this device Halyard needs Kokkos 4");
+using Pinned = Kokkos::HostSpace;
+using Managed = Kokkos::HostSpace;
+#endif
+inline void *gpu_stream(const Gpu &exec) {
+    exec.fence();
+    return nullptr;
+}
+inline hy_status gpu_space(hy_context *context, const Gpu &, hy_memory memory, hy_space **out) {
+    static const hy_impl_backend backend = Backend<Gpu, Pinned, Managed>::table();
+    const hy_status status = hy_impl_device_add(context, &backend, 0);
+    const char *name = memory == HY_MEMORY_DEVICE   ? "kokkos"
+                       : memory == HY_MEMORY_PINNED ? "kokkos-pinned"
+                                                    : "kokkos-managed";
+    return status == HY_OK && out ? hy_space_by_name(context, name, out) : status;
+}
+#elif defined(KOKKOS_ENABLE_CUDA)
 using Gpu = Kokkos::Cuda;
 using OnGpu = Kokkos::CudaSpace;
 using Pinned = Kokkos::CudaHostPinnedSpace;
@@ -109,7 +137,7 @@ void *stream_of([[maybe_unused]] const Exec &exec) {
     if constexpr (std::is_same_v<Exec, Gpu>) {
         stream = gpu_stream(exec);
     } else {
-        static_assert(on_host<typename Exec::memory_space>, "Halyard knows host, CUDA and HIP execution spaces");
+        static_assert(on_host<typename Exec::memory_space>, "Halyard knows host, CUDA, HIP and SYCL execution spaces");
         if constexpr (!std::is_same_v<Exec, Serial> && !std::is_same_v<Exec, OpenMP>)
             exec.fence();
     }
@@ -134,9 +162,9 @@ void place_one([[maybe_unused]] State &state, const Exec &exec, hy_field &field)
         exec.fence(); /* a copy into this host View may be queued there */
     } else {
         /* On an APU the host reaches device memory too, which does not make it managed. */
-        const hy_memory memory = std::is_same_v<Memory, Pinned>                      ? HY_MEMORY_PINNED
-                                 : on_host<Memory> && !std::is_same_v<Memory, OnGpu> ? HY_MEMORY_MANAGED
-                                                                                     : HY_MEMORY_DEVICE;
+        const hy_memory memory = std::is_same_v<Memory, OnGpu> || !on_host<Memory> ? HY_MEMORY_DEVICE
+                                 : std::is_same_v<Memory, Pinned>                  ? HY_MEMORY_PINNED
+                                                                                   : HY_MEMORY_MANAGED;
         check(&state, gpu_space(state.context, exec, memory, &field.space));
         field.stream = stream_of(exec);
         field.stream_ordered = memory != HY_MEMORY_DEVICE;

@@ -137,6 +137,12 @@ static inline int hy_impl_job_extend(hy_impl_job *job, const hy_impl_job *next) 
     return 1;
 }
 
+/* The pieces of work that a device's threads can take. */
+HY_IMPL_ANYWHERE static inline int64_t hy_impl_job_words(const hy_impl_job *job) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no operation is allowed on a type without a size. */
+    return job->unit / job->word * (job->serial ? 1 : job->items);
+}
+
 /* Chooses the job's word, and returns how many blocks of the kernel it takes. */
 static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
     if (job->op == HY_REPLACE) {
@@ -153,9 +159,7 @@ static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
     } else {
         job->word = (uint8_t)hy_impl_type_bytes(job->type);
     }
-    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): no operation is allowed on a type without a size. */
-    const int64_t words = job->unit / job->word * (job->serial ? 1 : job->items);
-    return hy_impl_ceil_div(words, (int64_t)HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS);
+    return hy_impl_ceil_div(hy_impl_job_words(job), (int64_t)HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS);
 }
 
 #endif
