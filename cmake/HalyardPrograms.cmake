@@ -7,7 +7,8 @@
 #
 # and brings Halyard, MPI, OpenMP, the warnings and the macros of HalyardDevice.cmake.
 set(HALYARD_FOLDERS "" CACHE STRING "Configure only these, such as examples/common;examples/cg; empty for all")
-option(HALYARD_LINK_EXAMPLES "Build the examples in linked mode, which compiles faster" OFF)
+option(HALYARD_LINK_EXAMPLES "Build the examples in linked mode, which compiles faster; all but HALYARD_HEADER_ONLY_EXAMPLES" OFF)
+set(HALYARD_HEADER_ONLY_EXAMPLES "" CACHE STRING "Such as first;cg")
 option(HALYARD_JOIN_SOURCES "Compile the C++ files of a target as one, which is faster from clean" OFF)
 
 # Linked mode, with the build's device if it has one.
@@ -52,7 +53,7 @@ endfunction()
 function(halyard_add_program name)
     add_executable(halyard-${name})
     halyard_fill_target(halyard-${name} ${ARGN})
-    if(HALYARD_LINK_EXAMPLES)
+    if(HALYARD_LINK_EXAMPLES AND NOT name IN_LIST HALYARD_HEADER_ONLY_EXAMPLES)
         target_link_libraries(halyard-${name} PRIVATE halyard_linked)
     endif()
     set_target_properties(halyard-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -20,7 +20,7 @@ function(add_collective_test name ranks level filter)
 endfunction()
 add_collective_test(single 1 single "[core]~[peers],[misuse]~[peers],[lent]~[peers],[exact],[property]" LABELS once)
 add_collective_test(multiple 2 multiple "~[long]")
-add_collective_test(funneled 3 funneled "~[long]~[faults]~[types]~[spaces]~[exact]~[fusion]")
+add_collective_test(funneled 3 funneled "~[long]~[faults]~[types]~[spaces]~[exact]~[fusion]" LABELS unsanitized)
 add_collective_test(serialized 4 serialized "[core]~[types],[cache],[sharing],[property],[lent][threads],[shortcut]"
                     LABELS once)
 # Leaders that pair up before they swap, in more than one step.

@@ -37,7 +37,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_clone_make(hy_halo *halo, int k, hy
     (void)HY_IMPL_TALLY(&clone->pattern->users, 1);
     hy_status status = hy_impl_halo_make_channels(clone);
     if (status == HY_OK)
-        status = hy_impl_port_clone(&clone->port, clone->channels, &halo->port, halo->channels, halo->peer_count, k);
+        status = hy_impl_port_clone(&clone->port, clone->channels, &halo->port, halo->channels, clone->peer_count, k);
     if (status == HY_OK)
         HY_IMPL_RELEASE(out, clone);
     else

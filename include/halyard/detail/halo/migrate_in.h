@@ -48,7 +48,7 @@ static inline hy_status hy_impl_migration_vote(hy_impl_object *object, int64_t *
  * breaks the halo. */
 static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, int *sent) {
     hy_impl_object *object = &halo->object;
-    const int good = halo->port.verdict == HY_OK;
+    const int good = halo->migration && halo->port.verdict == HY_OK;
     const int64_t signature = good ? (int64_t)(halo->hand.signature >> 2) : 0;
     hy_impl_mail out = {{NULL, 0, 0}, {NULL, 0, 0}};
     const hy_status local = good ? hy_impl_far_letters(halo, &object->log, &out) : HY_OK;
@@ -229,7 +229,7 @@ static HY_IMPL_APART hy_status hy_impl_migration_deliver(hy_halo *halo, const hy
         migration->delivered = 0;
     if (halo->migrates == HY_IMPL_TO_ANY_RANK && !halo->discarded)
         status = hy_impl_migration_mail(halo, &mail, &mailed);
-    if (status == HY_OK && halo->port.verdict == HY_OK) {
+    if (status == HY_OK && migration && halo->port.verdict == HY_OK) {
         status = hy_impl_migration_collect(halo, &mail, mailed);
         if (status == HY_OK)
             status = hy_impl_delivery_make(halo, workers, &migration->deliveries[!migration->latest]);

@@ -69,7 +69,7 @@ static inline hy_status hy_impl_schedule_keep_fields(hy_impl_log *log, hy_impl_s
         *kept = *given;
         kept->blocks = given->blocks ? schedule->blocks.at + schedule->blocks.count : NULL;
         kept->roles = given->roles ? schedule->roles.at + schedule->roles.count : NULL;
-        for (int block = 0; block < given->nblocks; ++block)
+        for (int block = 0; given->blocks && block < given->nblocks; ++block)
             schedule->blocks.at[schedule->blocks.count++] = given->blocks[block];
         for (int c = 0; given->roles && c < given->components; ++c)
             schedule->roles.at[schedule->roles.count++] = given->roles[c];
@@ -290,7 +290,8 @@ static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_c
     if (!schedule) {
         HY_IMPL_TRY(hy_impl_schedule_take(halo, call, &schedule));
         halo->port.unbound = 1;
-        halo->schedule = schedule == halo->schedule ? NULL : halo->schedule;
+        if (halo->schedule && schedule == halo->schedule)
+            halo->schedule = NULL;
         HY_IMPL_TRY(hy_impl_schedule_build(halo, schedule, call));
         if (halo->next_schedule < halo->schedules.count && schedule == halo->schedules.at[halo->next_schedule])
             halo->next_schedule = (halo->next_schedule + 1) % HY_IMPL_SCHEDULES;
