@@ -59,14 +59,15 @@ typedef enum hy_role {
     HY_COORDINATE = 4    /* a position along an axis of the grid, moved by a period and reflected by a mirror */
 } hy_role;
 
-/* The two sides of an axis, as bits. */
+/* An axis, and its two sides, as bits. */
+#define HY_AXIS(axis) (1 << (axis))
 #define HY_LOW(axis) (1 << 2 * (axis))
 #define HY_HIGH(axis) (2 << 2 * (axis))
 
 typedef struct hy_component {
     hy_role role;
     int axis;         /* may be one that the grid lacks */
-    int odd_walls;    /* HY_LOW and HY_HIGH: mirrors that change its sign once more, such as a wall without slip */
+    int odd_walls;    /* HY_LOW and HY_HIGH: mirrors that change its sign once more; not for a coordinate */
     double low, high; /* HY_COORDINATE: where the axis starts and ends, or where its mirrors stand */
 } hy_component;
 
@@ -82,7 +83,7 @@ typedef struct hy_field {
 
     /* Grids: the first axis varies fastest, rather than the last. Strides, if given, decide instead. */
     int column_major;
-    /* Grids: bit a is set if the points lie between cells along axis a. See grid.h. */
+    /* Grids: HY_AXIS of each axis along which the points lie between cells. See grid.h. */
     int staggered;
     /* Pinned and managed fields: end need not wait until the host can read the result. */
     int stream_ordered;

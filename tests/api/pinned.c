@@ -85,6 +85,7 @@ VALUE(HY_VECTOR, 1);
 VALUE(HY_PSEUDOVECTOR, 2);
 VALUE(HY_AXIS_SCALAR, 3);
 VALUE(HY_COORDINATE, 4);
+VALUE(HY_AXIS(1), 2);
 VALUE(HY_LOW(1), 4);
 VALUE(HY_HIGH(1), 8);
 FUNCTION(hy_field, hy_field_of, void *, hy_type, int64_t);

@@ -70,7 +70,8 @@ TEST_CASE("bad blocks, patches and walls are refused on every rank") {
     refused(HY_ERR_ARGUMENT, {"axes of owned patch 1"}, true, [](Squares &s) { s.owned[1].axes[0] = INT32_MIN; });
     refused(HY_ERR_ARGUMENT, {"owned patch 1 has block -1"}, true, [](Squares &s) { s.owned[1].block = -1; });
     refused(HY_ERR_ARGUMENT, {"overflows"}, true, [](Squares &s) { s.wanted[0].at[1] = INT64_MIN; });
-    refused(HY_ERR_ARGUMENT, {"guard cells"}, true, [](Squares &s) { s.grid.low_wall[0] = HY_WALL_GUARD; });
+    refused(HY_ERR_ARGUMENT, {"low wall along axis 0", "guard cells"}, true,
+            [](Squares &s) { s.grid.low_wall[0] = HY_WALL_GUARD; });
     refused(HY_ERR_ARGUMENT, {"whole_planes"}, false, [](Squares &s) { s.grid.whole_planes = 1; });
     refused(HY_ERR_ARGUMENT, {"periodic axis"}, false, [](Squares &s) {
         s.grid.periodic[1] = 1;

@@ -17,9 +17,9 @@ struct Shape {
     int64_t blocks() const { return along[0] * along[1] * along[2]; }
 };
 
-class Blocks final : public Workload {
+class BlockArrays final : public Workload {
 public:
-    Blocks(const Shape &chosen, int rank, int ranks) : shape(chosen) {
+    BlockArrays(const Shape &chosen, int rank, int ranks) : shape(chosen) {
         const int64_t size[] = {shape.along[0] * shape.edge * ranks, shape.along[1] * shape.edge,
                                 shape.along[2] * shape.edge};
         grid = hy_grid_of(3, size, shape.width);
@@ -79,7 +79,7 @@ private:
 template <bool by_memcpy>
 class ByHand final : public Method {
 public:
-    ByHand(const Session &session, const Blocks &blocks) : comm_(session.comm) {
+    ByHand(const Session &session, const BlockArrays &blocks) : comm_(session.comm) {
         for (const bool sized : {false, true}) {
             for (auto *messages : {&sends_, &recvs_})
                 for (auto &[peer, message] : *messages)
@@ -124,7 +124,7 @@ private:
     }
 
     // The ghosts of any rank's block in one direction. Without `sized`, only counts them.
-    void add(int rank, const Blocks &blocks, int64_t block, int direction, bool sized) {
+    void add(int rank, const BlockArrays &blocks, int64_t block, int direction, bool sized) {
         const Shape &shape = blocks.shape;
         const int steps[] = {direction / 9 - 1, direction / 3 % 3 - 1, direction % 3 - 1};
         hy_box beside = blocks.box_of(block);
@@ -161,7 +161,7 @@ private:
 };
 
 void race_blocks(Session &session, const std::string &name, const Shape &shape) {
-    Blocks blocks(shape, session.rank, session.ranks);
+    BlockArrays blocks(shape, session.rank, session.ranks);
     const int64_t owned = shape.edge * shape.edge * shape.edge * shape.components;
     Race race(session, {name, (blocks.bricks[0].size() - owned) * shape.blocks() * 8, session.threads, 1.0}, blocks);
     for (const Variant &variant : session.variants())
@@ -173,7 +173,7 @@ void race_blocks(Session &session, const std::string &name, const Shape &shape) 
 
 // Set-up is creation and what the first round takes beyond a later one.
 void time_setup(Session &session, const std::string &name, const Shape &shape) {
-    Blocks blocks(shape, session.rank, session.ranks);
+    BlockArrays blocks(shape, session.rank, session.ranks);
     const auto timed = [&](const auto &action) {
         check(MPI_Barrier(session.comm));
         const double begun = example::seconds_now();

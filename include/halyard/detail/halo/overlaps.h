@@ -138,7 +138,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_cutter_expect_owners(hy_impl_cutter
         hy_impl_text_clear(&cell);
         hy_impl_text_add_cell(&cell, dims, &cells);
         status = HY_IMPL_FAIL(cutter->log, HY_ERR_MISMATCH,
-                              "wanted patch %d of rank %d has cell %s, which no rank owns; correct either's patches",
+                              "wanted patch %d of rank %d has cell %s, which no rank owns; own it, or leave it out",
                               wanted->patch, cutter->log->rank, cell.line);
     }
     free(left.at);

@@ -16,8 +16,9 @@ typedef struct hy_impl_tiling {
     int counts[2];              /* of the boxes and 0, or of the patches */
 } hy_impl_tiling;
 
-HY_IMPL_COLD static inline hy_status hy_impl_wall_check(hy_impl_log *log, const hy_grid *grid, int axis, hy_wall wall,
+HY_IMPL_COLD static inline hy_status hy_impl_wall_check(hy_impl_log *log, const hy_grid *grid, int axis, int high,
                                                         hy_impl_creation kind) {
+    const hy_wall wall = high ? grid->high_wall[axis] : grid->low_wall[axis];
     const char *fault = (unsigned)wall > HY_WALL_GUARD ? "is unknown; give a hy_wall"
                         : wall == HY_WALL_OPEN         ? NULL
                         : grid->periodic[axis]         ? "stands on a periodic axis; set only one"
@@ -28,7 +29,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_wall_check(hy_impl_log *log, const 
                             ? "has guard cells, which patches lack; widen the grid"
                             : NULL;
     if (fault)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's wall %d along axis %d %s", (int)wall, axis, fault);
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's %s wall along axis %d %s", high ? "high" : "low", axis,
+                            fault);
     return HY_OK;
 }
 
@@ -42,8 +44,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_log *log, const h
     grid->corners = given->corners != 0 || !framed;
     grid->whole_planes = given->whole_planes;
     if (grid->whole_planes < 0 || grid->whole_planes > grid->dims)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's whole_planes is %d; give 0, or 1 + one of its %d axes",
-                            grid->whole_planes, grid->dims);
+        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the grid's whole_planes is %d; give 0 to %d", grid->whole_planes,
+                            grid->dims);
     if (grid->whole_planes && tiling->kind != HY_IMPL_FROM_GRID)
         return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
                             "whole_planes needs one box a rank; use hy_halo_from_grid, or clear it");
@@ -55,10 +57,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_copy(hy_impl_log *log, const h
         grid->periodic[axis] = given->periodic[axis] != 0;
         grid->low[axis] = framed ? given->low[axis] : 0;
         grid->high[axis] = framed ? given->high[axis] : 0;
-        HY_IMPL_TRY(hy_impl_wall_check(log, grid, axis, given->low_wall[axis], tiling->kind));
-        HY_IMPL_TRY(hy_impl_wall_check(log, grid, axis, given->high_wall[axis], tiling->kind));
         grid->low_wall[axis] = given->low_wall[axis];
         grid->high_wall[axis] = given->high_wall[axis];
+        HY_IMPL_TRY(hy_impl_wall_check(log, grid, axis, 0, tiling->kind));
+        HY_IMPL_TRY(hy_impl_wall_check(log, grid, axis, 1, tiling->kind));
         cells = hy_impl_times(cells, grid->size[axis] + (grid->low_wall[axis] == HY_WALL_GUARD ? grid->low[axis] : 0) +
                                          (grid->high_wall[axis] == HY_WALL_GUARD ? grid->high[axis] : 0));
     }
