@@ -77,9 +77,9 @@ private:
 
 // Lists of box copies, and one message for each peer. The copies within the rank run while the messages travel.
 template <bool by_memcpy>
-class ByHand final : public Method {
+class CopiesByHand final : public Method {
 public:
-    ByHand(const Session &session, const BlockArrays &blocks) : comm_(session.comm) {
+    CopiesByHand(const Session &session, const BlockArrays &blocks) : comm_(session.comm) {
         for (const bool sized : {false, true}) {
             for (auto *messages : {&sends_, &recvs_})
                 for (auto &[peer, message] : *messages)
@@ -166,8 +166,8 @@ void race_blocks(Session &session, const std::string &name, const Shape &shape) 
     Race race(session, {name, (blocks.bricks[0].size() - owned) * shape.blocks() * 8, session.threads, 1.0}, blocks);
     for (const Variant &variant : session.variants())
         race.enter(variant.label, [&] { return blocks.halyard(session, variant.options); });
-    race.enter({"loops"}, [&] { return std::make_unique<ByHand<false>>(session, blocks); });
-    race.enter({"memcpy"}, [&] { return std::make_unique<ByHand<true>>(session, blocks); });
+    race.enter({"loops"}, [&] { return std::make_unique<CopiesByHand<false>>(session, blocks); });
+    race.enter({"memcpy"}, [&] { return std::make_unique<CopiesByHand<true>>(session, blocks); });
     race.run();
 }
 

@@ -106,9 +106,9 @@ private:
 // Counts first, then the data: with the two neighbours, or by MPI_Alltoall and MPI_Alltoallv. Particles travel whole.
 // Those that stay go straight to their place, and so do whole particles that arrive.
 template <bool apart>
-class ByHand final : public Method {
+class MigrationByHand final : public Method {
 public:
-    ByHand(const Session &session, Particles &particles, bool collective)
+    MigrationByHand(const Session &session, Particles &particles, bool collective)
         : particles_(particles), comm_(session.comm), rank_(session.rank), collective_(collective),
           packed_(particles.count * numbers), cursors_(session.ranks) {
         for (std::vector<int> *list : {&sent_, &received_, &send_starts_, &receive_starts_})
@@ -226,8 +226,8 @@ void race_migrations(Session &session, int64_t items, int percent) {
     race.enter({"halyard-any", Role::halyard}, [&] {
         return std::make_unique<HalyardMigration>(session, particles, hy_options_default(), HY_ANY_RANK);
     });
-    race.enter({"neighbours"}, [&] { return std::make_unique<ByHand<apart>>(session, particles, false); });
-    race.enter({"alltoallv"}, [&] { return std::make_unique<ByHand<apart>>(session, particles, true); });
+    race.enter({"neighbours"}, [&] { return std::make_unique<MigrationByHand<apart>>(session, particles, false); });
+    race.enter({"alltoallv"}, [&] { return std::make_unique<MigrationByHand<apart>>(session, particles, true); });
     race.run();
 }
 

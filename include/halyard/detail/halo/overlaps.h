@@ -206,7 +206,7 @@ static inline hy_status hy_impl_cutter_claim_owned(hy_impl_cutter *cutter, int64
         HY_IMPL_TRY(hy_impl_claim_check(cutter, &cutter->claims.at[k], zone, &sites));
     HY_IMPL_TRY(hy_impl_cutter_claim(cutter, zone, hy_impl_part_for_set(cutter->tree.dims, zone->sites, 0)));
     HY_IMPL_TRY(hy_impl_cutter_find_tops(cutter, owner, &top, &stop));
-    for (; top < stop; ++top)
+    for (; top < stop; ++top) /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): they were listed above. */
         HY_IMPL_TRY(hy_impl_cutter_claim(cutter, zone, cutter->tops.at[top]));
     return HY_OK;
 }

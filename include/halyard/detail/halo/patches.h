@@ -137,7 +137,8 @@ static inline hy_status hy_impl_overlaps_read(hy_impl_log *log, hy_impl_pattern 
     hy_impl_overlaps *owned = &pattern->overlaps[HY_IMPL_OWNERS];
     const hy_impl_overlaps *ends = pattern->overlaps;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, *owned, in->words.count / HY_IMPL_OVERLAP_WORDS));
-    for (const hy_impl_letter *letter = in->letters.at; letter < in->letters.at + in->letters.count; ++letter) {
+    for (int64_t k = 0; k < in->letters.count; ++k) {
+        const hy_impl_letter *letter = &in->letters.at[k];
         for (int64_t word = letter->start; word < letter->start + letter->count; word += HY_IMPL_OVERLAP_WORDS) {
             memcpy(&owned->at[owned->count], in->words.at + word, sizeof *owned->at);
             owned->at[owned->count++].rank = letter->peer;

@@ -146,7 +146,7 @@ HY_IMPL_COLD static inline int hy_impl_region_map(hy_impl_node_peer *peer, const
 /* The address at which the device reaches a place in the region, or NULL. Its extent is pinned on first use. */
 static inline char *hy_impl_region_alias(hy_impl_node_peer *peer, hy_impl_region *region, const hy_impl_device *device,
                                          const void *place) {
-    if (region->device != device) {
+    if (region->device != device && region->extent) {
         hy_impl_take_lock(peer->heap->log, &peer->heap->lock);
         region->alias = hy_impl_segment_alias(&region->extent->mapping, device, region->base);
         hy_impl_unlock(&peer->heap->lock);
