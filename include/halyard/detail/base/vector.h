@@ -10,6 +10,10 @@
         int64_t count, capacity;                                                                                       \
     }
 
+/* A vector that has never grown has a null pointer, to which C lets nothing be added, not even 0. */
+#define HY_IMPL_AT(vector, index) ((index) ? (vector).at + (index) : (vector).at)
+#define HY_IMPL_END(vector) HY_IMPL_AT(vector, (vector).count)
+
 /* `at` is the address of the vector's pointer, whatever its type. */
 HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
                                                   size_t size) {

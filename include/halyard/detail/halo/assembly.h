@@ -117,7 +117,7 @@ static inline hy_status hy_impl_assembler_make_view(hy_impl_assembler *assembler
         hy_impl_end *end = &view->ends[side];
         HY_IMPL_TRY(
             hy_impl_end_from_links(log, ranks, end, side, assembler->ends[side].at, (int)assembler->ends[side].count));
-        for (hy_impl_piece *piece = end->pieces.at; piece < end->pieces.at + end->pieces.count; ++piece) {
+        for (hy_impl_piece *piece = end->pieces.at; piece < HY_IMPL_END(end->pieces); ++piece) {
             const int kind = (piece->link >= links->count[!side]) + (piece->link >= links->count[0] + links->count[1]);
             piece->replaces = kind == 0;
             piece->in_ghosts = kind != !side;

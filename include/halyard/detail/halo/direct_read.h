@@ -84,7 +84,7 @@ static inline hy_status hy_impl_halo_expose(hy_halo *halo) {
     }
     for (int64_t k = legs->remote, first = 0; k < legs->list.count && halo->exposed.count > 0; ++k) {
         hy_impl_message *message = &legs->list.at[k].messages[HY_IMPL_OUT];
-        message->exposed = halo->exposed.at + first;
+        message->exposed = HY_IMPL_AT(halo->exposed, first);
         first += message->exposed_count;
     }
     return HY_OK;

@@ -50,7 +50,7 @@ static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_GHOSTS], recvs->links));
     hy_impl_legs_list(halo, call, &schedule->legs);
     halo->hand_on_device = halo->port.exec.device != NULL;
-    for (hy_impl_leg *leg = schedule->legs.list.at; leg < schedule->legs.list.at + schedule->legs.list.count; ++leg)
+    for (hy_impl_leg *leg = schedule->legs.list.at; leg < HY_IMPL_END(schedule->legs.list); ++leg)
         leg->messages[HY_IMPL_OUT].bytes = hy_impl_hand_after(halo, hy_impl_hand_counts_bytes(sends, leg->peer), 0);
     for (int64_t link = 0; link < sends->links; ++link) {
         const int64_t capacity = ((const int64_t *)call->list)[link];

@@ -202,7 +202,7 @@ static inline hy_status hy_impl_search_request(hy_impl_search *search) {
     for (int64_t k = 0; k < search->out.letters.count; ++k) {
         const hy_impl_letter *letter = &search->out.letters.at[k];
         HY_IMPL_PUSH(search->log, search->links,
-                     hy_link_64((int)letter->peer, search->targets.at + letter->start, letter->count));
+                     hy_link_64((int)letter->peer, HY_IMPL_AT(search->targets, letter->start), letter->count));
     }
     return HY_OK;
 }
@@ -213,10 +213,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_search_link(hy_impl_search *search,
     for (int64_t k = 0; k < search->in.letters.count; ++k) {
         const hy_impl_letter *letter = &search->in.letters.at[k];
         HY_IMPL_PUSH(search->log, search->links,
-                     hy_link_64((int)letter->peer, search->in.words.at + letter->start, letter->count));
+                     hy_link_64((int)letter->peer, HY_IMPL_AT(search->in.words, letter->start), letter->count));
     }
     links->at[HY_IMPL_GHOSTS] = search->links.at;
-    links->at[HY_IMPL_OWNERS] = search->links.at ? search->links.at + links->count[HY_IMPL_GHOSTS] : NULL;
+    links->at[HY_IMPL_OWNERS] = HY_IMPL_AT(search->links, links->count[HY_IMPL_GHOSTS]);
     return HY_OK;
 }
 

@@ -107,12 +107,12 @@ static inline hy_status hy_impl_migration_collect(hy_halo *halo, const hy_impl_m
         HY_IMPL_PUSH(exec->log, migration->in, parcel);
     }
     for (int64_t k = 0; k < mail->letters.count && mailed; ++k) {
-        int64_t *words = mail->words.at + mail->letters.at[k].start;
+        int64_t *words = HY_IMPL_AT(mail->words, mail->letters.at[k].start);
         const hy_impl_parcel parcel = {mail->letters.at[k].peer, 0, 0, words, NULL, (char *)words, 0, NULL};
         HY_IMPL_PUSH(exec->log, migration->in, parcel);
     }
     HY_IMPL_TRY(hy_impl_exec_sync(exec));
-    for (hy_impl_parcel *parcel = migration->in.at; parcel < migration->in.at + migration->in.count; ++parcel) {
+    for (hy_impl_parcel *parcel = migration->in.at; parcel < HY_IMPL_END(migration->in); ++parcel) {
         parcel->items = parcel->header[0];
         parcel->bytes = header_bytes; /* from here on, those that have been read */
     }
@@ -192,7 +192,7 @@ static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_worke
     int64_t bytes = 256, words = 0;
     char *array = NULL, *lists = NULL;
     HY_IMPL_TRY(hy_impl_delivery_describe(halo, delivery));
-    hy_field *const end = delivery->fields.at + delivery->fields.count;
+    hy_field *const end = HY_IMPL_END(delivery->fields);
     for (const hy_field *field = delivery->fields.at; field < end; ++field) {
         bytes += hy_impl_delivered_bytes(field);
         words += field->offsets ? field->points + 1 : 0;

@@ -98,7 +98,7 @@ static HY_IMPL_HOT hy_status hy_impl_migration_count(hy_halo *halo, const int *d
     for (; migration->out.count > 0; --migration->out.count)
         migration->slots[migration->out.at[migration->out.count - 1].rank] = 0;
     HY_IMPL_TRY(hy_impl_parcel_add(halo, halo->object.log.rank, NULL));
-    for (const hy_impl_leg *leg = legs->list.at; leg < legs->list.at + legs->list.count; ++leg)
+    for (const hy_impl_leg *leg = legs->list.at; leg < HY_IMPL_END(legs->list); ++leg)
         HY_IMPL_TRY(hy_impl_parcel_add(halo, leg->channel->peer, leg));
     for (int64_t k = 0; k < migration->leaving.count; ++k) {
         const int rank = destinations[migration->leaving.at[k]];
@@ -147,7 +147,7 @@ static HY_IMPL_HOT hy_status hy_impl_migration_list_items(hy_halo *halo, const i
     for (int64_t k = 0, first = items - migration->leaving.count; k < migration->out.count; ++k) {
         const int stays = parcels[k].rank == exec->log->rank;
         parcels[k].header = (int64_t *)(void *)(migration->header_base + k * bytes);
-        parcels[k].firsts = migration->firsts.at + k * words;
+        parcels[k].firsts = HY_IMPL_AT(migration->firsts, k * words);
         parcels[k].serial = stays ? 0 : first;
         for (int64_t word = 0; word < words; ++word) {
             parcels[k].header[word] = parcels[k].items;
@@ -165,7 +165,7 @@ static HY_IMPL_HOT void hy_impl_migration_list_values(hy_impl_migration *migrati
     const int32_t *items = hy_impl_item_list(migration);
     int64_t *sizes = hy_impl_size_list(migration, f), listed = 0;
     int32_t *values = hy_impl_value_list(migration, f);
-    for (hy_impl_parcel *parcel = migration->out.at; parcel < migration->out.at + migration->out.count; ++parcel) {
+    for (hy_impl_parcel *parcel = migration->out.at; parcel < HY_IMPL_END(migration->out); ++parcel) {
         parcel->firsts[1 + f] = listed;
         for (int64_t k = parcel->firsts[0], stop = k + parcel->items; k < stop; ++k) {
             const int64_t first = field->offsets[items[k]], last = field->offsets[items[k] + 1];
@@ -186,7 +186,7 @@ static inline hy_status hy_impl_migration_size_messages(hy_halo *halo) {
     hy_impl_migration *migration = halo->migration;
     hy_impl_schedule *schedule = &halo->hand;
     hy_impl_executor *exec = &halo->port.exec;
-    hy_impl_parcel *const end = migration->out.at + migration->out.count;
+    hy_impl_parcel *const end = HY_IMPL_END(migration->out);
     int64_t far = 0;
     char *buffer = NULL;
     for (hy_impl_parcel *parcel = migration->out.at; parcel < end; ++parcel) {

@@ -219,7 +219,7 @@ static inline hy_status hy_impl_cutter_cut_unclaimed(hy_impl_cutter *cutter, con
     hy_impl_boxes *parts = &cutter->parts;
     parts->count = 0;
     HY_IMPL_PUSH(cutter->log, *parts, sites);
-    for (const hy_impl_claim *claim = cutter->claims.at; claim < cutter->claims.at + cutter->claims.count; ++claim) {
+    for (const hy_impl_claim *claim = cutter->claims.at; claim < HY_IMPL_END(cutter->claims); ++claim) {
         if (!hy_impl_boxes_touch(dims, &sites, &claim->sites))
             continue;
         HY_IMPL_TRY(hy_impl_claim_check(cutter, claim, wanted, &sites));

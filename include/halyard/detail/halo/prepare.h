@@ -62,8 +62,8 @@ static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_
 
 static inline void hy_impl_halo_use_legs(hy_halo *halo, const hy_impl_legs *legs) {
     halo->legs = legs->list.at;
-    halo->legs_on_node = legs->list.at + legs->remote;
-    halo->legs_end = legs->list.at + legs->list.count;
+    halo->legs_on_node = HY_IMPL_AT(legs->list, legs->remote);
+    halo->legs_end = HY_IMPL_END(legs->list);
 }
 
 /* The tuned number of threads, unless the round was opened, the team has changed, or over twice the bytes are unpacked.

@@ -105,7 +105,7 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, const hy_impl_leg *l
 static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_work *work) {
     hy_impl_work *gathered = &visit->halo->gathered;
     const int repeats = hy_impl_visit_end(visit)->levels > 1;
-    for (const hy_impl_move *move = work->moves.at; move < work->moves.at + work->moves.count; ++move)
+    for (const hy_impl_move *move = work->moves.at; move < HY_IMPL_END(work->moves); ++move)
         HY_IMPL_TRY(hy_impl_work_add(&visit->halo->object.log, gathered, &move->job, move->anchors,
                                      repeats ? (int)gathered->moves.count : 0));
     return HY_OK;

@@ -67,8 +67,8 @@ static inline hy_status hy_impl_schedule_keep_fields(hy_impl_log *log, hy_impl_s
         const hy_field *given = &call->fields[schedule->fields.count];
         hy_field *kept = &schedule->fields.at[schedule->fields.count];
         *kept = *given;
-        kept->blocks = given->blocks ? schedule->blocks.at + schedule->blocks.count : NULL;
-        kept->roles = given->roles ? schedule->roles.at + schedule->roles.count : NULL;
+        kept->blocks = given->blocks ? HY_IMPL_END(schedule->blocks) : NULL;
+        kept->roles = given->roles ? HY_IMPL_END(schedule->roles) : NULL;
         for (int block = 0; given->blocks && block < given->nblocks; ++block)
             schedule->blocks.at[schedule->blocks.count++] = given->blocks[block];
         for (int c = 0; given->roles && c < given->components; ++c)

@@ -27,7 +27,7 @@ static HY_IMPL_HOT int hy_impl_spans_same(const hy_impl_schedule *schedule, cons
     for (int64_t f = 0; f < schedule->fields.count; ++f) {
         for (int side = 0; side < 2 && fields[f].offsets; ++side) {
             const hy_impl_end *end = &schedule->views.at[f]->base->ends[side];
-            for (const hy_impl_piece *piece = end->pieces.at; piece < end->pieces.at + end->pieces.count; ++piece)
+            for (const hy_impl_piece *piece = end->pieces.at; piece < HY_IMPL_END(end->pieces); ++piece)
                 for (int64_t k = 0; k < piece->count; ++k, kept += 2)
                     if (memcmp(kept, fields[f].offsets + fields[f].origin[0] + hy_impl_piece_index(piece, k),
                                2 * sizeof *kept) != 0)
@@ -164,7 +164,7 @@ static HY_IMPL_HOT hy_status hy_impl_schedule_note_sizes(hy_halo *halo, hy_impl_
     for (int64_t f = 0; f < schedule->fields.count; ++f) {
         for (int side = 0; side < 2 && schedule->fields.at[f].offsets; ++side) {
             const hy_impl_end *end = &schedule->views.at[f]->base->ends[side];
-            for (const hy_impl_piece *piece = end->pieces.at; piece < end->pieces.at + end->pieces.count; ++piece) {
+            for (const hy_impl_piece *piece = end->pieces.at; piece < HY_IMPL_END(end->pieces); ++piece) {
                 const uint64_t owner = (uint64_t)(side == HY_IMPL_OWNERS ? halo->object.log.rank : piece->rank);
                 const uint64_t seed = hy_impl_hash(owner, (uint64_t)f) + (uint64_t)piece->start;
                 uint64_t sum = 0;

@@ -71,7 +71,7 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_post(hy_impl_port *port) {
     hy_impl_log *log = &port->object->log;
     if (hy_impl_node_trial_step(port, port->round) >= 0)
         all->trial.started = hy_impl_now();
-    for (hy_impl_node_message *message = all->list.at; message < all->list.at + all->list.count; ++message) {
+    for (hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         message->awaited = message->limit > 0;
         message->number += (uint32_t)message->awaited;
         if (message->awaited && message->receivers[HY_IMPL_IN] == log->rank)
@@ -89,7 +89,7 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_send(hy_impl_port *port) {
     hy_impl_node_messages *all = port->node_messages;
     hy_impl_log *log = &port->object->log;
     const int votes = hy_impl_node_trial_step(port, port->round) == HY_IMPL_NODE_VOTE;
-    for (hy_impl_node_message *message = all->list.at; message < all->list.at + all->list.count; ++message) {
+    for (hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         hy_impl_node_counts *counts = message->counts;
         const int parity = (int)(message->number & 1);
         if (message->limit == 0)
@@ -118,7 +118,7 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_send(hy_impl_port *port) {
 static HY_IMPL_APART hy_status hy_impl_node_messages_test(hy_impl_port *port, int *pending) {
     hy_impl_node_messages *all = port->node_messages;
     hy_impl_log *log = &port->object->log;
-    for (hy_impl_node_message *message = all->list.at; message < all->list.at + all->list.count; ++message) {
+    for (hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         for (int direction = HY_IMPL_IN, done = 0; direction >= HY_IMPL_OUT; --direction) {
             if (message->requests[direction] == MPI_REQUEST_NULL)
                 continue;
@@ -139,7 +139,7 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_test(hy_impl_port *port, in
 static inline void hy_impl_node_messages_set_limits(hy_impl_port *port, int64_t round) {
     hy_impl_node_messages *all = port->node_messages;
     const int step = hy_impl_node_trial_step(port, round);
-    for (hy_impl_node_message *message = all->list.at; message < all->list.at + all->list.count; ++message) {
+    for (hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         const int64_t limit = hy_impl_min(step < 0 ? message->chosen : hy_impl_node_trial_limit(step), message->most);
         port->unbound |= limit != message->limit;
         message->limit = limit;
@@ -168,7 +168,7 @@ HY_IMPL_COLD static inline int hy_impl_node_messages_explain(const hy_impl_port 
     int named = 0;
     const hy_impl_node_messages *all = port->node_messages;
     const hy_impl_group *group = port->object->group;
-    for (const hy_impl_node_message *message = all->list.at; message < all->list.at + all->list.count; ++message) {
+    for (const hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         for (int place = 0; place < group->node_size; ++place) {
             const uint32_t joined = HY_IMPL_PEEK(&message->joined[place]);
             if (joined && !hy_impl_reached(joined, 2 * message->number + 1) && named++ < HY_IMPL_NAMED_RANKS)

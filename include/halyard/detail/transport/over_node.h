@@ -29,7 +29,7 @@ static inline hy_status hy_impl_node_post(hy_impl_channel *channel, void *state)
 }
 
 static inline void hy_impl_node_copy(const hy_impl_chunks *chunks, char *shared, int direction) {
-    for (const hy_impl_chunk *chunk = chunks->list.at; chunk < chunks->list.at + chunks->list.count; ++chunk) {
+    for (const hy_impl_chunk *chunk = chunks->list.at; chunk < HY_IMPL_END(chunks->list); ++chunk) {
         char *own = hy_impl_offset(*chunk->base, chunk->offset);
         if (chunk->bytes > 0)
             hy_impl_copy_block(direction == HY_IMPL_OUT ? shared : own, direction == HY_IMPL_OUT ? own : shared,

@@ -87,7 +87,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mail_post(hy_impl_log *log, const h
     for (int64_t k = 0; k < mail->letters.count; ++k) {
         const hy_impl_letter *letter = &mail->letters.at[k];
         for (int64_t done = 0; done < letter->count; done += HY_IMPL_MAIL_CHUNK) {
-            int64_t *words = mail->words.at + letter->start + done;
+            int64_t *words = HY_IMPL_AT(mail->words, letter->start + done);
             const int count = (int)hy_impl_min(letter->count - done, HY_IMPL_MAIL_CHUNK), peer = (int)letter->peer;
             MPI_Request *request = &requests->at[requests->count++];
             HY_IMPL_TRY(sends ? HY_IMPL_MPI(log, MPI_Isend(words, count, MPI_INT64_T, peer, 1, group->comm, request))
