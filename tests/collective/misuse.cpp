@@ -158,6 +158,20 @@ TEST_CASE("a stream that is being captured is refused, and nothing is queued on 
     }
 }
 
+TEST_CASE("a round in flight stands still while its stream is being captured", "[misuse][gpu]") {
+    for (const Way &way : ways({way::staged_shared, way::nccl})) {
+        Rig rig(way);
+        Round round = rig.round(Case());
+        REQUIRE_OK(round.begin(rig.coll));
+        rig.place.device->capture(rig.place.stream, true);
+        const hy_status ended = hy_collective_end(rig.coll, hy_solo());
+        rig.place.device->capture(rig.place.stream, false);
+        REQUIRE_REFUSED(rig.ctx.messages, ended, HY_ERR_STATE, "captur");
+        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+        REQUIRE(round.differences() == "");
+    }
+}
+
 TEST_CASE("missing arguments are refused", "[misuse]") {
     Rig rig(way::shared);
     Messages &messages = rig.ctx.messages;

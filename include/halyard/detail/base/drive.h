@@ -23,12 +23,24 @@ static HY_IMPL_APART void hy_impl_round_issue(hy_impl_object *object) {
     hy_impl_range_pop(&object->log);
 }
 
-/* Takes a filled round as far towards `goal` as it can go without waiting. With the driver lock. It fails only with
- * HY_ERR_THREAD; anything worse breaks the object. */
+/* A capture may start between two calls of a round. What the round queued then would not run, so it stands still. */
+static HY_IMPL_APART int hy_impl_round_captured(hy_impl_object *object) {
+    int captured = 0;
+    hy_impl_round_break(object, object->steps.captured(object, &captured));
+    return captured;
+}
+
+/* Takes a filled round as far towards `goal` as it can go without waiting. With the driver lock. It fails, unreported,
+ * only where a later call may succeed: with HY_ERR_THREAD, or with HY_ERR_STATE during a capture. Anything worse breaks
+ * the object. */
 HY_IMPL_FORCE_INLINE static inline hy_status
 hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers, hy_impl_round_state goal) {
     const int state = HY_IMPL_ACQUIRE(&object->round_state);
-    if (state == HY_IMPL_FILLING || state >= (int)goal || HY_IMPL_PEEK(&object->broken))
+    if (state == HY_IMPL_FILLING || state >= (int)goal)
+        return HY_OK;
+    if (object->form != HY_IMPL_WHOLE && !HY_IMPL_PEEK(&object->broken) && hy_impl_round_captured(object))
+        return HY_ERR_STATE;
+    if (HY_IMPL_PEEK(&object->broken))
         return HY_OK;
     if (state == HY_IMPL_FILLED) {
         /* A round that was refused with HY_ERR_THREAD sends nothing, so any thread may advance it. */
@@ -130,6 +142,12 @@ static inline void hy_impl_round_time_test(hy_impl_object *object) {
     hy_impl_round_break(object, hy_impl_wait_deadline(waiter, now));
 }
 
+HY_IMPL_COLD static inline hy_status hy_impl_say_captured(hy_impl_object *object) {
+    return HY_IMPL_FAIL(&object->log, HY_ERR_STATE,
+                        "the round's stream is being captured into a graph, which cannot replay a round's work on the "
+                        "host; call again after the capture");
+}
+
 static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
     if (!done)
         return hy_impl_null(&object->log, "done");
@@ -140,7 +158,10 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
         return HY_OK;
     }
     if (hy_impl_try_lock(&object->driver)) {
-        (void)hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED);
+        if (hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED) == HY_ERR_STATE) {
+            hy_impl_unlock(&object->driver);
+            return hy_impl_say_captured(object);
+        }
         *done = HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED;
         if (!*done && HY_IMPL_ACQUIRE(&object->state) == HY_IMPL_IN_FLIGHT && !HY_IMPL_PEEK(&object->broken))
             hy_impl_round_time_test(object);
@@ -194,7 +215,7 @@ HY_IMPL_FORCE_INLINE static inline int hy_impl_round_entered(const hy_impl_objec
 }
 
 /* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
- * thread. */
+ * thread, or for the end of a capture. */
 HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_workers *workers,
                                                                 int *over) {
     if (HY_IMPL_RARELY(!hy_impl_round_entered(object))) {
@@ -224,8 +245,10 @@ HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *
         HY_IMPL_POKE(&object->stats.rounds, object->stats.rounds + 1);
         HY_IMPL_POKE(&object->round_state, HY_IMPL_FILLING);
         object->tester.log = NULL;
-    } else {
+    } else if (status == HY_ERR_THREAD) {
         hy_impl_say_no_main(object, "call end again from a team that does");
+    } else {
+        status = hy_impl_say_captured(object);
     }
     hy_impl_unlock(&object->driver);
     if (HY_IMPL_RARELY(*over && object->on_progress_list)) {

@@ -66,6 +66,8 @@ typedef struct hy_impl_steps {
     int (*bypassed)(hy_impl_object *object);
     /* NULL, or what the peers still need of a round that broke the object. It may be called more than once. */
     void (*abandon)(hy_impl_object *object);
+    /* With the driver lock: sets *captured if a stream of the round is being captured into a graph. */
+    hy_status (*captured)(hy_impl_object *object, int *captured);
 } hy_impl_steps;
 
 /* The gate's state is one of these, plus the number of threads that have yet to leave the last end. */

@@ -11,7 +11,7 @@
     }
 
 /* A vector that has never grown has a null pointer, to which C lets nothing be added, not even 0. */
-#define HY_IMPL_AT(vector, index) ((index) ? (vector).at + (index) : (vector).at)
+#define HY_IMPL_AT(vector, index) ((index) != 0 ? (vector).at + (index) : (vector).at)
 #define HY_IMPL_END(vector) HY_IMPL_AT(vector, (vector).count)
 
 /* `at` is the address of the vector's pointer, whatever its type. */

@@ -92,7 +92,8 @@ HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_o
     const hy_impl_steps steps = {hy_impl_collective_prepare, hy_impl_collective_agrees,  hy_impl_collective_digest,
                                  hy_impl_collective_share,   hy_impl_collective_round,   hy_impl_collective_take,
                                  hy_impl_collective_explain, hy_impl_collective_close,   hy_impl_collective_settled,
-                                 hy_impl_collective_release, hy_impl_shortcut_in_flight, hy_impl_collective_abandon};
+                                 hy_impl_collective_release, hy_impl_shortcut_in_flight, hy_impl_collective_abandon,
+                                 hy_impl_collective_captured};
     const hy_impl_creation_args creation_args = {
         ctx, comm, NULL, options, HY_IMPL_COLLECTIVE_CREATE, sizeof(hy_collective), out != NULL};
     hy_impl_object *object = NULL;

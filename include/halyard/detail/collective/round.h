@@ -163,6 +163,12 @@ static inline hy_status hy_impl_collective_round(hy_impl_object *object, const h
     return goal == HY_IMPL_FINISHED ? hy_impl_collective_finish(object, workers) : HY_OK;
 }
 
+static inline hy_status hy_impl_collective_captured(hy_impl_object *object, int *captured) {
+    const hy_collective *coll = hy_impl_collective_of(object);
+    HY_IMPL_TRY(hy_impl_exec_captured(&coll->stagings[0].exec, captured));
+    return hy_impl_exec_captured(&coll->stagings[1].exec, captured);
+}
+
 /* Tells the other ranks that the collective is broken. If NCCL has work of this collective that some rank may never
  * match, it is aborted, or the stream would be blocked for good. Failures here have been reported, and the one that
  * broke the collective is the one to return. */

@@ -93,7 +93,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, h
                                  hy_impl_halo_settled,
                                  hy_impl_halo_free,
                                  NULL,
-                                 hy_impl_halo_abandon};
+                                 hy_impl_halo_abandon,
+                                 hy_impl_halo_captured};
     const hy_impl_creation_args creation_args = {
         ctx, comm, parent ? &parent->object : NULL, options, call, sizeof(hy_halo), out != NULL};
     hy_impl_object *object = NULL;

@@ -87,7 +87,7 @@ static HY_IMPL_APART hy_status hy_impl_need_unpack_on_device(hy_impl_visit *visi
                                                              void *stream) {
     hy_halo *halo = visit->halo;
     hy_impl_executor *exec = &halo->port.exec;
-    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, exec->device, stream));
+    HY_IMPL_TRY(hy_impl_exec_refuse_capture(exec, stream));
     hy_impl_take_lock(exec->log, &halo->object.driver);
     hy_impl_work_clear(&halo->gathered);
     visit->copy = hy_impl_halo_gather;

@@ -314,6 +314,10 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
     return hy_impl_halo_finish(halo, workers);
 }
 
+static inline hy_status hy_impl_halo_captured(hy_impl_object *object, int *captured) {
+    return hy_impl_exec_captured(&hy_impl_halo_of(object)->port.exec, captured);
+}
+
 HY_IMPL_COLD static inline void hy_impl_halo_explain(const hy_impl_object *object, hy_impl_text *text) {
     const hy_halo *halo = (const hy_halo *)(const void *)object;
     int named = halo->port.node_messages ? hy_impl_node_messages_explain(&halo->port, text) : 0;

@@ -193,6 +193,20 @@ static inline hy_status hy_impl_refuse_capture(hy_impl_log *log, const hy_impl_d
     return HY_OK;
 }
 
+/* For a contribution or a need, which joins its own stream to the round's. */
+static inline hy_status hy_impl_exec_refuse_capture(const hy_impl_executor *exec, void *stream) {
+    if (!exec->device)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, exec->device, exec->stream));
+    return stream == exec->stream ? HY_OK : hy_impl_refuse_capture(exec->log, exec->device, stream);
+}
+
+/* Leaves *captured alone if it is set already, or on the host. */
+static inline hy_status hy_impl_exec_captured(const hy_impl_executor *exec, int *captured) {
+    return exec->device && !*captured ? hy_impl_gpu_stream_capturing(exec->log, exec->device, exec->stream, captured)
+                                      : HY_OK;
+}
+
 /* An executor that failed to open is a host executor. */
 static inline void hy_impl_exec_reset(hy_impl_executor *exec) {
     exec->space = exec->log->ctx->host;
@@ -283,9 +297,9 @@ static inline hy_status hy_impl_exec_invite(hy_impl_executor *exec) {
 
 /* Before Halyard queues work on a contribution's stream. */
 static inline hy_status hy_impl_exec_branch(hy_impl_executor *exec, void *stream) {
+    HY_IMPL_TRY(hy_impl_exec_refuse_capture(exec, stream));
     if (!exec->device || stream == exec->stream)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, exec->device, stream));
     return hy_impl_gpu_stream_follow(exec->log, exec->device, stream, exec->device_state->opened);
 }
 

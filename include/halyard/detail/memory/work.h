@@ -283,7 +283,7 @@ static inline hy_status hy_impl_contribute_work(hy_impl_object *object, hy_impl_
     if (count == 0)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_gate_reserve(object, count));
-    hy_status status = exec->device ? hy_impl_refuse_capture(exec->log, exec->device, stream) : HY_OK;
+    hy_status status = hy_impl_exec_refuse_capture(exec, stream);
     if (status == HY_OK)
         status = hy_impl_exec_join(exec, stream);
     (void)hy_impl_object_fail(object, status);
