@@ -174,6 +174,7 @@ TEST_CASE("no rank holds all the blocks while it finds its neighbours", "[peers]
     peak(4);
     const auto few = peak(4), many = peak(400);
     const int64_t share = 400 * static_cast<int64_t>(ranks() - 1) / ranks();
-    REQUIRE((rank() > 0 || many.second <= few.second));
+    // The allocator rounds blocks up by an amount that varies. The others' boxes would take over 25,000 bytes.
+    REQUIRE((rank() > 0 || many.second <= few.second + 1000));
     REQUIRE((rank() > 0 || many.first <= few.first + 8000 * share));
 }

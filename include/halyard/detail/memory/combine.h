@@ -59,7 +59,16 @@ HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_im
     for (int64_t i = (first); i < (last); ++i) {                                                                       \
         T x, y, result;                                                                                                \
         HY_IMPL_LOAD(x, a, i), HY_IMPL_LOAD(y, b, i);                                                                  \
-        (void)x;                                                                                                       \
+        result = value;                                                                                                \
+        HY_IMPL_STORE(to, i, result);                                                                                  \
+    }                                                                                                                  \
+    return
+
+/* The same with only y. */
+#define HY_IMPL_EACH_OF_B(T, count, value)                                                                             \
+    for (int64_t i = 0; i < (count); ++i) {                                                                            \
+        T y, result;                                                                                                   \
+        HY_IMPL_LOAD(y, b, i);                                                                                         \
         result = value;                                                                                                \
         HY_IMPL_STORE(to, i, result);                                                                                  \
     }                                                                                                                  \
@@ -157,23 +166,22 @@ HY_IMPL_ANYWHERE static inline void hy_impl_unify_nans(int type, void *values, i
  * zero does too, whatever the compiler's flags. */
 HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_reflect(int type, int negate, double shift, void *to, const void *b,
                                                             int64_t count) {
-    const void *a = b;
     const double sign = negate ? -1 : 1;
     if (shift != 0 && type == HY_F32) {
-        HY_IMPL_EACH(float, 0, count, (float)(shift + sign * y));
+        HY_IMPL_EACH_OF_B(float, count, (float)(shift + sign * y));
     }
     if (shift != 0) {
-        HY_IMPL_EACH(double, 0, count, shift + sign * y);
+        HY_IMPL_EACH_OF_B(double, count, shift + sign * y);
     }
     switch (type) {
-    case HY_I8: HY_IMPL_EACH(uint8_t, 0, count, (uint8_t)(0U - y));
-    case HY_I16: HY_IMPL_EACH(uint16_t, 0, count, (uint16_t)(0U - y));
-    case HY_I32: HY_IMPL_EACH(uint32_t, 0, count, 0U - y);
-    case HY_I64: HY_IMPL_EACH(uint64_t, 0, count, 0U - y);
-    case HY_F32: HY_IMPL_EACH(uint32_t, 0, count, y ^ 0x80000000U);
-    case HY_C32: HY_IMPL_EACH(uint32_t, 0, 2 * count, y ^ 0x80000000U);
-    case HY_F64: HY_IMPL_EACH(uint64_t, 0, count, y ^ UINT64_C(1) << 63);
-    default: HY_IMPL_EACH(uint64_t, 0, 2 * count, y ^ UINT64_C(1) << 63);
+    case HY_I8: HY_IMPL_EACH_OF_B(uint8_t, count, (uint8_t)(0U - y));
+    case HY_I16: HY_IMPL_EACH_OF_B(uint16_t, count, (uint16_t)(0U - y));
+    case HY_I32: HY_IMPL_EACH_OF_B(uint32_t, count, 0U - y);
+    case HY_I64: HY_IMPL_EACH_OF_B(uint64_t, count, 0U - y);
+    case HY_F32: HY_IMPL_EACH_OF_B(uint32_t, count, y ^ 0x80000000U);
+    case HY_C32: HY_IMPL_EACH_OF_B(uint32_t, 2 * count, y ^ 0x80000000U);
+    case HY_F64: HY_IMPL_EACH_OF_B(uint64_t, count, y ^ UINT64_C(1) << 63);
+    default: HY_IMPL_EACH_OF_B(uint64_t, 2 * count, y ^ UINT64_C(1) << 63);
     }
 }
 
@@ -181,6 +189,7 @@ HY_IMPL_ANYWHERE static HY_IMPL_OPAQUE void hy_impl_reflect(int type, int negate
 #undef HY_IMPL_REALS
 #undef HY_IMPL_SUMS
 #undef HY_IMPL_INTEGERS
+#undef HY_IMPL_EACH_OF_B
 #undef HY_IMPL_EACH
 #undef HY_IMPL_STORE
 #undef HY_IMPL_LOAD
