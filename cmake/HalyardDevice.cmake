@@ -70,10 +70,14 @@ endforeach()
 add_custom_target(device-code)
 
 function(halyard_device_sources target)
+    set(level -O2)
+    if(CMAKE_BUILD_TYPE MATCHES "^(None|Debug)$")
+        set(level -O0)
+    endif()
     foreach(source IN LISTS ARGN)
         add_dependencies(device-code ${target})
         if(HALYARD_HAVE_HIP)
-            halyard_compile_hip(${target} ${source} -O2 ${HALYARD_BASIC_WARNINGS} -Wno-unknown-pragmas
+            halyard_compile_hip(${target} ${source} ${level} ${HALYARD_BASIC_WARNINGS} -Wno-unknown-pragmas
                                 -Wno-unused-command-line-argument)
             set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
         else()

@@ -9,7 +9,7 @@
 set(HALYARD_FOLDERS "" CACHE STRING "Configure only these, such as examples/common;examples/cg; empty for all")
 option(HALYARD_LINK_EXAMPLES "Build the examples in linked mode, which compiles faster; all but HALYARD_HEADER_ONLY_EXAMPLES" OFF)
 set(HALYARD_HEADER_ONLY_EXAMPLES "" CACHE STRING "Such as first;cg")
-option(HALYARD_JOIN_SOURCES "Compile the C++ files of a target as one, which is faster from clean" OFF)
+set(HALYARD_JOINED_FOLDERS tests CACHE STRING "Of examples and tests, where each target compiles its C++ files as one")
 
 # Linked mode, with the build's device if it has one.
 add_library(halyard_linked INTERFACE)
@@ -71,6 +71,9 @@ function(halyard_add_folders parent)
     cmake_parse_arguments(PARSE_ARGV 1 arg "" "FIRST" "")
     file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
     list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+    if(parent IN_LIST HALYARD_JOINED_FOLDERS)
+        set(HALYARD_JOIN_SOURCES ON)
+    endif()
     if(${parent}/${arg_FIRST} IN_LIST folders)
         list(PREPEND folders ${parent}/${arg_FIRST})
         list(REMOVE_DUPLICATES folders)

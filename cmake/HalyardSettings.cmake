@@ -26,10 +26,9 @@ endif()
 
 # Device compilers take only the basic set: the code they generate breaks the rest.
 set(HALYARD_BASIC_WARNINGS -Wall -Wextra $<$<BOOL:${HALYARD_WERROR}>:-Werror>)
-set(HALYARD_WARNINGS ${HALYARD_BASIC_WARNINGS} -Wpedantic -Wshadow -Wvla -Wconversion -Wno-sign-conversion)
-if(HALYARD_JOIN_SOURCES) # a file then sees the private names of those before it
-    list(REMOVE_ITEM HALYARD_WARNINGS -Wshadow)
-endif()
+set(HALYARD_WARNINGS ${HALYARD_BASIC_WARNINGS} -Wpedantic -Wvla -Wconversion -Wno-sign-conversion)
+# Of files that are compiled as one, each sees the private names of those before it.
+list(APPEND HALYARD_WARNINGS $<$<NOT:$<BOOL:$<TARGET_PROPERTY:UNITY_BUILD>>>:-Wshadow>)
 
 add_library(halyard_settings INTERFACE)
 target_link_libraries(halyard_settings INTERFACE halyard::halyard OpenMP::OpenMP_C OpenMP::OpenMP_CXX m)

@@ -14,6 +14,8 @@ target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
 # Optimising takes longer than it saves with UndefinedBehaviorSanitizer's checks, or in a build that is only compiled.
 if(HALYARD_SANITIZE MATCHES "undefined" OR (gpu AND CMAKE_BUILD_TYPE STREQUAL None))
     set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O0)
+elseif(CMAKE_BUILD_TYPE STREQUAL None)
+    set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O1)
 else()
     set_source_files_properties(library.c PROPERTIES COMPILE_OPTIONS -O2)
 endif()

@@ -14,7 +14,7 @@
     }
 #define REPLACE(type) ACCUMULATE(type, HY_REPLACE)
 
-PROGRAM(w) {
+PROGRAM(use_accumulate, w) {
     const int64_t ghost = w->next;
     hy_halo *halo;
     HY_CHECK(

@@ -11,6 +11,6 @@
         expect_elements(&mine, &right, type, op, trial);                                                               \
     }
 
-PROGRAM(w) {
+PROGRAM(use_allreduce, w) {
     EACH_REDUCTION(REDUCE)
 }

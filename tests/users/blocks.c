@@ -7,7 +7,7 @@ static void expect_cell(const world *w, const double *got, int cell, int round) 
     expect_real(got[1], cell + 0.5, "a coordinate");
 }
 
-PROGRAM(w) {
+PROGRAM(use_blocks, w) {
     const int64_t size = 4 * (int64_t)w->ranks, first = 4 * (int64_t)w->rank;
     hy_grid grid = hy_grid_of(1, &size, 1);
     grid.low_wall[0] = grid.high_wall[0] = HY_WALL_MIRROR_FACE;

@@ -1,7 +1,7 @@
 /* A buffer filled by hand, with a count that changes from round to round and is sometimes 0. */
 #include "oracle.h"
 
-PROGRAM(w) {
+PROGRAM(use_buffers, w) {
     const hy_link send = hy_link_range(w->next, 0, 0), recv = hy_link_range(w->previous, 0, 0);
     hy_halo *halo;
     HY_CHECK(hy_halo_from_links(w->ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, NULL, &halo));

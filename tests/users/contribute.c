@@ -3,7 +3,7 @@
 
 enum { OWNED = 6, SENT = 3 };
 
-PROGRAM(w) {
+PROGRAM(use_contribute, w) {
     const int64_t sent[SENT] = {5, 0, 2};
     const hy_link send = hy_link_64(w->next, sent, SENT), recv = hy_link_range(w->previous, OWNED, SENT);
     hy_halo *halo;

@@ -16,7 +16,7 @@ static int is_nan(double value) {
     return bits << 1 > UINT64_C(0x7ff) << 53;
 }
 
-PROGRAM(w) {
+PROGRAM(use_exact, w) {
     const uint64_t sign = UINT64_C(1) << 63, infinity = UINT64_C(0x7ff) << 52;
 
     /* Two ranks make a tie, which goes to the even neighbour; a third breaks it. */

@@ -12,7 +12,7 @@
         expect_elements(&points, &right, type, HY_REPLACE, trial);                                                     \
     }
 
-PROGRAM(w) {
+PROGRAM(use_exchange, w) {
     const int32_t sent = 0;
     const hy_link send = hy_link_32(w->next, &sent, 1), recv = hy_link_range(w->previous, 1, 1);
     hy_halo *halo;

@@ -11,7 +11,7 @@ static double cell(const world *w, int round, int i, int j, int k) {
     return 1000 * round + (x * NY + (j - 1 + NY) % NY) * NZ + (k - 1 + NZ) % NZ;
 }
 
-PROGRAM(w) {
+PROGRAM(use_grid, w) {
     const int64_t size[3] = {NX * w->ranks, NY, NZ};
     const int parts[3] = {0, 1, 1};
     hy_grid grid = hy_grid_of(3, size, 1);

@@ -1,7 +1,7 @@
 /* One item of two values goes round the ring, by both reaches in turn. */
 #include "oracle.h"
 
-PROGRAM(w) {
+PROGRAM(use_migrate, w) {
     const hy_link link = hy_link_range(w->next, 0, 0);
     hy_halo *halo;
     HY_CHECK(hy_halo_from_sends(w->ctx, MPI_COMM_WORLD, &link, 1, 0, NULL, &halo));

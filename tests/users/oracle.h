@@ -19,13 +19,13 @@ typedef struct world {
 /* Enough for a halo to leave MPI for shared memory, and to use each of its buffers again. */
 enum { ROUNDS = 8, MOST_RANKS = 4 };
 
-/* PROGRAM(w) { ... } is a file's program. All that are linked run, in the same order on every rank. */
-#define PROGRAM(w)                                                                                                     \
-    static void program(const world *(w));                                                                             \
-    __attribute__((constructor)) static void add_this_program(void) {                                                  \
-        add_program(__FILE__, program);                                                                                \
+/* PROGRAM(name, w) { ... } is a file's program. All that are linked run, in the same order on every rank. */
+#define PROGRAM(name, w)                                                                                               \
+    static void name(const world *(w));                                                                                \
+    __attribute__((constructor)) static void add_##name(void) {                                                        \
+        add_program(__FILE__, name);                                                                                   \
     }                                                                                                                  \
-    static void program(const world *(w))
+    static void name(const world *(w))
 
 void add_program(const char *file, void (*program)(const world *));
 

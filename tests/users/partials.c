@@ -10,7 +10,7 @@
         expect_elements(&mine, &right, type, op, trial);                                                               \
     }
 
-PROGRAM(w) {
+PROGRAM(use_partials, w) {
 #pragma omp parallel
     {
         const hy_team team = hy_omp_team();

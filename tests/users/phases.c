@@ -43,7 +43,7 @@ static void fill_and_scatter(const world *w, int round) {
     expect_real(*(const double *)buffer.data, sum, "the block");
 }
 
-PROGRAM(w) {
+PROGRAM(use_phases, w) {
     for (int round = 0; round < ROUNDS; round++) {
         move_and_reduce(w, round);
         fill_and_scatter(w, round);
