@@ -3,7 +3,10 @@ halyard_fill_target(test-api-pinned SOURCES pinned.c)
 halyard_add_mpi_test(api.pinned COMMAND test-api-pinned)
 halyard_add_mpi_test(api.all-pinned COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/all-pinned)
 
-# Each unit holds its own copy of the whole library, so none is optimised.
+# Each unit holds its own copy of the whole library, so none is optimised, or sanitized.
+if(HALYARD_SANITIZE)
+    return()
+endif()
 add_library(hytest_hidden SHARED)
 halyard_fill_target(hytest_hidden SOURCES unit_hidden.c)
 set_target_properties(hytest_hidden PROPERTIES C_VISIBILITY_PRESET hidden)

@@ -42,7 +42,13 @@ target_compile_definitions(hytest_catch INTERFACE HALYARD_LINKED HYTEST_CATCH_MA
                            CATCH_CONFIG_DISABLE_MATCHERS) # they bring <regex>, which is slow to compile
 target_compile_options(hytest_catch INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 halyard_add_library(hytest_main SOURCES main.cpp LIBRARIES hytest_support hytest_catch)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all) # Catch2's implementation
+target_link_options(hytest_main INTERFACE LINKER:--wrap=main)
+if(TARGET Catch2::Catch2WithMain)
+    target_link_libraries(hytest_main PUBLIC Catch2::Catch2WithMain)
+else() # Catch2 2 may come as only a header
+    halyard_write_source(catch_main catch_main.cpp "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>")
+    target_sources(hytest_main PRIVATE ${catch_main})
+endif()
 
 # Catch2 and the standard headers, precompiled for every test program. Halyard's own stay out, so that a file can
 # choose its mode.

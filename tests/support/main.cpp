@@ -1,13 +1,12 @@
 // Runs Catch2 on every rank. All ranks take the same cases in the same order, and the first failure ends the job.
 #if HYTEST_CATCH_MAJOR >= 3
-#include <catch2/catch_session.hpp>
 #include <catch2/catch_test_case_info.hpp>
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 using ListenerBase = Catch::EventListenerBase;
 using AssertionVerdict = void;
 #else
-#define CATCH_CONFIG_RUNNER
+#define CATCH_CONFIG_EXTERNAL_INTERFACES
 #include <catch2/catch.hpp>
 using ListenerBase = Catch::TestEventListenerBase;
 using AssertionVerdict = bool;
@@ -46,7 +45,9 @@ public:
 
 CATCH_REGISTER_LISTENER(StopOnFailure)
 
-int main(int argc, char **argv) {
+// The linker puts this around Catch2's own main().
+extern "C" int __real_main(int argc, const char **argv);
+extern "C" int __wrap_main(int argc, char **argv) {
     hytest::start_mpi();
     std::vector<const char *> arguments(argv, argv + argc);
     arguments.insert(arguments.end(), {"--order", "decl", "--rng-seed", "1"});
@@ -54,7 +55,7 @@ int main(int argc, char **argv) {
         arguments.insert(arguments.end(), {"--warn", "NoTests"}); // an error by default in Catch2 3
     if (hytest::rank() != 0)
         arguments.insert(arguments.end(), {"--out", "/dev/null"});
-    const int failures = Catch::Session().run(static_cast<int>(arguments.size()), arguments.data());
+    const int failures = __real_main(static_cast<int>(arguments.size()), arguments.data());
 #ifdef MPICH_VERSION
     // Over TCP, MPICH 4.0 hangs in MPI_Finalize if a rank gets there while another still polls in the last barrier.
     hytest::sleep_seconds(0.05);

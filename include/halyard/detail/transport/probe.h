@@ -109,16 +109,19 @@ HY_IMPL_COLD static inline hy_status hy_impl_trial_run(const hy_impl_probe *prob
     const hy_impl_device *device = probe->device;
     int received = 0;
     int32_t expected = 0;
-    for (int k = 0; k < 2 * HY_IMPL_PROBE_HALF; ++k)
-        probe->host[k] = k < HY_IMPL_PROBE_HALF;
-    if (hy_impl_copy_now(probe->log, device, probe->block, probe->host, HY_IMPL_PROBE_BYTES, device->stream) != HY_OK)
+    int32_t *in = probe->block + HY_IMPL_PROBE_HALF, *copy = probe->host + HY_IMPL_PROBE_HALF;
+    /* An allgather rounds the count up to a multiple of the ranks. */
+    const int64_t room = 4 * hy_impl_min((int64_t)count + probe->group->size, HY_IMPL_PROBE_HALF);
+    memset(copy, 0, (size_t)room);
+    if (hy_impl_copy_now(probe->log, device, probe->block, probe->host, (int64_t)count * 4, device->stream) != HY_OK ||
+        hy_impl_copy_now(probe->log, device, in, copy, room, device->stream) != HY_OK)
         *passed = 0;
     HY_IMPL_TRY(hy_impl_trial_move(probe, trial, probe->block, count, &received, &expected));
-    if (received > 0 && hy_impl_copy_now(probe->log, device, probe->host, probe->block + HY_IMPL_PROBE_HALF,
-                                         (int64_t)received * 4, device->stream) != HY_OK)
+    if (received > 0 && hy_impl_copy_now(probe->log, device, copy, in, (int64_t)received * 4, device->stream) != HY_OK)
         *passed = 0;
-    for (int k = 0; k < received; ++k)
-        *passed &= probe->host[k] == expected;
+    /* All are equal if each equals the next. */
+    if (received > 0 && (copy[0] != expected || memcmp(copy, copy + 1, (size_t)(received - 1) * 4) != 0))
+        *passed = 0;
     return HY_OK;
 }
 
@@ -139,6 +142,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_probe_trials(const hy_impl_probe *p
     static const int counts[2] = {2, HY_IMPL_PROBE_LARGE};
     int received = 0;
     int32_t expected = 0;
+    for (int k = 0; k < HY_IMPL_PROBE_LARGE; ++k)
+        probe->host[k] = 1;
     /* UCX learns which ranges may be device memory at its first messages, by looking for inaccessible ones. */
     for (int k = 0; k < 4; ++k)
         HY_IMPL_TRY(hy_impl_trial_move(probe, k / 2, probe->host, counts[k % 2], &received, &expected));
