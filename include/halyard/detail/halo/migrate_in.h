@@ -160,7 +160,8 @@ static inline int64_t hy_impl_delivered_bytes(const hy_field *field) {
 }
 
 /* Copies field f of every parcel to its place. Messages may lie where no kernel reaches, so a device copies them
- * without one. `offsets` gets each item's size in place of its end. */
+ * without one. A host shares only the long ones among its threads. `offsets` gets each item's size in place of its end.
+ */
 static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to, int64_t *offsets) {
     hy_impl_executor *exec = &halo->port.exec;
     hy_impl_work *work = &halo->hand.work[HY_IMPL_IN];
@@ -176,7 +177,7 @@ static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to
         parcel->bytes += hy_impl_sizes_bytes(&halo->hand.fields.at[f], parcel);
         if (bytes > 0)
             HY_IMPL_TRY(!parcel->message ? hy_impl_add_gather_move(halo, work, to, parcel, f, -1)
-                        : exec->device
+                        : exec->device || bytes < HY_IMPL_SLICE_BYTES
                             ? hy_impl_exec_copy(exec, to, parcel->message + parcel->bytes, bytes)
                             : hy_impl_add_flat_move(exec->log, work, to, parcel->message + parcel->bytes, bytes, -1));
         parcel->bytes += hy_impl_round_up(bytes, 16);
