@@ -118,6 +118,7 @@ static inline hy_impl_halo_call *hy_impl_halo_call_of(hy_impl_halo_call *call, i
     call->count = count;
     call->inherited = HY_OK;
     call->list = NULL;
+    call->hand_steps = NULL;
     return call;
 }
 
@@ -176,16 +177,22 @@ HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *field
 
 HY_API hy_status hy_halo_open_buffers(hy_halo *halo, hy_team team, const hy_field *like, const int64_t *capacities,
                                       int64_t total) {
+    static const hy_impl_hand_steps steps = {hy_impl_hand_schedule, hy_impl_hand_open, hy_impl_hand_close,
+                                             hy_impl_hand_receive};
     hy_impl_halo_call call;
     hy_impl_halo_call_of(&call, HY_IMPL_BY_HAND, like, 1);
+    call.hand_steps = &steps;
     call.list = capacities;
     return hy_impl_halo_enter(halo, team, HY_IMPL_OPENED, &call, total);
 }
 
 HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
                                  const int *destinations, hy_reach reach) {
+    static const hy_impl_hand_steps steps = {hy_impl_migration_schedule, hy_impl_migration_make_moves, NULL,
+                                             hy_impl_migration_deliver};
     hy_impl_halo_call call;
     hy_impl_halo_call_of(&call, HY_IMPL_MIGRATION, fields, nfields);
+    call.hand_steps = &steps;
     call.list = destinations;
     call.variant = reach != HY_NEIGHBOURS;
     return hy_impl_halo_enter(halo, team, HY_IMPL_WHOLE, &call, 0);

@@ -168,7 +168,8 @@ static inline int64_t hy_impl_hand_find_links(hy_halo *halo, const hy_impl_leg *
 
 /* Once the messages are collected. The host reads them where they lie. The caller's kernels run after end, so on a
  * device they are copied to a place that is not the sender's. */
-static inline hy_status hy_impl_hand_receive(hy_halo *halo) {
+static inline hy_status hy_impl_hand_receive(hy_halo *halo, const hy_impl_workers *workers) {
+    (void)workers;
     hy_impl_executor *exec = &halo->port.exec;
     const hy_impl_leg *leg = NULL;
     int64_t bytes = 0;

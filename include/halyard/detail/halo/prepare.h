@@ -5,7 +5,6 @@
 #include "contribute.h"
 #include "direct_read.h"
 #include "hand.h"
-#include "migrate_out.h"
 
 /* Sets the usual method for a new schedule or another kind of call, and what the tuner may change of it. */
 static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *call) {
@@ -48,8 +47,7 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
 static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_halo_call *call) {
     hy_impl_schedule *schedule = &halo->hand;
     HY_IMPL_TRY(HY_IMPL_USUALLY(call->kind >= 0) ? hy_impl_schedule_get(halo, call, &schedule)
-                : call->kind == HY_IMPL_BY_HAND  ? hy_impl_hand_schedule(halo, call)
-                                                 : hy_impl_migration_schedule(halo, call));
+                                                 : halo->hand_steps->schedule(halo, call));
     /* Other arrays of the same shape change nothing else, unless they could be in the shared space. */
     if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo) && call->kind != HY_IMPL_MIGRATION)
         return HY_OK;
@@ -171,13 +169,13 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
         hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_OUT, leg->channel->out.data, 0);
     }
     if (HY_IMPL_USUALLY(call->call.form == HY_IMPL_WHOLE))
-        return HY_IMPL_RARELY(halo->migrates) ? hy_impl_migration_make_moves(halo) : HY_OK;
+        return HY_IMPL_RARELY(halo->migrates) ? halo->hand_steps->open(halo) : HY_OK;
     ++halo->stamp;
     hy_impl_fragments_tidy(halo->schedule);
     if (call->call.form == HY_IMPL_SPLIT)
         return HY_OK;
     if (call->kind == HY_IMPL_BY_HAND)
-        HY_IMPL_TRY(hy_impl_hand_open(halo));
+        HY_IMPL_TRY(halo->hand_steps->open(halo));
     else if (halo->object.log.options.check == HY_ON)
         HY_IMPL_TRY(hy_impl_contributions_watch(halo));
     return hy_impl_exec_invite(&halo->port.exec);
@@ -212,7 +210,11 @@ static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_im
     /* A host reads buffers that were filled by hand where the sender left them, so they are released only now. */
     hy_status status = HY_IMPL_RARELY(halo->received) ? hy_impl_halo_release(halo) : HY_OK;
     halo->received = 0;
-    halo->migrates = call->kind == HY_IMPL_MIGRATION ? HY_IMPL_TO_NEIGHBOURS + call->variant : 0;
+    halo->migrates = 0;
+    if (HY_IMPL_RARELY(call->kind < 0)) {
+        halo->migrates = call->kind == HY_IMPL_MIGRATION ? HY_IMPL_TO_NEIGHBOURS + call->variant : 0;
+        halo->hand_steps = call->hand_steps;
+    }
     hy_impl_exec_reset(&halo->port.exec);
     if (status == HY_OK)
         status = hy_impl_halo_set_up(halo, call);

@@ -12,7 +12,7 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
         if (halo->schedule != &halo->hand)
             hy_impl_contributions_close(halo);
         else if (hy_impl_verdict(object) == HY_OK)
-            (void)hy_impl_object_fail(object, hy_impl_hand_close(halo));
+            (void)hy_impl_object_fail(object, halo->hand_steps->close(halo));
     } else if (HY_IMPL_RARELY(object->log.options.report == HY_ON) && halo->schedule) {
         object->stats.pack_seconds += hy_impl_now() - halo->started;
     }
@@ -145,7 +145,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
     if (hy_impl_verdict(object) == HY_OK)
         (void)hy_impl_object_fail(
             object, HY_IMPL_RARELY(schedule == &halo->hand)
-                        ? hy_impl_hand_receive(halo)
+                        ? halo->hand_steps->receive(halo, workers)
                         : hy_impl_work_run(object, &halo->port.exec, workers, threads, work, halo->port.addresses));
     if (HY_IMPL_RARELY(reads_directly))
         hy_impl_halo_finish_reading(halo);
@@ -302,7 +302,7 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
     if (HY_IMPL_RARELY(halo->port.faulty))
         HY_IMPL_TRY(hy_impl_halo_blame(halo));
     if (HY_IMPL_RARELY(halo->migrates)) {
-        HY_IMPL_TRY(hy_impl_migration_deliver(halo, workers));
+        HY_IMPL_TRY(halo->hand_steps->receive(halo, workers));
     } else if (!unpacked && hy_impl_verdict(object) == HY_OK) {
         if (HY_IMPL_RARELY(halo->measured))
             hy_impl_halo_start_clock(halo, HY_IMPL_IN);

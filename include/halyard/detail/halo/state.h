@@ -170,6 +170,7 @@ struct hy_halo {
 
     /* Buffers filled by hand, and migrations, which use the same schedule. */
     HY_IMPL_OWN_LINE hy_impl_schedule hand;
+    const struct hy_impl_hand_steps *hand_steps;     /* of the latest such round */
     HY_IMPL_VECTOR(hy_impl_hand_link) hand_links[2]; /* by end */
     hy_impl_buffers counters, counts, arrivals;
     char *counter_base, *count_base, *arrival_base;
@@ -183,9 +184,19 @@ typedef struct hy_impl_halo_call {
     int kind, variant;
     const hy_field *fields;
     int count;
-    hy_status inherited; /* the failure of an earlier round of the same call */
-    const void *list;    /* the capacities of buffers, or a migration's destinations */
+    hy_status inherited;                         /* the failure of an earlier round of the same call */
+    const void *list;                            /* the capacities of buffers, or a migration's destinations */
+    const struct hy_impl_hand_steps *hand_steps; /* for those two kinds */
 } hy_impl_halo_call;
+
+/* What a round filled by hand, or a migration, does in its own way. The call brings them, so that a file which makes no
+ * such call does not compile them. */
+typedef struct hy_impl_hand_steps {
+    hy_status (*schedule)(hy_halo *halo, const hy_impl_halo_call *call);
+    hy_status (*open)(hy_halo *halo);  /* once the buffers are there */
+    hy_status (*close)(hy_halo *halo); /* once they are filled by hand */
+    hy_status (*receive)(hy_halo *halo, const hy_impl_workers *workers);
+} hy_impl_hand_steps;
 
 static inline hy_halo *hy_impl_halo_of(hy_impl_object *object) {
     return (hy_halo *)(void *)object;
