@@ -73,7 +73,7 @@ static inline hy_status hy_impl_zones_read(hy_impl_log *log, const hy_impl_mail 
     const int64_t count = in->words.count / HY_IMPL_ZONE_WORDS;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, *zones, zones->count + count));
     if (count > 0)
-        memcpy(zones->at + zones->count, in->words.at, (size_t)count * sizeof *zones->at);
+        memcpy(HY_IMPL_END(*zones), in->words.at, (size_t)count * sizeof *zones->at);
     zones->count += count;
     return HY_OK;
 }

@@ -10,7 +10,7 @@
 
 static inline hy_status hy_impl_far_letters(const hy_halo *halo, hy_impl_log *log, hy_impl_mail *out) {
     const hy_impl_parcels *parcels = &halo->migration->out;
-    for (const hy_impl_parcel *parcel = parcels->at; parcel < parcels->at + parcels->count; ++parcel) {
+    for (const hy_impl_parcel *parcel = parcels->at; parcel < HY_IMPL_END(*parcels); ++parcel) {
         if (!parcel->message)
             continue;
         const hy_impl_letter letter = {parcel->rank, out->words.count, parcel->bytes / 8};
@@ -126,7 +126,7 @@ static inline hy_status hy_impl_delivery_describe(hy_halo *halo, hy_impl_deliver
     const hy_impl_parcels *in = &halo->migration->in;
     int64_t items = 0;
     delivery->senders.count = delivery->firsts.count = delivery->fields.count = 0;
-    for (const hy_impl_parcel *parcel = in->at; parcel < in->at + in->count; items += parcel++->items) {
+    for (const hy_impl_parcel *parcel = in->at; parcel < HY_IMPL_END(*in); items += parcel++->items) {
         if (parcel->items == 0 || (items > 0 && delivery->senders.at[delivery->senders.count - 1] == parcel->rank))
             continue;
         HY_IMPL_PUSH(log, delivery->senders, (int)parcel->rank);
@@ -166,7 +166,7 @@ static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to
     hy_impl_executor *exec = &halo->port.exec;
     hy_impl_work *work = &halo->hand.work[HY_IMPL_IN];
     const hy_impl_parcels *in = &halo->migration->in;
-    for (hy_impl_parcel *parcel = in->at; parcel < in->at + in->count; ++parcel) {
+    for (hy_impl_parcel *parcel = in->at; parcel < HY_IMPL_END(*in); ++parcel) {
         const int64_t bytes = hy_impl_values_bytes(halo, f, parcel);
         if (offsets) {
             const void *sizes = parcel->message ? (const void *)(parcel->message + parcel->bytes)

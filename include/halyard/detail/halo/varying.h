@@ -113,7 +113,7 @@ static inline hy_status hy_impl_end_of_values(hy_impl_log *log, const hy_field *
         const hy_impl_piece *original = &points->pieces.at[end->pieces.count];
         hy_impl_piece *piece = &end->pieces.at[end->pieces.count++];
         HY_IMPL_TRY(HY_IMPL_RESERVE(log, *spans, spans->count + 2 * original->count + 1));
-        int64_t *own = spans->at + spans->count;
+        int64_t *own = HY_IMPL_END(*spans);
         spans->count += 2 * original->count;
         piece->rank = original->rank;
         piece->link = original->link;
