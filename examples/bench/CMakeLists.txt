@@ -48,4 +48,6 @@ halyard_bench_smoke(cg --size 20)
 if(NOT HALYARD_BACKEND STREQUAL "none")
     halyard_add_mpi_test(bench.steps.device RANKS 1 2 LABELS device
         COMMAND halyard-bench halo --time 0 --case ring-512x5 --steps 3 --space ${HALYARD_BACKEND})
+    halyard_add_mpi_test(bench.one-gpu-rank.device RANKS 2 LABELS device
+        COMMAND halyard-bench halo --time 0 --case ring-512x5 --steps 3 --space ${HALYARD_BACKEND} --one-gpu-rank)
 endif()

@@ -1,6 +1,6 @@
 // halyard-heat: the heat equation in a periodic cube, with no barrier and no separate pass for the halo.
 #include "../common/checksum.hpp"
-#include "../common/loops.hpp"
+#include "from_graph.hpp"
 #include "picture.hpp"
 
 using namespace example;
@@ -8,24 +8,6 @@ using namespace example;
 namespace heat {
 
 constexpr double pi = 3.14159265358979323846;
-constexpr double rate = 0.125; // diffusivity * dt / dx^2; stable up to 1/6
-
-// A rank's box with one layer of ghosts around it, last axis fastest: the layout that a field has by default.
-struct Frame {
-    int64_t plane, row, points;
-
-    explicit Frame(const hy_box &box)
-        : plane((box.count[1] + 2) * (box.count[2] + 2)), row(box.count[2] + 2), points((box.count[0] + 2) * plane) {}
-
-    ANYWHERE int64_t at(int64_t i, int64_t j, int64_t k) const { return (i + 1) * plane + (j + 1) * row + k + 1; }
-};
-
-ANYWHERE void diffuse(int64_t i, int64_t j, int64_t k, Frame frame, const double *u, double *next) {
-    const int64_t c = frame.at(i, j, k);
-    const double around =
-        u[c - frame.plane] + u[c + frame.plane] + u[c - frame.row] + u[c + frame.row] + u[c - 1] + u[c + 1];
-    next[c] = u[c] + rate * (around - 6 * u[c]);
-}
 
 // Each step reads one round and fills the next. A thread takes its planes one by one, and a device all at once.
 void evolve(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> &field) {
@@ -84,6 +66,7 @@ void program(hy_context *ctx, CommandLine &line) {
     const int64_t n = line.integer("--size", 64, 1, 8192, "cells along each axis");
     const int64_t steps = line.integer("--steps", 100, 0, 1000000000, "time steps");
     const std::string path = line.text("--picture", "FILE.ppm", "write the middle slice to a new file");
+    const bool graph = line.flag("--graph", "on a device, replay the steps from a graph");
     line.finish("Solves the heat equation in a periodic cube, and compares with the exact discrete solution.");
 
     const Executor on(ctx, space);
@@ -96,13 +79,15 @@ void program(hy_context *ctx, CommandLine &line) {
     grid.periodic[0] = grid.periodic[1] = grid.periodic[2] = 1;
     HY_CHECK(hy_grid_split(&grid, rank_in(), ranks_in(), nullptr));
     hy_halo *halo = nullptr;
-    HY_CHECK(hy_halo_from_grid(ctx, MPI_COMM_WORLD, &grid, nullptr, &halo));
+    hy_options options = hy_options_default();
+    options.lockstep = graph ? HY_ON : HY_DEFAULT; // between nodes a graph needs NCCL, which needs this
+    HY_CHECK(hy_halo_from_grid(ctx, MPI_COMM_WORLD, &grid, &options, &halo));
 
     std::vector<double> values(Frame(grid.box).points);
     visit_cells(grid, [&](int64_t, int64_t, int64_t, int64_t at, double initial) { values[at] = initial; });
     Array<double> field(on, values);
     const double start = seconds_now();
-    evolve(on, halo, grid.box, steps, field);
+    (graph ? evolve_from_graph : evolve)(on, halo, grid.box, steps, field);
     values = field.to_host();
     const double seconds = seconds_now() - start;
     HY_CHECK(hy_halo_destroy(halo));

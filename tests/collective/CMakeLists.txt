@@ -1,15 +1,14 @@
 halyard_add_library(hytest_collective LIBRARIES hytest_support
-    SOURCES support/cases.cpp support/exact_oracle.cpp support/fake_ccl.cpp support/fast_math.c support/rig.cpp
+    SOURCES support/cases.cpp support/exact_oracle.cpp support/fast_math.c support/rig.cpp
             support/round.cpp)
 target_include_directories(hytest_collective PUBLIC support)
 target_compile_options(hytest_collective PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 set_source_files_properties(support/fast_math.c PROPERTIES
     COMPILE_OPTIONS "-O2;-ffast-math" SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(hytest_collective REUSE_FROM hytest_support)
-add_dependencies(device-code hytest_collective) # it attaches NCCL or RCCL
 
 halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
-    SOURCES backends.cpp bits.cpp deadlines.cpp doubling.cpp exact.cpp faults.cpp fusion.cpp huge.cpp lent.cpp
+    SOURCES backends.cpp bits.cpp deadlines.cpp doubling.cpp exact.cpp faults.cpp fusion.cpp graphs.cpp huge.cpp lent.cpp
             lifetime.cpp mismatch.cpp misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
 
 # Each number of ranks takes another thread level and other seeds. Two ranks run every case, and only two and three
@@ -32,7 +31,7 @@ function(add_device_test name filter way)
     halyard_add_mpi_test(collective.device.${name} COMMAND test-collective "${filter}" RANKS ${ARGN} LABELS device
                          TIMEOUT 300 ENVIRONMENT HYTEST_DEVICE=real HYTEST_WAY=${way})
 endfunction()
-set(device_groups operations types sizes spaces fusion lent order exact mismatch misuse property lifetime)
+set(device_groups operations types sizes spaces fusion lent order exact mismatch misuse property lifetime graphs)
 add_device_test(alone "[gpu]~[peers]" "staged" 1)
 add_device_test(first-call "[first]" "" 2)
 foreach(group IN LISTS device_groups)

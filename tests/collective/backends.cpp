@@ -1,7 +1,7 @@
 // Which back end runs, and how NCCL's communicators are kept.
 #include "catch.hpp"
+#include "fake/ccl.hpp"
 #include "fake/device.hpp"
-#include "fake_ccl.hpp"
 #include "rig.hpp"
 
 #include <algorithm>
@@ -184,7 +184,7 @@ TEST_CASE("ranks that share a GPU go without NCCL, unasked", "[peers][sharing]")
     fake::device().identity = rank() < 2 ? 7 : -1;
     Rig rig(way::staged_shared);
     fake::device().identity = -1;
-    attach_nccl(rig.ctx);
+    attach_nccl(rig.ctx, true);
     require_fallback(rig, rig.add(), "share a GPU");
     REQUIRE(nccl_creations() == before);
 }

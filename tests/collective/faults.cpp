@@ -1,7 +1,7 @@
 // Every call to the system, the device or NCCL fails in turn, on one rank only. Contexts check that nothing leaks.
 #include "catch.hpp"
+#include "fake/ccl.hpp"
 #include "fake/device.hpp"
-#include "fake_ccl.hpp"
 #include "rig.hpp"
 #include "system.hpp"
 

@@ -1,7 +1,7 @@
 // Many arrays as one operation.
 #include "catch.hpp"
+#include "fake/ccl.hpp"
 #include "fake/device.hpp"
-#include "fake_ccl.hpp"
 #include "rig.hpp"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // What collectives take and give back.
 #include "catch.hpp"
+#include "fake/ccl.hpp"
 #include "fake/device.hpp"
-#include "fake_ccl.hpp"
 #include "rig.hpp"
 #include "system.hpp"
 

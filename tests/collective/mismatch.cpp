@@ -1,6 +1,6 @@
 // Ranks, or threads, that disagree about a round.
 #include "catch.hpp"
-#include "fake_ccl.hpp"
+#include "fake/ccl.hpp"
 #include "rig.hpp"
 
 #include <utility>

@@ -142,36 +142,6 @@ TEST_CASE("a member that only a halo reads is refused by name, except in the tem
     refuse("ghost_component_stride", [](hy_field &field) { field.ghost_component_stride = 1; });
 }
 
-TEST_CASE("a stream that is being captured is refused, and nothing is queued on it", "[misuse][gpu]") {
-    for (const Way &way : ways({way::staged_shared, way::nccl})) {
-        Rig rig(way);
-        Round round = rig.round(Case());
-        double sum = 0;
-        rig.place.device->synchronise(rig.place.stream);
-        rig.place.device->capture(rig.place.stream, true);
-        const hy_status reduced = round.exchange(rig.coll);
-        const hy_status summed = hy_exact_sum(rig.coll, hy_solo(), round.inputs.data(), &sum);
-        rig.place.device->capture(rig.place.stream, false);
-        REQUIRE(summed == reduced);
-        REQUIRE_REFUSED(rig.ctx.messages, reduced, HY_ERR_ARGUMENT, "captur");
-        REQUIRE(round.changes() == "");
-    }
-}
-
-TEST_CASE("a round in flight stands still while its stream is being captured", "[misuse][gpu]") {
-    for (const Way &way : ways({way::staged_shared, way::nccl})) {
-        Rig rig(way);
-        Round round = rig.round(Case());
-        REQUIRE_OK(round.begin(rig.coll));
-        rig.place.device->capture(rig.place.stream, true);
-        const hy_status ended = hy_collective_end(rig.coll, hy_solo());
-        rig.place.device->capture(rig.place.stream, false);
-        REQUIRE_REFUSED(rig.ctx.messages, ended, HY_ERR_STATE, "captur");
-        REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
-        REQUIRE(round.differences() == "");
-    }
-}
-
 TEST_CASE("missing arguments are refused", "[misuse]") {
     Rig rig(way::shared);
     Messages &messages = rig.ctx.messages;

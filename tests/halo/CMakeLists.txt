@@ -1,8 +1,8 @@
 halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
     SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp bad_tilings.cpp blocks.cpp buffers.cpp contribute.cpp
-            depths.cpp devices.cpp direct_reads.cpp faults.cpp grids.cpp ids.cpp lifetime.cpp links.cpp local_clones.cpp
-            migration.cpp mismatch.cpp needs.cpp order.cpp planes.cpp progress.cpp properties.cpp resources.cpp soak.cpp
-            streams.cpp tilings.cpp topology.cpp transports.cpp varying.cpp)
+            depths.cpp devices.cpp direct_reads.cpp faults.cpp graphs.cpp grids.cpp ids.cpp lifetime.cpp links.cpp
+            local_clones.cpp migration.cpp mismatch.cpp nccl.cpp needs.cpp order.cpp planes.cpp progress.cpp
+            properties.cpp resources.cpp soak.cpp streams.cpp tilings.cpp topology.cpp transports.cpp varying.cpp)
 
 # Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
 function(add_halo_test name ranks level filter)
@@ -23,8 +23,12 @@ halyard_add_mpi_test(halo.tcp COMMAND test-halo "[progress]" RANKS 2 TIMEOUT 120
 
 halyard_add_mpi_test(halo.device COMMAND test-halo "[gpu]~[peers]" RANKS 1 LABELS device TIMEOUT 300
                      ENVIRONMENT HYTEST_DEVICE=real)
-halyard_add_mpi_test(halo.device COMMAND test-halo "[gpu]" RANKS 2 4 LABELS device TIMEOUT 300
+halyard_add_mpi_test(halo.device COMMAND test-halo "[gpu]~[graphs]~[nccl]" RANKS 2 4 LABELS device TIMEOUT 300
                      ENVIRONMENT HYTEST_DEVICE=real)
+foreach(group graphs nccl) # apart, since NCCL takes a second to connect the ranks of each context
+    halyard_add_mpi_test(halo.device.${group} COMMAND test-halo "[gpu][${group}]" RANKS 2 4 LABELS device TIMEOUT 300
+                         ENVIRONMENT HYTEST_DEVICE=real)
+endforeach()
 
 halyard_add_mpi_test(halo.thorough COMMAND test-halo "~[long]" RANKS 2 3 4 LABELS long TIMEOUT 7200
                      ENVIRONMENT HYTEST_LONG=1)

@@ -121,51 +121,6 @@ TEST_CASE("pinned and managed fields are complete on the host when end returns",
     REQUIRE(problem.settle() == "");
 }
 
-TEST_CASE("a stream that is being captured is refused, and nothing is queued on it", "[gpu]") {
-    Rig rig(EACH(device_ways()));
-    Problem problem(rig, ring(40));
-    REQUIRE(problem.settle() == "");
-    problem.fields.fill();
-    device().capture(rig.place.stream, true);
-    const hy_status status = problem.exchange();
-    device().capture(rig.place.stream, false);
-    REQUIRE(status != HY_OK);
-    REQUIRE_MENTIONS(rig.messages.take(status), "captur");
-    REQUIRE(problem.fields.differences() == "");
-    REQUIRE(problem.rounds(3) == "");
-}
-
-TEST_CASE("a round in flight stands still while its stream is being captured", "[gpu]") {
-    Rig rig(EACH(device_ways()));
-    Problem problem(rig, ring(40));
-    REQUIRE(problem.settle() == "");
-    problem.fields.fill();
-    REQUIRE_OK(problem.begin());
-    int done = 0;
-    device().capture(rig.place.stream, true);
-    const hy_status tested = hy_halo_test(problem.halo, &done), ended = problem.end();
-    device().capture(rig.place.stream, false);
-    REQUIRE(tested == (done ? HY_OK : HY_ERR_STATE));
-    REQUIRE_REFUSED(rig.messages, ended, HY_ERR_STATE, "captur");
-    REQUIRE_OK(problem.end());
-    REQUIRE(problem.check_exchanged() == "");
-    REQUIRE(problem.rounds(3) == "");
-}
-
-TEST_CASE("a contribution is refused while the round's stream is being captured", "[gpu]") {
-    Rig rig(EACH(device_ways()));
-    Problem problem(rig, ring(40));
-    REQUIRE(problem.settle() == "");
-    problem.fields.fill();
-    REQUIRE_OK(problem.open(40));
-    device().capture(rig.place.stream, true);
-    const hy_status status = hy_halo_contribute(problem.halo, 0, 40, rig.place.stream);
-    device().capture(rig.place.stream, false);
-    REQUIRE_REFUSED(rig.messages, status, HY_ERR_ARGUMENT, "captur");
-    REQUIRE(problem.end() == HY_ERR_ARGUMENT);
-    REQUIRE(problem.rounds(3) == "");
-}
-
 TEST_CASE("the fields of one call must share a space and a stream") {
     Rig rig(way("IPC"));
     const Pattern pattern = ring(40);

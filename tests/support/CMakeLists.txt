@@ -8,8 +8,10 @@ if(HALYARD_HAVE_CUDA)
     list(APPEND gpu ${as_hip})
 endif()
 halyard_add_library(hytest_support ${gpu}
-    SOURCES array.cpp combine.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp oracle.cpp run.cpp
-            system.cpp tally.cpp teams.cpp fake/backend.cpp fake/device.cpp fake/memory.cpp fake/streams.cpp)
+    SOURCES array.cpp combine.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp nccl.cpp oracle.cpp
+            run.cpp system.cpp tally.cpp teams.cpp fake/backend.cpp fake/ccl.cpp
+            fake/device.cpp fake/memory.cpp fake/streams.cpp)
+set_source_files_properties(fake/ccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
 # Optimising takes longer than it saves with UndefinedBehaviorSanitizer's checks, or in a build that is only compiled.
 if(HALYARD_SANITIZE MATCHES "undefined" OR (gpu AND CMAKE_BUILD_TYPE STREQUAL None))

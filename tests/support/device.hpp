@@ -5,6 +5,8 @@
 
 #include <halyard/halyard.h>
 
+#include <memory>
+
 namespace hytest {
 
 class Device {
@@ -30,8 +32,10 @@ public:
     virtual void stream_destroy(void *stream) = 0;
     virtual void synchronise(void *stream) = 0;
     virtual bool idle(void *stream) = 0;
-    // Starts or ends the capture of a graph, which must stay empty.
-    virtual void capture(void *stream, bool on) = 0;
+    // A capture is of the strictest kind. Its graph lasts as long as the pointer, which is null if it is empty.
+    virtual void begin_capture(void *stream) = 0;
+    virtual std::shared_ptr<void> end_capture(void *stream) = 0;
+    virtual void replay(void *graph, void *stream) = 0;
 
     // These queue work and return. Their pointers are device, pinned or managed memory.
     virtual void delay(void *stream, double seconds) = 0;
@@ -43,6 +47,27 @@ public:
 };
 
 Device &device();
+
+// What `work` queues on a stream of the device under test. It must not assert, which would leave the capture open.
+class Graph {
+public:
+    template <class Work>
+    Graph(void *stream, Work work) : stream_(stream) {
+        device().begin_capture(stream);
+        work();
+        graph_ = device().end_capture(stream);
+    }
+
+    bool empty() const { return !graph_; }
+    void replay() const {
+        if (graph_)
+            device().replay(graph_.get(), stream_);
+    }
+
+private:
+    void *stream_;
+    std::shared_ptr<void> graph_;
+};
 
 // Defined in gpu.cu, in builds with a device compiler.
 Device &gpu();

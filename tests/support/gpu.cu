@@ -127,18 +127,26 @@ public:
         return code == GPU(Success);
     }
 
-    void capture(void *stream, bool on) override {
-        if (on) {
-            MUST(GPU(StreamBeginCapture)(native(stream), GPU(StreamCaptureModeRelaxed)));
-            return;
-        }
+    void begin_capture(void *stream) override {
+        MUST(GPU(StreamBeginCapture)(native(stream), GPU(StreamCaptureModeGlobal)));
+    }
+
+    std::shared_ptr<void> end_capture(void *stream) override {
         GPU(Graph_t) graph = nullptr;
+        GPU(GraphExec_t) made = nullptr;
         size_t nodes = 0;
         MUST(GPU(StreamEndCapture)(native(stream), &graph));
         MUST(GPU(GraphGetNodes)(graph, nullptr, &nodes));
+        if (nodes > 0)
+            MUST(GPU(GraphInstantiateWithFlags)(&made, graph, 0));
         MUST(GPU(GraphDestroy)(graph));
-        if (nodes != 0)
-            die("work was queued on a stream that was being captured");
+        if (nodes == 0)
+            return nullptr;
+        return {made, [](GPU(GraphExec_t) old) { MUST(GPU(GraphExecDestroy)(old)); }};
+    }
+
+    void replay(void *graph, void *stream) override {
+        MUST(GPU(GraphLaunch)(static_cast<GPU(GraphExec_t)>(graph), native(stream)));
     }
 
     void delay(void *stream, double seconds) override {

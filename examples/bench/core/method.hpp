@@ -23,6 +23,7 @@ struct Label {
     std::string name;
     Role role = Role::peer;
     bool staged = false; // a staged Halyard is compared with staged peers only
+    bool graph = false;  // replayed from one; such a peer is compared only with such a Halyard
 };
 
 // What Halyard says about the way it took.

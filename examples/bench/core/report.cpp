@@ -148,9 +148,11 @@ void Report::summarise() {
     for (const Row &row : rows_) {
         const Result &first = row.results.front();
         for (const Result &result : row.results) {
+            if (const Result *best = row.best_peer(result, false); best && result.label.graph)
+                single[result.label.name + "_over_uncaptured"].add(best->median() / result.median(), row.name);
             if (first.label.name != "halyard")
                 continue;
-            if (result.label.role == Role::peer)
+            if (result.label.role == Role::peer && !result.label.graph)
                 single["speedup_over_" + result.label.name].add(result.median() / first.median(), row.name);
             if (result.label.role == Role::reference)
                 single["time_over_" + result.label.name].add(first.median() / result.median(), row.name);

@@ -36,13 +36,13 @@ struct Row {
     std::vector<Result> results;
 
     // The fastest peer that `own` is compared with, or null.
-    const Result *best_peer(const Result &own) const {
+    const Result *best_peer(const Result &own, bool graphs_too = true) const {
         const Result *best = nullptr;
         if (own.label.role != Role::halyard)
             return best;
         for (const Result &peer : results)
             if (peer.label.role == Role::peer && (peer.label.staged || !own.label.staged) &&
-                (!best || peer.median() < best->median()))
+                (!peer.label.graph || (own.label.graph && graphs_too)) && (!best || peer.median() < best->median()))
                 best = &peer;
         return best;
     }

@@ -1,6 +1,7 @@
 // A Device on CUDA or HIP.
 #include "device/ccl.hpp"
 #include "device/kernels.hpp"
+#include "graph.hpp"
 
 namespace bench {
 
@@ -83,6 +84,8 @@ public:
     }
 
     void wait(int event) override { check_gpu(EXAMPLE_GPU(EventSynchronize)(events_[event])); }
+
+    std::function<void()> capture(const std::function<void()> &work) override { return example::capture(on_, work); }
 
     std::function<void()> kernel(Way way, const std::vector<Piece> &pieces) override {
         unsigned longest = 0;

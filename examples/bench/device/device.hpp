@@ -37,6 +37,9 @@ public:
     virtual void mark(int event) = 0;
     virtual void wait(int event) = 0;
 
+    // Returns a function that replays from a graph what `work` queues.
+    virtual std::function<void()> capture(const std::function<void()> &work) = 0;
+
     // Returns a function that moves all the pieces with one kernel.
     virtual std::function<void()> kernel(Way way, const std::vector<Piece> &pieces) = 0;
 

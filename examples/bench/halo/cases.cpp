@@ -9,12 +9,18 @@ namespace {
 
 constexpr int max_fields = 64;
 
-int steps_option(example::CommandLine &line, const Settings &settings) {
+struct OnDevice {
+    int steps;
+    bool one_rank;
+};
+
+OnDevice device_options(example::CommandLine &line, const Settings &settings) {
     const auto steps = static_cast<int>(
         line.integer("--steps", 1, 1, 1000, "on a device, above 1: time this many updates and exchanges in a row"));
-    if (steps > 1 && settings.space == "host")
-        throw example::UsageError("--steps needs --space cuda or hip");
-    return steps;
+    const bool one_rank = line.flag("--one-gpu-rank", "only rank 0 has its fields on the device");
+    if ((steps > 1 || one_rank) && settings.space == "host")
+        throw example::UsageError(std::string(one_rank ? "--one-gpu-rank" : "--steps") + " needs --space cuda or hip");
+    return {steps, one_rank};
 }
 
 // Collective. There is no case if no rank sends anything.
@@ -28,11 +34,12 @@ std::optional<Case> case_of(Session &session, const std::string &name, double se
     return Case{name, static_cast<int64_t>(points) * fields * int64_t{sizeof(double)}, session.threads, seconds};
 }
 
-void race(Session &session, const std::string &name, double seconds, int steps, const Pattern &pattern, int fields,
-          const Pattern *planes = nullptr) {
+void race(Session &session, const std::string &name, double seconds, OnDevice device, const Pattern &pattern,
+          int fields, const Pattern *planes = nullptr) {
     if (std::optional<Case> what = case_of(session, name, seconds, pattern, fields)) {
-        what->calls = steps;
-        (session.device ? race_on_device : race_on_host)(session, *what, pattern, fields, planes);
+        what->calls = device.steps;
+        const auto run = !session.device ? race_on_host : device.one_rank ? race_with_hosts : race_on_device;
+        run(session, *what, pattern, fields, planes);
     }
 }
 
@@ -46,7 +53,7 @@ void note_one_rank(Session &session) {
 
 void run_halo(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::any);
-    const int steps = steps_option(line, settings);
+    const OnDevice device = device_options(line, settings);
     const bool shuffled = line.flag("--shuffle", "list a ring's points in random order, not ascending");
     const auto only = static_cast<int>(line.integer("--fields", 0, 0, max_fields, "fields at once; 0 for 1 and 5"));
     const std::string partition = example::partition_option(line);
@@ -63,17 +70,18 @@ void run_halo(hy_context *ctx, example::CommandLine &line) {
     for (const int fields : only ? std::vector<int>{only} : std::vector<int>{1, 5}) {
         for (const int64_t count : {16, 64, 512, 4096, 32768, 262144})
             if (const std::string name = ring_name(count, fields); session.wants_case(name))
-                race(session, name, seconds, steps, ring_pattern(session.rank, session.ranks, count, shuffled), fields);
+                race(session, name, seconds, device, ring_pattern(session.rank, session.ranks, count, shuffled),
+                     fields);
         if (const std::string name = matrix_name(source) + "x" + std::to_string(fields);
             of_matrix && session.wants_case(name))
-            race(session, name, seconds, steps, *of_matrix, fields);
+            race(session, name, seconds, device, *of_matrix, fields);
     }
     session.close();
 }
 
 void run_grid(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::any);
-    const int steps = steps_option(line, settings);
+    const OnDevice device = device_options(line, settings);
     const auto fields = static_cast<int>(line.integer("--fields", 1, 1, max_fields, "fields at once"));
     const bool keep_edges = line.flag("--keep-edges", "let no method send whole planes, which overwrite edges");
     line.finish("Times the exchange of a grid's faces. In case cube-64-w3-fast each rank has 64^3 cells with 3 layers\n"
@@ -95,7 +103,7 @@ void run_grid(hy_context *ctx, example::CommandLine &line) {
                 const Pattern planes = whole ? whole_planes(cubes) : Pattern{};
                 if (whole && cubes.grid)
                     cubes.grid->whole_planes = 1 + axis;
-                race(session, name, seconds, steps, cubes, fields, whole ? &planes : nullptr);
+                race(session, name, seconds, device, cubes, fields, whole ? &planes : nullptr);
             }
     session.close();
 }

@@ -145,25 +145,38 @@ private:
     DeviceFields &arrays_;
 };
 
-// As in a solver: a kernel changes the points that are sent, the exchange follows, and nobody waits until the end.
+// As in a solver: a kernel changes the points that are sent, the exchange follows, and nobody waits until the end. With
+// `graph`, the first round is run as usual, and the later ones are replayed.
 class InSteps final : public Method {
 public:
-    InSteps(DeviceFields &fields, std::unique_ptr<Method> exchange) : fields_(fields), exchange_(std::move(exchange)) {}
+    InSteps(DeviceFields &fields, std::unique_ptr<Method> exchange, bool graph)
+        : fields_(fields), exchange_(std::move(exchange)), graph_(graph) {}
 
     void run(Thread me) override {
-        for (int step = 0; step < fields_.steps; ++step) {
-            fields_.update();
-            exchange_->run(me);
-        }
+        if (replay_)
+            replay_();
+        else
+            queue_steps(me);
         fields_.device.finish();
+        if (graph_ && !replay_)
+            replay_ = fields_.device.capture([&] { queue_steps(me); });
     }
 
     bool has_result() const override { return exchange_->has_result(); }
     Choice choice() override { return exchange_->choice(); }
 
 private:
+    void queue_steps(Thread me) {
+        for (int step = 0; step < fields_.steps; ++step) {
+            fields_.update();
+            exchange_->run(me);
+        }
+    }
+
     DeviceFields &fields_;
     std::unique_ptr<Method> exchange_;
+    bool graph_;
+    std::function<void()> replay_;
 };
 
 std::unique_ptr<Method> make_local_copy(DeviceFields &fields) {
@@ -193,24 +206,32 @@ std::unique_ptr<Method> make_copy(DeviceFields &fields, int64_t bytes) {
         false);
 }
 
+// Collective. Enters a method that exchanges once, in as many steps as the case has.
+template <class Make>
+void enter_in_steps(Race &race, DeviceFields &fields, const Label &label, Make make) {
+    race.enter(label, [&]() -> std::unique_ptr<Method> {
+        if (fields.steps > 0)
+            return std::make_unique<InSteps>(fields, make(), label.graph);
+        return make();
+    });
+}
+
 } // namespace
 
 void race_on_device(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes) {
     DeviceFields fields(pattern, count, session.rank, *session.device, what.calls > 1 ? what.calls : 0);
     Race race(session, what, fields);
-    const auto enter = [&](const Label &label, const auto &make) {
-        race.enter(label, [&]() -> std::unique_ptr<Method> {
-            if (fields.steps > 0)
-                return std::make_unique<InSteps>(fields, make());
-            return make();
-        });
-    };
-    for (const Variant &variant : session.variants())
+    const auto enter = [&](const Label &label, const auto &make) { enter_in_steps(race, fields, label, make); };
+    std::vector<Variant> variants = session.variants();
+    const bool graphs = fields.steps > 0 && session.survey.nodes == 1;
+    if (graphs)
+        variants.push_back({{"halyard-graph", Role::halyard, false, true}, hy_options_default()});
+    for (const Variant &variant : variants)
         enter(variant.label, [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
 
-    const auto peer = [&](const char *name, Path path, Form form) {
+    const auto peer = [&](const char *name, Path path, Form form, bool graph = false) {
         const Pattern &of = planes && form != Form::fused ? *planes : pattern;
-        enter({name, Role::peer, path == Path::staged || path == Path::mapped},
+        enter({name, Role::peer, path == Path::staged || path == Path::mapped, graph},
               [&] { return std::make_unique<HandWritten>(fields, of, session.comm, path, form); });
     };
     peer("staged-each", Path::staged, Form::each);
@@ -224,10 +245,51 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
         peer("nccl-fused", Path::ccl, Form::fused);
         peer("nccl-split", Path::ccl, Form::split);
     }
+    if (session.ccl && graphs) {
+        peer("nccl-fused-graph", Path::ccl, Form::fused, true);
+        peer("nccl-split-graph", Path::ccl, Form::split, true);
+    }
     enter({"local-copy", Role::reference}, [&] { return make_local_copy(fields); });
     constexpr int64_t large_bytes = 1 << 20;
     if (what.bytes >= large_bytes)
         enter({"copy", Role::reference}, [&] { return make_copy(fields, what.bytes); });
+    race.run();
+}
+
+void race_with_hosts(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *) {
+    hy_options by_mpi = hy_options_default();
+    by_mpi.shared_memory = HY_OFF;
+    const std::array<Variant, 2> variants{
+        {{{"halyard", Role::halyard}, hy_options_default()}, {{"halyard-mpi", Role::halyard}, by_mpi}}};
+    const std::array<std::pair<Label, Path>, 2> peers{{{{"mapped"}, Path::mapped}, {{"staged-fused"}, Path::staged}}};
+    if (session.rank == 0) {
+        DeviceFields fields(pattern, count, session.rank, *session.device, what.calls > 1 ? what.calls : 0);
+        Race race(session, what, fields);
+        for (const Variant &variant : variants)
+            enter_in_steps(race, fields, variant.label,
+                           [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
+        for (const auto &peer : peers)
+            enter_in_steps(race, fields, peer.first, [&] {
+                return std::make_unique<HandWritten>(fields, pattern, session.comm, peer.second, Form::fused);
+            });
+        race.run();
+        return;
+    }
+    // A host rank only answers: its points stay as they are through the steps.
+    HostFields fields(pattern, count, session.rank);
+    Race race(session, what, fields);
+    const auto in_steps = [&](const std::shared_ptr<Method> &exchange) {
+        return method_of([exchange, steps = what.calls](Thread me) {
+            for (int step = 0; step < steps; ++step)
+                exchange->run(me);
+        });
+    };
+    for (const Variant &variant : variants)
+        race.enter(variant.label,
+                   [&] { return in_steps(std::make_shared<HalyardHalo>(session, fields, variant.options)); });
+    const Exchange exchange{session, fields, nullptr, 1};
+    for (const auto &peer : peers)
+        race.enter(peer.first, [&] { return in_steps(make_point_to_point(exchange, pattern, Cut::per_rank, false)); });
     race.run();
 }
 

@@ -51,6 +51,8 @@ void enter_petsc_peers(Race &race, const Exchange &exchange);
 // Each runs one case with `count` fields.
 void race_on_host(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
 void race_on_device(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
+// Rank 0 has its fields on the device, and the others on the host.
+void race_with_hosts(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *planes);
 void race_on_cluster(Session &session, const Case &what, const Pattern &pattern, int count);
 
 } // namespace bench

@@ -1,13 +1,6 @@
 #include "rig.hpp"
 
-#include "fake_ccl.hpp"
-
 #include <halyard/detail/base/state.h>
-#if defined(HALYARD_HAVE_NCCL)
-#include <halyard/nccl.h>
-#elif defined(HALYARD_HAVE_RCCL)
-#include <halyard/rccl.h>
-#endif
 
 #include <algorithm>
 #include <cstdlib>
@@ -21,12 +14,6 @@ __tsan_default_suppressions() { // NOLINT(bugprone-reserved-identifier,cert-dcl3
 
 namespace hytest {
 namespace {
-
-#if defined(HALYARD_HAVE_NCCL) || defined(HALYARD_HAVE_RCCL)
-constexpr bool have_real_nccl = true;
-#else
-constexpr bool have_real_nccl = false;
-#endif
 
 // This rank's place on its real host. The first call is collective.
 struct Host {
@@ -54,20 +41,10 @@ bool can_run(const Way &way) {
         return false;
     if (!real_device())
         return true;
-    return way.memory != HY_MEMORY_HOST && (!way.nccl || (have_real_nccl && way.ranks_per_node == 0));
-}
-
-// NCCL refuses ranks that share a GPU unless it takes them for different hosts, which then talk over loopback.
-void pose_as_own_host() {
-    const std::string name = "halyard-test-" + std::to_string(rank());
-    if (setenv("NCCL_HOSTID", name.c_str(), 1) != 0 || setenv("NCCL_SOCKET_IFNAME", "lo", 1) != 0 ||
-        setenv("NCCL_IB_DISABLE", "1", 1) != 0)
-        die("cannot set NCCL's variables");
+    return way.memory != HY_MEMORY_HOST && (!way.nccl || (have_nccl() && way.ranks_per_node == 0));
 }
 
 hy_options options_for(const Way &way, hy_options options) {
-    if (way.nccl && real_device())
-        pose_as_own_host();
     options.shared_memory = way.shared_memory;
     options.ranks_per_node = way.ranks_per_node;
     if (options.deadline_seconds == 0)
@@ -157,19 +134,6 @@ std::vector<Way> device_ways() {
     found.erase(std::remove_if(found.begin(), found.end(), [](const Way &way) { return way.memory == HY_MEMORY_HOST; }),
                 found.end());
     return found;
-}
-
-void attach_nccl(hy_context *ctx) {
-    const hy_impl_ccl_table table = fake::ccl_table();
-#if defined(HALYARD_HAVE_NCCL)
-    if (real_device())
-        return must(hy_nccl_attach(ctx), "hy_nccl_attach");
-#elif defined(HALYARD_HAVE_RCCL)
-    if (real_device())
-        return must(hy_rccl_attach(ctx), "hy_rccl_attach");
-#endif
-    if (!real_device())
-        must(hy_impl_ccl_attach(ctx, &table), "attaching the fake NCCL");
 }
 
 Rig::Rig(const Way &chosen, const hy_options &options)

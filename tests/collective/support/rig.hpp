@@ -5,6 +5,7 @@
 #define HYTEST_COLLECTIVE_RIG_HPP
 
 #include "mpi_watch.hpp"
+#include "nccl.hpp"
 #include "round.hpp"
 #include "run.hpp"
 #include "teams.hpp"
@@ -49,9 +50,6 @@ std::vector<Way> every_way();
 std::vector<Way> covering_ways();
 std::vector<Way> host_ways();
 std::vector<Way> device_ways();
-
-// The fake NCCL, or with a real device the real one.
-void attach_nccl(hy_context *ctx);
 
 class Rig {
     mpi::Pretend pretend_;

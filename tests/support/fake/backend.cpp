@@ -189,7 +189,12 @@ void fill_streams(hy_impl_backend &table) {
         });
     };
     table.stream_capturing = [](void *self, void *stream, int *capturing) {
-        return call(self, "stream_capturing", [&](FakeDevice &d) { *capturing = d.streams.capturing(stream) ? 1 : 0; });
+        return call(self, "stream_capturing", [&](FakeDevice &d) {
+            *capturing = d.streams.capturing(stream) ? HY_IMPL_CAPTURED : HY_IMPL_NOT_CAPTURED;
+        });
+    };
+    table.synchronise = [](void *self, int) {
+        return give_back(self, "synchronise", [&](FakeDevice &d) { d.streams.drain(); });
     };
     table.stream_follow = [](void *self, void *stream, void *event) {
         return call(self, "stream_follow", [&](FakeDevice &d) { d.streams.follow(stream, event); });

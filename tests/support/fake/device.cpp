@@ -14,8 +14,9 @@ FakeDevice::FakeDevice(const char *vendor_name, int device_number)
     : vendor(vendor_name), number(device_number),
       // clang-format off
       calls{"select", "identify", "classify", "allocate", "release", "pin", "unpin", "stream_create", "stream_destroy",
-            "stream_capturing", "stream_follow", "event_create", "event_destroy", "event_record", "event_done", "copy",
-            "zero", "launch", "exact", "signal", "await", "ipc_export", "ipc_open", "ipc_close"} {}
+            "stream_capturing", "stream_follow", "synchronise", "event_create", "event_destroy", "event_record",
+            "event_done", "copy", "zero", "launch", "exact", "signal", "await", "ipc_export",
+            "ipc_open", "ipc_close"} {}
 // clang-format on
 
 hy_status FakeDevice::attach(hy_context *ctx, hy_memory memory, hy_space **out) {

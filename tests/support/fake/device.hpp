@@ -1,8 +1,8 @@
 // A GPU made of host memory and one thread, behind the table that CUDA and HIP fill.
 //
 // It ends the job where a real one might only misbehave: on a call with another device selected, a host pointer in a
-// kernel, work on a stream that is being captured, or a stream, event or block that is gone. As with CUDA, every thread
-// starts with no device, and freeing or unpinning waits for all streams.
+// kernel, an event on a stream that is being captured, or a stream, event or block that is gone. As with CUDA, every
+// thread starts with no device, and freeing or unpinning waits for all streams.
 #ifndef HYTEST_FAKE_DEVICE_HPP
 #define HYTEST_FAKE_DEVICE_HPP
 
@@ -52,7 +52,9 @@ public:
     void stream_destroy(void *stream) override { streams.destroy(stream); }
     void synchronise(void *stream) override { streams.synchronise(stream); }
     bool idle(void *stream) override { return streams.idle(stream); }
-    void capture(void *stream, bool on) override { streams.capture(stream, on); }
+    void begin_capture(void *stream) override { streams.begin_capture(stream); }
+    std::shared_ptr<void> end_capture(void *stream) override { return streams.end_capture(stream); }
+    void replay(void *graph, void *stream) override { streams.replay(graph, stream); }
     void delay(void *stream, double seconds) override;
     void copy(void *stream, void *to, const void *from, size_t bytes) override;
     void append(void *stream, const hy_buffer &buffer, const void *points, int64_t count) override;

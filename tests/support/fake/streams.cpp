@@ -48,21 +48,42 @@ void Streams::destroy(void *stream) {
         die("the fake device was asked to destroy an unknown stream");
 }
 
-void Streams::capture(void *stream, bool on) {
+void Streams::begin_capture(void *stream) {
     const Lock hold(lock_);
-    end_of(stream).stream->capturing = on;
+    end_of(stream).stream->capturing = std::make_shared<Graph>();
+}
+
+std::shared_ptr<void> Streams::end_capture(void *stream) {
+    const Lock hold(lock_);
+    const std::shared_ptr<Graph> graph = std::move(end_of(stream).stream->capturing);
+    return graph->empty() ? nullptr : graph;
+}
+
+void Streams::replay(void *graph, void *stream) {
+    for (const auto &make : *static_cast<Graph *>(graph))
+        queue(stream, make());
 }
 
 bool Streams::capturing(void *stream) {
     const Lock hold(lock_);
-    return end_of(stream).stream->capturing;
+    return end_of(stream).stream->capturing != nullptr;
+}
+
+void Streams::queue_each_time(void *stream, std::function<Step()> make) {
+    Lock hold(lock_);
+    if (const std::shared_ptr<Graph> graph = end_of(stream).stream->capturing)
+        return graph->push_back(std::move(make));
+    hold.unlock();
+    queue(stream, make());
 }
 
 void Streams::queue(void *stream, Step step) {
     const Lock hold(lock_);
     const std::shared_ptr<Stream> target = end_of(stream).stream;
-    if (target->capturing)
-        die("work was queued on a stream that was being captured");
+    if (target->capturing) {
+        target->capturing->emplace_back([step = std::move(step)] { return step; });
+        return;
+    }
     target->steps.push_back(std::move(step));
     target->queued++;
     if (std::find(busy_.begin(), busy_.end(), target) == busy_.end())
@@ -125,6 +146,8 @@ bool Streams::done(void *event) {
 void Streams::follow(void *stream, void *event) {
     Lock hold(lock_);
     const Mark mark = mark_of(event);
+    if (end_of(stream).stream->capturing)
+        die("a stream that was being captured was made to follow an event");
     hold.unlock();
     queue(stream, [mark] { return mark.passed(); }); // only the worker writes `finished`, so it needs no lock
 }

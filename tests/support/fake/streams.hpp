@@ -28,10 +28,14 @@ public:
     // A destroyed stream finishes its work. Any use of a destroyed stream or event ends the job.
     void *create();
     void destroy(void *stream);
-    void capture(void *stream, bool on);
+    void begin_capture(void *stream);
+    std::shared_ptr<void> end_capture(void *stream);
+    void replay(void *graph, void *stream);
     bool capturing(void *stream);
 
     void queue(void *stream, Step step);
+    // For a step that has state: a graph makes it anew for each replay.
+    void queue_each_time(void *stream, std::function<Step()> make);
     bool idle(void *stream);
     void synchronise(void *stream);
     // Waits for the work that is now queued on any stream.
@@ -44,10 +48,12 @@ public:
     void follow(void *stream, void *event);
 
 private:
+    using Graph = std::vector<std::function<Step()>>;
+
     struct Stream {
         std::deque<Step> steps;
         int64_t queued = 0, finished = 0;
-        bool capturing = false;
+        std::shared_ptr<Graph> capturing;
     };
 
     struct Mark {

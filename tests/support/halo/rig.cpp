@@ -1,7 +1,10 @@
 #include "rig.hpp"
 
+#include "../nccl.hpp"
 #include "../run.hpp"
 #include "../teams.hpp"
+
+#include <algorithm>
 
 namespace hytest {
 namespace {
@@ -30,6 +33,12 @@ std::vector<Way> every_way() {
     hy_options unprobed_nodes = two_nodes;
     unprobed_nodes.gpu_aware = HY_OFF;
 
+    hy_options by_nccl = unprobed;
+    by_nccl.lockstep = HY_ON;
+    by_nccl.ranks_per_node = 1;
+    hy_options nccl_nodes = by_nccl;
+    nccl_nodes.ranks_per_node = two_nodes.ranks_per_node;
+
     hy_options direct = unprobed;
     direct.tune = HY_OFF;
     direct.in_place_bytes = 16;
@@ -47,6 +56,8 @@ std::vector<Way> every_way() {
             {"staged", staged, device, device, mpi::aware_none, HY_VIA_STAGED},
             {"GPU-aware MPI", aware, device, device, mpi::aware_all, probed},
             {"devices on two nodes", two_nodes, device, device, mpi::aware_all, HY_VIA_NONE},
+            {"NCCL", by_nccl, device, device, mpi::aware_none, HY_VIA_NCCL, false, true},
+            {"IPC and NCCL", nccl_nodes, device, device, mpi::aware_none, HY_VIA_NONE, false, true},
             {"pinned", unprobed, HY_MEMORY_PINNED, HY_MEMORY_PINNED, mpi::aware_none, HY_VIA_NONE},
             {"managed", unprobed_nodes, HY_MEMORY_MANAGED, HY_MEMORY_MANAGED, mpi::aware_none, HY_VIA_NONE},
             {"device and host", unprobed, device, host, mpi::aware_none, HY_VIA_NONE},
@@ -102,7 +113,9 @@ std::vector<Way> main_ways() {
 }
 
 std::vector<Way> all_ways() {
-    return worth_running(every_way());
+    std::vector<Way> chosen = worth_running(every_way());
+    chosen.erase(std::remove_if(chosen.begin(), chosen.end(), [](const Way &one) { return one.nccl; }), chosen.end());
+    return chosen;
 }
 
 std::vector<Way> share_of(const std::vector<Way> &ways, int turn) {
@@ -118,6 +131,7 @@ Way random_way(Random &shared, Random &own) {
     if (shared.one_in(2)) {
         chosen.options.lockstep = HY_ON;
         chosen.options.ranks_per_node = shared.between(0, ranks() - 1);
+        chosen.nccl = shared.one_in(2) && !real_device();
     }
     chosen.options.buffered = own.one_in(4) ? HY_ON : HY_DEFAULT;
     chosen.options.main_thread = own.one_in(5) ? HY_ON : HY_DEFAULT;
@@ -129,6 +143,8 @@ Way random_way(Random &shared, Random &own) {
 
 Rig::Rig(const Way &chosen) : way(chosen), pretend(chosen.aware), ctx(chosen.options), place(place_for(ctx, chosen)) {
     set_variant(chosen.name);
+    if (chosen.nccl)
+        attach_nccl(ctx);
 }
 
 Problem::Problem(Rig &rig, const Pattern &pattern, const std::vector<Kind> &kinds, const hy_options &options,

@@ -15,6 +15,7 @@ struct Way {
     unsigned aware;         // what MPI understands of the fake device
     hy_transport transport; // between ranks, once settled; HY_VIA_NONE if that depends on the rank or the machine
     bool shared = false;    // host fields lie in the shared space
+    bool nccl = false;      // it is attached
 };
 
 // A way by its name in rig.cpp.
@@ -24,7 +25,7 @@ Way way(const std::string &name);
 std::vector<Way> host_ways();
 std::vector<Way> device_ways(); // with fields in device memory on every rank
 std::vector<Way> main_ways();   // one for each transport
-std::vector<Way> all_ways();
+std::vector<Way> all_ways();    // but for those with NCCL, whose lockstep not every test keeps
 
 // One or two ranks take all the ways, as does HYTEST_LONG. Three take every other one, and four the rest; `turn` says
 // which half.

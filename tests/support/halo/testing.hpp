@@ -7,6 +7,7 @@
 
 #include "../catch.hpp"
 #include "../fake/device.hpp"
+#include "../nccl.hpp"
 #include "../run.hpp"
 #include "../system.hpp"
 #include "../teams.hpp"

@@ -71,8 +71,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     hy_impl_log *log = &coll->object.log;
     const hy_impl_group *group = coll->object.group;
     int any_device = 0;
-    void *ccl = NULL;
-
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, hy_impl_mpi_make_ops(log)));
     HY_IMPL_TRY(hy_impl_comm_duplicate(log, group->comm, &coll->mpi.comm));
     HY_IMPL_TRY(hy_impl_node_buffer_open(log, group, &coll->node_buffer, &coll->why_no_node_buffer));
@@ -83,9 +81,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_connect(hy_collective *c
     if (group->size == 1)
         return HY_OK;
     HY_IMPL_TRY(hy_impl_probe_devices(log, group, &coll->device, &any_device, &coll->survey));
-    HY_IMPL_TRY(hy_impl_ccl_acquire(log, group, coll->device, &ccl, &coll->why_no_ccl));
-    coll->ccl = ccl ? hy_impl_ccl_index(log, ccl) : -1;
-    return HY_OK;
+    return hy_impl_ccl_acquire(log, group, coll->device, &coll->ccl, &coll->why_no_ccl);
 }
 
 HY_API hy_status hy_collective_create(hy_context *ctx, MPI_Comm comm, const hy_options *options, hy_collective **out) {

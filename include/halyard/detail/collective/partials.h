@@ -105,7 +105,7 @@ static inline hy_status hy_impl_exact_on_stream(hy_collective *coll, const hy_im
     char *fetched = NULL;
     if (coll->terms.items == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_exec_open(exec, coll->term_fields, call));
+    HY_IMPL_TRY(hy_impl_exec_open(exec, coll->term_fields, call, 0));
     hy_status status = hy_impl_exact_fetch(coll, &fetched);
     exec->host_reads = 1;
     hy_impl_keep_first(&status, hy_impl_exec_close(exec));

@@ -58,7 +58,7 @@ static inline int hy_impl_collective_flags(const hy_collective *coll, hy_status 
     if (status != HY_OK || coll->discovers)
         return phased;
     if (coll->scheme == HY_IMPL_BY_CCL)
-        return hy_impl_ccl_first_use(coll) ? phased : phased | HY_IMPL_CCL_STARTED;
+        return hy_impl_ccl_first_use(coll) || coll->stagings[0].exec.captures ? phased : phased | HY_IMPL_CCL_STARTED;
     return coll->scheme == HY_IMPL_BY_MPI || coll->scheme == HY_IMPL_IN_PACKETS ? phased | HY_IMPL_MPI_STARTED : phased;
 }
 
@@ -125,10 +125,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_refuse(hy_collective *co
 }
 
 /* NCCL pairs calls by their order alone, so with a round's turn comes its place among those of the communicator. Where
- * digests add up to 0, the first rank's place cancels those of the others. */
+ * digests add up to 0, the first rank's place cancels those of the others. A call that is captured pairs with no other.
+ */
 static inline void hy_impl_sign_ccl_order(hy_collective *coll, hy_impl_signature *own) {
     const uint64_t place = hy_impl_hash(0, (uint64_t)hy_impl_ccl_started(&coll->object.log, coll->ccl));
     const int cancels = own->form & HY_IMPL_OWN_COUNTS && own->rank == 0;
+    own->form = (uint8_t)(own->form | (coll->stagings[0].exec.captures ? HY_IMPL_IN_GRAPH : 0));
     own->digest += cancels ? place * (uint64_t)(1 - coll->object.group->size) : place;
 }
 

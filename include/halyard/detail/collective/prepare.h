@@ -5,19 +5,39 @@
 #include "partials.h"
 #include "shortcut.h"
 
+/* For a round of which some stream is being captured. */
+HY_IMPL_COLD static inline hy_status hy_impl_collective_capture(hy_collective *coll) {
+    const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
+    const int count = (int)input->fields.count;
+    const char *cause = result->exec != input->exec ? "its input and result differ in space or stream"
+                        : coll->discovers           ? "the host must learn its counts"
+                        : coll->scheme != HY_IMPL_BY_CCL && coll->scheme != HY_IMPL_ALONE
+                            ? (coll->ccl < 0 ? coll->why_no_ccl : coll->planned_route.reason)
+                            : NULL;
+    input->exec->arrays =
+        hy_impl_hash(hy_impl_fields_digest(input->fields.at, count), hy_impl_fields_digest(result->fields.at, count));
+    if (!cause)
+        return HY_OK;
+    return HY_IMPL_FAIL(&coll->object.log, HY_ERR_ARGUMENT,
+                        "the stream is being captured into a graph, which can replay only a round that NCCL serves on "
+                        "one stream (%s); change that, or make this call outside the capture",
+                        cause);
+}
+
 static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const hy_impl_call *call) {
     hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
     HY_IMPL_UPDATE(result->exec, input->exec);
     if (input->fields.count == 0)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_exec_open(input->exec, input->fields.at, call));
-    if (result->space == input->space &&
-        (!input->space->device || result->fields.at->stream == input->fields.at->stream)) {
+    HY_IMPL_TRY(hy_impl_exec_open(input->exec, input->fields.at, call, 1));
+    if (result->space != input->space ||
+        (input->space->device && result->fields.at->stream != input->fields.at->stream)) {
+        result->exec = &coll->stagings[1].exec;
+        HY_IMPL_TRY(hy_impl_exec_open(result->exec, result->fields.at, call, 1));
+    } else if (!input->exec->captures) {
         input->exec->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
-        return HY_OK;
     }
-    result->exec = &coll->stagings[1].exec;
-    return hy_impl_exec_open(result->exec, result->fields.at, call);
+    return HY_IMPL_RARELY(input->exec->captures | result->exec->captures) ? hy_impl_collective_capture(coll) : HY_OK;
 }
 
 static inline hy_status hy_impl_collective_get_wires(hy_collective *coll, const hy_impl_collective_call *call) {

@@ -49,8 +49,8 @@ static inline hy_status hy_impl_collective_poll(hy_collective *coll, const hy_im
     return hy_impl_notice_check(&coll->object, &coll->notice, &coll->node_buffer);
 }
 
-/* Starts the agreement. A round in phases that is NCCL's first of its kind and size also waits for it, and then starts
- * its transfer. */
+/* Starts the agreement. A round in phases that is captured, or is NCCL's first of its kind and size, also waits for it,
+ * and then starts its transfer. */
 static inline hy_status hy_impl_collective_start(hy_collective *coll, const hy_impl_workers *workers) {
     const hy_impl_signature *own = &coll->agreement.own;
     HY_IMPL_TRY(hy_impl_phase_start_agree(coll, workers));

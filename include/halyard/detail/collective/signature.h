@@ -11,7 +11,8 @@ enum {
     HY_IMPL_BLOCKING = 1,
     HY_IMPL_DEVICE_INPUT = 2,
     HY_IMPL_DEVICE_TRANSFER = 4, /* NCCL or MPI can work on device memory */
-    HY_IMPL_OWN_COUNTS = 8       /* a rank knows only its own counts */
+    HY_IMPL_OWN_COUNTS = 8,      /* a rank knows only its own counts */
+    HY_IMPL_IN_GRAPH = 16
 };
 
 /* The bits of `flags`, which may differ. A summary has each one that any of its ranks has. */
@@ -113,6 +114,7 @@ HY_IMPL_COLD static inline void hy_impl_say_conflict(hy_impl_object *object, con
                            "of this rank and rank %d, only one %s; use the same form on every rank", rank,
                            forms & HY_IMPL_BLOCKING       ? "makes a blocking call"
                            : forms & HY_IMPL_DEVICE_INPUT ? "has its input in a device's space"
+                           : forms & HY_IMPL_IN_GRAPH     ? "captures the round into a graph"
                            : forms & HY_IMPL_OWN_COUNTS   ? "gives counts"
                                                           : "has its input on the context's first device");
     else

@@ -22,6 +22,21 @@ static inline int hy_impl_rt_code(hy_impl_rt_error error) {
     return static_cast<int>(error);
 }
 
+/* An entry of the table that is safe while a graph is captured. By default the runtime then refuses, on every thread,
+ * the calls that may wait, and spoils the capture. Halyard's concern no captured stream, so that rule is lifted for
+ * them. */
+template <class Entry, Entry *entry, class... Arguments>
+static inline int hy_impl_rt_relaxed(Arguments... arguments) {
+    HY_IMPL_RT(StreamCaptureMode) mode = HY_IMPL_RT(StreamCaptureModeRelaxed);
+    const int lifted = hy_impl_rt_code(HY_IMPL_RT(ThreadExchangeStreamCaptureMode)(&mode));
+    if (lifted != 0)
+        return lifted;
+    const int code = entry(arguments...);
+    const int restored = hy_impl_rt_code(HY_IMPL_RT(ThreadExchangeStreamCaptureMode)(&mode));
+    return code ? code : restored;
+}
+#define HY_IMPL_RELAXED(entry) hy_impl_rt_relaxed<decltype(entry), entry>
+
 static inline const char *hy_impl_rt_describe(void *, int code) {
     return HY_IMPL_RT(GetErrorString)(static_cast<hy_impl_rt_error>(code));
 }
@@ -76,9 +91,15 @@ static inline int hy_impl_rt_stream_destroy(void *, void *stream) {
 static inline int hy_impl_rt_stream_capturing(void *, void *stream, int *capturing) {
     HY_IMPL_RT(StreamCaptureStatus) status = HY_IMPL_RT(StreamCaptureStatusNone);
     const int code = hy_impl_rt_code(HY_IMPL_RT(StreamIsCapturing)(static_cast<hy_impl_rt_stream>(stream), &status));
-    *capturing = status != HY_IMPL_RT(StreamCaptureStatusNone) ||
-                 code == static_cast<int>(HY_IMPL_RT(ErrorStreamCaptureImplicit));
-    return *capturing ? 0 : code;
+    const bool implicit = code == static_cast<int>(HY_IMPL_RT(ErrorStreamCaptureImplicit));
+    *capturing = implicit || status == HY_IMPL_RT(StreamCaptureStatusInvalidated) ? HY_IMPL_BARRED
+                 : status == HY_IMPL_RT(StreamCaptureStatusActive)                ? HY_IMPL_CAPTURED
+                                                                                  : HY_IMPL_NOT_CAPTURED;
+    return implicit ? 0 : code;
+}
+
+static inline int hy_impl_rt_synchronise(void *, int) {
+    return hy_impl_rt_code(HY_IMPL_RT(DeviceSynchronize)());
 }
 
 static inline int hy_impl_rt_stream_follow(void *, void *stream, void *event) {
@@ -185,25 +206,26 @@ static inline hy_impl_backend hy_impl_rt_backend() {
     backend.select = hy_impl_rt_select;
     backend.identify = hy_impl_rt_identify;
     backend.classify = hy_impl_rt_classify;
-    backend.allocate = hy_impl_rt_allocate;
-    backend.release = hy_impl_rt_release;
-    backend.pin = hy_impl_rt_pin;
-    backend.unpin = hy_impl_rt_unpin;
+    backend.allocate = HY_IMPL_RELAXED(hy_impl_rt_allocate);
+    backend.release = HY_IMPL_RELAXED(hy_impl_rt_release);
+    backend.pin = HY_IMPL_RELAXED(hy_impl_rt_pin);
+    backend.unpin = HY_IMPL_RELAXED(hy_impl_rt_unpin);
     backend.stream_create = hy_impl_rt_stream_create;
     backend.stream_destroy = hy_impl_rt_stream_destroy;
     backend.stream_capturing = hy_impl_rt_stream_capturing;
     backend.stream_follow = hy_impl_rt_stream_follow;
+    backend.synchronise = hy_impl_rt_synchronise;
     backend.event_create = hy_impl_rt_event_create;
     backend.event_destroy = hy_impl_rt_event_destroy;
     backend.event_record = hy_impl_rt_event_record;
-    backend.event_done = hy_impl_rt_event_done;
-    backend.copy = hy_impl_rt_copy;
+    backend.event_done = HY_IMPL_RELAXED(hy_impl_rt_event_done);
+    backend.copy = HY_IMPL_RELAXED(hy_impl_rt_copy);
     backend.zero = hy_impl_rt_zero;
     backend.launch = hy_impl_rt_launch;
     backend.exact = hy_impl_rt_exact;
-    backend.ipc_export = hy_impl_rt_ipc_export;
-    backend.ipc_open = hy_impl_rt_ipc_open;
-    backend.ipc_close = hy_impl_rt_ipc_close;
+    backend.ipc_export = HY_IMPL_RELAXED(hy_impl_rt_ipc_export);
+    backend.ipc_open = HY_IMPL_RELAXED(hy_impl_rt_ipc_open);
+    backend.ipc_close = HY_IMPL_RELAXED(hy_impl_rt_ipc_close);
     return backend;
 }
 

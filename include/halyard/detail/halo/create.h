@@ -4,7 +4,22 @@
 
 #include "need.h"
 
-/* The executor's work only waits for signals that are already queued, so draining it needs nothing of another rank. */
+/* A broken halo's round ends early. Its peers must neither wait for it nor read fields that the caller has back, and
+ * its stream must not wait in NCCL for a peer that may never come. The failure that broke it is the one to return. */
+HY_IMPL_COLD static inline void hy_impl_halo_abandon(hy_impl_object *object) {
+    hy_halo *halo = hy_impl_halo_of(object);
+    if (object->broken && halo->port.ccl)
+        (void)hy_impl_ccl_links_abandon(&halo->port);
+    if (HY_IMPL_PEEK(&object->round_state) < HY_IMPL_ISSUED)
+        return;
+    hy_impl_halo_finish_reading(halo);
+    if (halo->port.exposes)
+        (void)hy_impl_halo_end_exposure(halo, NULL, 1);
+}
+
+/* The executor's work only waits for what the peers have queued or are about to, so draining it needs no call of
+ * theirs.
+ */
 HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) {
     hy_halo *halo = hy_impl_halo_of(object);
     hy_impl_executor *exec = &halo->port.exec;
@@ -37,6 +52,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     for (int peer = 0; peer < halo->peer_count; ++peer)
         hy_impl_keep_first(&status, hy_impl_channel_free(&halo->channels[peer]));
     hy_impl_keep_first(&status, hy_impl_node_messages_free(&halo->port));
+    hy_impl_ccl_links_free(&halo->port);
     hy_impl_keep_first(&status, hy_impl_event_free(log, halo->port.device, halo->port.copied));
     hy_impl_keep_first(&status, hy_impl_exec_free(&halo->port.exec));
     for (int64_t k = 0; k < halo->schedules.count; ++k) {

@@ -153,14 +153,4 @@ static HY_IMPL_APART hy_status hy_impl_halo_end_exposure(hy_halo *halo, const hy
     return status;
 }
 
-/* A broken halo's round ends early. Its peers must neither wait for it nor read fields that the caller has back. */
-HY_IMPL_COLD static inline void hy_impl_halo_abandon(hy_impl_object *object) {
-    hy_halo *halo = hy_impl_halo_of(object);
-    if (HY_IMPL_PEEK(&object->round_state) < HY_IMPL_ISSUED)
-        return;
-    hy_impl_halo_finish_reading(halo);
-    if (halo->port.exposes)
-        (void)hy_impl_halo_end_exposure(halo, NULL, 1); /* the first failure is the one to return */
-}
-
 #endif

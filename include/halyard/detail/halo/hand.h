@@ -44,7 +44,7 @@ static inline hy_status hy_impl_hand_schedule(hy_halo *halo, const hy_impl_halo_
     if (call->fields->depth || call->fields->blocks || call->fields->roles || call->fields->offsets)
         return hy_impl_refuse_member(log, call->fields, 0, "depth, blocks, roles or offsets",
                                      "buffers are sent as they are filled");
-    HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
+    HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call, 0));
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_OWNERS], sends->links));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, halo->hand_links[HY_IMPL_GHOSTS], recvs->links));

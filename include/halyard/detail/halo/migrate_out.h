@@ -228,7 +228,7 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
     hy_impl_migration *migration = halo->migration;
     if (!migration->slots && (migration->slots = HY_IMPL_NEW(log, int32_t, halo->object.group->size)) == NULL)
         return HY_ERR_MEMORY;
-    HY_IMPL_TRY(hy_impl_exec_open(exec, call->fields, &call->call));
+    HY_IMPL_TRY(hy_impl_exec_open(exec, call->fields, &call->call, 0));
     if (exec->device) {
         char *copy = NULL;
         HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->copied, hy_impl_exec_host_space(exec), 4 * items + 4, &copy));

@@ -4,7 +4,7 @@
 
 #include "contribute.h"
 #include "direct_read.h"
-#include "hand.h"
+#include "graph.h"
 
 /* Sets the usual method for a new schedule or another kind of call, and what the tuner may change of it. */
 static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *call) {
@@ -58,12 +58,6 @@ static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_
     return HY_OK;
 }
 
-static inline void hy_impl_halo_use_legs(hy_halo *halo, const hy_impl_legs *legs) {
-    halo->legs = legs->list.at;
-    halo->legs_on_node = HY_IMPL_AT(legs->list, legs->remote);
-    halo->legs_end = HY_IMPL_END(legs->list);
-}
-
 /* The tuned number of threads, unless the round was opened, the team has changed, or over twice the bytes are unpacked.
  */
 static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_workers *workers) {
@@ -73,23 +67,6 @@ static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_work
     const int tuned =
         halo->form != HY_IMPL_OPENED && bytes <= 2 * halo->schedule->bytes && halo->workers.width == workers->width;
     return tuned ? halo->method.threads : hy_impl_threads_for(&halo->object, workers, bytes);
-}
-
-static inline hy_status hy_impl_halo_bind_self(hy_halo *halo) {
-    hy_impl_executor *exec = &halo->port.exec;
-    const hy_impl_schedule *schedule = halo->schedule;
-    const int by_hand = schedule == &halo->hand;
-    const int64_t bytes = schedule->self.messages[HY_IMPL_OUT].bytes;
-    hy_space *space = exec->device && !by_hand ? exec->device->spaces[HY_MEMORY_DEVICE] : exec->space;
-    halo->self_buffer = (char *)halo; /* a direct copy needs no buffer, only an entry that is not NULL */
-    if (by_hand || (bytes > 0 && !schedule->self_direct))
-        HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->self_buffers, space, bytes, &halo->self_buffer));
-    if (!schedule->self.channel || bytes == 0)
-        return HY_OK;
-    hy_impl_set_buffer_entries(halo, schedule->self.peer, HY_IMPL_OUT, halo->self_buffer, 0);
-    schedule->self.channel->route = hy_impl_route(HY_VIA_SELF, "the peer is this rank");
-    halo->object.transports |= 1U << HY_VIA_SELF;
-    return HY_OK;
 }
 
 /* Binds each message of the schedule to a transport, and tells the gate what the round needs. All of that holds until
@@ -133,10 +110,10 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     return HY_OK;
 }
 
-/* The tuner stands still while node messages are on trial, which would upset its times. */
+/* The tuner stands still while node messages are on trial, which would upset its times, and while NCCL serves. */
 static inline void hy_impl_halo_tune(hy_halo *halo) {
     const hy_impl_method last = halo->method;
-    const int held = halo->port.node_messages && hy_impl_node_trial_step(&halo->port, halo->port.round) >= 0;
+    const int held = HY_IMPL_RARELY(halo->port.lockstep) && hy_impl_lockstep_holds_tuner(halo);
     halo->timed = !held && hy_impl_tuner_choose(halo->tuner, &halo->choices, halo->workers.width, &halo->method);
     halo->port.unbound |= memcmp(&last, &halo->method, sizeof last) != 0;
     halo->object.stats.tuned = halo->tuner->won;
@@ -150,10 +127,12 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     if (HY_IMPL_RARELY(call->kind < 0 || !hy_impl_schedule_matches(halo->schedule, call) || halo->schedule->varies))
         HY_IMPL_TRY(hy_impl_halo_switch(halo, call));
     else if (call->count > 0 && HY_IMPL_RARELY(call->fields->space))
-        HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
+        HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call, 1));
     if (HY_IMPL_RARELY(halo->form != call->call.form || halo->workers.width != workers->width ||
                        halo->workers.team.size != workers->team.size))
         hy_impl_halo_list_choices(halo, &call->call);
+    if (HY_IMPL_RARELY(halo->port.exec.captures))
+        return hy_impl_graph_prepare(halo);
     if (halo->tuner)
         hy_impl_halo_tune(halo);
     if (HY_IMPL_RARELY(halo->may_expose))
@@ -191,17 +170,13 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *hal
     hy_impl_legs_list(halo, call, &halo->bare_legs);
     hy_impl_unlock(&pattern->lock);
     hy_impl_halo_use_legs(halo, &halo->bare_legs);
+    if (halo->port.exec.captures) /* nothing has gone into the graph, and nothing will */
+        hy_impl_exec_reset(&halo->port.exec);
     halo->schedule = NULL;
     halo->timed = 0;
     halo->object.needs_mpi =
         halo->bare_legs.remote > 0 || halo->port.node_messages || halo->migrates == HY_IMPL_TO_ANY_RANK;
     hy_impl_object_set_small(&halo->object, 0);
-}
-
-static inline hy_status hy_impl_halo_release(hy_halo *halo) {
-    for (const hy_impl_leg *leg = halo->legs_on_node; leg < halo->legs_end; ++leg)
-        HY_IMPL_TRY(hy_impl_channel_release(leg->channel));
-    return HY_OK;
 }
 
 static inline hy_status hy_impl_halo_prepare(hy_impl_object *object, const hy_impl_call *generic) {

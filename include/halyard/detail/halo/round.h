@@ -26,8 +26,10 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
         if (halo->discarded)
             halo->legs_on_node = halo->legs_end = halo->legs;
     }
-    /* MPI ignores streams, so wait for this round's packing and the last round's unpacking first. */
-    return hy_impl_on_device(&halo->port.exec) && object->needs_mpi ? hy_impl_exec_sync(&halo->port.exec) : HY_OK;
+    /* MPI ignores streams, so wait for this round's packing and the last round's unpacking first. Where NCCL may serve,
+     * that is left until the peers have voted. */
+    const int waits = hy_impl_on_device(&halo->port.exec) && object->needs_mpi && !halo->port.ccl;
+    return waits ? hy_impl_exec_sync(&halo->port.exec) : HY_OK;
 }
 
 /* These two go around packing and unpacking, if the round is measured. */
@@ -152,44 +154,6 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
     return HY_OK;
 }
 
-/* The description that explains a signature which a peer has sent without one. */
-HY_IMPL_COLD static inline const void *hy_impl_halo_describe(const hy_halo *halo, const hy_impl_envelope *envelope) {
-    for (int64_t k = 0; k < halo->schedules.count; ++k)
-        if (halo->schedules.at[k]->signature == envelope->signature)
-            return &halo->schedules.at[k]->description;
-    return halo->hand.signature == envelope->signature ? (const void *)&halo->hand.description : envelope->description;
-}
-
-/* Fails the round for the faults that its channels have found. A peer's failure does not count if this rank only
- * sends to it. Returns a failure that breaks the halo. */
-HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_blame(hy_halo *halo) {
-    hy_impl_object *object = &halo->object;
-    hy_status status = HY_OK;
-    halo->port.faulty = 0;
-    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg) {
-        const hy_impl_channel *channel = leg->channel;
-        const hy_impl_envelope *envelope = channel->received;
-        const int owed = halo->migrates ? 1
-                         : halo->schedule == &halo->hand
-                             ? hy_impl_hand_counts_bytes(hy_impl_hand_end(halo, HY_IMPL_GHOSTS), leg->peer) > 0
-                             : leg->messages[HY_IMPL_IN].bytes > 0 || leg->messages[HY_IMPL_OUT].bytes == 0;
-        if (channel->fault == HY_IMPL_OTHER_ROUND && status == HY_OK)
-            status =
-                HY_IMPL_FAIL(&object->log, HY_ERR_MISMATCH,
-                             "this rank is in round %lld, but the message of rank %d is from round %lld; every rank "
-                             "must make every call on a halo, with the same fields",
-                             (long long)halo->port.round, channel->peer, (long long)envelope->round);
-        if (channel->fault == HY_IMPL_OTHER_SIGNATURE && hy_impl_object_fail(object, HY_ERR_MISMATCH))
-            hy_impl_say_mismatch(&object->log, channel->peer, &halo->schedule->description,
-                                 hy_impl_halo_describe(halo, envelope));
-        if (channel->fault == HY_IMPL_PEER_FAILED && owed)
-            HY_IMPL_FAIL_ROUND(object, HY_ERR_PEER,
-                               "rank %d failed in round %lld with %s, and sent nothing; see its message", channel->peer,
-                               (long long)object->stats.rounds + 1, hy_status_name((hy_status)envelope->status));
-    }
-    return status;
-}
-
 /* At the end of a good round that was measured. */
 HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_record_times(hy_halo *halo) {
     const double visiting = 1e-9 * (double)HY_IMPL_PEEK(&halo->visiting);
@@ -197,11 +161,6 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_record_times(hy_halo *halo) 
         hy_impl_tuner_record(halo->tuner, halo->own_seconds + visiting, hy_impl_now() - halo->started);
     if (halo->object.log.options.report == HY_ON)
         halo->object.stats.pack_seconds += visiting;
-}
-
-/* Whether the round takes part in node messages. */
-static inline int hy_impl_halo_joins_node_messages(const hy_halo *halo) {
-    return halo->port.node_messages && !halo->discarded;
 }
 
 /* Lets the peers have their buffers back, takes the fields back from them, and counts the round. */
@@ -223,8 +182,8 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
             hy_impl_halo_stop_clock(halo);
         HY_IMPL_TRY(status);
     }
-    if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
-        hy_impl_node_messages_finish(port);
+    if (HY_IMPL_RARELY(hy_impl_halo_in_lockstep(halo)))
+        HY_IMPL_TRY(hy_impl_lockstep_finish(halo));
     if (HY_IMPL_USUALLY(good)) {
         ++port->round;
         object->stats.bytes += halo->schedule->bytes;
@@ -250,13 +209,13 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
         hy_status status = HY_OK;
         HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
         HY_IMPL_TRY(hy_impl_halo_seal(halo));
-        if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
-            status = hy_impl_node_messages_post(&halo->port);
+        if (HY_IMPL_RARELY(hy_impl_halo_in_lockstep(halo)))
+            HY_IMPL_TRY(hy_impl_lockstep_start(halo, &status));
         for (leg = halo->legs; leg < halo->legs_end; ++leg)
             hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
         for (leg = halo->legs; leg < halo->legs_on_node; ++leg)
             hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
-        if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
+        if (HY_IMPL_RARELY(hy_impl_halo_in_lockstep(halo)))
             hy_impl_keep_first(&status, hy_impl_node_messages_send(&halo->port));
         for (; leg < halo->legs_end; ++leg)
             hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
@@ -278,7 +237,7 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
 
     /* Unpack each message from MPI as it arrives. */
     int pending = 0, unpacked = early;
-    if (HY_IMPL_RARELY(hy_impl_halo_joins_node_messages(halo)))
+    if (HY_IMPL_RARELY(hy_impl_halo_in_lockstep(halo)))
         HY_IMPL_TRY(hy_impl_node_messages_test(&halo->port, &pending));
     for (leg = halo->legs; leg < halo->legs_end; ++leg) {
         hy_impl_channel *channel = leg->channel;

@@ -286,7 +286,7 @@ static inline hy_status hy_impl_schedule_get(hy_halo *halo, const hy_impl_halo_c
     if (!schedule)
         HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
     if (call->count > 0 && (!schedule || call->fields->space))
-        HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call));
+        HY_IMPL_TRY(hy_impl_exec_open(&halo->port.exec, call->fields, &call->call, !hy_impl_call_varies(call)));
     if (!schedule) {
         HY_IMPL_TRY(hy_impl_schedule_take(halo, call, &schedule));
         halo->port.unbound = 1;

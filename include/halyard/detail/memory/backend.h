@@ -2,7 +2,8 @@
  *
  * Every function gets `self`, may be called by any thread, and returns 0 or a code for `describe`. Except for
  * `select`, the device is selected on the calling thread. Only `allocate`, `release`,
- * `pin`, `unpin`, the IPC calls, and `copy` with pageable memory may block. */
+ * `pin`, `unpin`, `synchronise`, the IPC calls, and `copy` with pageable memory may block. Work on a stream that is
+ * being captured goes into its graph. No call on other streams, or on none, may spoil that capture. */
 #ifndef HALYARD_DETAIL_MEMORY_BACKEND_H
 #define HALYARD_DETAIL_MEMORY_BACKEND_H
 
@@ -15,6 +16,10 @@
 #define HY_IMPL_HANDLE_BYTES 64
 
 #define HY_IMPL_NO_DEVICE (-1)
+
+/* What `stream_capturing` finds. A barred stream takes no work: its capture has failed, or it is the default stream
+ * beside another's capture. */
+enum { HY_IMPL_NOT_CAPTURED, HY_IMPL_CAPTURED, HY_IMPL_BARRED };
 
 typedef struct hy_impl_card {
     unsigned char uuid[16]; /* no other card of this host has it */
@@ -47,6 +52,8 @@ typedef struct hy_impl_backend {
     int (*stream_capturing)(void *self, void *stream, int *capturing);
     /* Later work on `stream` follows the event's latest record, as of this call. */
     int (*stream_follow)(void *self, void *stream, void *event);
+    /* Waits for all streams. Only needed if one can be captured. */
+    int (*synchronise)(void *self, int device);
 
     int (*event_create)(void *self, void **out);
     int (*event_destroy)(void *self, void *event);

@@ -25,6 +25,12 @@ typedef struct hy_impl_table {
 
 typedef HY_IMPL_VECTOR(hy_impl_job) hy_impl_jobs;
 
+/* A buffer that a graph uses. Only rounds with the same arrays share it, and it lasts as long as the executor. */
+typedef struct hy_impl_kept {
+    uint64_t key;
+    hy_impl_buffer buffer;
+} hy_impl_kept;
+
 /* An executor's belongings on one device. */
 typedef struct hy_impl_device_state {
     struct hy_impl_device_state *next;
@@ -35,6 +41,7 @@ typedef struct hy_impl_device_state {
     void *mark;   /* for one use at a time */
     hy_impl_table tables[HY_IMPL_TABLES];
     int next_table;
+    int in_graphs; /* some round has been captured */
 } hy_impl_device_state;
 
 typedef struct hy_impl_executor {
@@ -43,10 +50,13 @@ typedef struct hy_impl_executor {
     hy_impl_device *device; /* NULL on the host, and then nothing below `lock` is used */
     void *stream;
     int host_reads;                    /* the round is complete on the host when it ends */
+    int captures;                      /* the round goes into a graph; it then uses no events, and never waits */
     HY_IMPL_VECTOR(hy_space *) spaces; /* those used so far */
     hy_impl_lock lock;                 /* for contributions */
     hy_impl_device_state *device_state, *device_states;
     hy_impl_jobs jobs;
+    uint64_t arrays; /* a hash of a captured round's */
+    HY_IMPL_VECTOR(hy_impl_kept) kept;
 } hy_impl_executor;
 
 /* Tells the compiler to expect the host: a device round is dominated by its launches, and a host round is not. */
@@ -117,6 +127,24 @@ static inline hy_status hy_impl_buffer_fit(hy_impl_executor *exec, hy_impl_buffe
     return hy_impl_pool_status(exec->log, space, bytes, hy_impl_buffer_grow(exec, buffer, space, bytes));
 }
 
+/* Finds or makes a buffer for a captured round. */
+HY_IMPL_COLD static inline hy_status hy_impl_exec_keep(hy_impl_executor *exec, uint64_t key, hy_space *space,
+                                                       int64_t bytes, char **out) {
+    hy_impl_kept *kept = exec->kept.at;
+    while (kept < HY_IMPL_END(exec->kept) && (kept->key != key || !hy_impl_buffer_holds(&kept->buffer, space, bytes)))
+        ++kept;
+    if (kept == HY_IMPL_END(exec->kept)) {
+        HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, exec->kept, exec->kept.count + 1));
+        kept = HY_IMPL_END(exec->kept);
+        memset(kept, 0, sizeof *kept);
+        kept->key = key;
+        HY_IMPL_TRY(hy_impl_buffer_fit(exec, &kept->buffer, space, bytes));
+        ++exec->kept.count;
+    }
+    *out = kept->buffer.data;
+    return HY_OK;
+}
+
 /* A buffer for each kind of memory, so that rounds in different spaces do not evict each other. */
 typedef struct hy_impl_buffers {
     hy_impl_buffer in[4];
@@ -124,6 +152,8 @@ typedef struct hy_impl_buffers {
 
 static inline hy_status hy_impl_buffers_get(hy_impl_executor *exec, hy_impl_buffers *buffers, hy_space *space,
                                             int64_t bytes, char **out) {
+    if (HY_IMPL_RARELY(exec->captures))
+        return hy_impl_exec_keep(exec, hy_impl_hash(exec->arrays, (uintptr_t)buffers), space, bytes, out);
     HY_IMPL_TRY(hy_impl_buffer_fit(exec, &buffers->in[space->memory], space, bytes));
     *out = buffers->in[space->memory].data;
     return HY_OK;
@@ -183,35 +213,32 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_state_add(hy_impl_executor *
     return HY_OK;
 }
 
-static inline hy_status hy_impl_refuse_capture(hy_impl_log *log, const hy_impl_device *device, void *stream) {
-    int capturing = 0;
-    HY_IMPL_TRY(hy_impl_gpu_stream_capturing(log, device, stream, &capturing));
-    if (capturing)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
-                            "the stream is being captured into a graph, which cannot replay a round's work on the "
-                            "host; call Halyard outside the capture");
-    return HY_OK;
+HY_IMPL_COLD static inline hy_status hy_impl_say_not_replayable(hy_impl_log *log) {
+    return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT,
+                        "the stream is being captured into a graph, which cannot replay the host's part in "
+                        "contributions, needs, offsets, migrations or exact sums; make this call outside the capture");
 }
 
-/* For a contribution or a need, which joins its own stream to the round's. */
-static inline hy_status hy_impl_exec_refuse_capture(const hy_impl_executor *exec, void *stream) {
-    if (!exec->device)
-        return HY_OK;
-    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, exec->device, exec->stream));
-    return stream == exec->stream ? HY_OK : hy_impl_refuse_capture(exec->log, exec->device, stream);
-}
-
-/* Leaves *captured alone if it is set already, or on the host. */
+/* For a round in flight: sets *captured if a capture has started since the round did. It leaves that alone if it is
+ * set already, or on the host. */
 static inline hy_status hy_impl_exec_captured(const hy_impl_executor *exec, int *captured) {
-    return exec->device && !*captured ? hy_impl_gpu_stream_capturing(exec->log, exec->device, exec->stream, captured)
-                                      : HY_OK;
+    int capturing = 0;
+    if (!exec->device || *captured)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_gpu_stream_capturing(exec->log, exec->device, exec->stream, &capturing));
+    *captured = capturing && !exec->captures;
+    if (exec->captures && capturing != HY_IMPL_CAPTURED)
+        return HY_IMPL_FAIL(exec->log, HY_ERR_STATE,
+                            "the capture of a graph ended or failed between begin and end; do not launch that graph, "
+                            "and capture whole rounds");
+    return HY_OK;
 }
 
 /* An executor that failed to open is a host executor. */
 static inline void hy_impl_exec_reset(hy_impl_executor *exec) {
     exec->space = exec->log->ctx->host;
     exec->device = NULL;
-    exec->host_reads = 0;
+    exec->host_reads = exec->captures = 0;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_exec_add_space(hy_impl_executor *exec, hy_space *space) {
@@ -219,10 +246,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_add_space(hy_impl_executor *ex
     return HY_OK;
 }
 
-/* Starts a round in the field's space and on its stream. */
-static inline hy_status hy_impl_exec_open(hy_impl_executor *exec, const hy_field *field, const hy_impl_call *call) {
+/* Starts a round in the field's space and on its stream. Only a `replayable` one may be captured. */
+static inline hy_status hy_impl_exec_open(hy_impl_executor *exec, const hy_field *field, const hy_impl_call *call,
+                                          int replayable) {
     hy_space *space = hy_impl_field_space(exec->log->ctx, field);
     hy_impl_device *device = space->device;
+    int capturing = 0;
     int64_t k = 0;
     while (k < exec->spaces.count && exec->spaces.at[k] != space)
         ++k;
@@ -237,24 +266,34 @@ static inline hy_status hy_impl_exec_open(hy_impl_executor *exec, const hy_field
             exec->log, HY_ERR_ARGUMENT,
             "the per-thread default stream serves only a blocking call by one thread, since any thread may "
             "advance another round; create a stream");
-    HY_IMPL_TRY(hy_impl_refuse_capture(exec->log, device, field->stream));
+    HY_IMPL_TRY(hy_impl_gpu_stream_capturing(exec->log, device, field->stream, &capturing));
+    if (capturing == HY_IMPL_BARRED)
+        return HY_IMPL_FAIL(exec->log, HY_ERR_ARGUMENT,
+                            "the stream's capture has failed, or it is the default stream while another is being "
+                            "captured; give the fields the captured stream, or end the capture");
+    if (capturing && (!replayable || call->form == HY_IMPL_OPENED))
+        return hy_impl_say_not_replayable(exec->log);
     for (exec->device_state = exec->device_states; exec->device_state && exec->device_state->device != device;)
         exec->device_state = exec->device_state->next;
     if (!exec->device_state)
         HY_IMPL_TRY(hy_impl_device_state_add(exec, device));
-    if (field->stream != exec->device_state->last_stream || !hy_impl_stream_is_one(field->stream))
-        HY_IMPL_TRY(hy_impl_gpu_stream_follow(exec->log, device, field->stream, exec->device_state->activity.last));
-    exec->device_state->last_stream = field->stream;
-    HY_IMPL_POKE(&exec->device_state->activity.running, 1);
+    if (!capturing) {
+        if (field->stream != exec->device_state->last_stream || !hy_impl_stream_is_one(field->stream))
+            HY_IMPL_TRY(hy_impl_gpu_stream_follow(exec->log, device, field->stream, exec->device_state->activity.last));
+        exec->device_state->last_stream = field->stream;
+        HY_IMPL_POKE(&exec->device_state->activity.running, 1);
+    }
+    exec->device_state->in_graphs |= capturing;
+    exec->captures = capturing;
     exec->space = space;
     exec->device = device;
     exec->stream = field->stream;
-    exec->host_reads = space->memory != HY_MEMORY_DEVICE && !field->stream_ordered;
+    exec->host_reads = space->memory != HY_MEMORY_DEVICE && !field->stream_ordered && !capturing;
     return HY_OK;
 }
 
 static inline hy_status hy_impl_exec_close(hy_impl_executor *exec) {
-    if (!hy_impl_on_device(exec))
+    if (!hy_impl_on_device(exec) || exec->captures)
         return HY_OK;
     hy_impl_activity *activity = &exec->device_state->activity;
     const hy_status status = hy_impl_gpu_event_record(exec->log, exec->device, activity->last, exec->stream);
@@ -262,11 +301,16 @@ static inline hy_status hy_impl_exec_close(hy_impl_executor *exec) {
     return status == HY_OK && exec->host_reads ? hy_impl_event_wait(exec->log, exec->device, activity->last) : status;
 }
 
-/* Closes the executor of a round that will never end. */
+/* At destruction. Closes a round that will never end. No event follows a graph's replays, so if there may be any, this
+ * waits for the whole device. */
 HY_IMPL_COLD static inline hy_status hy_impl_exec_abandon(hy_impl_executor *exec) {
     exec->host_reads = 0;
-    return hy_impl_on_device(exec) && HY_IMPL_PEEK(&exec->device_state->activity.running) ? hy_impl_exec_close(exec)
-                                                                                          : HY_OK;
+    if (hy_impl_on_device(exec) && HY_IMPL_PEEK(&exec->device_state->activity.running))
+        HY_IMPL_TRY(hy_impl_exec_close(exec));
+    for (const hy_impl_device_state *state = exec->device_states; state; state = state->next)
+        if (state->in_graphs)
+            HY_IMPL_TRY(hy_impl_gpu_synchronise(exec->log, state->device, state->device->number));
+    return HY_OK;
 }
 
 /* These two go around steps that may call NCCL, which works on the current device. */
@@ -288,43 +332,6 @@ static inline hy_status hy_impl_exec_copy(hy_impl_executor *exec, void *to, cons
     return HY_OK;
 }
 
-/* From here on, contributions on other streams may use the round's buffers. */
-static inline hy_status hy_impl_exec_invite(hy_impl_executor *exec) {
-    return hy_impl_on_device(exec)
-               ? hy_impl_gpu_event_record(exec->log, exec->device, exec->device_state->opened, exec->stream)
-               : HY_OK;
-}
-
-/* Before Halyard queues work on a contribution's stream. */
-static inline hy_status hy_impl_exec_branch(hy_impl_executor *exec, void *stream) {
-    HY_IMPL_TRY(hy_impl_exec_refuse_capture(exec, stream));
-    if (!exec->device || stream == exec->stream)
-        return HY_OK;
-    return hy_impl_gpu_stream_follow(exec->log, exec->device, stream, exec->device_state->opened);
-}
-
-/* Orders the rest of the round after a contribution's stream. */
-static inline hy_status hy_impl_exec_join(hy_impl_executor *exec, void *stream) {
-    if (!exec->device || stream == exec->stream)
-        return HY_OK;
-    hy_impl_take_lock(exec->log, &exec->lock);
-    hy_status status = hy_impl_gpu_event_record(exec->log, exec->device, exec->device_state->mark, stream);
-    if (status == HY_OK)
-        status = hy_impl_gpu_stream_follow(exec->log, exec->device, exec->stream, exec->device_state->mark);
-    hy_impl_unlock(&exec->lock);
-    return status;
-}
-
-/* Orders another stream after what the round has queued so far; or the host, if that reads the round's results. */
-static inline hy_status hy_impl_exec_hand_over(hy_impl_executor *exec, void *stream) {
-    if (exec->host_reads)
-        return hy_impl_exec_sync(exec);
-    if (stream == exec->stream)
-        return HY_OK;
-    HY_IMPL_TRY(hy_impl_exec_mark(exec));
-    return hy_impl_gpu_stream_follow(exec->log, exec->device, stream, exec->device_state->mark);
-}
-
 HY_IMPL_COLD static inline hy_status hy_impl_exec_free(hy_impl_executor *exec) {
     hy_status status = HY_OK;
     for (hy_impl_device_state *device_state = exec->device_states, *next = NULL; device_state; device_state = next) {
@@ -332,6 +339,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_free(hy_impl_executor *exec) {
         hy_impl_keep_first(&status, hy_impl_device_state_free(exec->log, device_state));
     }
     exec->device_states = NULL;
+    for (int64_t k = 0; k < exec->kept.count; ++k)
+        hy_impl_keep_first(&status, hy_impl_buffer_free(exec->log, &exec->kept.at[k].buffer));
+    free(exec->kept.at);
     free(exec->spaces.at);
     free(exec->jobs.at);
     return status;

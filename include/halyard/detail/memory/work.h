@@ -3,7 +3,7 @@
 #define HALYARD_DETAIL_MEMORY_WORK_H
 
 #include "../base/gate.h"
-#include "executor.h"
+#include "branches.h"
 
 /* Addresses change from round to round, so a job's bases may be offsets from entries of the round's address table. */
 typedef struct hy_impl_anchors {
@@ -184,6 +184,20 @@ static inline void hy_impl_jobs_number(hy_impl_job *jobs, int64_t count) {
     }
 }
 
+/* A captured round's jobs in device memory. The copy is no part of the graph. */
+HY_IMPL_COLD static inline hy_status hy_impl_exec_keep_table(hy_impl_executor *exec, const hy_impl_job **out) {
+    const int64_t bytes = exec->jobs.count * (int64_t)sizeof(hy_impl_job);
+    uint64_t key = 0, word = 0;
+    char *table = NULL;
+    for (int64_t at = 0; at < bytes; at += 8) {
+        memcpy(&word, (const char *)exec->jobs.at + at, sizeof word);
+        key = hy_impl_hash(key, word);
+    }
+    HY_IMPL_TRY(hy_impl_exec_keep(exec, key, exec->device->spaces[HY_MEMORY_DEVICE], bytes, &table));
+    *out = (const hy_impl_job *)(const void *)table;
+    return hy_impl_copy_now(exec->log, exec->device, table, exec->jobs.at, bytes, exec->device->stream);
+}
+
 /* The executor's jobs in device memory. Rounds repeat, so a table that is already there usually matches. */
 static inline hy_status hy_impl_exec_table(hy_impl_executor *exec, const hy_impl_job **out) {
     hy_impl_device_state *device_state = exec->device_state;
@@ -226,7 +240,7 @@ static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_imp
         }
     }
     if (jobs->count > HY_IMPL_BATCH_JOBS)
-        HY_IMPL_TRY(hy_impl_exec_table(exec, &table));
+        HY_IMPL_TRY(exec->captures ? hy_impl_exec_keep_table(exec, &table) : hy_impl_exec_table(exec, &table));
     for (int64_t first = 0, last = 1; first < jobs->count; first = last++) {
         while (last < jobs->count && jobs->at[last].first_block > 0)
             ++last;

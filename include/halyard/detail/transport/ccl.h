@@ -1,16 +1,19 @@
 /* The context's NCCL or RCCL communicators: one for each list of ranks, whichever MPI communicators name it.
- * Destroying one is collective, so none is evicted before the context ends. */
+ * Destroying one is collective, so none is evicted before the context ends. Destroying or aborting it also waits, with
+ * no limit, until every graph that uses it is destroyed. So one that has been captured is left to the process. */
 #ifndef HALYARD_DETAIL_TRANSPORT_CCL_H
 #define HALYARD_DETAIL_TRANSPORT_CCL_H
 
 #include "../../space.h"
+#include "../memory/executor.h"
 #include "ccl_table.h"
 #include "sparse.h"
 
 typedef struct hy_impl_ccl_comm {
     uint64_t key;    /* of the contexts, in rank order */
     void *comm;      /* NULL if it could not be made, or was aborted */
-    int64_t started; /* transfers */
+    int64_t started; /* transfers of collectives */
+    int in_graphs;
 } hy_impl_ccl_comm;
 
 typedef struct hy_impl_ccl {
@@ -42,21 +45,65 @@ static inline hy_status hy_impl_ccl_status(hy_impl_log *log, const hy_impl_ccl *
                         entry, ccl->table.describe(ccl->table.self, code));
 }
 
-/* Queues calls on the first device, with the lock held. The host's order is not enough: kernels of two communicators
- * that run at once can deadlock, so a stream follows the one before. Within a communicator the library does that. */
-static inline hy_status hy_impl_ccl_run(hy_impl_log *log, void *comm, const hy_impl_primitive *calls, int count,
-                                        void *stream, const char *name) {
+/* With the lock. The host's order is not enough: kernels of two communicators that run at once can deadlock, so a
+ * stream follows the one before. Within a communicator the library does that, and a graph has its own order. */
+static inline hy_status hy_impl_ccl_queue(const hy_impl_executor *exec, hy_impl_ccl_comm *entry,
+                                          const hy_impl_primitive *calls, int count, const char *name) {
+    hy_impl_log *log = exec->log;
     hy_impl_ccl *ccl = log->ctx->ccl;
-    const hy_impl_device *device = hy_impl_first_device(log->ctx);
+    void *comm = entry->comm, *stream = exec->stream;
     HY_IMPL_TRY(hy_impl_ccl_status(log, ccl, ccl->table.health(ccl->table.self, comm), "work queued earlier"));
-    if (!ccl->last_event)
-        HY_IMPL_TRY(hy_impl_gpu_event_create(log, device, &ccl->last_event));
-    if (comm != ccl->last_comm && (stream != ccl->last_stream || !hy_impl_stream_is_one(stream)))
-        HY_IMPL_TRY(hy_impl_gpu_stream_follow(log, device, stream, ccl->last_event));
-    ccl->last_comm = comm;
-    ccl->last_stream = stream;
+    entry->in_graphs |= exec->captures;
+    if (!exec->captures) {
+        if (!ccl->last_event)
+            HY_IMPL_TRY(hy_impl_gpu_event_create(log, exec->device, &ccl->last_event));
+        if (comm != ccl->last_comm && (stream != ccl->last_stream || !hy_impl_stream_is_one(stream)))
+            HY_IMPL_TRY(hy_impl_gpu_stream_follow(log, exec->device, stream, ccl->last_event));
+        ccl->last_comm = comm;
+        ccl->last_stream = stream;
+    }
     HY_IMPL_TRY(hy_impl_ccl_status(log, ccl, ccl->table.run(ccl->table.self, comm, calls, count, stream), name));
-    return hy_impl_gpu_event_record(log, device, ccl->last_event, stream);
+    return exec->captures ? HY_OK : hy_impl_gpu_event_record(log, exec->device, ccl->last_event, stream);
+}
+
+/* Queues calls as one group, with the context's first device selected. `transfers` is 1 for a collective's. */
+static inline hy_status hy_impl_ccl_run(const hy_impl_executor *exec, int64_t index, const hy_impl_primitive *calls,
+                                        int64_t count, int transfers, const char *name) {
+    hy_impl_ccl *ccl = exec->log->ctx->ccl;
+    hy_impl_take_lock(exec->log, &ccl->lock);
+    hy_impl_ccl_comm *entry = &ccl->comms.at[index];
+    const int aborted = !entry->comm;
+    entry->started += transfers;
+    const hy_status status = !aborted && count > 0 ? hy_impl_ccl_queue(exec, entry, calls, (int)count, name) : HY_OK;
+    hy_impl_unlock(&ccl->lock);
+    if (aborted)
+        return HY_IMPL_FAIL(exec->log, HY_ERR_DEVICE,
+                            "NCCL was aborted for these ranks when a round failed; create this object again, and it "
+                            "will go without NCCL");
+    return status;
+}
+
+/* The transfers that collectives have started on a communicator, or -1 once it is aborted. */
+static inline int64_t hy_impl_ccl_started(hy_impl_log *log, int64_t index) {
+    hy_impl_ccl *ccl = log->ctx->ccl;
+    hy_impl_take_lock(log, &ccl->lock);
+    const int64_t started = ccl->comms.at[index].comm ? ccl->comms.at[index].started : -1;
+    hy_impl_unlock(&ccl->lock);
+    return started;
+}
+
+/* After a round that some ranks have queued and others have not. Its kernels would otherwise block their streams for
+ * good, or meet those of a later round. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_abort(hy_impl_log *log, const hy_impl_device *device, int64_t index) {
+    hy_impl_ccl *ccl = log->ctx->ccl;
+    int previous = 0;
+    HY_IMPL_TRY(hy_impl_gpu_enter(log, device, &previous));
+    hy_impl_take_lock(log, &ccl->lock);
+    hy_impl_ccl_comm *entry = &ccl->comms.at[index];
+    const int code = entry->comm && !entry->in_graphs ? ccl->table.destroy(ccl->table.self, entry->comm, 1) : 0;
+    entry->comm = NULL;
+    hy_impl_unlock(&ccl->lock);
+    return hy_impl_gpu_leave(log, device, previous, hy_impl_ccl_status(log, ccl, code, "abort"));
 }
 
 /* The key of the group, and whether two of its ranks share a GPU as NCCL sees it: by host, which NCCL_HOSTID
@@ -105,19 +152,20 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_create(hy_impl_log *log, const 
             code = table->destroy(table->self, *comm, 1);
     }
     if (code != 0)
-        hy_impl_say(log, HY_OK, "NCCL could not be set up (%s), so device collectives go without it",
+        hy_impl_say(log, HY_OK, "NCCL could not be set up (%s), so device data goes without it",
                     table->describe(table->self, code));
     if (failed || status != HY_OK)
         *comm = NULL;
     return hy_impl_gpu_leave(log, device, previous, status);
 }
 
-/* Collective. Sets *comm on every rank or on none, and then says why not. `device` is the agreed one, or NULL. */
+/* Collective. Sets *index, the communicator's place in the context, on every rank or on none, and then says why not.
+ * Objects hold that index, since any of them may abort the communicator. `device` is the agreed one, or NULL. */
 HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_log *log, const hy_impl_group *group,
-                                                         const hy_impl_device *device, void **comm,
+                                                         const hy_impl_device *device, int64_t *index,
                                                          const char **why_not) {
     hy_impl_ccl *ccl = HY_IMPL_ACQUIRE(&log->ctx->ccl);
-    hy_impl_ccl_comm entry = {0, NULL, 0};
+    hy_impl_ccl_comm entry = {0, NULL, 0, 0};
     int shared = 0;
     int64_t missing = !ccl;
     *why_not = !device ? "not every rank had a device when this was created" : "the option nccl is off";
@@ -137,21 +185,22 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_acquire(hy_impl_log *log, const
     while (k < ccl->comms.count && ccl->comms.at[k].key != entry.key)
         ++k;
     missing = k == ccl->comms.count;
-    *comm = missing ? NULL : ccl->comms.at[k].comm;
+    const int aborted = !missing && !ccl->comms.at[k].comm; /* perhaps by this rank alone */
     /* Room for as many as there could be threads making one at once. */
     const hy_status room = HY_IMPL_RESERVE(log, ccl->comms, ccl->comms.count + HY_MAX_THREADS);
     hy_impl_unlock(&ccl->lock);
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, room));
-    int64_t votes[2] = {missing, !missing && !*comm}; /* a rank may have aborted it alone */
+    int64_t votes[2] = {missing, aborted};
     HY_IMPL_TRY(hy_impl_vote(log, group->comm, votes, 2, MPI_MAX));
     *why_not = "NCCL could not make a communicator, or it was aborted";
-    if (votes[1])
-        *comm = NULL;
+    if (!votes[0] && !votes[1])
+        *index = k;
     if (votes[1] || !votes[0])
         return HY_OK;
     HY_IMPL_TRY(hy_impl_ccl_create(log, group, device, &entry.comm));
-    *comm = entry.comm;
     hy_impl_take_lock(log, &ccl->lock);
+    if (entry.comm)
+        *index = ccl->comms.count;
     ccl->comms.at[ccl->comms.count++] = entry;
     hy_impl_unlock(&ccl->lock);
     return HY_OK;
@@ -162,7 +211,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_shut_down(hy_context *ctx) {
     hy_status status = HY_OK;
     for (int64_t k = 0; ccl && k < ccl->comms.count; ++k) {
         int previous = 0;
-        if (!ccl->comms.at[k].comm)
+        if (!ccl->comms.at[k].comm || ccl->comms.at[k].in_graphs)
             continue;
         hy_status one = hy_impl_gpu_enter(&ctx->log, ctx->devices, &previous);
         if (one == HY_OK) {

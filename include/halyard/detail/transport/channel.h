@@ -50,6 +50,7 @@ typedef struct hy_impl_envelope {
     int64_t bytes;
     uint8_t order;      /* of a grid's axes in the data */
     uint8_t split_vote; /* see mpi_split.h */
+    uint8_t captures;   /* of one that is not good: it only tells that the round goes into a graph */
     /* The rest, but for the description, is for mailbox.h. */
     uint8_t transport;     /* its place in the table */
     uint8_t half;          /* of the buffer, which holds the data */
@@ -84,6 +85,10 @@ typedef struct hy_impl_port {
     uint32_t blocks_freed; /* the heap's count when the latest was made */
     char **addresses;      /* the round's address table */
     struct hy_impl_node_messages *node_messages; /* NULL if this rank has a part in none */
+    struct hy_impl_ccl_links *ccl;               /* NULL unless NCCL may join this rank to a peer */
+    int lockstep;                                /* either is set */
+    const char *why_no_graph;                    /* alike on all ranks; NULL if rounds can be captured */
+    int remote_anywhere;                         /* some rank has a channel without a mailbox */
 
     /* The round in hand. */
     HY_IMPL_OWN_LINE int64_t round;
@@ -167,6 +172,8 @@ struct hy_impl_channel {
     struct hy_impl_node_message *node_message; /* between the two ranks' nodes, or NULL */
     int node_entries[2];                       /* the channel's place in it, by direction */
     int shares;                                /* this round's data goes that way */
+    struct hy_impl_ccl_link *ccl;              /* NULL unless NCCL may serve it */
+    struct hy_impl_handshake *handshake;       /* NULL unless all ranks have a device */
     int on_node;
     int order; /* the peer's, or -1 while it is taken to be this rank's */
     hy_route route;
@@ -181,17 +188,23 @@ static inline hy_impl_envelope *hy_impl_outgoing_envelope(const hy_impl_channel 
 static inline void hy_impl_envelope_fill(const hy_impl_channel *channel, hy_impl_envelope *envelope) {
     const hy_impl_port *port = channel->port;
     const int good = port->verdict == HY_OK;
-    if (HY_IMPL_RARELY(good && envelope->signature != channel->signature))
+    const int signs = HY_IMPL_USUALLY(good) || (envelope->captures = (uint8_t)port->exec.captures) != 0;
+    if (HY_IMPL_RARELY(signs && envelope->signature != channel->signature))
         memcpy(envelope->description, port->description, sizeof envelope->description);
     envelope->status = (int32_t)port->verdict;
     envelope->round = port->round;
-    envelope->signature = good ? channel->signature : 0;
+    envelope->signature = signs ? channel->signature : 0;
     envelope->bytes = good ? channel->out.message->bytes : 0;
     envelope->order = (uint8_t)port->order;
 }
 
 static inline int hy_impl_incoming_order(const hy_impl_channel *channel) {
     return channel->order < 0 ? channel->port->order : channel->order;
+}
+
+static inline void hy_impl_channel_learn_order(hy_impl_channel *channel) {
+    channel->order = channel->received->order;
+    channel->port->orders_learnt += channel->received->order != (uint8_t)channel->port->order;
 }
 
 /* Holds the envelope that has come against this rank's round. */
@@ -205,10 +218,8 @@ static inline void hy_impl_envelope_judge(hy_impl_channel *channel) {
                                                                          : HY_IMPL_NO_FAULT;
     channel->usable = good && channel->fault == HY_IMPL_NO_FAULT;
     port->faulty |= channel->fault != HY_IMPL_NO_FAULT;
-    if (HY_IMPL_RARELY(channel->order < 0) && channel->usable && envelope->bytes > 0 && !port->variable) {
-        channel->order = envelope->order;
-        port->orders_learnt += envelope->order != (uint8_t)port->order;
-    }
+    if (HY_IMPL_RARELY(channel->order < 0) && channel->usable && envelope->bytes > 0 && !port->variable)
+        hy_impl_channel_learn_order(channel);
 }
 
 /* Sets `in.data` to a buffer of the receiver's own. A shortage of memory here fails the round, not the halo. */

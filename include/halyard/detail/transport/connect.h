@@ -3,7 +3,7 @@
 #define HALYARD_DETAIL_TRANSPORT_CONNECT_H
 
 #include "node_connect.h"
-#include "transports.h"
+#include "replay.h"
 
 /* Short enough for copies to and from a device to overlap with MPI. */
 #define HY_IMPL_STAGING_CHUNK ((int64_t)1 << 21)
@@ -22,6 +22,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_free(hy_impl_channel *chann
     if (box && box->peer) {
         status = hy_impl_region_close(box->peer, &box->retired);
         for (int direction = 0; direction < 2; ++direction) {
+            hy_impl_keep_first(&status, hy_impl_replay_buffers_free(channel->port, box, direction));
             hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->buffers[direction]));
             hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->pages[direction]));
             hy_impl_keep_first(&status, hy_impl_buffers_free(channel->port->exec.log, &box->copies[direction]));
@@ -99,6 +100,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailboxes_open(hy_impl_port *port, 
 HY_IMPL_COLD static inline hy_status hy_impl_channel_open(hy_impl_channel *channel) {
     hy_impl_log *log = &channel->port->object->log;
     hy_status status = HY_OK;
+    HY_IMPL_TRY(channel->port->device ? hy_impl_handshake_open(channel) : HY_OK);
     channel->sent = channel->mailbox ? hy_impl_page(channel, HY_IMPL_OUT)->envelopes
                                      : (hy_impl_envelope *)hy_impl_calloc_lines(log, 3 * sizeof(hy_impl_envelope));
     channel->states = channel->sent ? HY_IMPL_NEW(log, hy_impl_transport_states, 1) : NULL;
@@ -128,6 +130,28 @@ HY_IMPL_COLD static inline void hy_impl_port_start(hy_impl_port *port, int first
     port->round = 1;
 }
 
+/* Collective, if all ranks have a device. Gives NCCL the channels without a mailbox, if it may have them. Unless it
+ * does, one such channel on any rank keeps all from capturing rounds, so that none replays what its peer has refused.
+ */
+HY_IMPL_COLD static inline hy_status hy_impl_port_connect_devices(hy_impl_port *port, hy_impl_channel *channels,
+                                                                  int count) {
+    hy_impl_log *log = &port->object->log;
+    const hy_impl_group *group = port->object->group;
+    const char *why = "the option lockstep is off";
+    int64_t remote = 0, index = -1;
+    for (int k = 0; k < count; ++k)
+        remote += !channels[k].mailbox && channels[k].peer != group->rank;
+    int64_t most = remote;
+    HY_IMPL_TRY(hy_impl_vote(log, group->comm, &most, 1, MPI_MAX));
+    port->remote_anywhere = most > 0;
+    if (most > 0 && log->options.lockstep == HY_ON)
+        HY_IMPL_TRY(hy_impl_ccl_acquire(log, group, port->device, &index, &why));
+    port->why_no_graph = most > 0 && index < 0 ? why : NULL;
+    if (index < 0)
+        return HY_OK;
+    return hy_impl_agree(log, group->comm, remote > 0 ? hy_impl_ccl_links_open(port, channels, count, index) : HY_OK);
+}
+
 /* Collective. Opens the channels, which ascend by peer, but for that of this rank itself. `local` is this rank's status
  * so far. */
 HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy_impl_channel *channels, int count,
@@ -148,7 +172,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_connect(hy_impl_port *port, hy
         if (channels[k].peer != group->rank)
             local = hy_impl_channel_open(&channels[k]);
     HY_IMPL_TRY(hy_impl_agree(log, group->comm, local));
-    return hy_impl_node_messages_open(port, channels, count);
+    port->why_no_graph = "not every rank had a device when the halo was created";
+    if (port->device)
+        HY_IMPL_TRY(hy_impl_port_connect_devices(port, channels, count));
+    HY_IMPL_TRY(hy_impl_node_messages_open(port, channels, count));
+    port->lockstep = port->node_messages || port->ccl;
+    return HY_OK;
 }
 
 /* Local. Opens the channels of a port's k-th local clone. */
@@ -163,6 +192,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_clone(hy_impl_port *port, hy_i
     port->survey = original->survey;
     port->why_no_mailbox = original->why_no_mailbox;
     port->chunk_bytes = original->chunk_bytes;
+    port->why_no_graph = original->remote_anywhere ? "a local clone does not use NCCL" : original->why_no_graph;
     for (int c = 0; c < count; ++c) {
         if (originals[c].mailbox) {
             HY_IMPL_TRY(hy_impl_mailbox_create(&channels[c]));
@@ -190,6 +220,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
         HY_IMPL_POKE(&hy_impl_page(channel, HY_IMPL_OUT)->closed, 1);
     if (!box || !box->pages[HY_IMPL_IN].base)
         return status;
+    hy_impl_keep_first(&status, hy_impl_replay_buffers_free(channel->port, box, HY_IMPL_IN));
     HY_IMPL_RELEASE(&hy_impl_page(channel, HY_IMPL_IN)->closed, 1);
     hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->buffers[HY_IMPL_IN]));
     hy_impl_keep_first(&status, hy_impl_region_close(box->peer, &box->pages[HY_IMPL_IN]));
@@ -197,13 +228,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
 }
 
 /* Clears *settled while the peer or MPI may still use the channel's memory. Shared buffers go as soon as they have been
- * read. A closing context reuses nothing, so it need not wait for the peer to close its page. */
+ * read. A closing context reuses nothing, so it need not wait for the peer to close its page, unless that has
+ * opened blocks for replays. */
 HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *channel, int *settled) {
     hy_impl_mailbox *box = channel->mailbox;
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
         if (hy_impl_transports[k].settled)
             HY_IMPL_TRY(hy_impl_transports[k].settled(channel, hy_impl_state_of(channel, k), settled));
-    if (!box || !hy_impl_page(channel, HY_IMPL_OUT) || channel->port->object->log.ctx->closing ||
+    HY_IMPL_TRY(hy_impl_handshake_settled(channel, settled));
+    if (!box || !hy_impl_page(channel, HY_IMPL_OUT) ||
+        (channel->port->object->log.ctx->closing && box->replay_buffers[HY_IMPL_OUT].count == 0) ||
         HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed))
         return HY_OK;
     *settled = 0;
@@ -221,6 +255,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_free(hy_impl_channel *chann
     if (!channel->mailbox)
         free(channel->sent);
     free(channel->states);
+    hy_impl_keep_first(&status, hy_impl_handshake_free(channel));
     hy_impl_keep_first(&status, hy_impl_mailbox_free(channel));
     return status;
 }

@@ -22,6 +22,14 @@ typedef struct hy_impl_mailbox_page {
     hy_impl_location clones[HY_IMPL_CLONES]; /* the pages of its local clones, once they are used */
 } hy_impl_mailbox_page;
 
+/* Where the replays of a captured round leave their message; see replay.h. */
+typedef struct hy_impl_replay_buffer {
+    uint64_t key;          /* at the sender, of its arrays and call; at the receiver, its place in the sender's list */
+    hy_impl_region region; /* the flag, and without a block also the data */
+    char *block;           /* for IPC */
+    unsigned char handle[HY_IMPL_HANDLE_BYTES];
+} hy_impl_replay_buffer;
+
 typedef struct hy_impl_mailbox {
     hy_impl_node_peer *peer;
     hy_impl_region pages[2];   /* by direction */
@@ -44,6 +52,10 @@ typedef struct hy_impl_mailbox {
     int stream_lacks_wait;     /* the stream has yet to be held until the data is there */
     uint32_t released[2];      /* by half: for the next envelope */
     hy_impl_buffers copies[2]; /* by direction: for data that the executor cannot reach where it lies */
+
+    /* Captured rounds, by direction. */
+    HY_IMPL_VECTOR(hy_impl_replay_buffer) replay_buffers[2];
+    uint32_t *replay_flags[2]; /* of the round in hand, as its stream reaches them */
 } hy_impl_mailbox;
 
 static inline hy_impl_mailbox_page *hy_impl_page(const hy_impl_channel *channel, int direction) {

@@ -49,7 +49,7 @@ typedef struct hy_impl_node_messages {
     HY_IMPL_VECTOR(hy_impl_node_message) list;
     MPI_Comm comm;
     hy_impl_segment segment;
-    hy_impl_node_trial trial;
+    hy_impl_timings trial;
 } hy_impl_node_messages;
 
 static inline char *hy_impl_node_buffer_of(const hy_impl_node_message *message, int direction) {
@@ -88,6 +88,8 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_post(hy_impl_port *port) {
 static HY_IMPL_APART hy_status hy_impl_node_messages_send(hy_impl_port *port) {
     hy_impl_node_messages *all = port->node_messages;
     hy_impl_log *log = &port->object->log;
+    if (!all)
+        return HY_OK;
     const int votes = hy_impl_node_trial_step(port, port->round) == HY_IMPL_NODE_VOTE;
     for (hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         hy_impl_node_counts *counts = message->counts;
@@ -118,6 +120,8 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_send(hy_impl_port *port) {
 static HY_IMPL_APART hy_status hy_impl_node_messages_test(hy_impl_port *port, int *pending) {
     hy_impl_node_messages *all = port->node_messages;
     hy_impl_log *log = &port->object->log;
+    if (!all)
+        return HY_OK;
     for (hy_impl_node_message *message = all->list.at; message < HY_IMPL_END(all->list); ++message) {
         for (int direction = HY_IMPL_IN, done = 0; direction >= HY_IMPL_OUT; --direction) {
             if (message->requests[direction] == MPI_REQUEST_NULL)
@@ -151,7 +155,7 @@ static HY_IMPL_APART void hy_impl_node_messages_finish(hy_impl_port *port) {
     hy_impl_node_messages *all = port->node_messages;
     const int step = hy_impl_node_trial_step(port, port->round);
     if (step >= 0 && step < HY_IMPL_NODE_VOTE)
-        hy_impl_node_trial_record(&all->trial, step);
+        hy_impl_timings_record(&all->trial, step);
     for (int64_t m = 0; step == HY_IMPL_NODE_DECISION && m < all->list.count; ++m) {
         hy_impl_node_message *message = &all->list.at[m];
         int64_t times[HY_IMPL_NODE_LIMITS];

@@ -26,26 +26,56 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_free_block(hy_impl_port *port, 
     return old ? hy_impl_pool_free(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], old, HY_NO_STREAM) : HY_OK;
 }
 
+/* Makes a block of at least *bytes, with its handle. *block stays NULL if none can be had. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_make_block(hy_impl_port *port, int64_t *bytes, unsigned char *handle,
+                                                            char **block) {
+    void *made = NULL;
+    *bytes = hy_impl_round_up(*bytes, HY_IMPL_IPC_GRAIN);
+    const int exported = hy_impl_pool_try(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], bytes, HY_NO_STREAM,
+                                          1, &made) == HY_OK &&
+                         hy_impl_gpu_ipc_export(NULL, port->device, made, handle) == HY_OK;
+    *block = (char *)made;
+    if (!exported)
+        return hy_impl_ipc_free_block(port, block);
+    return hy_impl_copy_and_wait(port->exec.log, port->device, made, handle, HY_IMPL_HANDLE_BYTES, port->device->stream,
+                                 &port->copied);
+}
+
+/* This rank's device work on the peer's block is done. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_close_block(hy_impl_port *port, char **block) {
+    char *old = *block;
+    *block = NULL;
+    return old ? hy_impl_gpu_ipc_close(port->exec.log, port->device, old) : HY_OK;
+}
+
+/* *block stays NULL if it does not open, or shows other data. `seen` outlasts a wait that is given up. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_open_block(hy_impl_port *port, const unsigned char *handle,
+                                                            unsigned char *seen, char **block) {
+    void *opened = NULL;
+    if (hy_impl_gpu_ipc_open(NULL, port->device, handle, &opened) != HY_OK)
+        return HY_OK;
+    *block = (char *)opened;
+    HY_IMPL_TRY(hy_impl_copy_and_wait(port->exec.log, port->device, seen, opened, HY_IMPL_HANDLE_BYTES,
+                                      port->device->stream, &port->copied));
+    return memcmp(seen, handle, HY_IMPL_HANDLE_BYTES) == 0 ? HY_OK : hy_impl_ipc_close_block(port, block);
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_grow(hy_impl_channel *channel, hy_impl_ipc *ipc, int64_t bytes) {
-    hy_impl_port *port = channel->port;
-    void *block = NULL;
-    HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
+    char *made = NULL;
+    HY_IMPL_TRY(hy_impl_exec_drain(&channel->port->exec));
     (void)hy_impl_block_size(&bytes);
-    bytes = hy_impl_round_up(2 * bytes, HY_IMPL_IPC_GRAIN);
-    ipc->stuck = hy_impl_pool_try(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], &bytes, HY_NO_STREAM, 1,
-                                  &block) != HY_OK ||
-                 hy_impl_gpu_ipc_export(NULL, port->device, block, ipc->handle) != HY_OK;
-    char *made = (char *)block;
+    bytes *= 2;
+    const hy_status status = hy_impl_ipc_make_block(channel->port, &bytes, ipc->handle, &made);
+    ipc->stuck = !made;
     if (ipc->stuck)
-        return hy_impl_ipc_free_block(port, &made);
+        return status;
     ipc->retired = ipc->blocks[HY_IMPL_OUT];
     ipc->blocks[HY_IMPL_OUT] = made;
     ipc->half_bytes[HY_IMPL_OUT] = bytes / 2;
     ipc->offered = 1;
     ++ipc->serials[HY_IMPL_OUT];
     ++channel->mailbox->offers[HY_IMPL_OUT];
-    return hy_impl_copy_and_wait(port->exec.log, port->device, made, ipc->handle, sizeof ipc->handle,
-                                 port->device->stream, &port->copied);
+    return status;
 }
 
 /* Acquire: the receiver has closed the retired block before it answers. */
@@ -124,31 +154,20 @@ HY_IMPL_COLD static inline void hy_impl_ipc_offer(const void *state, hy_impl_env
     memcpy(envelope->ipc_handle, ipc->handle, sizeof ipc->handle);
 }
 
-/* This rank's device work on the peer's block is done. */
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_close(hy_impl_channel *channel, void *state) {
-    hy_impl_ipc *ipc = (hy_impl_ipc *)state;
-    char *block = ipc->blocks[HY_IMPL_IN];
-    ipc->blocks[HY_IMPL_IN] = NULL;
-    return block ? hy_impl_gpu_ipc_close(channel->port->exec.log, channel->port->device, block) : HY_OK;
+    return hy_impl_ipc_close_block(channel->port, &((hy_impl_ipc *)state)->blocks[HY_IMPL_IN]);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_ipc_accept(hy_impl_channel *channel, void *state) {
     hy_impl_ipc *ipc = (hy_impl_ipc *)state;
     const hy_impl_envelope *envelope = channel->received;
     hy_impl_port *port = channel->port;
-    void *block = NULL;
     if (envelope->ipc_serial == ipc->serials[HY_IMPL_IN])
         return HY_OK;
     if (ipc->blocks[HY_IMPL_IN])
         HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
     HY_IMPL_TRY(hy_impl_ipc_close(channel, ipc));
-    if (hy_impl_gpu_ipc_open(NULL, port->device, envelope->ipc_handle, &block) == HY_OK) {
-        ipc->blocks[HY_IMPL_IN] = (char *)block;
-        HY_IMPL_TRY(hy_impl_copy_and_wait(port->exec.log, port->device, ipc->seen, block, sizeof ipc->seen,
-                                          port->device->stream, &port->copied));
-        if (memcmp(ipc->seen, envelope->ipc_handle, sizeof ipc->seen) != 0)
-            HY_IMPL_TRY(hy_impl_ipc_close(channel, ipc));
-    }
+    HY_IMPL_TRY(hy_impl_ipc_open_block(port, envelope->ipc_handle, ipc->seen, &ipc->blocks[HY_IMPL_IN]));
     const int opened = ipc->blocks[HY_IMPL_IN] != NULL;
     ipc->half_bytes[HY_IMPL_IN] = envelope->ipc_half_bytes;
     ipc->serials[HY_IMPL_IN] = envelope->ipc_serial;

@@ -2,6 +2,7 @@
 #ifndef HALYARD_DETAIL_TRANSPORT_TRANSPORTS_H
 #define HALYARD_DETAIL_TRANSPORT_TRANSPORTS_H
 
+#include "over_ccl.h"
 #include "over_direct_read.h"
 #include "over_ipc.h"
 #include "over_node.h"
@@ -18,6 +19,7 @@ static const hy_impl_transport hy_impl_transports[] = {
     HY_IMPL_OVER_DIRECT_READ(offsetof(hy_impl_transport_states, direct_read)),
     HY_IMPL_OVER_IPC(offsetof(hy_impl_transport_states, ipc)),
     HY_IMPL_OVER_SHARED(0),
+    HY_IMPL_OVER_CCL(offsetof(hy_impl_transport_states, p2p)),
     HY_IMPL_OVER_NODE(offsetof(hy_impl_transport_states, p2p)),
     HY_IMPL_OVER_MPI(offsetof(hy_impl_transport_states, p2p)),
 };

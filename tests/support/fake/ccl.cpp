@@ -1,11 +1,11 @@
-#include "fake_ccl.hpp"
+#include "ccl.hpp"
 
-#include "fake/device.hpp"
-#include "fake/memory.hpp"
-#include "oracle.hpp"
-#include "run.hpp"
-#include "system.hpp"
-#include "teams.hpp"
+#include "../oracle.hpp"
+#include "../run.hpp"
+#include "../system.hpp"
+#include "../teams.hpp"
+#include "device.hpp"
+#include "memory.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -61,7 +61,11 @@ struct Comm {
     int rank, ranks;
     std::atomic<bool> aborted{false};
     std::atomic<int> pending{0};
+    bool captured = false;
+    std::shared_ptr<int> graphs = std::make_shared<int>(); // each that has captured it holds a copy
 };
+
+auto &every_comm = *new std::vector<void *>;
 
 void require(bool condition, const char *complaint) {
     if (!condition)
@@ -237,6 +241,7 @@ int create(void * /*self*/, const unsigned char *bytes, int rank, int ranks, voi
     if (fails("create"))
         return munmap(pages, sizeof(Board)) == 0 ? 1 : 2;
     *out = new Comm{board, rank, ranks};
+    every_comm.push_back(*out); // one that has been captured is never destroyed, and is no leak
     ccl().communicators.add(1);
     return 0;
 }
@@ -244,6 +249,7 @@ int create(void * /*self*/, const unsigned char *bytes, int rank, int ranks, voi
 int destroy(void * /*self*/, void *handle, int abort) {
     const os::Unwatched unwatched;
     const std::unique_ptr<Comm> comm(static_cast<Comm *>(handle));
+    require(comm->graphs.use_count() == 1, "a communicator that a graph uses was destroyed, which would hang");
     comm->aborted = abort != 0;
     wait_until([&] { return comm->pending == 0; });
     require(munmap(comm->board, sizeof(Board)) == 0, "a bad communicator");
@@ -258,8 +264,13 @@ int run(void * /*self*/, void *handle, const hy_impl_primitive *calls, int count
     require(inside.add(1) == 1, "two threads called at once");
     Comm &comm = *static_cast<Comm *>(handle);
     std::for_each(calls, calls + count, [&](const hy_impl_primitive &call) { check(call, comm); });
-    comm.pending++;
-    device().streams.queue(stream, [group = std::make_shared<Group>(comm, calls, count)] { return (*group)(); });
+    if (device().streams.capturing(stream) && !std::exchange(comm.captured, true))
+        ccl().communicators.add(-1);
+    device().streams.queue_each_time(stream, [&comm, list = std::vector(calls, calls + count), held = comm.graphs] {
+        comm.pending++;
+        return
+            [group = std::make_shared<Group>(comm, list.data(), static_cast<int>(list.size()))] { return (*group)(); };
+    });
     inside.add(-1);
     return 0;
 }

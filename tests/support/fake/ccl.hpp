@@ -6,7 +6,7 @@
 #ifndef HYTEST_FAKE_CCL_HPP
 #define HYTEST_FAKE_CCL_HPP
 
-#include "tally.hpp"
+#include "../tally.hpp"
 
 #include <halyard/detail/transport/ccl_table.h>
 #include <halyard/halyard.h>
@@ -16,7 +16,7 @@ namespace hytest::fake {
 struct Ccl {
     // Any can be made to fail. A rank whose `create` fails still lets the others return.
     Tally calls{"make_id", "create", "destroy", "run", "health"};
-    Counter communicators;
+    Counter communicators;    // but for those that have been captured
     Counter queued, finished; // groups
 };
 

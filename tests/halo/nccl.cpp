@@ -1,0 +1,124 @@
+// Under lockstep, device links between nodes go by NCCL.
+#include "fake/ccl.hpp"
+#include "halo/testing.hpp"
+
+using namespace hytest;
+
+TEST_CASE("over NCCL, neither begin nor end waits for the device", "[gpu][nccl][peers]") {
+    if (!have_nccl())
+        return;
+    Rig rig(way(ranks() == 2 ? "NCCL" : "IPC and NCCL"));
+    Problem problem(rig, ring(400), std::vector<Kind>(2));
+    REQUIRE(problem.settle() == "");
+    if (rank() == 0)
+        REQUIRE(problem.halo.route(previous_rank()).transport == HY_VIA_NCCL);
+    problem.fields.fill();
+    {
+        const Hold hold(rig.place);
+        REQUIRE_OK(problem.begin());
+        REQUIRE_OK(problem.end());
+        REQUIRE(!device().idle(rig.place.stream));
+        barrier();
+    }
+    REQUIRE(problem.check_exchanged() == "");
+}
+
+TEST_CASE("a link leaves NCCL for a round in which an end fails, differs or is on the host", "[gpu][nccl][peers]") {
+    if (!have_nccl())
+        return;
+    Rig rig(way("NCCL"));
+    const Pattern pattern = ring(400);
+    const bool beside_first = next_rank() == 0 || previous_rank() == 0;
+    Problem problem(rig, pattern, std::vector<Kind>(2));
+    Fields mixed(rank() == 0 ? Place() : rig.place, pattern, std::vector<Kind>(2), 1);
+    REQUIRE(problem.rounds(3) == "");
+    REQUIRE(exchange_rounds(problem.halo, mixed, 2) == "");
+    REQUIRE((problem.halo.route(next_rank()).transport == HY_VIA_NCCL) == (rank() != 0 && next_rank() != 0));
+    REQUIRE(problem.rounds(2) == "");
+    REQUIRE(problem.halo.route(next_rank()).transport == HY_VIA_NCCL);
+
+    for (const int count : {-1, 1}) {
+        const hy_status own = count < 0 ? HY_ERR_ARGUMENT : HY_ERR_MISMATCH, told = count < 0 ? HY_ERR_PEER : own;
+        problem.fields.fill();
+        const hy_status status =
+            hy_halo_exchange(problem.halo, hy_solo(), problem.fields.data(), rank() == 0 ? count : 2);
+        REQUIRE(status == (rank() == 0 ? own : beside_first ? told : HY_OK));
+        if (status != HY_OK)
+            REQUIRE(rig.messages.take(status) != "");
+        REQUIRE(problem.fields.differences_from_old_or_new() == "");
+        REQUIRE(problem.rounds(2) == "");
+    }
+}
+
+TEST_CASE("both ends of a link choose alike between NCCL and MPI", "[gpu][nccl][peers]") {
+    if (!have_nccl())
+        return;
+    Way chosen = way("NCCL");
+    chosen.options.tune = GENERATE(HY_ON, HY_OFF);
+    Rig rig(chosen);
+    Problem problem(rig, ring(8));
+    std::string routes; // as they change
+    for (int round = 1; round <= 76; round++) {
+        problem.fields.fill();
+        device().delay(rig.place.stream, 0);
+        REQUIRE_OK(problem.exchange());
+        problem.fields.expect_exchange();
+        problem.fields.snapshot();
+        const char route = problem.halo.route(next_rank()).transport == HY_VIA_NCCL ? 'N' : 'M';
+        if (round <= 72 && (routes.empty() || routes.back() != route))
+            routes += route;
+    }
+    REQUIRE(problem.fields.differences() == "");
+    REQUIRE(routes == (chosen.options.tune == HY_ON ? "MNMN" : "MN"));
+    const int ours = problem.halo.route(next_rank()).transport;
+    int theirs = 0;
+    REQUIRE(PMPI_Sendrecv(&ours, 1, MPI_INT, next_rank(), 0, &theirs, 1, MPI_INT, previous_rank(), 0, MPI_COMM_WORLD,
+                          MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    REQUIRE(problem.halo.route(previous_rank()).transport == theirs);
+}
+
+TEST_CASE("NCCL serves no halo without lockstep, or with the option off", "[nccl][peers]") {
+    Rig rig(way("NCCL"));
+    hy_options options{};
+    (GENERATE(true, false) ? options.lockstep : options.nccl) = HY_OFF;
+    const int64_t before = fake::ccl().calls.count();
+    REQUIRE(Problem(rig, ring(40), {Kind()}, options).settle() == "");
+    REQUIRE(fake::ccl().calls.count() == before);
+}
+
+TEST_CASE("a halo goes by MPI while a collective that was begun earlier has yet to reach NCCL", "[nccl][peers]") {
+    Rig rig(way("NCCL"));
+    Problem problem(rig, ring(40));
+    REQUIRE(problem.rounds(3) == "");
+    hy_collective *coll = nullptr;
+    REQUIRE_OK(hy_collective_create(rig.ctx, MPI_COMM_WORLD, nullptr, &coll));
+    Array sum(rig.ctx.place(HY_MEMORY_DEVICE), sizeof(int64_t));
+    const hy_field field = sum.field(HY_I64);
+    REQUIRE_OK(hy_collective_exchange(coll, hy_solo(), hy_allreduce(HY_MAX), &field, &field, 1)); // a first use waits
+    REQUIRE_OK(hy_collective_open(coll, hy_solo(), hy_allreduce(HY_MAX), &field, &field, 1));
+    if (rank() == 0)
+        REQUIRE_OK(hy_collective_contribute(coll, 1, field.stream));
+    REQUIRE(problem.rounds(1) == "");
+    REQUIRE(problem.halo.route(next_rank()).transport == HY_VIA_STAGED);
+    if (rank() != 0)
+        REQUIRE_OK(hy_collective_contribute(coll, 1, field.stream));
+    REQUIRE_OK(hy_collective_end(coll, hy_solo()));
+    REQUIRE(problem.rounds(1) == "");
+    REQUIRE(problem.halo.route(next_rank()).transport == HY_VIA_NCCL);
+    REQUIRE_OK(hy_collective_destroy(coll));
+}
+
+TEST_CASE("halos begun in different orders over NCCL end at the deadline, and name the rank", "[nccl][peers]") {
+    if (ranks() != 2)
+        return;
+    Rig rig(way("NCCL"));
+    rig.ctx.may_leak = true;
+    hy_options options{};
+    options.deadline_seconds = 0.05;
+    Problem first(rig, ring(40), {Kind()}, options), second(rig, ring(40), {Kind()}, options, 1);
+    Problem &own = rank() == 0 ? first : second;
+    own.fields.fill();
+    REQUIRE_REFUSED(rig.messages, own.exchange(), HY_ERR_TIMEOUT, "rank " + std::to_string(next_rank()), "lockstep");
+    REQUIRE(own.fields.differences() == "");
+    barrier();
+}

@@ -1,0 +1,18 @@
+// NCCL for the device under test: the fake one, or with a real device the real one.
+#ifndef HYTEST_NCCL_HPP
+#define HYTEST_NCCL_HPP
+
+#include <halyard/halyard.h>
+
+namespace hytest {
+
+// False with a real device in a build without the library.
+bool have_nccl();
+
+// The real one refuses ranks that share a GPU unless it takes them for different hosts, which then talk over loopback.
+// So each rank poses as a host, unless it is to be `honest`.
+void attach_nccl(hy_context *ctx, bool honest = false);
+
+} // namespace hytest
+
+#endif
