@@ -238,7 +238,7 @@ TEST_CASE("a contribution is refused while the round's stream is being captured"
 }
 
 TEST_CASE("ordinary rounds go on beside another stream's capture", "[gpu][graphs]") {
-    Rig rig(way(GENERATE("IPC", "staged")));
+    Rig rig(way(GENERATE("IPC", "staged shared"))); // a GPU-aware MPI makes calls of its own, which spoil a capture
     Problem problem(rig, ring(40));
     problem.fields.fill();
     hy_status status = HY_OK;

@@ -224,8 +224,10 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
     const auto enter = [&](const Label &label, const auto &make) { enter_in_steps(race, fields, label, make); };
     std::vector<Variant> variants = session.variants();
     const bool graphs = fields.steps > 0 && session.survey.nodes == 1;
-    if (graphs)
-        variants.push_back({{"halyard-graph", Role::halyard, false, true}, hy_options_default()});
+    if (graphs) {
+        variants.push_back(variants.front());
+        variants.back().label = {"halyard-graph", Role::halyard, false, true};
+    }
     for (const Variant &variant : variants)
         enter(variant.label, [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
 
@@ -257,11 +259,11 @@ void race_on_device(Session &session, const Case &what, const Pattern &pattern, 
 }
 
 void race_with_hosts(Session &session, const Case &what, const Pattern &pattern, int count, const Pattern *) {
-    hy_options by_mpi = hy_options_default();
-    by_mpi.shared_memory = HY_OFF;
-    const std::array<Variant, 2> variants{
-        {{{"halyard", Role::halyard}, hy_options_default()}, {{"halyard-mpi", Role::halyard}, by_mpi}}};
-    const std::array<std::pair<Label, Path>, 2> peers{{{{"mapped"}, Path::mapped}, {{"staged-fused"}, Path::staged}}};
+    std::vector<Variant> variants(2, session.variants().front());
+    variants.back().label.name = "halyard-mpi";
+    variants.back().options.shared_memory = HY_OFF;
+    const std::array<std::pair<const char *, Path>, 2> peers{
+        {{"mapped", Path::mapped}, {"staged-fused", Path::staged}}};
     if (session.rank == 0) {
         DeviceFields fields(pattern, count, session.rank, *session.device, what.calls > 1 ? what.calls : 0);
         Race race(session, what, fields);
@@ -269,7 +271,7 @@ void race_with_hosts(Session &session, const Case &what, const Pattern &pattern,
             enter_in_steps(race, fields, variant.label,
                            [&] { return std::make_unique<HalyardOnDevice>(session, fields, variant.options); });
         for (const auto &peer : peers)
-            enter_in_steps(race, fields, peer.first, [&] {
+            enter_in_steps(race, fields, {peer.first}, [&] {
                 return std::make_unique<HandWritten>(fields, pattern, session.comm, peer.second, Form::fused);
             });
         race.run();
@@ -289,7 +291,8 @@ void race_with_hosts(Session &session, const Case &what, const Pattern &pattern,
                    [&] { return in_steps(std::make_shared<HalyardHalo>(session, fields, variant.options)); });
     const Exchange exchange{session, fields, nullptr, 1};
     for (const auto &peer : peers)
-        race.enter(peer.first, [&] { return in_steps(make_point_to_point(exchange, pattern, Cut::per_rank, false)); });
+        race.enter({peer.first},
+                   [&] { return in_steps(make_point_to_point(exchange, pattern, Cut::per_rank, false)); });
     race.run();
 }
 

@@ -232,14 +232,17 @@ void fill_work(hy_impl_backend &table) {
     table.zero = [](void *self, void *to, size_t bytes, void *stream) {
         return queue(self, "zero", stream, [=] { std::fill_n(static_cast<char *>(in_kernel(to, bytes)), bytes, 0); });
     };
-    table.launch = [](void *self, const hy_impl_job *jobs, const hy_impl_job *on_device, int count, void *stream) {
-        if (count <= HY_IMPL_BATCH_JOBS)
-            return queue(self, "launch", stream, [batch = std::vector<hy_impl_job>(jobs, jobs + count), count] {
-                run_jobs(batch.data(), count);
-            });
-        return queue(self, "launch", stream, [=] {
-            run_jobs(static_cast<hy_impl_job *>(in_kernel(on_device, sizeof *jobs * static_cast<size_t>(count))),
-                     count);
+    table.launch = [](void *self, const hy_impl_job *jobs, const hy_impl_job *on_device, int count,
+                      const hy_impl_completion *completion, void *stream) {
+        const std::vector<hy_impl_job> batch(jobs, jobs + (count <= HY_IMPL_BATCH_JOBS ? count : 0));
+        return queue(self, "launch", stream, [=, done = completion != nullptr ? *completion : hy_impl_completion()] {
+            const size_t bytes = sizeof *jobs * static_cast<size_t>(count);
+            run_jobs(batch.empty() ? static_cast<hy_impl_job *>(in_kernel(on_device, bytes)) : batch.data(), count);
+            if (done.flag == nullptr)
+                return;
+            if (*static_cast<uint32_t *>(in_kernel(done.blocks, sizeof *done.blocks)) != 0)
+                die("a kernel's count of blocks did not start from 0");
+            __atomic_store_n(flag_at(done.flag), done.value, __ATOMIC_RELEASE);
         });
     };
     table.exact = [](void *self, const hy_impl_terms *given, int64_t *words, void *stream) {

@@ -79,7 +79,11 @@ static inline void hy_impl_wait_advance_all(hy_impl_waiter *waiter, double now) 
 }
 
 static inline hy_status hy_impl_wait_long(hy_impl_waiter *waiter) {
-    if (!waiter->no_progress)
+    if (waiter->holds_back) {
+        const double now = hy_impl_waiter_clock(waiter);
+        waiter->holds_back = now - waiter->start < HY_IMPL_ADVANCE_SECONDS;
+    }
+    if (!waiter->no_progress && !waiter->holds_back)
         HY_IMPL_TRY(hy_impl_progress(waiter->log));
     const double now = hy_impl_waiter_clock(waiter);
     hy_impl_wait_advance_all(waiter, now);

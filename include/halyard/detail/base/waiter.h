@@ -22,6 +22,7 @@ typedef struct hy_impl_waiter {
     int no_deadline; /* the deadline does not apply, because what is awaited cannot be called off */
     int quiet;       /* a teammate prints the messages */
     int no_progress; /* it advances nothing, since that could block while others wait for this thread */
+    int holds_back;  /* the same at first: MPI could spend long on a message, and delay one that is about to be sent */
     int spins, warned;
     double start, yielded;
     double advanced;    /* when it last advanced all rounds */
@@ -29,7 +30,7 @@ typedef struct hy_impl_waiter {
 } hy_impl_waiter;
 
 static inline hy_impl_waiter hy_impl_waiter_for(hy_impl_log *log, const char *awaited) {
-    const hy_impl_waiter waiter = {log, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
+    const hy_impl_waiter waiter = {log, awaited, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
     return waiter;
 }
 

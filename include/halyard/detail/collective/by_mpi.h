@@ -189,7 +189,7 @@ static inline hy_status hy_impl_mpi_unify_nans(const hy_impl_primitive *call, hy
         hy_impl_job job;
         hy_impl_job_make(&job, &reals, HY_IMPL_UNIFY_NANS, &array, &array, 1, &reals.points);
         hy_impl_jobs_number(&job, 1);
-        return hy_impl_gpu_launch(exec->log, exec->device, &job, NULL, 1, exec->stream);
+        return hy_impl_gpu_launch(exec->log, exec->device, &job, NULL, 1, NULL, exec->stream);
     }
     for (int64_t at = 0; at < total; at += HY_IMPL_NAN_SCAN_BYTES) {
         char *part = call->to + at;

@@ -35,7 +35,8 @@ static inline hy_status hy_impl_collective_open_execs(hy_collective *coll, const
         result->exec = &coll->stagings[1].exec;
         HY_IMPL_TRY(hy_impl_exec_open(result->exec, result->fields.at, call, 1));
     } else if (!input->exec->captures) {
-        input->exec->host_reads |= input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered;
+        input->exec->host_reads =
+            input->exec->host_reads || (input->space->memory > HY_MEMORY_DEVICE && !result->fields.at->stream_ordered);
     }
     return HY_IMPL_RARELY(input->exec->captures | result->exec->captures) ? hy_impl_collective_capture(coll) : HY_OK;
 }

@@ -10,6 +10,8 @@
 #define HY_IMPL_RT(name) cuda##name
 #define HY_IMPL_VENDOR "cuda"
 #define HY_IMPL_EVENT_FLAGS cudaEventDisableTiming
+/* Before CUDA 12 a thread has a device before it has a context, which selecting binds. */
+#define HY_IMPL_ALWAYS_SELECTS (CUDART_VERSION < 12000)
 
 static inline int hy_impl_rt_code(cudaError_t error);
 

@@ -10,6 +10,7 @@
 #define HY_IMPL_VENDOR "hip"
 /* MPI and other processes read what a stream has written, and by default an event promises that only to the device. */
 #define HY_IMPL_EVENT_FLAGS hipEventReleaseToSystem
+#define HY_IMPL_ALWAYS_SELECTS 0
 
 static inline int hy_impl_rt_code(hipError_t error);
 

@@ -14,18 +14,20 @@
 /* A launch costs more the longer its parameters are, so there is a short list as well as the full one. */
 template <int N>
 struct hy_impl_job_list {
+    hy_impl_completion completion;
+    uint32_t first_blocks[N]; /* of the jobs, side by side for the search; UINT32_MAX beyond the last */
     hy_impl_job at[N];
 };
 
 /* All of a thread's loads are issued before its first store, so that they wait for memory together. */
-template <class Word, class Index>
+template <class Word, int Words, class Index>
 __device__ static inline void hy_impl_move_words(const hy_impl_job *job, Index first) {
     const Index per_item = static_cast<Index>(job->unit / static_cast<int64_t>(sizeof(Word)));
     const Index words = per_item * static_cast<Index>(job->items);
-    char *to[HY_IMPL_THREAD_WORDS];
-    Word values[HY_IMPL_THREAD_WORDS];
+    char *to[Words];
+    Word values[Words];
 #pragma unroll
-    for (int k = 0; k < HY_IMPL_THREAD_WORDS; ++k) {
+    for (int k = 0; k < Words; ++k) {
         const Index word = first + static_cast<Index>(k * HY_IMPL_BLOCK_THREADS);
         const Index item = per_item == 1 ? word : word / per_item;
         const char *from = nullptr;
@@ -37,21 +39,38 @@ __device__ static inline void hy_impl_move_words(const hy_impl_job *job, Index f
         }
     }
 #pragma unroll
-    for (int k = 0; k < HY_IMPL_THREAD_WORDS; ++k)
+    for (int k = 0; k < Words; ++k)
         if (to[k])
             *reinterpret_cast<Word *>(to[k]) = values[k];
 }
 
+template <class Word>
+__device__ static inline void hy_impl_move_plain(const hy_impl_job *job, int64_t first, int thread_words) {
+    if (thread_words == 1)
+        hy_impl_move_words<Word, 1>(job, static_cast<uint32_t>(first));
+    else
+        hy_impl_move_words<Word, HY_IMPL_THREAD_WORDS>(job, static_cast<uint32_t>(first));
+}
+
 /* Everything else: reductions, changes of sign, repeated targets, odd sizes and jobs of 2^31 words. */
-__device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t first) {
+__device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t first, int thread_words) {
     __shared__ hy_impl_word_16 spare[HY_IMPL_BLOCK_THREADS]; /* a local variable would cost scratch memory */
     const int64_t words = hy_impl_job_words(job);
 #pragma unroll 1
-    for (int64_t word = first, k = 0; k < HY_IMPL_THREAD_WORDS && word < words; ++k, word += HY_IMPL_BLOCK_THREADS)
+    for (int64_t word = first, k = 0; k < thread_words && word < words; ++k, word += HY_IMPL_BLOCK_THREADS)
         hy_impl_move_word(job, word, reinterpret_cast<char *>(&spare[threadIdx.x]));
 }
 
 /* This thread's word of its block's job. */
+template <int N>
+__device__ __forceinline__ static uint64_t hy_impl_fetch_listed_word(const hy_impl_job_list<N> &list) {
+    int job = 0;
+#pragma unroll
+    for (int k = 1; k < N; ++k)
+        job += list.first_blocks[k] <= blockIdx.x;
+    return reinterpret_cast<const uint64_t *>(&list.at[job])[threadIdx.x];
+}
+
 __device__ __forceinline__ static uint64_t hy_impl_fetch_word(const hy_impl_job *jobs, int count) {
     int low = 0;
     for (int high = count; high - low > 1;) {
@@ -73,19 +92,31 @@ __global__ static void __launch_bounds__(HY_IMPL_BLOCK_THREADS)
     /* One pointer to either would make every thread copy the list to its stack, on AMD and on older NVIDIA GPUs. */
     if (thread < sizeof own / sizeof(uint64_t))
         reinterpret_cast<uint64_t *>(&own)[thread] =
-            table ? hy_impl_fetch_word(table, count) : hy_impl_fetch_word(list.at, count);
+            table ? hy_impl_fetch_word(table, count) : hy_impl_fetch_listed_word(list);
     __syncthreads();
 
-    const int64_t first = (block - own.first_block) * (HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS) + thread;
+    const int thread_words = hy_impl_job_thread_words(&own);
+    const int64_t first = (block - own.first_block) * HY_IMPL_BLOCK_THREADS * thread_words + thread;
     const int plain = own.op == HY_REPLACE && !own.serial && own.items * own.unit < (int64_t(1) << 31) * own.word;
     if (plain && own.word == 8)
-        hy_impl_move_words<uint64_t>(&own, static_cast<uint32_t>(first));
+        hy_impl_move_plain<uint64_t>(&own, first, thread_words);
     else if (plain && own.word == 16)
-        hy_impl_move_words<hy_impl_word_16>(&own, static_cast<uint32_t>(first));
+        hy_impl_move_plain<hy_impl_word_16>(&own, first, thread_words);
     else if (plain && own.word == 4)
-        hy_impl_move_words<uint32_t>(&own, static_cast<uint32_t>(first));
+        hy_impl_move_plain<uint32_t>(&own, first, thread_words);
     else
-        hy_impl_move_any(&own, first);
+        hy_impl_move_any(&own, first, thread_words);
+
+    if (!list.completion.flag)
+        return;
+    __syncthreads();
+    if (thread > 0)
+        return;
+    __threadfence_system();
+    if (atomicInc(list.completion.blocks, gridDim.x - 1) == gridDim.x - 1) {
+        __threadfence_system();
+        *static_cast<volatile uint32_t *>(list.completion.flag) = list.completion.value;
+    }
 }
 
 __device__ static inline void hy_impl_add_word(int64_t *word, int64_t value) {

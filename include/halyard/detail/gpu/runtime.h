@@ -2,7 +2,7 @@
  *
  *     HY_IMPL_RT(Name)   the runtime's name for it, such as cudaName
  *     HY_IMPL_VENDOR     "cuda" or "hip"
- *     HY_IMPL_EVENT_FLAGS
+ *     HY_IMPL_EVENT_FLAGS, HY_IMPL_ALWAYS_SELECTS
  *     the functions hy_impl_rt_identify, _classify, _has_device, _query, _host_alloc, _host_free, _prepare and _gone */
 #ifndef HALYARD_DETAIL_GPU_RUNTIME_H
 #define HALYARD_DETAIL_GPU_RUNTIME_H
@@ -44,8 +44,7 @@ static inline const char *hy_impl_rt_describe(void *, int code) {
 static inline int hy_impl_rt_select(void *, int device, int *previous) {
     *previous = HY_IMPL_NO_DEVICE;
     const int code = hy_impl_rt_has_device() ? hy_impl_rt_code(HY_IMPL_RT(GetDevice)(previous)) : 0;
-    /* Before CUDA 12 a thread has a device before it has a context, which this binds. */
-    return code ? code : hy_impl_rt_code(HY_IMPL_RT(SetDevice)(device));
+    return code || (*previous == device && !HY_IMPL_ALWAYS_SELECTS) ? code : hy_impl_rt_code(HY_IMPL_RT(SetDevice)(device));
 }
 
 static inline int hy_impl_rt_allocate(void *, int memory, size_t bytes, void **out) {
@@ -149,20 +148,26 @@ static inline int hy_impl_rt_start(Kernel *kernel, int64_t blocks, int threads, 
 }
 
 template <int N>
-static inline int hy_impl_rt_launch_list(const hy_impl_job *jobs, const hy_impl_job *table, int count, void *stream) {
+static inline int hy_impl_rt_launch_list(const hy_impl_job *jobs, const hy_impl_job *table, int count,
+                                         const hy_impl_completion *completion, void *stream) {
     hy_impl_job_list<N> list = {};
     hy_impl_job last = jobs[count - 1];
-    for (int k = 0; !table && k < count; ++k)
-        list.at[k] = jobs[k];
+    if (completion)
+        list.completion = *completion;
+    for (int k = 0; !table && k < N; ++k) {
+        list.first_blocks[k] = k < count ? static_cast<uint32_t>(jobs[k].first_block) : UINT32_MAX;
+        if (k < count)
+            list.at[k] = jobs[k];
+    }
     void *arguments[] = {&list, static_cast<void *>(&table), &count};
     return hy_impl_rt_start(hy_impl_move_kernel<N>, last.first_block + hy_impl_job_blocks(&last), HY_IMPL_BLOCK_THREADS,
                             arguments, stream);
 }
 
 static inline int hy_impl_rt_launch(void *, const hy_impl_job *jobs, const hy_impl_job *table, int count,
-                                    void *stream) {
-    return table || count <= 2 ? hy_impl_rt_launch_list<2>(jobs, table, count, stream)
-                               : hy_impl_rt_launch_list<HY_IMPL_BATCH_JOBS>(jobs, table, count, stream);
+                                    const hy_impl_completion *completion, void *stream) {
+    return table || count <= 2 ? hy_impl_rt_launch_list<2>(jobs, table, count, completion, stream)
+                               : hy_impl_rt_launch_list<HY_IMPL_BATCH_JOBS>(jobs, table, count, completion, stream);
 }
 
 static inline int hy_impl_rt_exact(void *, const hy_impl_terms *given, int64_t *words, void *stream) {

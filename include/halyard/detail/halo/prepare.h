@@ -214,9 +214,17 @@ static inline uint64_t hy_impl_halo_digest(const hy_impl_object *object, const h
                         (uint64_t)(2 * call->kind + call->variant) ^ list);
 }
 
+/* For a device. MPI ignores streams, so it gets the data only after this round's packing and the last round's
+ * unpacking. Where NCCL may serve, that wait is left until the peers have voted. */
+static inline int hy_impl_halo_waits_for_packing(const hy_halo *halo) {
+    return halo->object.needs_mpi && !halo->port.ccl;
+}
+
 /* For a team or a device, which pack all messages at once. */
 static inline void hy_impl_halo_pack_share(hy_impl_object *object, const hy_impl_call *call) {
     hy_halo *halo = hy_impl_halo_of(object);
+    if (hy_impl_on_device(&halo->port.exec))
+        halo->port.exec.last_work = hy_impl_halo_waits_for_packing(halo) != 0;
     hy_impl_work_share(object, &halo->port.exec, &call->workers, &halo->schedule->work[HY_IMPL_OUT],
                        halo->port.addresses, halo->method.stores);
 }

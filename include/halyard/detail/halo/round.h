@@ -26,10 +26,9 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
         if (halo->discarded)
             halo->legs_on_node = halo->legs_end = halo->legs;
     }
-    /* MPI ignores streams, so wait for this round's packing and the last round's unpacking first. Where NCCL may serve,
-     * that is left until the peers have voted. */
-    const int waits = hy_impl_on_device(&halo->port.exec) && object->needs_mpi && !halo->port.ccl;
-    return waits ? hy_impl_exec_sync(&halo->port.exec) : HY_OK;
+    return hy_impl_on_device(&halo->port.exec) && hy_impl_halo_waits_for_packing(halo)
+               ? hy_impl_exec_sync(&halo->port.exec)
+               : HY_OK;
 }
 
 /* These two go around packing and unpacking, if the round is measured. */
@@ -144,6 +143,8 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
         (void)hy_impl_object_fail(object, hy_impl_halo_gather_rest(halo));
         threads = hy_impl_threads_for(object, workers, work->bytes);
     }
+    if (hy_impl_on_device(&halo->port.exec)) /* a peer on the node is told by the stream that its data has been read */
+        halo->port.exec.last_work = halo->legs_on_node == halo->legs_end && schedule != &halo->hand;
     if (hy_impl_verdict(object) == HY_OK)
         (void)hy_impl_object_fail(
             object, HY_IMPL_RARELY(schedule == &halo->hand)

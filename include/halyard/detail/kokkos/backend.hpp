@@ -182,7 +182,8 @@ private:
         return finished([&](const Exec &exec) { Kokkos::deep_copy(exec, Bytes(static_cast<char *>(to), bytes), 0); });
     }
 
-    static int launch(void *, const hy_impl_job *jobs, const hy_impl_job *table, int count, void *) {
+    static int launch(void *, const hy_impl_job *jobs, const hy_impl_job *table, int count, const hy_impl_completion *,
+                      void *) {
         return finished([&](const Exec &exec) {
             for (int k = table ? count - 1 : 0; k < count; ++k) {
                 const int64_t before = table ? jobs[k].first_block * MoveWords::block_words : 0;

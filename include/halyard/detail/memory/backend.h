@@ -28,6 +28,14 @@ typedef struct hy_impl_card {
     int has_shadow;         /* to the host, device memory is a range of addresses with nothing behind it */
 } hy_impl_card;
 
+/* Lets a kernel tell the host that it is done, which costs both less than an event. The last of its blocks to finish
+ * stores the value, as `signal` would. */
+typedef struct hy_impl_completion {
+    uint32_t *flag;   /* in pinned memory; NULL for none */
+    uint32_t *blocks; /* in device memory, and 0 between kernels */
+    uint32_t value;
+} hy_impl_completion;
+
 typedef struct hy_impl_backend {
     const char *vendor; /* names the spaces: "cuda", "cuda-pinned", "cuda-managed" */
     void *self;
@@ -65,8 +73,10 @@ typedef struct hy_impl_backend {
     int (*copy)(void *self, void *to, const void *from, size_t bytes, void *stream);
     int (*zero)(void *self, void *to, size_t bytes, void *stream);
     /* One kernel for `count` jobs, in any order. `jobs` is host memory, valid during the call. `table` is the same in
-     * device memory, valid when the kernel runs, or NULL if count <= HY_IMPL_BATCH_JOBS. */
-    int (*launch)(void *self, const hy_impl_job *jobs, const hy_impl_job *table, int count, void *stream);
+     * device memory, valid when the kernel runs, or NULL if count <= HY_IMPL_BATCH_JOBS. Only a backend with `await` is
+     * given a completion. */
+    int (*launch)(void *self, const hy_impl_job *jobs, const hy_impl_job *table, int count,
+                  const hy_impl_completion *completion, void *stream);
     /* One kernel that adds the terms to HY_IMPL_EXACT_WORDS words of device memory, as hy_impl_exact_add does. */
     int (*exact)(void *self, const hy_impl_terms *terms, int64_t *words, void *stream);
 

@@ -14,13 +14,6 @@ static inline int hy_impl_stream_is_one(const void *stream) {
     return (uintptr_t)stream > HY_IMPL_PER_THREAD_STREAM;
 }
 
-/* What one halo or collective has queued on a device. */
-typedef struct hy_impl_activity {
-    struct hy_impl_activity *next;
-    void *last;  /* an event behind its latest round */
-    int running; /* a round is queueing more */
-} hy_impl_activity;
-
 typedef struct hy_impl_device {
     struct hy_impl_device *next;
     hy_impl_backend backend;
@@ -29,7 +22,7 @@ typedef struct hy_impl_device {
     void *stream;        /* for Halyard's own copies */
     hy_space *spaces[4]; /* by hy_memory; no host */
     hy_impl_lock lock;   /* guards `activities` */
-    hy_impl_activity *activities;
+    struct hy_impl_activity *activities;
 } hy_impl_device;
 
 /* A NULL log is for calls that are allowed to fail: nothing is reported. GCC must not see that test from the callers,
@@ -95,8 +88,9 @@ HY_IMPL_GPU_CALL(event_record, (void *event, void *stream), (event, stream))
 HY_IMPL_GPU_CALL(event_done, (void *event, int *done), (event, done))
 HY_IMPL_GPU_CALL(copy, (void *to, const void *from, size_t bytes, void *stream), (to, from, bytes, stream))
 HY_IMPL_GPU_CALL(zero, (void *to, size_t bytes, void *stream), (to, bytes, stream))
-HY_IMPL_GPU_CALL(launch, (const hy_impl_job *jobs, const hy_impl_job *table, int count, void *stream),
-                 (jobs, table, count, stream))
+HY_IMPL_GPU_CALL(launch, (const hy_impl_job *jobs, const hy_impl_job *table, int count,
+                          const hy_impl_completion *completion, void *stream),
+                 (jobs, table, count, completion, stream))
 HY_IMPL_GPU_CALL(exact, (const hy_impl_terms *terms, int64_t *words, void *stream), (terms, words, stream))
 HY_IMPL_GPU_CALL(signal, (void *stream, uint32_t *flag, uint32_t value), (stream, flag, value))
 HY_IMPL_GPU_CALL(await, (void *stream, uint32_t *flag, uint32_t value), (stream, flag, value))
@@ -139,21 +133,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_copy_now(hy_impl_log *log, const hy
     void *event = NULL;
     hy_status status = hy_impl_copy_and_wait(log, device, to, from, bytes, stream, &event);
     hy_impl_keep_first(&status, hy_impl_event_free(log, device, event));
-    return status;
-}
-
-/* Whether a halo or collective still has work on the device, which may be waiting for another rank. */
-HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_log *log, hy_impl_device *device, int *busy) {
-    hy_status status = HY_OK;
-    int done = 1;
-    hy_impl_take_lock(log, &device->lock);
-    for (const hy_impl_activity *at = device->activities; at && done && status == HY_OK; at = at->next) {
-        done = !HY_IMPL_PEEK(&at->running);
-        if (done)
-            status = hy_impl_gpu_event_done(log, device, at->last, &done);
-    }
-    hy_impl_unlock(&device->lock);
-    *busy = !done;
     return status;
 }
 

@@ -36,6 +36,7 @@ typedef struct hy_impl_device_state {
     struct hy_impl_device_state *next;
     hy_impl_device *device;
     hy_impl_activity activity;
+    hy_impl_buffer completion[2]; /* its flag and its count */
     void *last_stream;
     void *opened; /* the round may start on other streams */
     void *mark;   /* for one use at a time */
@@ -49,8 +50,10 @@ typedef struct hy_impl_executor {
     hy_space *space;
     hy_impl_device *device; /* NULL on the host, and then nothing below `lock` is used */
     void *stream;
-    int host_reads;                    /* the round is complete on the host when it ends */
-    int captures;                      /* the round goes into a graph; it then uses no events, and never waits */
+    uint8_t host_reads; /* the round is complete on the host when it ends */
+    uint8_t captures;   /* the round goes into a graph; it then uses no events, and never waits */
+    /* The next work is the last before a sync or the close; and then, its kernel has been given a completion. */
+    uint8_t last_work, completes;
     HY_IMPL_VECTOR(hy_space *) spaces; /* those used so far */
     hy_impl_lock lock;                 /* for contributions */
     hy_impl_device_state *device_state, *device_states;
@@ -78,15 +81,19 @@ static inline hy_status hy_impl_exec_mark(hy_impl_executor *exec) {
 
 /* Waits for what the round has queued so far. */
 static inline hy_status hy_impl_exec_sync(hy_impl_executor *exec) {
-    HY_IMPL_TRY(hy_impl_exec_mark(exec));
-    return hy_impl_on_device(exec) ? hy_impl_event_wait(exec->log, exec->device, exec->device_state->mark) : HY_OK;
+    if (!hy_impl_on_device(exec))
+        return HY_OK;
+    void *event = exec->completes ? NULL : exec->device_state->mark;
+    exec->completes = 0;
+    HY_IMPL_TRY(event ? hy_impl_exec_mark(exec) : HY_OK);
+    return hy_impl_activity_await(exec->log, exec->device, &exec->device_state->activity, event);
 }
 
 /* Waits for the device work of earlier rounds. */
 HY_IMPL_COLD static inline hy_status hy_impl_exec_drain(hy_impl_executor *exec) {
     for (const hy_impl_device_state *device_state = exec->device_states; device_state;
          device_state = device_state->next)
-        HY_IMPL_TRY(hy_impl_event_wait(exec->log, device_state->device, device_state->activity.last));
+        HY_IMPL_TRY(hy_impl_activity_wait(exec->log, device_state->device, &device_state->activity));
     return HY_OK;
 }
 
@@ -94,7 +101,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_idle(hy_impl_executor *exec, i
     *idle = 1;
     for (const hy_impl_device_state *device_state = exec->device_states; device_state && *idle;
          device_state = device_state->next)
-        HY_IMPL_TRY(hy_impl_gpu_event_done(exec->log, device_state->device, device_state->activity.last, idle));
+        HY_IMPL_TRY(hy_impl_activity_done(exec->log, device_state->device, &device_state->activity, idle));
     return HY_OK;
 }
 
@@ -184,6 +191,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_state_free(hy_impl_log *log,
     hy_status status = hy_impl_event_free(log, device, device_state->activity.last);
     hy_impl_keep_first(&status, hy_impl_event_free(log, device, device_state->opened));
     hy_impl_keep_first(&status, hy_impl_event_free(log, device, device_state->mark));
+    for (int k = 0; k < 2; ++k)
+        hy_impl_keep_first(&status, hy_impl_buffer_free(log, &device_state->completion[k]));
     for (hy_impl_table *table = device_state->tables; table < device_state->tables + HY_IMPL_TABLES; ++table) {
         hy_impl_keep_first(&status, hy_impl_buffer_free(log, &table->host));
         hy_impl_keep_first(&status, hy_impl_buffer_free(log, &table->device));
@@ -238,7 +247,7 @@ static inline hy_status hy_impl_exec_captured(const hy_impl_executor *exec, int 
 static inline void hy_impl_exec_reset(hy_impl_executor *exec) {
     exec->space = exec->log->ctx->host;
     exec->device = NULL;
-    exec->host_reads = exec->captures = 0;
+    exec->host_reads = exec->captures = exec->last_work = exec->completes = 0;
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_exec_add_space(hy_impl_executor *exec, hy_space *space) {
@@ -279,12 +288,12 @@ static inline hy_status hy_impl_exec_open(hy_impl_executor *exec, const hy_field
         HY_IMPL_TRY(hy_impl_device_state_add(exec, device));
     if (!capturing) {
         if (field->stream != exec->device_state->last_stream || !hy_impl_stream_is_one(field->stream))
-            HY_IMPL_TRY(hy_impl_gpu_stream_follow(exec->log, device, field->stream, exec->device_state->activity.last));
+            HY_IMPL_TRY(hy_impl_activity_follow(exec->log, device, &exec->device_state->activity, field->stream));
         exec->device_state->last_stream = field->stream;
         HY_IMPL_POKE(&exec->device_state->activity.running, 1);
     }
     exec->device_state->in_graphs |= capturing;
-    exec->captures = capturing;
+    exec->captures = capturing != 0;
     exec->space = space;
     exec->device = device;
     exec->stream = field->stream;
@@ -296,9 +305,10 @@ static inline hy_status hy_impl_exec_close(hy_impl_executor *exec) {
     if (!hy_impl_on_device(exec) || exec->captures)
         return HY_OK;
     hy_impl_activity *activity = &exec->device_state->activity;
-    const hy_status status = hy_impl_gpu_event_record(exec->log, exec->device, activity->last, exec->stream);
+    const hy_status status =
+        exec->completes ? HY_OK : hy_impl_gpu_event_record(exec->log, exec->device, activity->last, exec->stream);
     HY_IMPL_POKE(&activity->running, 0);
-    return status == HY_OK && exec->host_reads ? hy_impl_event_wait(exec->log, exec->device, activity->last) : status;
+    return status == HY_OK && exec->host_reads ? hy_impl_activity_wait(exec->log, exec->device, activity) : status;
 }
 
 /* At destruction. Closes a round that will never end. No event follows a graph's replays, so if there may be any, this

@@ -55,7 +55,7 @@ static inline char *hy_impl_offset(const void *base, int64_t bytes) {
     return (char *)((uintptr_t)base + (uintptr_t)bytes);
 }
 
-/* Threads a block, and words a thread, of the device's kernel. */
+/* Threads a block, and the most words a thread, of the device's kernel. */
 #define HY_IMPL_BLOCK_THREADS 256
 #define HY_IMPL_THREAD_WORDS 4
 
@@ -143,6 +143,11 @@ HY_IMPL_ANYWHERE static inline int64_t hy_impl_job_words(const hy_impl_job *job)
     return job->unit / job->word * (job->serial ? 1 : job->items);
 }
 
+/* A short job is bound by latency, so it is spread over as many multiprocessors as it can use. */
+HY_IMPL_ANYWHERE static inline int hy_impl_job_thread_words(const hy_impl_job *job) {
+    return job->unit * job->items <= (int64_t)job->word << 14 ? 1 : HY_IMPL_THREAD_WORDS;
+}
+
 /* Chooses the job's word, and returns how many blocks of the kernel it takes. */
 static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
     if (job->op == HY_REPLACE) {
@@ -159,7 +164,7 @@ static inline int64_t hy_impl_job_blocks(hy_impl_job *job) {
     } else {
         job->word = (uint8_t)hy_impl_type_bytes(job->type);
     }
-    return hy_impl_ceil_div(hy_impl_job_words(job), (int64_t)HY_IMPL_BLOCK_THREADS * HY_IMPL_THREAD_WORDS);
+    return hy_impl_ceil_div(hy_impl_job_words(job), (int64_t)HY_IMPL_BLOCK_THREADS * hy_impl_job_thread_words(job));
 }
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_POOL_H
 #define HALYARD_DETAIL_MEMORY_POOL_H
 
+#include "activity.h"
 #include "heap.h"
 
 #define HY_IMPL_ALIGNMENT 256

@@ -1,68 +1,10 @@
-/* Work is a list of jobs. This runs it: shared among threads on the host, or as one kernel on a device. */
+/* Running a work: shared among threads on the host, or through launch.h on a device. */
 #ifndef HALYARD_DETAIL_MEMORY_WORK_H
 #define HALYARD_DETAIL_MEMORY_WORK_H
 
 #include "../base/gate.h"
 #include "branches.h"
-
-/* Addresses change from round to round, so a job's bases may be offsets from entries of the round's address table. */
-typedef struct hy_impl_anchors {
-    int to, from; /* the entries; -1 where the base is an address */
-    int guard;    /* the job is skipped in a round in which this entry is NULL; -1 for never */
-} hy_impl_anchors;
-
-typedef struct hy_impl_move {
-    hy_impl_job job;
-    hy_impl_anchors anchors;
-    int tiles; /* the target is a dense buffer, so any stores will do */
-    int level; /* moves of one level have no target in common */
-} hy_impl_move;
-
-typedef struct hy_impl_work {
-    HY_IMPL_VECTOR(hy_impl_move) moves; /* by level */
-    int64_t bytes;
-    int arrays; /* of each field, if it has blocks */
-} hy_impl_work;
-
-static inline void hy_impl_work_clear(hy_impl_work *work) {
-    work->moves.count = 0;
-    work->bytes = 0;
-}
-
-/* A move is taken to pack if its guard is the entry of its target. */
-static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, const hy_impl_job *job,
-                                         hy_impl_anchors anchors, int level) {
-    hy_impl_move *last = work->moves.count > 0 ? &work->moves.at[work->moves.count - 1] : NULL;
-    work->bytes += job->items * job->unit;
-    if (job->items == 0 || (last && memcmp(&last->anchors, &anchors, sizeof anchors) == 0 && last->level == level &&
-                            hy_impl_job_extend(&last->job, job)))
-        return HY_OK;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, work->moves, work->moves.count + 1));
-    hy_impl_move *move = &work->moves.at[work->moves.count++];
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved above. */
-    move->job = *job;
-    move->anchors = anchors;
-    move->tiles =
-        anchors.to == anchors.guard && job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
-    move->level = level;
-    return HY_OK;
-}
-
-static inline int hy_impl_move_due(const hy_impl_move *move, char *const *addresses) {
-    return move->anchors.guard < 0 || addresses[move->anchors.guard];
-}
-
-static inline char *hy_impl_anchored(char *base, int entry, char *const *addresses) {
-    return entry < 0 ? base : hy_impl_offset(addresses[entry], (int64_t)(uintptr_t)base);
-}
-
-/* The move's job, with this round's addresses. */
-static inline hy_impl_job hy_impl_move_job(const hy_impl_move *move, char *const *addresses) {
-    hy_impl_job job = move->job;
-    job.to.base = hy_impl_anchored(job.to.base, move->anchors.to, addresses);
-    job.from.base = hy_impl_anchored(job.from.base, move->anchors.from, addresses);
-    return job;
-}
+#include "launch.h"
 
 /* Some consecutive moves of a work. */
 typedef struct hy_impl_move_range {
@@ -176,80 +118,6 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_moves_run(const hy_impl_work *wo
                                0);
 }
 
-/* Deals out the blocks of one kernel. */
-static inline void hy_impl_jobs_number(hy_impl_job *jobs, int64_t count) {
-    for (int64_t k = 0, blocks = 0; k < count; ++k) {
-        jobs[k].first_block = blocks;
-        blocks += hy_impl_job_blocks(&jobs[k]);
-    }
-}
-
-/* A captured round's jobs in device memory. The copy is no part of the graph. */
-HY_IMPL_COLD static inline hy_status hy_impl_exec_keep_table(hy_impl_executor *exec, const hy_impl_job **out) {
-    const int64_t bytes = exec->jobs.count * (int64_t)sizeof(hy_impl_job);
-    uint64_t key = 0, word = 0;
-    char *table = NULL;
-    for (int64_t at = 0; at < bytes; at += 8) {
-        memcpy(&word, (const char *)exec->jobs.at + at, sizeof word);
-        key = hy_impl_hash(key, word);
-    }
-    HY_IMPL_TRY(hy_impl_exec_keep(exec, key, exec->device->spaces[HY_MEMORY_DEVICE], bytes, &table));
-    *out = (const hy_impl_job *)(const void *)table;
-    return hy_impl_copy_now(exec->log, exec->device, table, exec->jobs.at, bytes, exec->device->stream);
-}
-
-/* The executor's jobs in device memory. Rounds repeat, so a table that is already there usually matches. */
-static inline hy_status hy_impl_exec_table(hy_impl_executor *exec, const hy_impl_job **out) {
-    hy_impl_device_state *device_state = exec->device_state;
-    const int64_t bytes = exec->jobs.count * (int64_t)sizeof(hy_impl_job);
-    hy_impl_table *table = device_state->tables;
-    while (table < device_state->tables + HY_IMPL_TABLES &&
-           (table->count != exec->jobs.count || memcmp(table->host.data, exec->jobs.at, (size_t)bytes) != 0))
-        ++table;
-    if (table == device_state->tables + HY_IMPL_TABLES) {
-        table = &device_state->tables[device_state->next_table];
-        device_state->next_table = (device_state->next_table + 1) % HY_IMPL_TABLES;
-        table->count = 0;
-        HY_IMPL_TRY(table->loaded ? hy_impl_event_wait(exec->log, exec->device, table->loaded)
-                                  : hy_impl_gpu_event_create(exec->log, exec->device, &table->loaded));
-
-        HY_IMPL_TRY(hy_impl_buffer_fit(exec, &table->host, exec->device->spaces[HY_MEMORY_PINNED], bytes));
-        HY_IMPL_TRY(hy_impl_buffer_fit(exec, &table->device, exec->device->spaces[HY_MEMORY_DEVICE], bytes));
-        memcpy(table->host.data, exec->jobs.at, (size_t)bytes);
-        HY_IMPL_TRY(hy_impl_exec_copy(exec, table->device.data, table->host.data, bytes));
-        HY_IMPL_TRY(hy_impl_gpu_event_record(exec->log, exec->device, table->loaded, exec->stream));
-        table->count = exec->jobs.count;
-    }
-    *out = (const hy_impl_job *)(const void *)table->device.data;
-    return HY_OK;
-}
-
-/* One kernel for each level. */
-static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_impl_work *work, char *const *addresses) {
-    hy_impl_jobs *jobs = &exec->jobs;
-    const hy_impl_job *table = NULL;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, *jobs, work->moves.count));
-    jobs->count = 0;
-    for (int64_t k = 0, first = 0; k < work->moves.count; ++k) {
-        const hy_impl_move *move = &work->moves.at[k];
-        jobs->at[jobs->count] = hy_impl_move_job(move, addresses);
-        jobs->count += hy_impl_move_due(move, addresses);
-        if (k + 1 == work->moves.count || move[1].level != move->level) {
-            hy_impl_jobs_number(jobs->at + first, jobs->count - first);
-            first = jobs->count;
-        }
-    }
-    if (jobs->count > HY_IMPL_BATCH_JOBS)
-        HY_IMPL_TRY(exec->captures ? hy_impl_exec_keep_table(exec, &table) : hy_impl_exec_table(exec, &table));
-    for (int64_t first = 0, last = 1; first < jobs->count; first = last++) {
-        while (last < jobs->count && jobs->at[last].first_block > 0)
-            ++last;
-        HY_IMPL_TRY(hy_impl_gpu_launch(exec->log, exec->device, jobs->at + first, table ? table + first : NULL,
-                                       (int)(last - first), exec->stream));
-    }
-    return HY_OK;
-}
-
 /* By each packer in begin, for work of one level. A device has one packer. */
 static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
                                       const hy_impl_work *work, char *const *addresses, hy_stores stores) {
@@ -303,33 +171,6 @@ static inline hy_status hy_impl_contribute_work(hy_impl_object *object, hy_impl_
     (void)hy_impl_object_fail(object, status);
     hy_impl_keep_first(&status, hy_impl_gate_contributed(object, count));
     return status;
-}
-
-/* The jobs of a contribution on a device, launched in handfuls on its stream. */
-typedef struct hy_impl_job_queue {
-    hy_impl_executor *exec;
-    void *stream;
-    int count;
-    hy_impl_job jobs[HY_IMPL_BATCH_JOBS];
-} hy_impl_job_queue;
-
-static inline hy_status hy_impl_job_queue_flush(hy_impl_job_queue *job_queue) {
-    const int count = job_queue->count;
-    job_queue->count = 0;
-    hy_impl_jobs_number(job_queue->jobs, count);
-    return count ? hy_impl_gpu_launch(job_queue->exec->log, job_queue->exec->device, job_queue->jobs, NULL, count,
-                                      job_queue->stream)
-                 : HY_OK;
-}
-
-static inline hy_status hy_impl_job_queue_add(hy_impl_job_queue *job_queue, const hy_impl_work *work,
-                                              char *const *addresses) {
-    for (int64_t k = 0; k < work->moves.count; ++k) {
-        job_queue->jobs[job_queue->count++] = hy_impl_move_job(&work->moves.at[k], addresses);
-        if (job_queue->count == HY_IMPL_BATCH_JOBS)
-            HY_IMPL_TRY(hy_impl_job_queue_flush(job_queue));
-    }
-    return HY_OK;
 }
 
 #endif

@@ -1,0 +1,71 @@
+/* What one halo or collective has queued on a device, and when that is done. */
+#ifndef HALYARD_DETAIL_MEMORY_ACTIVITY_H
+#define HALYARD_DETAIL_MEMORY_ACTIVITY_H
+
+#include "device.h"
+
+/* It is done when both the event and the completion are. */
+typedef struct hy_impl_activity {
+    struct hy_impl_activity *next;
+    void *last;                    /* an event behind its latest round, unless that ended with a completion */
+    hy_impl_completion completion; /* of the latest kernel that was given one */
+    uint32_t awaited;              /* its value, for other threads */
+    int running;                   /* a round is queueing more */
+} hy_impl_activity;
+
+/* Acquire: what the kernel wrote, and the flag's address. */
+static inline int hy_impl_activity_completed(const hy_impl_activity *activity) {
+    const uint32_t awaited = HY_IMPL_ACQUIRE(&activity->awaited);
+    return awaited == 0 || hy_impl_reached(HY_IMPL_ACQUIRE(activity->completion.flag), awaited);
+}
+
+static inline hy_status hy_impl_activity_done(hy_impl_log *log, const hy_impl_device *device,
+                                              const hy_impl_activity *activity, int *done) {
+    HY_IMPL_TRY(hy_impl_gpu_event_done(log, device, activity->last, done));
+    *done = *done && hy_impl_activity_completed(activity);
+    return HY_OK;
+}
+
+/* Waits for the completion, and for `event` unless that is NULL. A kernel that fails raises no flag. The runtime then
+ * fails every call, so a long wait makes one now and then. */
+static inline hy_status hy_impl_activity_await(hy_impl_log *log, const hy_impl_device *device,
+                                               const hy_impl_activity *activity, void *event) {
+    hy_impl_waiter waiter = hy_impl_waiter_for(log, "work queued on a device stream");
+    waiter.holds_back = 1;
+    for (int done = 0, polls = 1;; polls = (polls + 1) % 1024) {
+        if (event || polls == 0)
+            HY_IMPL_TRY(hy_impl_gpu_event_done(log, device, event ? event : activity->last, &done));
+        if ((done || !event) && hy_impl_activity_completed(activity))
+            return HY_OK;
+        HY_IMPL_TRY(hy_impl_wait(&waiter));
+    }
+}
+
+static inline hy_status hy_impl_activity_wait(hy_impl_log *log, const hy_impl_device *device,
+                                              const hy_impl_activity *activity) {
+    return hy_impl_activity_await(log, device, activity, activity->last);
+}
+
+static inline hy_status hy_impl_activity_follow(hy_impl_log *log, const hy_impl_device *device,
+                                                const hy_impl_activity *activity, void *stream) {
+    if (!hy_impl_activity_completed(activity))
+        HY_IMPL_TRY(hy_impl_gpu_await(log, device, stream, activity->completion.flag, activity->completion.value));
+    return hy_impl_gpu_stream_follow(log, device, stream, activity->last);
+}
+
+/* Whether a halo or collective still has work on the device, which may be waiting for another rank. */
+HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_log *log, hy_impl_device *device, int *busy) {
+    hy_status status = HY_OK;
+    int done = 1;
+    hy_impl_take_lock(log, &device->lock);
+    for (const hy_impl_activity *at = device->activities; at && done && status == HY_OK; at = at->next) {
+        done = !HY_IMPL_PEEK(&at->running);
+        if (done)
+            status = hy_impl_activity_done(log, device, at, &done);
+    }
+    hy_impl_unlock(&device->lock);
+    *busy = !done;
+    return status;
+}
+
+#endif
