@@ -44,7 +44,8 @@ static inline const char *hy_impl_rt_describe(void *, int code) {
 static inline int hy_impl_rt_select(void *, int device, int *previous) {
     *previous = HY_IMPL_NO_DEVICE;
     const int code = hy_impl_rt_has_device() ? hy_impl_rt_code(HY_IMPL_RT(GetDevice)(previous)) : 0;
-    return code || (*previous == device && !HY_IMPL_ALWAYS_SELECTS) ? code : hy_impl_rt_code(HY_IMPL_RT(SetDevice)(device));
+    return code || (*previous == device && !HY_IMPL_ALWAYS_SELECTS) ? code
+                                                                    : hy_impl_rt_code(HY_IMPL_RT(SetDevice)(device));
 }
 
 static inline int hy_impl_rt_allocate(void *, int memory, size_t bytes, void **out) {

@@ -137,19 +137,20 @@ static inline hy_status hy_impl_delivery_describe(hy_halo *halo, hy_impl_deliver
     for (int64_t f = 0; f < halo->hand.fields.count; ++f)
         letters += halo->hand.fields.at[f].name ? (int64_t)strlen(halo->hand.fields.at[f].name) + 1 : 0;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, delivery->names, letters));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, delivery->fields, halo->hand.fields.count));
     for (int64_t f = 0; f < halo->hand.fields.count; ++f) {
-        hy_field field = halo->hand.fields.at[f];
-        if (field.name) {
-            const size_t bytes = strlen(field.name) + 1;
+        hy_field *field = &delivery->fields.at[delivery->fields.count++];
+        *field = halo->hand.fields.at[f];
+        if (field->name) {
+            const size_t bytes = strlen(field->name) + 1;
             letters -= (int64_t)bytes;
-            field.name = (const char *)memcpy(delivery->names.at + letters, field.name, bytes);
+            field->name = (const char *)memcpy(delivery->names.at + letters, field->name, bytes);
         }
-        field.points = items;
-        field.values = field.strides[0] = field.component_stride = 0;
-        field.space = halo->port.exec.device ? field.space : NULL;
-        for (int64_t k = 0; k < in->count && field.offsets; ++k)
-            field.values += in->at[k].header[1 + f];
-        HY_IMPL_PUSH(log, delivery->fields, field);
+        field->points = items;
+        field->values = field->strides[0] = field->component_stride = 0;
+        field->space = halo->port.exec.device ? field->space : NULL;
+        for (int64_t k = 0; field->offsets && k < in->count; ++k)
+            field->values += in->at[k].header[1 + f];
     }
     return HY_OK;
 }
@@ -160,7 +161,7 @@ static inline int64_t hy_impl_delivered_bytes(const hy_field *field) {
 }
 
 /* Copies field f of every parcel to its place. Messages may lie where no kernel reaches, so a device copies them
- * without one. A host shares only the long ones among its threads. `offsets` gets each item's size in place of its end.
+ * without one. `offsets` gets each item's size in place of its end.
  */
 static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to, int64_t *offsets) {
     hy_impl_executor *exec = &halo->port.exec;
@@ -177,9 +178,9 @@ static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to
         parcel->bytes += hy_impl_sizes_bytes(&halo->hand.fields.at[f], parcel);
         if (bytes > 0)
             HY_IMPL_TRY(!parcel->message ? hy_impl_add_gather_move(halo, work, to, parcel, f, -1)
-                        : exec->device || bytes < HY_IMPL_SLICE_BYTES
+                        : exec->device
                             ? hy_impl_exec_copy(exec, to, parcel->message + parcel->bytes, bytes)
-                            : hy_impl_add_flat_move(exec->log, work, to, parcel->message + parcel->bytes, bytes, -1));
+                            : hy_impl_add_flat_move(halo, work, to, parcel->message + parcel->bytes, bytes, -1));
         parcel->bytes += hy_impl_round_up(bytes, 16);
         to += bytes;
     }
@@ -275,6 +276,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_migration_free(hy_impl_log *log, hy
         free(delivery->senders.at);
         free(delivery->firsts.at);
     }
+    free(migration->migrants.at);
     free(migration->slots);
     free(migration->leaving.at);
     free(migration->out.at);

@@ -5,7 +5,7 @@
 #ifndef HALYARD_DETAIL_HALO_MIGRATE_OUT_H
 #define HALYARD_DETAIL_HALO_MIGRATE_OUT_H
 
-#include "schedule.h"
+#include "migrate_plan.h"
 
 static inline int64_t hy_impl_header_bytes(const hy_halo *halo) {
     return hy_impl_round_up((halo->hand.fields.count + 1) * (int64_t)sizeof(int64_t), 16);
@@ -16,7 +16,7 @@ static inline int64_t hy_impl_sizes_bytes(const hy_field *field, const hy_impl_p
 }
 
 static inline int64_t hy_impl_values_bytes(const hy_halo *halo, int64_t f, const hy_impl_parcel *parcel) {
-    return hy_impl_times(parcel->header[1 + f], hy_impl_point_bytes(&halo->hand.fields.at[f]));
+    return hy_impl_times(parcel->header[1 + f], halo->migration->migrants.at[f].point_bytes);
 }
 
 /* The lists lie in one buffer, which kernels read too: the items parcel by parcel, and for each field with
@@ -31,27 +31,6 @@ static inline int64_t *hy_impl_size_list(const hy_impl_migration *migration, int
 
 static inline int32_t *hy_impl_value_list(const hy_impl_migration *migration, int64_t f) {
     return (int32_t *)(void *)(migration->list_base + migration->list_offsets.at[2 + 2 * f]);
-}
-
-static inline hy_status hy_impl_migration_check_field(hy_impl_log *log, const hy_field *field, int f, int64_t items) {
-    const int64_t values = field->offsets ? field->values : items;
-    const char *member = field->ghosts || field->ghost_points ? "ghosts"
-                         : field->depth                       ? "depth"
-                         : field->staggered                   ? "staggered"
-                         : field->origin[0]                   ? "origin"
-                                                              : NULL;
-    if (member)
-        return hy_impl_refuse_member(log, field, f, member,
-                                     "a migration takes every point of a plain array as an item");
-    HY_IMPL_TRY(hy_impl_field_check_axes(log, field, f, 0));
-    if (field->points != items)
-        return HY_IMPL_BAD_FIELD(log, field, f,
-                                 " has %lld points, and field 0 has %lld; give each a point for every item",
-                                 (long long)field->points, (long long)items);
-    if (items > INT32_MAX || values > INT32_MAX)
-        return HY_IMPL_BAD_FIELD(log, field, f, " has 2^31 items or values, or more; migrate them in parts");
-    HY_IMPL_TRY(field->offsets ? hy_impl_offsets_check(log, field, f) : HY_OK);
-    return items > 0 && values > 0 ? hy_impl_pointer_check(log, field, f, field->data) : HY_OK;
 }
 
 static inline hy_status hy_impl_parcel_add(hy_halo *halo, int rank, const hy_impl_leg *leg) {
@@ -215,19 +194,11 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
     hy_impl_log *log = &halo->object.log;
     hy_impl_executor *exec = &halo->port.exec;
     const int *destinations = (const int *)call->list;
-    HY_IMPL_TRY(hy_impl_halo_check_call(halo, call));
-    if (call->count == 0)
-        return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "a migration has no fields; give at least one");
+    HY_IMPL_TRY(hy_impl_migration_plan(halo, call));
     const int64_t items = call->fields->points;
-    for (int f = 0; f < call->count; ++f)
-        HY_IMPL_TRY(hy_impl_migration_check_field(log, &call->fields[f], f, items));
+    hy_impl_migration *migration = halo->migration;
     if (items > 0 && !destinations)
         return hy_impl_null(log, "destinations");
-    if (!halo->migration && (halo->migration = HY_IMPL_NEW(log, hy_impl_migration, 1)) == NULL)
-        return HY_ERR_MEMORY;
-    hy_impl_migration *migration = halo->migration;
-    if (!migration->slots && (migration->slots = HY_IMPL_NEW(log, int32_t, halo->object.group->size)) == NULL)
-        return HY_ERR_MEMORY;
     HY_IMPL_TRY(hy_impl_exec_open(exec, call->fields, &call->call, 0));
     if (exec->device) {
         char *copy = NULL;
@@ -240,8 +211,6 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
         list.name = "destinations";
         HY_IMPL_TRY(hy_impl_pointer_check(log, &list, call->count, destinations));
     }
-    HY_IMPL_TRY(hy_impl_schedule_start(halo, &halo->hand, call));
-    hy_impl_legs_list(halo, call, &halo->hand.legs);
     HY_IMPL_TRY(hy_impl_migration_make_room(halo, items));
     hy_impl_migration_sift(migration, destinations, items, log->rank);
     HY_IMPL_TRY(hy_impl_migration_count(halo, destinations, items));
@@ -250,12 +219,17 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
         if (call->fields[f].offsets)
             hy_impl_migration_list_values(migration, &call->fields[f], f);
     HY_IMPL_TRY(hy_impl_migration_size_messages(halo));
-    halo->hand.valid = halo->port.unbound = 1;
+    halo->port.unbound = 1;
     return HY_OK;
 }
 
-static inline hy_status hy_impl_add_flat_move(hy_impl_log *log, hy_impl_work *work, void *to, const void *from,
-                                              int64_t bytes, int guard) {
+/* A host makes a short copy at once, which costs less than listing it. */
+static inline int hy_impl_migration_copies_now(const hy_halo *halo, int64_t bytes) {
+    return !hy_impl_on_device(&halo->port.exec) && bytes < HY_IMPL_SLICE_BYTES;
+}
+
+static HY_IMPL_APART hy_status hy_impl_list_flat_move(hy_impl_log *log, hy_impl_work *work, void *to, const void *from,
+                                                      int64_t bytes, int guard) {
     const hy_field like = hy_field_of(NULL, HY_BYTES, 0);
     const hy_impl_array target = hy_impl_packed_array(&like, (char *)to, 1, &bytes);
     const hy_impl_array source = hy_impl_packed_array(&like, hy_impl_offset(from, 0), 1, &bytes);
@@ -265,29 +239,42 @@ static inline hy_status hy_impl_add_flat_move(hy_impl_log *log, hy_impl_work *wo
     return hy_impl_work_add(log, work, &job, anchors, 0);
 }
 
+static inline hy_status hy_impl_add_flat_move(hy_halo *halo, hy_impl_work *work, void *to, const void *from,
+                                              int64_t bytes, int guard) {
+    if (!hy_impl_migration_copies_now(halo, bytes))
+        return hy_impl_list_flat_move(&halo->object.log, work, to, from, bytes, guard);
+    memcpy(to, from, (size_t)bytes);
+    return HY_OK;
+}
+
 /* The move that makes one field's values in a parcel of this rank's dense at `to`. */
 static inline hy_status hy_impl_add_gather_move(hy_halo *halo, hy_impl_work *work, char *to,
                                                 const hy_impl_parcel *parcel, int64_t f, int guard) {
     const hy_field *field = &halo->hand.fields.at[f];
-    const hy_impl_array target = hy_impl_packed_array(field, to, 1, &parcel->header[1 + f]);
+    const hy_impl_migration *migration = halo->migration;
     const hy_impl_anchors anchors = {-1, -1, guard};
-    hy_impl_array source = hy_impl_linear_array(field, 0, 0);
-    hy_impl_job job;
-    source.side.index = (field->offsets ? hy_impl_value_list(halo->migration, f) : hy_impl_item_list(halo->migration)) +
-                        parcel->firsts[1 + f];
-    hy_impl_job_make(&job, field, HY_REPLACE, &target, &source, 1, &parcel->header[1 + f]);
-    return hy_impl_work_add(&halo->object.log, work, &job, anchors, 0);
+    hy_impl_job *job = &migration->migrants.at[f].gather;
+    job->to.base = to;
+    job->from.base = (char *)field->data;
+    job->from.index =
+        (field->offsets ? hy_impl_value_list(migration, f) : hy_impl_item_list(migration)) + parcel->firsts[1 + f];
+    job->n[0] = parcel->header[1 + f];
+    job->items = job->n[0] * job->n[1];
+    if (!hy_impl_migration_copies_now(halo, job->items * job->unit))
+        return hy_impl_work_add(&halo->object.log, work, job, anchors, 0);
+    if (job->items > 0)
+        hy_impl_job_run(job, 0, job->items);
+    return HY_OK;
 }
 
 static inline hy_status hy_impl_parcel_add_moves(hy_halo *halo, const hy_impl_parcel *parcel, hy_impl_work *work) {
-    hy_impl_log *log = &halo->object.log;
     const int guard = parcel->leg ? hy_impl_buffer_entry(parcel->leg->peer, HY_IMPL_OUT, 0) : -1;
     char *to = parcel->leg ? parcel->leg->channel->out.data : parcel->message;
-    HY_IMPL_TRY(hy_impl_add_flat_move(log, work, to, parcel->header, hy_impl_header_bytes(halo), guard));
+    HY_IMPL_TRY(hy_impl_add_flat_move(halo, work, to, parcel->header, hy_impl_header_bytes(halo), guard));
     to += hy_impl_header_bytes(halo);
     for (int64_t f = 0; f < halo->hand.fields.count && parcel->items > 0; ++f) {
         if (halo->hand.fields.at[f].offsets)
-            HY_IMPL_TRY(hy_impl_add_flat_move(log, work, to, hy_impl_size_list(halo->migration, f) + parcel->firsts[0],
+            HY_IMPL_TRY(hy_impl_add_flat_move(halo, work, to, hy_impl_size_list(halo->migration, f) + parcel->firsts[0],
                                               8 * parcel->items, guard));
         to += hy_impl_sizes_bytes(&halo->hand.fields.at[f], parcel);
         HY_IMPL_TRY(hy_impl_add_gather_move(halo, work, to, parcel, f, guard));

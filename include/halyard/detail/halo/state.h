@@ -97,8 +97,16 @@ typedef struct hy_impl_delivery {
 
 enum { HY_IMPL_TO_NEIGHBOURS = 1, HY_IMPL_TO_ANY_RANK = 2 };
 
+/* What follows from the shape of a migrating field. */
+typedef struct hy_impl_migrant {
+    int64_t point_bytes;
+    hy_impl_job
+        gather; /* of one listed point, to where it is dense; the bases and the list are filled in for each use */
+} hy_impl_migrant;
+
 typedef struct hy_impl_migration {
-    int32_t *slots; /* by rank: 1 + its place in `out`, or 0 */
+    HY_IMPL_VECTOR(hy_impl_migrant) migrants; /* by field */
+    int32_t *slots;                           /* by rank: 1 + its place in `out`, or 0 */
     hy_impl_parcels out, in;
     hy_impl_numbers firsts, list_offsets;
     hy_impl_buffers copied, lists, far, headers; /* all where the host reaches them */

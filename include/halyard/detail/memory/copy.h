@@ -13,6 +13,8 @@
  * this many items ahead, or this many bytes if that is further. */
 #define HY_IMPL_LEAD_ITEMS 16
 #define HY_IMPL_LEAD_BYTES 1024
+/* An indexed source is asked for this many items ahead. */
+#define HY_IMPL_LEAD_INDICES 32
 
 typedef struct hy_impl_tile {
     __attribute__((aligned(64))) unsigned char bytes[HY_IMPL_TILE_BYTES];
@@ -59,6 +61,8 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_sized(const hy_impl_row *to
         } else if (from_index) {
             for (int64_t i = 0; i < count; ++i) {
                 hy_impl_prefetch_to_write(hy_impl_offset(to, i * to_stride + to_lead));
+                if (i + HY_IMPL_LEAD_INDICES < count)
+                    __builtin_prefetch(from + from_index[i + HY_IMPL_LEAD_INDICES] * from_stride + unit - 1);
                 memcpy(to + i * to_stride, from + from_index[i] * from_stride, unit);
             }
         } else {

@@ -101,11 +101,8 @@ HY_IMPL_COLD static inline void hy_impl_channel_offer(const hy_impl_channel *cha
             hy_impl_transports[k].offer(hy_impl_state_of(channel, k), envelope);
 }
 
-/* In a failed round this only tells the peer so, and the message need not have been bound. */
-static inline hy_status hy_impl_channel_send(hy_impl_channel *channel) {
+static inline hy_status hy_impl_channel_send_to_mailbox(hy_impl_channel *channel) {
     const hy_impl_mailbox *box = channel->mailbox;
-    if (!box)
-        return channel->out.transport->send(channel, channel->out.state);
     hy_impl_envelope *envelope = hy_impl_outgoing_envelope(channel);
     if (channel->port->verdict == HY_OK && channel->out.transport)
         HY_IMPL_TRY(channel->out.transport->send(channel, channel->out.state));
@@ -120,6 +117,12 @@ static inline hy_status hy_impl_channel_send(hy_impl_channel *channel) {
      * of the peer's earlier messages. */
     HY_IMPL_RELEASE(&envelope->number, channel->number);
     return HY_OK;
+}
+
+/* In a failed round this only tells the peer so, and the message need not have been bound. */
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_channel_send(hy_impl_channel *channel) {
+    return channel->mailbox ? hy_impl_channel_send_to_mailbox(channel)
+                            : channel->out.transport->send(channel, channel->out.state);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_channel_accept(hy_impl_channel *channel) {
