@@ -21,7 +21,10 @@
  * (*) Unless a deadline is set, MPI may go on using arrays that travelled with no packing.
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
- * fields of one call share a space and a stream, and no element belongs to two of their arrays. */
+ * fields of one call share a space and a stream, and no element belongs to two of their arrays.
+ *
+ * Exchanges and accumulations on a stream that is being captured go into its graph, unless some link needs MPI. Every
+ * rank must capture them in the same order, since begin then waits for the peers. docs/graphs.md has the rules. */
 #ifndef HALYARD_HALO_H
 #define HALYARD_HALO_H
 

@@ -51,7 +51,8 @@ typedef struct hy_options {
     /* Default: a probe decides. On: point-to-point calls get device memory, unprobed, and MPI's collectives do not.
      * Off: MPI never sees device memory. HALYARD_GPU_AWARE */
     hy_switch gpu_aware;
-    /* On: device collectives use NCCL or RCCL, if it was attached. HALYARD_NCCL */
+    /* On: device collectives use NCCL or RCCL, if it was attached, and so may lockstep halos between nodes.
+     * HALYARD_NCCL */
     hy_switch nccl;
     /* On: Halyard times its methods to pack and send during real exchanges, and keeps the fastest. Off: it keeps the
      * defaults, and peers read the shared space wherever they can. HALYARD_TUNE */
@@ -87,8 +88,8 @@ typedef struct hy_options {
     /* Off. On is a promise: every rank of the communicator starts and ends the rounds of all lockstep halos and of all
      * collectives in the same order, and treats each of those calls as a collective that may wait for any other rank.
      * A need, or a loop around test, may likewise wait until any other rank has reached end.
-     * The ranks of a node may then share one message to each other node. It holds only if it is on for every rank.
-     * HALYARD_LOCKSTEP */
+     * The ranks of a node may then share one message to each other node, and device fields may go by NCCL. It holds
+     * only if it is on for every rank. HALYARD_LOCKSTEP */
     hy_switch lockstep;
 } hy_options;
 
