@@ -87,7 +87,8 @@ typedef struct hy_options {
 
     /* Off. On is a promise: every rank of the communicator starts and ends the rounds of all lockstep halos and of all
      * collectives in the same order, and treats each of those calls as a collective that may wait for any other rank.
-     * A need, or a loop around test, may likewise wait until any other rank has reached end.
+     * A need, or a loop around test, may likewise wait until any other rank has reached end, and a begin on a device
+     * until the neighbours have contributed to that round.
      * The ranks of a node may then share one message to each other node, and device fields may go by NCCL. It holds
      * only if it is on for every rank. HALYARD_LOCKSTEP */
     hy_switch lockstep;

@@ -59,6 +59,18 @@ TEST_CASE("a round that NCCL does not serve is refused under capture, and queues
     }
 }
 
+TEST_CASE("a begin that was refused under capture may be ended after it", "[graphs][gpu][peers]") {
+    for (const Way &way : ways({way::staged_shared})) {
+        Rig rig(way);
+        Round round = rig.round(Case());
+        hy_status begun = HY_OK;
+        REQUIRE(Graph(rig.place.stream, [&] { begun = round.begin(rig.coll); }).empty());
+        REQUIRE(hy_collective_end(rig.coll, hy_solo()) == begun);
+        REQUIRE_REFUSED(rig.ctx.messages, begun, HY_ERR_ARGUMENT, "captur");
+        REQUIRE(rig.run(Case()) == "");
+    }
+}
+
 TEST_CASE("a round that only one rank captures fails on all", "[graphs][gpu][peers]") {
     for (const Way &way : ways({way::nccl})) {
         Rig rig(way);

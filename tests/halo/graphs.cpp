@@ -100,16 +100,59 @@ TEST_CASE("random patterns and grids are replayed, with accumulation, phases and
     }
 }
 
-TEST_CASE("capturing the same call again takes no more memory", "[graphs]") {
+TEST_CASE("capturing the same call again takes no more memory, whatever its stream and the name's place", "[graphs]") {
     Rig rig(GENERATE(from_range(graph_ways())));
     Problem problem(rig, ring(40), std::vector<Kind>(9));
     int64_t held = 0;
     for (int again = 0; again < 3; again++) {
-        const Graph graph(rig.place.stream, [&] { must(problem.exchange()); });
-        REQUIRE(replay_exchanges(graph, problem.fields, 1) == "");
+        const std::vector<char> name{'p', '\0'};
+        void *stream = again == 1 ? rig.ctx.place(HY_MEMORY_DEVICE).stream : rig.place.stream;
+        for (int f = 0; f < 9; f++)
+            problem.fields[f].stream = stream;
+        problem.fields[0].name = name.data();
+        const Graph graph(stream, [&] { must(problem.exchange()); });
+        if (stream == rig.place.stream)
+            REQUIRE(replay_exchanges(graph, problem.fields, 1) == "");
         const int64_t now = fake::device().held.blocks.get() + fake::device().held.imports.get();
         REQUIRE(now == (again == 0 ? held = now : held));
     }
+}
+
+TEST_CASE("graphs that send one array into two keep their messages apart", "[gpu][graphs][peers]") {
+    if (ranks() != 2)
+        return;
+    Rig rig(way("IPC"));
+    const Halo halo(rig.ctx, one_way(40));
+    const size_t bytes = 80 * sizeof(int64_t);
+    Array first(rig.place, bytes), second(rig.ctx.place(HY_MEMORY_DEVICE), bytes);
+    Array pinned(rig.ctx.place(HY_MEMORY_PINNED), 2 * bytes);
+    const hy_field fields[2] = {first.field(HY_I64), (rank() == 0 ? first : second).field(HY_I64)};
+    auto *values = static_cast<int64_t *>(pinned.field(HY_I64).data);
+    const Graph graphs[2] = {{fields[0].stream, [&] { must(hy_halo_exchange(halo, hy_solo(), &fields[0], 1)); }},
+                             {fields[1].stream, [&] { must(hy_halo_exchange(halo, hy_solo(), &fields[1], 1)); }}};
+    device().delay(fields[0].stream, rank() == 0 ? 0 : 0.02);
+    for (int64_t k = 0; k < 2; k++) {
+        std::fill_n(values + 80 * k, 80, rank() == 0 ? k + 1 : 0);
+        device().copy(fields[k].stream, fields[k].data, values + 80 * k, bytes);
+        graphs[k].replay();
+        device().copy(fields[k].stream, values + 80 * k, fields[k].data, bytes);
+    }
+    for (int64_t k = 0; k < 2; k++) {
+        device().synchronise(fields[k].stream);
+        REQUIRE(values[80 * k + 79] == k + 1);
+    }
+}
+
+TEST_CASE("a local clone that is made during a captured round serves ordinary ones", "[gpu][graphs]") {
+    Rig rig(way("IPC"));
+    Problem problem(rig, ring(40));
+    hy_halo *clone = nullptr;
+    const Graph graph(rig.place.stream, [&] {
+        must(problem.begin());
+        must(hy_halo_local_clone(problem.halo, 1, &clone));
+        must(problem.end());
+    });
+    REQUIRE(exchange_rounds(clone, problem.fields, 2) == "");
 }
 
 TEST_CASE("a halo may be destroyed while its replays are still queued", "[gpu][graphs]") {

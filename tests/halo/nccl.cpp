@@ -2,7 +2,28 @@
 #include "fake/ccl.hpp"
 #include "halo/testing.hpp"
 
+#include <thread>
+
 using namespace hytest;
+
+namespace {
+
+hy_options short_deadline() {
+    hy_options options{};
+    options.deadline_seconds = 0.3;
+    return options;
+}
+
+// The first round goes by MPI. The barrier keeps a slow rank from running it into the deadline.
+void run_first_round(Problem &problem) {
+    problem.fields.fill();
+    must(problem.begin());
+    barrier();
+    must(problem.end());
+    REQUIRE(problem.check_exchanged() == "");
+}
+
+} // namespace
 
 TEST_CASE("over NCCL, neither begin nor end waits for the device", "[gpu][nccl][peers]") {
     if (!have_nccl())
@@ -113,12 +134,52 @@ TEST_CASE("halos begun in different orders over NCCL end at the deadline, and na
         return;
     Rig rig(way("NCCL"));
     rig.ctx.may_leak = true;
-    hy_options options{};
-    options.deadline_seconds = 0.05;
-    Problem first(rig, ring(40), {Kind()}, options), second(rig, ring(40), {Kind()}, options, 1);
+    Problem first(rig, ring(40), {Kind()}, short_deadline()), second(rig, ring(40), {Kind()}, short_deadline(), 1);
+    run_first_round(first);
+    run_first_round(second);
     Problem &own = rank() == 0 ? first : second;
     own.fields.fill();
     REQUIRE_REFUSED(rig.messages, own.exchange(), HY_ERR_TIMEOUT, "rank " + std::to_string(next_rank()), "lockstep");
     REQUIRE(own.fields.differences() == "");
     barrier();
+}
+
+TEST_CASE("opened halos may be filled in any order, though NCCL serves their other rounds", "[nccl][peers][threads]") {
+    Rig rig(way("NCCL"));
+    Problem first(rig, ring(40)), second(rig, ring(40), {Kind()}, hy_options{}, 1);
+    const bool by_worker = GENERATE(false, true);
+    for (Problem *problem : {&first, &second}) {
+        REQUIRE(problem->rounds(3) == "");
+        problem->fields.fill();
+    }
+    REQUIRE_OK(first.open(80));
+    REQUIRE_OK(second.open(80));
+    const auto contribute = [&] {
+        must(hy_halo_contribute((rank() % 2 ? second : first).halo, 0, 80, rig.place.stream));
+        must(hy_halo_contribute((rank() % 2 ? first : second).halo, 0, 80, rig.place.stream));
+    };
+    by_worker ? std::thread(contribute).join() : contribute();
+    sleep_seconds(rank() == 1 ? 0.02 : 0);
+    REQUIRE_OK(first.end());
+    REQUIRE_OK(second.end());
+    for (Problem *problem : {&first, &second}) {
+        REQUIRE(problem->check_exchanged() == "");
+        REQUIRE(problem->rounds(1) == "");
+        REQUIRE(problem->halo.route(next_rank()).transport == HY_VIA_NCCL);
+    }
+}
+
+TEST_CASE("a halo that gives up after its vote leaves NCCL to no other round", "[nccl][peers]") {
+    if (ranks() != 2)
+        return;
+    Rig rig(way("NCCL"));
+    rig.ctx.may_leak = true;
+    Problem given_up(rig, ring(40), {Kind()}, short_deadline()), other(rig, ring(40), {Kind()}, hy_options{}, 1);
+    REQUIRE(other.rounds(3) == "");
+    run_first_round(given_up);
+    if (rank() == 0)
+        REQUIRE_REFUSED(rig.messages, given_up.exchange(), HY_ERR_TIMEOUT, "rank 1", "lockstep");
+    barrier(); // rank 1 could now still accept that vote
+    REQUIRE(other.rounds(1) == "");
+    REQUIRE(other.halo.route(next_rank()).transport == HY_VIA_STAGED);
 }

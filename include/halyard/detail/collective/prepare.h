@@ -8,16 +8,18 @@
 /* For a round of which some stream is being captured. */
 HY_IMPL_COLD static inline hy_status hy_impl_collective_capture(hy_collective *coll) {
     const hy_impl_operand *input = &coll->operands[HY_IMPL_INPUT], *result = &coll->operands[HY_IMPL_RESULT];
-    const int count = (int)input->fields.count;
+    const int64_t count = input->fields.count;
     const char *cause = result->exec != input->exec ? "its input and result differ in space or stream"
                         : coll->discovers           ? "the host must learn its counts"
                         : coll->scheme != HY_IMPL_BY_CCL && coll->scheme != HY_IMPL_ALONE
                             ? (coll->ccl < 0 ? coll->why_no_ccl : coll->planned_route.reason)
                             : NULL;
     input->exec->arrays =
-        hy_impl_hash(hy_impl_fields_digest(input->fields.at, count), hy_impl_fields_digest(result->fields.at, count));
-    if (!cause)
+        hy_impl_hash(hy_impl_arrays_digest(input->fields.at, count), hy_impl_arrays_digest(result->fields.at, count));
+    if (!cause) {
+        input->exec->device_state->in_graphs = 1;
         return HY_OK;
+    }
     return HY_IMPL_FAIL(&coll->object.log, HY_ERR_ARGUMENT,
                         "the stream is being captured into a graph, which can replay only a round that NCCL serves on "
                         "one stream (%s); change that, or make this call outside the capture",
@@ -88,6 +90,9 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     coll->short_field = -1;
     coll->started_at = hy_impl_object_clock(object);
     const hy_status status = hy_impl_collective_set_up(coll, call);
+    for (int k = 0; HY_IMPL_RARELY(status != HY_OK) && k < 2; ++k)
+        if (coll->stagings[k].exec.captures) /* nothing has gone into the graph, and nothing will */
+            hy_impl_exec_reset(&coll->stagings[k].exec);
     const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_BY_CCL;
     coll->queue = by_ccl ? &object->log.ctx->ccl->queue : NULL;
     /* Relaxed: the user orders the begins that share the queue. */

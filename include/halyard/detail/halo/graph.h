@@ -2,7 +2,7 @@
  *
  * No replay can be checked, so the neighbours settle everything in begin, before any work is queued. They tell each
  * other that they capture, in envelopes with no data, which a neighbour that does not capture takes for a failure. Then
- * they offer their buffers, and then say whether all went well. */
+ * they name their arrays, offer their buffers, and say whether all went well. */
 #ifndef HALYARD_DETAIL_HALO_GRAPH_H
 #define HALYARD_DETAIL_HALO_GRAPH_H
 
@@ -65,11 +65,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_compare(hy_halo *halo) {
     return hy_impl_halo_blame(halo);
 }
 
-/* Gets the leg's buffers on this rank. */
+/* Gets the leg's buffers on this rank, once the peer has named its arrays. */
 HY_IMPL_COLD static inline hy_status hy_impl_graph_offer(hy_impl_channel *channel, hy_impl_replay_offer *offer) {
     hy_impl_executor *exec = &channel->port->exec;
+    hy_impl_replay_offer theirs;
+    hy_impl_handshake_read(channel, &theirs, sizeof theirs);
     if (channel->mailbox)
-        return channel->out.message->bytes > 0 ? hy_impl_replay_offer_make(channel, offer) : HY_OK;
+        return channel->out.message->bytes > 0 ? hy_impl_replay_offer_make(channel, theirs.arrays, offer) : HY_OK;
     for (int direction = 0; direction < 2; ++direction) {
         hy_impl_direction *way = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
         HY_IMPL_TRY(hy_impl_buffers_get(exec, &channel->states->p2p.device_buffers[direction],
@@ -81,7 +83,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_offer(hy_impl_channel *channe
                         "the round cannot be captured, since NCCL was aborted for these ranks when a round failed");
 }
 
-/* One handshake with each peer that captures: the offers, or after them only the verdicts. */
+/* One handshake with each peer that captures: the arrays and the verdicts, and if asked the offers. */
 HY_IMPL_COLD static inline hy_status hy_impl_graph_agree(hy_halo *halo, int offers) {
     hy_impl_object *object = &halo->object;
     const hy_impl_leg *leg = NULL;
@@ -91,6 +93,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_agree(hy_halo *halo, int offe
         if (offers && hy_impl_verdict(object) == HY_OK)
             (void)hy_impl_object_fail(object, hy_impl_graph_offer(leg->channel, &offer));
         offer.status = (int32_t)hy_impl_verdict(object);
+        offer.arrays = halo->port.exec.arrays;
         if (hy_impl_peer_captures(leg->channel))
             HY_IMPL_TRY(hy_impl_handshake_start(leg->channel, &offer, sizeof offer));
     }
@@ -138,11 +141,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_issue(hy_halo *halo) {
     (void)hy_impl_object_fail(object, status);
     if (hy_impl_verdict(object) == HY_OK)
         (void)hy_impl_object_fail(object, hy_impl_schedule_follow_orders(halo, halo->schedule));
-    HY_IMPL_TRY(hy_impl_graph_agree(halo, 1));
-    HY_IMPL_TRY(hy_impl_graph_agree(halo, 0));
+    for (int handshake = 0; handshake < 3; ++handshake)
+        HY_IMPL_TRY(hy_impl_graph_agree(halo, handshake == 1));
     ++port->round;
     if (hy_impl_verdict(object) != HY_OK)
         return status;
+    port->exec.device_state->in_graphs = 1;
     HY_IMPL_TRY(hy_impl_graph_queue(halo, HY_IMPL_OUT));
     if (halo->legs == halo->legs_on_node)
         return HY_OK;
@@ -153,16 +157,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_issue(hy_halo *halo) {
     return status;
 }
 
-/* The `advance` of hy_impl_steps, for this round. One that has already failed goes the usual way, on the host. */
-HY_IMPL_COLD static inline hy_status hy_impl_graph_advance(hy_impl_object *object, const hy_impl_workers *workers,
-                                                           hy_impl_round_state goal) {
-    hy_halo *halo = hy_impl_halo_of(object);
+/* Whether a captured round is still meant for the graph. One that fails before it is issued goes on on the host. */
+HY_IMPL_COLD static HY_IMPL_APART int hy_impl_graph_goes_on(hy_halo *halo) {
+    if (HY_IMPL_PEEK(&halo->object.round_state) == HY_IMPL_FILLED && hy_impl_verdict(&halo->object) != HY_OK)
+        hy_impl_exec_reset(&halo->port.exec);
+    return halo->port.exec.captures;
+}
+
+/* In place of hy_impl_halo_advance. */
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_graph_advance(hy_halo *halo, hy_impl_round_state goal) {
+    hy_impl_object *object = &halo->object;
     if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED) {
-        if (hy_impl_verdict(object) != HY_OK) {
-            hy_impl_exec_reset(&halo->port.exec);
-            object->steps.advance = halo->advance;
-            return halo->advance(object, workers, goal);
-        }
         HY_IMPL_POKE(&object->round_state, HY_IMPL_ISSUED);
         HY_IMPL_TRY(hy_impl_graph_issue(halo));
         HY_IMPL_POKE(&object->round_state, HY_IMPL_ARRIVED);
@@ -171,7 +176,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_advance(hy_impl_object *objec
         return HY_OK;
     HY_IMPL_POKE(&object->round_state, HY_IMPL_FINISHED);
     HY_IMPL_POKE(&halo->needed, 0);
-    object->steps.advance = halo->advance;
     return hy_impl_verdict(object) == HY_OK ? hy_impl_graph_queue(halo, HY_IMPL_IN) : HY_OK;
 }
 
@@ -193,13 +197,11 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_graph_prepare(hy_halo *halo)
                             "(%s); between nodes turn lockstep on and attach NCCL, or call Halyard outside the capture",
                             cause);
     port->exec.arrays =
-        hy_impl_hash(hy_impl_fields_digest(schedule->fields.at, (int)schedule->fields.count), schedule->signature);
+        hy_impl_hash(hy_impl_arrays_digest(schedule->fields.at, schedule->fields.count), schedule->signature);
     port->unbound = 1;
     hy_impl_halo_use_legs(halo, &schedule->legs);
     HY_IMPL_TRY(hy_impl_halo_bind_self(halo));
     halo->timed = 0;
-    halo->advance = object->steps.advance;
-    object->steps.advance = hy_impl_graph_advance;
     HY_IMPL_UPDATE(object->needs_mpi, schedule->legs.list.count > 0 || port->node_messages);
     HY_IMPL_UPDATE(object->packers, 0);
     hy_impl_object_set_small(object, 0);

@@ -16,27 +16,36 @@ static inline int hy_impl_halo_tries_ccl(const hy_halo *halo, uint32_t ahead) {
     return tries;
 }
 
-/* Waits for the peers' votes, and queues NCCL behind the packing. If MPI is left any data, it then waits for the
- * stream, which also keeps NCCL and a GPU-aware MPI from working at once: the two can deadlock. */
-static inline hy_status hy_impl_halo_start_ccl(hy_halo *halo) {
-    hy_impl_port *port = &halo->port;
+/* Votes, and queues NCCL behind the packing for the legs that agree. */
+static inline hy_status hy_impl_halo_vote(hy_halo *halo, int64_t place) {
     const hy_impl_leg *leg = NULL;
-    const int64_t place = hy_impl_ccl_place(port);
-    int waits = halo->migrates;
-    if (!port->exec.captures && hy_impl_halo_tries_ccl(halo, 1))
-        HY_IMPL_TRY(hy_impl_exec_sync(&port->exec));
     for (leg = halo->legs; leg < halo->legs_on_node; ++leg) {
         leg->channel->ccl->trial.started = hy_impl_now();
         HY_IMPL_TRY(hy_impl_ccl_send_vote(leg->channel, place));
     }
-    HY_IMPL_TRY(hy_impl_halo_await_handshakes(halo));
-    for (leg = halo->legs; leg < halo->legs_end; ++leg) {
-        if (leg < halo->legs_on_node)
-            hy_impl_ccl_count_votes(leg->channel);
+    for (leg = halo->legs; leg < halo->legs_on_node; ++leg)
+        HY_IMPL_TRY(hy_impl_ccl_count_votes(leg->channel));
+    halo->port.ccl->promised = halo->port.ccl->count > 0;
+    return hy_impl_ccl_links_run(&halo->port);
+}
+
+/* If the vote leaves MPI any data, this waits for the stream. That also keeps NCCL and a GPU-aware MPI from working at
+ * once: the two can deadlock. */
+static inline hy_status hy_impl_halo_start_ccl(hy_halo *halo) {
+    hy_impl_port *port = &halo->port;
+    hy_impl_log *log = &halo->object.log;
+    hy_impl_queue *queue = &log->ctx->ccl->queue;
+    uint32_t ticket = 0;
+    int waits = halo->migrates;
+    if (!port->exec.captures && hy_impl_halo_tries_ccl(halo, 1))
+        HY_IMPL_TRY(hy_impl_exec_sync(&port->exec));
+    const int has_turn = hy_impl_ccl_take_turn(queue, &ticket);
+    const hy_status status = hy_impl_halo_vote(halo, has_turn ? hy_impl_ccl_started(log, port->ccl->index) : -1);
+    if (has_turn)
+        HY_IMPL_RELEASE(&queue->serving, ticket + 1);
+    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg)
         waits |= leg < halo->legs_on_node ? !leg->channel->ccl->agreed : hy_impl_sends_by_mpi(leg->channel);
-    }
-    HY_IMPL_TRY(hy_impl_ccl_links_run(port));
-    return waits && !port->exec.captures ? hy_impl_exec_sync(&port->exec) : HY_OK;
+    return status == HY_OK && waits && !port->exec.captures ? hy_impl_exec_sync(&port->exec) : status;
 }
 
 /* Before the channels post. After a failure in *posted the other peers are still served, but not after one that is
@@ -55,10 +64,11 @@ static HY_IMPL_APART hy_status hy_impl_lockstep_finish(hy_halo *halo) {
         return HY_OK;
     if (!port->exec.captures && hy_impl_halo_tries_ccl(halo, 0))
         HY_IMPL_TRY(hy_impl_exec_sync(&port->exec));
+    HY_IMPL_TRY(hy_impl_halo_await_handshakes(halo));
     for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_on_node; ++leg)
         hy_impl_ccl_finish(leg->channel);
     port->ccl->served = port->ccl->count > 0;
-    port->ccl->count = 0;
+    port->ccl->count = port->ccl->promised = 0;
     return HY_OK;
 }
 

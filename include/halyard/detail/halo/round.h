@@ -204,6 +204,8 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
                                              hy_impl_round_state goal) {
     hy_halo *halo = hy_impl_halo_of(object);
     const hy_impl_leg *leg = NULL;
+    if (HY_IMPL_RARELY(halo->port.exec.captures) && hy_impl_graph_goes_on(halo))
+        return hy_impl_graph_advance(halo, goal);
 
     /* Post every receive; then pack and send peer by peer. Even if a call fails, the other peers are served. */
     if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_FILLED) {

@@ -154,8 +154,6 @@ struct hy_halo {
     int migrates;   /* 0, or how far */
     uint64_t stamp; /* counts the rounds that were begun or opened */
     int needed;     /* some ghosts have been asked for before end */
-    /* The object's own step, while a captured round has put another in its place. */
-    hy_status (*advance)(hy_impl_object *object, const hy_impl_workers *workers, hy_impl_round_state goal);
 
     HY_IMPL_VECTOR(hy_impl_schedule *) schedules;
     int64_t next_varying;

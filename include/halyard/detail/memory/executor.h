@@ -134,7 +134,21 @@ static inline hy_status hy_impl_buffer_fit(hy_impl_executor *exec, hy_impl_buffe
     return hy_impl_pool_status(exec->log, space, bytes, hy_impl_buffer_grow(exec, buffer, space, bytes));
 }
 
-/* Finds or makes a buffer for a captured round. */
+/* What tells one captured round's arrays from another's. A kept field's name may have been freed, and a graph can be
+ * launched on any stream. */
+HY_IMPL_COLD static inline uint64_t hy_impl_arrays_digest(const hy_field *fields, int64_t count) {
+    uint64_t digest = 0;
+    for (int64_t f = 0; f < count; ++f) {
+        hy_field array = fields[f];
+        array.name = NULL;
+        array.stream = NULL;
+        digest = hy_impl_hash(digest, hy_impl_fields_digest(&array, 1));
+    }
+    return digest;
+}
+
+/* Finds or makes a buffer for a captured round. The user's allocator is passed over, since it might spoil the capture.
+ */
 HY_IMPL_COLD static inline hy_status hy_impl_exec_keep(hy_impl_executor *exec, uint64_t key, hy_space *space,
                                                        int64_t bytes, char **out) {
     hy_impl_kept *kept = exec->kept.at;
@@ -143,9 +157,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_keep(hy_impl_executor *exec, u
     if (kept == HY_IMPL_END(exec->kept)) {
         HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, exec->kept, exec->kept.count + 1));
         kept = HY_IMPL_END(exec->kept);
-        memset(kept, 0, sizeof *kept);
-        kept->key = key;
-        HY_IMPL_TRY(hy_impl_buffer_fit(exec, &kept->buffer, space, bytes));
+        void *data = NULL;
+        const hy_status status = hy_impl_pool_try(exec->log, space, &bytes, HY_NO_STREAM, 1, &data);
+        HY_IMPL_TRY(hy_impl_pool_status(exec->log, space, bytes, status));
+        const hy_impl_kept made = {key, {space, (char *)data, bytes}};
+        *kept = made;
         ++exec->kept.count;
     }
     *out = kept->buffer.data;
@@ -292,7 +308,6 @@ static inline hy_status hy_impl_exec_open(hy_impl_executor *exec, const hy_field
         exec->device_state->last_stream = field->stream;
         HY_IMPL_POKE(&exec->device_state->activity.running, 1);
     }
-    exec->device_state->in_graphs |= capturing;
     exec->captures = capturing != 0;
     exec->space = space;
     exec->device = device;

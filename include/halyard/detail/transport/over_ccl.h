@@ -4,7 +4,7 @@
  * NCCL pairs calls by their order alone, and a call that finds no partner blocks the stream. So the two ends first vote
  * in a handshake, and use NCCL only if both can and have the same round and signature. Otherwise the round goes on as
  * over_mpi.h would have started it, whose state this shares. So that file deals with every first call, failure and
- * mismatch.
+ * mismatch. An end that cannot use NCCL does not wait for the other's vote until the round ends.
  *
  * Both ends time NCCL against MPI in the same rounds, and choose by the sums. While MPI is chosen they do not vote. */
 #ifndef HALYARD_DETAIL_TRANSPORT_OVER_CCL_H
@@ -42,6 +42,7 @@ typedef struct hy_impl_ccl_links {
     hy_impl_primitive *calls; /* room for two a link */
     int64_t count;            /* of the calls of the round in hand */
     int served, used;         /* in the last round; in any that was not captured */
+    int promised;             /* the round in hand has voted for NCCL, so a peer may have queued it */
 } hy_impl_ccl_links;
 
 /* The step of the trial that the channel's message `number` is, or -1. */
@@ -56,14 +57,16 @@ static inline int hy_impl_ccl_votes_next(const hy_impl_channel *channel) {
     return step < 0 ? !channel->ccl->mpi_chosen : step < HY_IMPL_TRIAL_ROUNDS || step == HY_IMPL_CCL_DECISION;
 }
 
-/* The data lies in device memory. If the round goes by MPI after all, it is staged from there where need be. */
+/* The data lies in device memory. If the round goes by MPI after all, it is staged from there where need be. Opened
+ * rounds are left out, since each rank fills them in an order of its own. */
 static inline hy_status hy_impl_ccl_bind(hy_impl_channel *channel, void *state, int *bound) {
     hy_impl_p2p *p2p = (hy_impl_p2p *)state;
     hy_impl_port *port = channel->port;
     if (!channel->ccl)
         return HY_OK;
     channel->ccl->p2p = NULL;
-    if (port->exec.device != port->device || port->variable || !hy_impl_ccl_votes_next(channel))
+    if (port->exec.device != port->device || port->variable || port->object->form == HY_IMPL_OPENED ||
+        !hy_impl_ccl_votes_next(channel))
         return HY_OK;
     HY_IMPL_TRY(hy_impl_p2p_bind(channel, state, bound));
     if (p2p->slot < 0)
@@ -77,15 +80,14 @@ static inline hy_status hy_impl_ccl_bind(hy_impl_channel *channel, void *state, 
     return HY_OK;
 }
 
-/* The count for a vote, or -1 if this rank must stay out: the communicator is aborted, or a collective that was begun
- * earlier has yet to take its turn. */
-static inline int64_t hy_impl_ccl_place(const hy_impl_port *port) {
-    hy_impl_log *log = &port->object->log;
-    const hy_impl_queue *queue = &log->ctx->ccl->queue;
-    const int idle = HY_IMPL_ACQUIRE(&queue->serving) == HY_IMPL_PEEK(&queue->drawn);
-    return idle ? hy_impl_ccl_started(log, port->ccl->index) : -1;
+/* Takes NCCL's turn, unless another round has it or waits for it. It is held from the vote until the calls are queued,
+ * so that both ends queue their rounds in one order. */
+static inline int hy_impl_ccl_take_turn(hy_impl_queue *queue, uint32_t *ticket) {
+    uint32_t drawn = *ticket = HY_IMPL_ACQUIRE(&queue->serving);
+    return HY_IMPL_SWAP_IF(&queue->drawn, &drawn, *ticket + 1);
 }
 
+/* `place` is the count of collectives, or -1 without the turn or a communicator. */
 static inline hy_status hy_impl_ccl_send_vote(const hy_impl_channel *channel, int64_t place) {
     hy_impl_ccl_link *link = channel->ccl;
     const int able = channel->port->verdict == HY_OK && link->p2p && !link->p2p->left_behind && place >= 0;
@@ -94,6 +96,7 @@ static inline hy_status hy_impl_ccl_send_vote(const hy_impl_channel *channel, in
                                    place,
                                    {link->tried ? link->trial.times[0] : 0, link->tried ? link->trial.times[1] : 0}};
     link->vote = vote;
+    channel->port->ccl->promised |= able;
     return hy_impl_ccl_votes_next(channel) ? hy_impl_handshake_start(channel, &vote, sizeof vote) : HY_OK;
 }
 
@@ -111,21 +114,24 @@ static inline void hy_impl_ccl_add(hy_impl_channel *channel) {
     channel->port->object->transports |= 1U << channel->route.transport;
 }
 
-/* Once the handshake is over. MPI must win by a tenth, since the times leave out that it keeps the host waiting. */
-static inline void hy_impl_ccl_count_votes(hy_impl_channel *channel) {
+/* Waits for the peer's vote if it matters, and lists the calls if the two agree. */
+static inline hy_status hy_impl_ccl_count_votes(hy_impl_channel *channel) {
     hy_impl_ccl_link *link = channel->ccl;
     const hy_impl_ccl_vote *ours = &link->vote;
-    hy_impl_ccl_vote theirs;
     const int before = link->agreed;
-    hy_impl_handshake_read(channel, &theirs, sizeof theirs);
-    link->agreed = hy_impl_ccl_votes_next(channel) && ours->signature && ours->signature == theirs.signature &&
-                   ours->round == theirs.round && ours->started == theirs.started;
-    if (hy_impl_ccl_trial_step(channel, channel->number + 1) == HY_IMPL_CCL_DECISION)
-        link->mpi_chosen = 10 * (ours->times[1] + theirs.times[1]) <= 9 * (ours->times[0] + theirs.times[0]);
+    link->agreed = 0;
+    if (ours->signature && hy_impl_ccl_votes_next(channel)) {
+        hy_impl_ccl_vote theirs;
+        HY_IMPL_TRY(hy_impl_handshake_await(channel));
+        hy_impl_handshake_read(channel, &theirs, sizeof theirs);
+        link->agreed =
+            ours->signature == theirs.signature && ours->round == theirs.round && ours->started == theirs.started;
+    }
     if (link->agreed)
         hy_impl_ccl_add(channel);
     else if (before && link->p2p && channel->port->verdict == HY_OK && channel->out.message->bytes > 0)
         channel->route = hy_impl_p2p_route(channel);
+    return HY_OK;
 }
 
 /* Queues the calls that are listed. */
@@ -154,7 +160,15 @@ static inline hy_status hy_impl_ccl_send(hy_impl_channel *channel, void *state) 
     return channel->ccl->agreed ? HY_OK : hy_impl_p2p_send(channel, state);
 }
 
-/* Ends the channel's round. If that is on trial, the stream has been waited for. */
+/* MPI must win by a tenth, since the times leave out that it keeps the host waiting. */
+static inline void hy_impl_ccl_decide(const hy_impl_channel *channel) {
+    const int64_t *ours = channel->ccl->vote.times;
+    hy_impl_ccl_vote theirs;
+    hy_impl_handshake_read(channel, &theirs, sizeof theirs);
+    channel->ccl->mpi_chosen = 10 * (ours[1] + theirs.times[1]) <= 9 * (ours[0] + theirs.times[0]);
+}
+
+/* Ends the channel's round, once its handshake is over. If it is on trial, the stream has been waited for. */
 static inline void hy_impl_ccl_finish(const hy_impl_channel *channel) {
     hy_impl_ccl_link *link = channel->ccl;
     const int step = hy_impl_ccl_trial_step(channel, channel->number);
@@ -165,6 +179,8 @@ static inline void hy_impl_ccl_finish(const hy_impl_channel *channel) {
     link->tried = (link->tried && step > 0) || link->agreed;
     if (step < HY_IMPL_CCL_DECISION)
         hy_impl_timings_record(&link->trial, step);
+    else
+        hy_impl_ccl_decide(channel);
     channel->port->unbound = 1;
 }
 
@@ -184,13 +200,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_open(hy_impl_port *port, 
     return HY_OK;
 }
 
-/* For a broken halo: aborts the communicator, if the stream may be waiting in it. */
+/* For a broken halo: aborts the communicator, if this rank's stream or a peer's may be waiting in it. */
 HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_abandon(hy_impl_port *port) {
     hy_impl_ccl_links *all = port->ccl;
     int idle = 0;
-    if (!all->used || (all->count == 0 && hy_impl_exec_idle(&port->exec, &idle) == HY_OK && idle))
+    if (!all->promised && (!all->used || (hy_impl_exec_idle(&port->exec, &idle) == HY_OK && idle)))
         return HY_OK;
-    all->used = 0;
+    all->used = all->promised = 0;
     return hy_impl_ccl_abort(&port->object->log, port->device, all->index);
 }
 

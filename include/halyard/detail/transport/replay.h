@@ -2,7 +2,8 @@
  *
  * The host does not see the replays, so they cannot use the mailbox's numbers and halves. Each has a buffer apart, with
  * a flag that only streams touch: the sender waits for EMPTY, packs and sets FULL, and the receiver waits for FULL,
- * unpacks and sets EMPTY. Captures with the same arrays and call share the buffer, which lasts as long as the halo. */
+ * unpacks and sets EMPTY. Captures with the same call and the same arrays at both ends share the buffer, which lasts as
+ * long as the halo. */
 #ifndef HALYARD_DETAIL_TRANSPORT_REPLAY_H
 #define HALYARD_DETAIL_TRANSPORT_REPLAY_H
 
@@ -18,7 +19,8 @@
 typedef struct hy_impl_replay_offer {
     int32_t status; /* its verdict */
     int32_t by_ipc;
-    uint64_t place; /* in its list */
+    uint64_t arrays; /* their digest */
+    uint64_t place;  /* in its list */
     hy_impl_location region;
     unsigned char handle[HY_IMPL_HANDLE_BYTES];
 } hy_impl_replay_offer;
@@ -82,14 +84,16 @@ HY_IMPL_COLD static inline hy_status hy_impl_replay_use(hy_impl_channel *channel
 }
 
 /* Finds or makes the outgoing buffer, and describes it. Without IPC the data goes through the shared region. */
-HY_IMPL_COLD static inline hy_status hy_impl_replay_offer_make(hy_impl_channel *channel, hy_impl_replay_offer *offer) {
+HY_IMPL_COLD static inline hy_status hy_impl_replay_offer_make(hy_impl_channel *channel, uint64_t their_arrays,
+                                                               hy_impl_replay_offer *offer) {
     hy_impl_port *port = channel->port;
     hy_impl_mailbox *box = channel->mailbox;
     hy_impl_replay_buffer *buffer = NULL;
     const int by_ipc = port->object->log.options.ipc != HY_OFF && !channel->states->ipc.stuck;
     const int64_t bytes = HY_IMPL_REPLAY_DATA + channel->out.message->bytes;
     hy_status status = HY_OK;
-    HY_IMPL_TRY(hy_impl_replay_find(channel, HY_IMPL_OUT, hy_impl_hash(port->exec.arrays, (uint64_t)by_ipc), &buffer));
+    const uint64_t key = hy_impl_hash(hy_impl_hash(port->exec.arrays, their_arrays), (uint64_t)(2 * bytes + by_ipc));
+    HY_IMPL_TRY(hy_impl_replay_find(channel, HY_IMPL_OUT, key, &buffer));
     if (!buffer->region.base) {
         int64_t room = bytes;
         status = by_ipc ? hy_impl_ipc_make_block(port, &room, buffer->handle, &buffer->block) : HY_OK;
