@@ -122,23 +122,20 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_moves_run(const hy_impl_work *wo
 static inline void hy_impl_work_share(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
                                       const hy_impl_work *work, char *const *addresses, hy_stores stores) {
     const hy_impl_move_range all = hy_impl_all_moves(work);
-    hy_impl_batch batch = hy_impl_batch_of(work, all, addresses, stores);
     hy_impl_range_push(&object->log, "halyard:pack");
-    if (hy_impl_on_device(exec))
+    if (hy_impl_on_device(exec)) {
         (void)hy_impl_object_fail(object, hy_impl_work_launch(exec, work, addresses));
-    else if (object->packers == 1 && all.count > 0)
+    } else if (object->packers == 1 && all.count > 0) {
         hy_impl_moves_run(work, &all, addresses, stores);
-    else
+    } else {
+        hy_impl_batch batch = hy_impl_batch_of(work, all, addresses, stores);
         hy_impl_workers_share(workers, object->packers, hy_impl_batch_run, &batch);
+    }
     hy_impl_range_pop(&object->log);
 }
 
-/* Runs a work level by level: by the leader in end, or without workers by whoever drives the round. At most `threads`
- * take part. */
-static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
-                                         int threads, const hy_impl_work *work, char *const *addresses) {
-    if (hy_impl_on_device(exec))
-        return hy_impl_work_launch(exec, work, addresses);
+static HY_IMPL_APART void hy_impl_work_run_levels(hy_impl_object *object, const hy_impl_workers *workers, int threads,
+                                                  const hy_impl_work *work, char *const *addresses) {
     const hy_impl_move *moves = work->moves.at;
     for (hy_impl_move_range level = hy_impl_all_moves(work); level.first < work->moves.count;
          level.first += level.count) {
@@ -156,6 +153,19 @@ static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_executo
         else if (hy_impl_batch_due(&batch))
             hy_impl_workers_run(object, workers, parts, hy_impl_batch_run, &batch);
     }
+}
+
+/* Runs a work level by level: by the leader in end, or without workers by whoever drives the round. At most `threads`
+ * take part. */
+static inline hy_status hy_impl_work_run(hy_impl_object *object, hy_impl_executor *exec, const hy_impl_workers *workers,
+                                         int threads, const hy_impl_work *work, char *const *addresses) {
+    const hy_impl_move_range all = hy_impl_all_moves(work);
+    if (hy_impl_on_device(exec))
+        return hy_impl_work_launch(exec, work, addresses);
+    if (threads == 1 && all.count > 0 && work->moves.at[all.count - 1].level == 0)
+        hy_impl_moves_run(work, &all, addresses, HY_STORES_PLAIN);
+    else
+        hy_impl_work_run_levels(object, workers, threads, work, addresses);
     return HY_OK;
 }
 
