@@ -182,4 +182,9 @@ TEST_CASE("a halo that gives up after its vote leaves NCCL to no other round", "
     barrier(); // rank 1 could now still accept that vote
     REQUIRE(other.rounds(1) == "");
     REQUIRE(other.halo.route(next_rank()).transport == HY_VIA_STAGED);
+    if (rank() == 0)
+        return;
+    REQUIRE_OK(given_up.exchange()); // only the stream waits for rank 0
+    REQUIRE_REFUSED(rig.messages, hy_halo_destroy(given_up.halo.release()), HY_ERR_TIMEOUT, "stream");
+    device().synchronise(rig.place.stream);
 }

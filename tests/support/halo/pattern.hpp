@@ -6,6 +6,7 @@
 #include <halyard/halyard.h>
 
 #include <list>
+#include <utility>
 
 namespace hytest {
 
@@ -66,6 +67,7 @@ public:
 
     operator hy_halo *() const { return halo_; }
     void reset();
+    hy_halo *release() { return std::exchange(halo_, nullptr); }
     // For a creation call to fill.
     hy_halo **out();
 

@@ -26,7 +26,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_close(hy_impl_object *object) 
     hy_impl_halo_abandon(object);
     hy_status status = hy_impl_exec_abandon(exec);
     hy_impl_keep_first(&status, hy_impl_exec_drain(exec));
-    hy_impl_object_break(object, status);
+    hy_impl_round_break(object, status);
     for (int peer = 0; peer < halo->peer_count && status == HY_OK; ++peer)
         status = hy_impl_channel_close(&halo->channels[peer]);
     return status;
