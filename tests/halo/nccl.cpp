@@ -33,15 +33,7 @@ TEST_CASE("over NCCL, neither begin nor end waits for the device", "[gpu][nccl][
     REQUIRE(problem.settle() == "");
     if (rank() == 0)
         REQUIRE(problem.halo.route(previous_rank()).transport == HY_VIA_NCCL);
-    problem.fields.fill();
-    {
-        const Hold hold(rig.place);
-        REQUIRE_OK(problem.begin());
-        REQUIRE_OK(problem.end());
-        REQUIRE(!device().idle(rig.place.stream));
-        barrier();
-    }
-    REQUIRE(problem.check_exchanged() == "");
+    require_round_on_held_stream(rig, problem);
 }
 
 TEST_CASE("a link leaves NCCL for a round in which an end fails, differs or is on the host", "[gpu][nccl][peers]") {

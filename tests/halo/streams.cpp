@@ -87,15 +87,7 @@ TEST_CASE("over IPC, neither begin nor end waits for the device", "[gpu]") {
     Rig rig(way("IPC"));
     Problem problem(rig, ring(400));
     REQUIRE(problem.settle() == "");
-    problem.fields.fill();
-    {
-        const Hold hold(rig.place);
-        REQUIRE_OK(problem.begin());
-        REQUIRE_OK(problem.end());
-        REQUIRE(!device().idle(rig.place.stream));
-        barrier();
-    }
-    REQUIRE(problem.check_exchanged() == "");
+    require_round_on_held_stream(rig, problem);
 }
 
 TEST_CASE("a settled exchange does not wait for the device's other streams") {

@@ -17,4 +17,21 @@
 // Runs the test case once for each of these ways that falls to this run.
 #define EACH(...) GENERATE(from_range(hytest::share_of(__VA_ARGS__, __LINE__)))
 
+namespace hytest {
+
+// Neither begin nor end may wait for the device.
+inline void require_round_on_held_stream(const Rig &rig, Problem &problem) {
+    problem.fields.fill();
+    {
+        const Hold hold(rig.place);
+        REQUIRE_OK(problem.begin());
+        REQUIRE_OK(problem.end());
+        REQUIRE(!device().idle(rig.place.stream));
+        barrier();
+    }
+    REQUIRE(problem.check_exchanged() == "");
+}
+
+} // namespace hytest
+
 #endif

@@ -91,8 +91,7 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     coll->started_at = hy_impl_object_clock(object);
     const hy_status status = hy_impl_collective_set_up(coll, call);
     for (int k = 0; HY_IMPL_RARELY(status != HY_OK) && k < 2; ++k)
-        if (coll->stagings[k].exec.captures) /* nothing has gone into the graph, and nothing will */
-            hy_impl_exec_reset(&coll->stagings[k].exec);
+        hy_impl_exec_drop_capture(&coll->stagings[k].exec);
     const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_BY_CCL;
     coll->queue = by_ccl ? &object->log.ctx->ccl->queue : NULL;
     /* Relaxed: the user orders the begins that share the queue. */

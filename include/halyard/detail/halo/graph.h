@@ -72,11 +72,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_offer(hy_impl_channel *channe
     hy_impl_handshake_read(channel, &theirs, sizeof theirs);
     if (channel->mailbox)
         return channel->out.message->bytes > 0 ? hy_impl_replay_offer_make(channel, theirs.arrays, offer) : HY_OK;
-    for (int direction = 0; direction < 2; ++direction) {
-        hy_impl_direction *way = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
-        HY_IMPL_TRY(hy_impl_buffers_get(exec, &channel->states->p2p.device_buffers[direction],
-                                        exec->device->spaces[HY_MEMORY_DEVICE], way->message->bytes, &way->data));
-    }
+    HY_IMPL_TRY(hy_impl_ccl_get_buffers(channel, &channel->states->p2p));
     if (hy_impl_ccl_started(exec->log, channel->port->ccl->index) >= 0)
         return HY_OK;
     return HY_IMPL_FAIL(exec->log, HY_ERR_DEVICE,
@@ -160,7 +156,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_graph_issue(hy_halo *halo) {
 /* Whether a captured round is still meant for the graph. One that fails before it is issued goes on on the host. */
 HY_IMPL_COLD static HY_IMPL_APART int hy_impl_graph_goes_on(hy_halo *halo) {
     if (HY_IMPL_PEEK(&halo->object.round_state) == HY_IMPL_FILLED && hy_impl_verdict(&halo->object) != HY_OK)
-        hy_impl_exec_reset(&halo->port.exec);
+        hy_impl_exec_drop_capture(&halo->port.exec);
     return halo->port.exec.captures;
 }
 

@@ -170,8 +170,7 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_prepare_failure(hy_halo *hal
     hy_impl_legs_list(halo, call, &halo->bare_legs);
     hy_impl_unlock(&pattern->lock);
     hy_impl_halo_use_legs(halo, &halo->bare_legs);
-    if (halo->port.exec.captures) /* nothing has gone into the graph, and nothing will */
-        hy_impl_exec_reset(&halo->port.exec);
+    hy_impl_exec_drop_capture(&halo->port.exec);
     halo->schedule = NULL;
     halo->timed = 0;
     halo->object.needs_mpi =

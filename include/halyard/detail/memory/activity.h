@@ -8,14 +8,13 @@
 typedef struct hy_impl_activity {
     struct hy_impl_activity *next;
     void *last;                    /* an event behind its latest round, unless that ended with a completion */
-    hy_impl_completion completion; /* of the latest kernel that was given one */
-    uint32_t awaited;              /* its value, for other threads */
+    hy_impl_completion completion; /* of the latest kernel that was given one; other threads read its value */
     int running;                   /* a round is queueing more */
 } hy_impl_activity;
 
 /* Acquire: what the kernel wrote, and the flag's address. */
 static inline int hy_impl_activity_completed(const hy_impl_activity *activity) {
-    const uint32_t awaited = HY_IMPL_ACQUIRE(&activity->awaited);
+    const uint32_t awaited = HY_IMPL_ACQUIRE(&activity->completion.value);
     return awaited == 0 || hy_impl_reached(HY_IMPL_ACQUIRE(activity->completion.flag), awaited);
 }
 

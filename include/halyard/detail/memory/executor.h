@@ -266,6 +266,12 @@ static inline void hy_impl_exec_reset(hy_impl_executor *exec) {
     exec->host_reads = exec->captures = exec->last_work = exec->completes = 0;
 }
 
+/* For a round that has failed before it was issued. Nothing has gone into its graph, and nothing will. */
+static inline void hy_impl_exec_drop_capture(hy_impl_executor *exec) {
+    if (exec->captures)
+        hy_impl_exec_reset(exec);
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_exec_add_space(hy_impl_executor *exec, hy_space *space) {
     HY_IMPL_PUSH(exec->log, exec->spaces, space);
     return HY_OK;

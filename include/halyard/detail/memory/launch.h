@@ -82,8 +82,7 @@ static inline hy_status hy_impl_exec_launch_completing(hy_impl_executor *exec, c
     hy_impl_completion next = activity->completion;
     next.value = (next.value + 1) | 1;
     HY_IMPL_TRY(hy_impl_gpu_launch(exec->log, exec->device, jobs, table, count, &next, exec->stream));
-    activity->completion.value = next.value;
-    HY_IMPL_RELEASE(&activity->awaited, next.value);
+    HY_IMPL_RELEASE(&activity->completion.value, next.value);
     exec->completes = 1;
     return HY_OK;
 }

@@ -20,8 +20,7 @@
 
 /* -1 for a round outside the trial. */
 static inline int hy_impl_node_trial_step_of(int64_t round) {
-    const int step = (int)(round % HY_IMPL_TRIAL_PERIOD) - HY_IMPL_NODE_TRIAL_START;
-    return step >= 0 && step <= HY_IMPL_NODE_DECISION ? step : -1;
+    return hy_impl_trial_step(round, HY_IMPL_NODE_TRIAL_START, HY_IMPL_NODE_DECISION);
 }
 
 static inline int64_t hy_impl_node_trial_limit(int step) {

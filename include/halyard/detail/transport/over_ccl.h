@@ -47,14 +47,25 @@ typedef struct hy_impl_ccl_links {
 
 /* The step of the trial that the channel's message `number` is, or -1. */
 static inline int hy_impl_ccl_trial_step(const hy_impl_channel *channel, uint32_t number) {
-    const int step = (int)(number % HY_IMPL_TRIAL_PERIOD) - HY_IMPL_CCL_TRIAL_START;
-    return channel->port->object->log.options.tune != HY_OFF && step >= 0 && step <= HY_IMPL_CCL_DECISION ? step : -1;
+    const int tunes = channel->port->object->log.options.tune != HY_OFF;
+    return tunes ? hy_impl_trial_step(number, HY_IMPL_CCL_TRIAL_START, HY_IMPL_CCL_DECISION) : -1;
 }
 
 /* Whether the channel's next round starts with a vote. Both ends find the same. */
 static inline int hy_impl_ccl_votes_next(const hy_impl_channel *channel) {
     const int step = hy_impl_ccl_trial_step(channel, channel->number + 1);
     return step < 0 ? !channel->ccl->mpi_chosen : step < HY_IMPL_TRIAL_ROUNDS || step == HY_IMPL_CCL_DECISION;
+}
+
+/* Gives both directions of the channel a buffer in device memory. */
+static inline hy_status hy_impl_ccl_get_buffers(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+    hy_impl_executor *exec = &channel->port->exec;
+    for (int direction = 0; direction < 2; ++direction) {
+        hy_impl_direction *way = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
+        HY_IMPL_TRY(hy_impl_buffers_get(exec, &p2p->device_buffers[direction], exec->device->spaces[HY_MEMORY_DEVICE],
+                                        way->message->bytes, &way->data));
+    }
+    return HY_OK;
 }
 
 /* The data lies in device memory. If the round goes by MPI after all, it is staged from there where need be. Opened
@@ -71,11 +82,8 @@ static inline hy_status hy_impl_ccl_bind(hy_impl_channel *channel, void *state, 
     HY_IMPL_TRY(hy_impl_p2p_bind(channel, state, bound));
     if (p2p->slot < 0)
         return HY_OK;
-    for (int direction = 0; direction < 2 && hy_impl_p2p_space(channel)->memory != HY_MEMORY_DEVICE; ++direction) {
-        hy_impl_direction *way = direction == HY_IMPL_OUT ? &channel->out : &channel->in;
-        HY_IMPL_TRY(hy_impl_buffers_get(&port->exec, &p2p->device_buffers[direction],
-                                        port->device->spaces[HY_MEMORY_DEVICE], way->message->bytes, &way->data));
-    }
+    if (hy_impl_p2p_space(channel)->memory != HY_MEMORY_DEVICE)
+        HY_IMPL_TRY(hy_impl_ccl_get_buffers(channel, p2p));
     channel->ccl->p2p = p2p;
     return HY_OK;
 }

@@ -17,7 +17,12 @@ typedef struct hy_impl_timings {
     int64_t last_times[HY_IMPL_TRIAL_WAYS]; /* and those of the trial before */
 } hy_impl_timings;
 
-/* `step` counts the trial's rounds. */
+/* Which of a trial's steps, from 0 to `last`, a round is; or -1. The trial begins `start` rounds into each period. */
+static inline int hy_impl_trial_step(int64_t round, int start, int last) {
+    const int step = (int)(round % HY_IMPL_TRIAL_PERIOD) - start;
+    return step >= 0 && step <= last ? step : -1;
+}
+
 static inline void hy_impl_timings_record(hy_impl_timings *trial, int step) {
     const int64_t sample = (int64_t)(1e9 * (hy_impl_now() - trial->started));
     const int tried = step / HY_IMPL_TRIAL_ROUNDS, taken = step % HY_IMPL_TRIAL_ROUNDS;
