@@ -86,6 +86,33 @@ void require_extremes(Rig &rig, size_t count, bool phased) {
         require_winner<Bits>(rig, count, phased, op, F::nan_of(2), F::nan_of(0));
 }
 
+// Every pair of these meets, in each lane of a vector. They ascend, and the NaNs follow in the order of their bits.
+template <typename Bits>
+void require_all_pairs(Rig &rig, hy_op op) {
+    using F = Format<Bits>;
+    const std::vector<Bits> reals{F::sign | F::infinity,
+                                  F::sign | 2,
+                                  F::sign | 1,
+                                  F::sign,
+                                  0,
+                                  1,
+                                  2,
+                                  F::infinity,
+                                  F::infinity + 1,
+                                  F::nan_of(0),
+                                  F::sign | (F::infinity + 1),
+                                  F::nan_of(1),
+                                  ~Bits{0}};
+    const size_t n = reals.size();
+    const std::vector<Bits> found = allreduced<Bits>(rig, F::real, op, 8 * n * n, false,
+                                                     [&](int k) { return reals[(rank() == 0 ? k : k / n) % n]; });
+    for (size_t k = 0; k < found.size(); k++) {
+        const size_t low = std::min(k % n, k / n % n), high = std::max(k % n, k / n % n);
+        CAPTURE(op, k);
+        REQUIRE(found[k] == reals[op == HY_MAX || F::is_nan(reals[high]) ? high : low]);
+    }
+}
+
 // Elements 0 and 1 of every six are NaNs on all ranks. The others are the least subnormal, or -0.
 template <typename Bits>
 void require_one_nan(Rig &rig, size_t count, bool phased) {
@@ -112,6 +139,14 @@ TEST_CASE("minima and maxima order zeros, subnormals and NaNs by their bits", "[
         require_extremes<uint32_t>(rig, count, phased);
         require_extremes<uint64_t>(rig, count, phased);
     });
+}
+
+TEST_CASE("long minima and maxima are right for every pair of special reals", "[bits][peers]") {
+    Rig rig(covering_ways().front());
+    for (const hy_op op : {HY_MIN, HY_MAX}) {
+        require_all_pairs<uint32_t>(rig, op);
+        require_all_pairs<uint64_t>(rig, op);
+    }
 }
 
 TEST_CASE("a located minimum or maximum tells zeros apart, and takes the lowest location of a NaN", "[bits][gpu]") {

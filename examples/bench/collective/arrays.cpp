@@ -44,10 +44,11 @@ hy_field field_in(const Session &session, double *data, int64_t points) {
     return field;
 }
 
-Arrays::Arrays(Session &session, hy_kind operation, int64_t bytes, int arrays)
-    : kind(operation), count(arrays), block(block_of(operation, bytes, session.ranks)),
-      input_points(int64_t{block} * (cuts_input(operation) ? session.ranks : 1)),
-      result_points(int64_t{block} * (cuts_result(operation) ? session.ranks : 1)), session_(session),
+Arrays::Arrays(Session &session, const hy_operation &operation, int64_t bytes, int arrays)
+    : kind(operation.kind), minima(kind == HY_ALLREDUCE && operation.op == HY_MIN), count(arrays),
+      block(block_of(kind, bytes, session.ranks)),
+      input_points(int64_t{block} * (cuts_input(kind) ? session.ranks : 1)),
+      result_points(int64_t{block} * (cuts_result(kind) ? session.ranks : 1)), session_(session),
       inputs_(allocate_doubles(session, arrays * (input_points + gap))),
       results_(allocate_doubles(session, arrays * (result_points + gap))) {}
 
@@ -72,13 +73,14 @@ bool Arrays::holds_expected(int a, const double *values, int64_t step) const {
     const auto first_from = [&](int rank) { return stamp(rank, 0, step) + static_cast<double>(start); };
     if (kind == HY_BROADCAST)
         return is_line(values, block, first_from(0), 1);
-    double sum = 0;
+    double sum = 0, least = first_from(0);
     for (int rank = 0; rank < ranks; ++rank) {
         sum += first_from(rank);
+        least = std::min(least, first_from(rank));
         if (cuts_result(kind) && !is_line(values + int64_t{rank} * block, block, first_from(rank), 1))
             return false;
     }
-    return cuts_result(kind) || is_line(values, block, sum, ranks);
+    return cuts_result(kind) || is_line(values, block, minima ? least : sum, minima ? 1 : ranks);
 }
 
 bool Arrays::verify(int64_t step) {

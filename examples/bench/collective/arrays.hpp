@@ -6,16 +6,18 @@
 
 namespace bench {
 
-// Reductions are sums of doubles, and rank 0 is the root. A broadcast is in place.
+// Reductions are sums of doubles, or on the host the minima of an allreduce, and rank 0 is the root. A broadcast is in
+// place.
 class Arrays final : public Workload {
 public:
     const hy_kind kind;
+    const bool minima;
     const int count; // of arrays
     const int block; // doubles: the count that MPI takes
     const int64_t input_points, result_points;
 
     // Each array has about `bytes` in its input or its result, whichever is longer.
-    Arrays(Session &session, hy_kind operation, int64_t bytes, int arrays);
+    Arrays(Session &session, const hy_operation &operation, int64_t bytes, int arrays);
 
     double *input(int a) const { return inputs_.get() + a * (input_points + gap); }
     double *result(int a) const { return kind == HY_BROADCAST ? input(a) : results_.get() + a * (result_points + gap); }

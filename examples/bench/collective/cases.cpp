@@ -16,7 +16,7 @@ Case case_of(const Session &session, const std::string &name, int64_t bytes, dou
 }
 
 void race_arrays(Session &session, const Case &what, const hy_operation &operation, int count) {
-    Arrays arrays(session, operation.kind, what.bytes / count, count);
+    Arrays arrays(session, operation, what.bytes / count, count);
     std::vector<hy_field> inputs, results;
     for (int a = 0; a < count; ++a) {
         inputs.push_back(field_in(session, arrays.input(a), arrays.input_points));
@@ -39,8 +39,8 @@ void race_arrays(Session &session, const Case &what, const hy_operation &operati
 void run_collective(hy_context *ctx, example::CommandLine &line) {
     const Settings settings(line, Spaces::any);
     const int64_t terms = line.integer("--terms", 10000000, 1, 1000000000, "of the dot product, over all ranks");
-    line.finish("Times collectives on doubles. The cases are one-sum (host only), fused (200 arrays of 1 KiB),\n"
-                "exact-dot, and each operation at several sizes, as in reduce-scatter-32KiB.");
+    line.finish("Times collectives on doubles. The cases are fused (200 arrays of 1 KiB), exact-dot, on the host\n"
+                "one-sum and minimum-*, and each operation at several sizes, as in reduce-scatter-32KiB.");
 
     Session session(ctx, settings);
     if (session.ranks == 1)
@@ -59,6 +59,11 @@ void run_collective(hy_context *ctx, example::CommandLine &line) {
             if (const Case what = case_of(session, name + ("-" + size_name(bytes)), bytes, 0.1);
                 session.wants_case(what.name))
                 race_arrays(session, what, operation, 1);
+
+    for (const int64_t bytes : {8, 32 << 10, 1 << 20})
+        if (const Case what = case_of(session, "minimum-" + size_name(bytes), bytes, 0.1);
+            !session.device && session.wants_case(what.name))
+            race_arrays(session, what, hy_allreduce(HY_MIN), 1);
 
     constexpr int fused_arrays = 200;
     if (session.wants_case("fused"))

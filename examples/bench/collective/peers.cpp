@@ -6,9 +6,11 @@
 namespace bench {
 namespace {
 
-void call_mpi(hy_kind kind, double *input, double *result, int block, MPI_Comm comm) {
-    switch (kind) {
-    case HY_ALLREDUCE: check(MPI_Allreduce(input, result, block, MPI_DOUBLE, MPI_SUM, comm)); break;
+void call_mpi(const Arrays &arrays, double *input, double *result, MPI_Comm comm) {
+    const int block = arrays.block;
+    MPI_Op op = arrays.minima ? MPI_MIN : MPI_SUM;
+    switch (arrays.kind) {
+    case HY_ALLREDUCE: check(MPI_Allreduce(input, result, block, MPI_DOUBLE, op, comm)); break;
     case HY_REDUCE: check(MPI_Reduce(input, result, block, MPI_DOUBLE, MPI_SUM, 0, comm)); break;
     case HY_REDUCE_SCATTER: check(MPI_Reduce_scatter_block(input, result, block, MPI_DOUBLE, MPI_SUM, comm)); break;
     case HY_ALLGATHER: check(MPI_Allgather(input, block, MPI_DOUBLE, result, block, MPI_DOUBLE, comm)); break;
@@ -19,7 +21,7 @@ void call_mpi(hy_kind kind, double *input, double *result, int block, MPI_Comm c
 
 void call_for_each(const Arrays &arrays, MPI_Comm comm) {
     for (int a = 0; a < arrays.count; ++a)
-        call_mpi(arrays.kind, arrays.input(a), arrays.result(a), arrays.block, comm);
+        call_mpi(arrays, arrays.input(a), arrays.result(a), comm);
 }
 
 // The sum of many arrays as one.
@@ -77,7 +79,7 @@ std::unique_ptr<Method> make_staged(Device &device, const Arrays &arrays, MPI_Co
                 device.copy(input, arrays.input(a), arrays.input_points * sizeof(double));
                 device.finish();
             }
-            call_mpi(arrays.kind, input, result, arrays.block, comm);
+            call_mpi(arrays, input, result, comm);
             if (arrays.gets())
                 device.copy(arrays.result(a), result, arrays.result_points * sizeof(double));
         }

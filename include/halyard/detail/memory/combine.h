@@ -2,26 +2,7 @@
 #ifndef HALYARD_DETAIL_MEMORY_COMBINE_H
 #define HALYARD_DETAIL_MEMORY_COMBINE_H
 
-#include "types.h"
-
-/* Reals are compared by their bits. Then -0 is below +0, and neither -ffast-math nor a mode that flushes subnormals to
- * zero can change a minimum. `sign` and `infinity` are the bits of -0 and of infinity in the real's format. */
-HY_IMPL_ANYWHERE static inline int hy_impl_is_nan(uint64_t bits, uint64_t sign, uint64_t infinity) {
-    return (bits & ~sign) > infinity;
-}
-
-/* A NaN wins, and of two NaNs the one with the greater bits; so the order of the operands never matters. */
-HY_IMPL_ANYWHERE static inline int hy_impl_real_wins(uint64_t x, uint64_t y, uint64_t sign, uint64_t infinity,
-                                                     int least) {
-    const int x_nan = hy_impl_is_nan(x, sign, infinity), y_nan = hy_impl_is_nan(y, sign, infinity);
-    if (x_nan | y_nan)
-        return x_nan && (!y_nan || x > y);
-    /* A negative operand reverses the order of the bits. A branch on that would often be mispredicted. */
-    return ((x < y) ^ (((x | y) & sign) != 0)) == least;
-}
-
-#define HY_IMPL_F32_FORMAT UINT64_C(1) << 31, UINT64_C(0xff) << 23
-#define HY_IMPL_F64_FORMAT UINT64_C(1) << 63, UINT64_C(0x7ff) << 52
+#include "extremes.h"
 
 /* An operation of Halyard's own, on HY_F32 and HY_F64: b, but with every NaN replaced by the positive quiet one. */
 #define HY_IMPL_UNIFY_NANS (HY_REPLACE + 1)
@@ -115,7 +96,8 @@ HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_im
         }                                                                                                              \
         return;                                                                                                        \
     }                                                                                                                  \
-    HY_IMPL_EACH(Bits, 0, count, hy_impl_real_wins(x, y, format, least) ? x : y)
+    HY_IMPL_EACH(Bits, hy_impl_extremes_by_vectors(to, a, b, count, sizeof(Bits), least), count,                       \
+                 hy_impl_real_wins(x, y, format, least) ? x : y)
 
 #define HY_IMPL_COMPLEX(T)                                                                                             \
     if (op == HY_SUM) {                                                                                                \
