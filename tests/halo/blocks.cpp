@@ -178,3 +178,34 @@ TEST_CASE("no rank holds all the blocks while it finds its neighbours", "[peers]
     REQUIRE((rank() > 0 || many.second <= few.second + 1000));
     REQUIRE((rank() > 0 || many.first <= few.first + 8000 * share));
 }
+
+TEST_CASE("many small blocks, with more ghosts than a cache holds, are filled") {
+    Rig rig;
+    const int64_t side = 6, framed = side + 2, components = 8;
+    const Cubes cubes(256, side);
+    Halo halo;
+    REQUIRE_OK(cubes.create(rig.ctx, MPI_COMM_WORLD, halo));
+    std::vector<Values> arrays, expected;
+    std::vector<hy_field> blocks;
+    for (const hy_box &box : cubes.boxes) {
+        Values &given = arrays.emplace_back(), &whole = expected.emplace_back();
+        for (int64_t point = 0; point < framed * framed * framed; point++) {
+            const int64_t at[] = {point / framed / framed - 1, point / framed % framed - 1, point % framed - 1};
+            const bool owned = std::all_of(at, at + 3, [&](int64_t k) { return k >= 0 && k < side; });
+            int64_t cell = 0;
+            for (int axis = 0; axis < 3; axis++) {
+                const int64_t size = cubes.grid.size[axis];
+                cell = cell * size + (box.first[axis] + at[axis] + size) % size;
+            }
+            for (int64_t c = 0; c < components; c++) {
+                whole.push_back(static_cast<double>(cell * components + c));
+                given.push_back(owned ? whole.back() : -1);
+            }
+        }
+        blocks.push_back(hy_field_of(given.data(), HY_F64, framed * framed * framed));
+        blocks.back().components = components;
+    }
+    const hy_field field = hy_field_of_blocks(blocks.data(), static_cast<int>(blocks.size()), HY_F64);
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
+    REQUIRE((arrays == expected));
+}

@@ -144,3 +144,25 @@ TEST_CASE("shared points of varying size are assembled") {
     REQUIRE_OK(hy_halo_assemble(halo, hy_solo(), &field, 1, HY_SUM));
     REQUIRE(values == Indices{ranks(), ranks(), 1, ranks(), ranks(), ranks()});
 }
+
+TEST_CASE("a bad offset is found wherever it lies") {
+    Rig rig;
+    Halo halo;
+    REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_SELF, nullptr, 0, nullptr, 0, nullptr, halo.out()));
+    Indices values(13);
+    for (const int64_t points : {8, 11}) {
+        for (int64_t place = 0; place <= points; place++) {
+            for (const int64_t bad : {INT64_MIN, int64_t{-1}, int64_t{14}, INT64_MAX}) {
+                CAPTURE(points, place, bad);
+                Indices offsets = sequence(0, points + 1);
+                offsets[place] = bad;
+                hy_field field = hy_field_of(values.data(), HY_I64, points);
+                field.values = 13;
+                field.offsets = offsets.data();
+                REQUIRE(hy_halo_exchange(halo, hy_solo(), &field, 1) == HY_ERR_ARGUMENT);
+                REQUIRE(mentions(rig.messages.take_errors(),
+                                 "point " + std::to_string(std::max<int64_t>(place - 1, 0)) + " has"));
+            }
+        }
+    }
+}

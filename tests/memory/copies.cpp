@@ -105,7 +105,7 @@ TEST_CASE("every kind of store copies exactly a job's items, however it is share
         hy_impl_batch batch = hy_impl_batch_of(&work, hy_impl_all_moves(&work), &due, stores);
         for (int parts = random.between(1, 3), part = parts - 1; part >= 0; part--)
             hy_impl_batch_run(&batch, part, parts);
-        free(work.moves.at);
+        hy_impl_work_free(&work);
         for (const Copy &copy : copies)
             REQUIRE((copy.to.bytes == copy.expected));
     }

@@ -33,8 +33,9 @@ static inline int hy_impl_count_full(uint64_t count) {
 /* Relaxed: the gate publishes the reset, and nobody arrives before that. */
 static inline void hy_impl_counter_reset(hy_impl_counter *counter, int size) {
     HY_IMPL_POKE(&counter->seats[0], 0);
-    for (int k = 1; HY_IMPL_RARELY(HY_IMPL_PEEK(&counter->wide)) && k < HY_IMPL_SEAT_WORDS; ++k)
-        HY_IMPL_POKE(&counter->seats[k], 0);
+    if (HY_IMPL_RARELY(HY_IMPL_PEEK(&counter->wide)))
+        for (int k = 1; k < HY_IMPL_SEAT_WORDS; ++k)
+            HY_IMPL_POKE(&counter->seats[k], 0);
     HY_IMPL_POKE(&counter->count, (uint64_t)size << 32);
 }
 

@@ -14,7 +14,7 @@
 
 /* For clean-up that goes on after a failure. */
 static inline void hy_impl_keep_first(hy_status *first, hy_status status) {
-    if (*first == HY_OK)
+    if (HY_IMPL_RARELY(status != HY_OK) && *first == HY_OK)
         *first = status;
 }
 

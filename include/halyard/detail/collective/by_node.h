@@ -76,7 +76,7 @@ static inline void hy_impl_node_buffer_write(void *work, int part, int parts) {
         char *to = slot + hy_impl_node_buffer_block(node_buffer, rank) + span.in_window;
         const char *from = transfer->from + (scatters ? transfer->offsets[0][rank] : 0) + span.in_block;
         if (node_buffer->stores == HY_STORES_STREAMING)
-            hy_impl_copy_block(to, from, span.bytes, 1);
+            hy_impl_copy_block(to, from, span.bytes, HY_IMPL_STREAMED);
         else
             memcpy(to, from, (size_t)span.bytes);
     }

@@ -52,7 +52,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
         free(coll->operands[k].fields.at);
         free(coll->operands[k].counts.at);
         free(coll->operands[k].offsets.at);
-        free(coll->operands[k].work.moves.at);
+        hy_impl_work_free(&coll->operands[k].work);
     }
     for (int k = 0; k < 3; ++k)
         hy_impl_keep_first(&status, hy_impl_exec_free(hy_impl_collective_exec(coll, k)));

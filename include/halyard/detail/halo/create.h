@@ -62,15 +62,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     hy_impl_keep_first(&status, hy_impl_schedule_free(log, &halo->hand));
     hy_impl_keep_first(&status, hy_impl_migration_free(log, halo->migration));
     hy_impl_keep_first(&status, hy_impl_pattern_drop(log, halo->pattern));
+    hy_impl_work_free(&halo->gathered);
+    hy_impl_work_free(&halo->direct_work);
     void *const arrays[] = {(void *)halo->schedules.at,
                             halo->channels,
                             halo->collected,
-                            halo->gathered.moves.at,
                             (void *)halo->port.addresses,
                             halo->bare_legs.list.at,
                             halo->sorted_layers.at,
                             halo->exposed.at,
-                            halo->direct_work.moves.at,
                             halo->seen.at,
                             halo->hand_links[HY_IMPL_OWNERS].at,
                             halo->hand_links[HY_IMPL_GHOSTS].at};

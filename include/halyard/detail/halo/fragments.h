@@ -130,7 +130,7 @@ HY_IMPL_COLD static inline void hy_impl_fragment_free(hy_impl_fragment *fragment
         larger = fragment->children[!fragment->smaller];
         hy_impl_fragment_free(fragment->children[fragment->smaller]);
         free(fragment->pieces.at);
-        free(fragment->work.moves.at);
+        hy_impl_work_free(&fragment->work);
         free(fragment);
     }
 }

@@ -126,7 +126,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_end_find_doubts(hy_impl_end *end) {
 /* Takes the pieces in the order of their links, and looks at single entries only where bounds leave a doubt. */
 HY_IMPL_COLD static inline hy_status hy_impl_end_find_link_levels(hy_impl_log *log, hy_impl_end *end) {
     hy_impl_marks marks = {NULL, NULL, 0, 0};
-    hy_impl_list starts = {NULL, 0, 0, NULL, 0, NULL};
+    hy_impl_list starts = {NULL, 0, 0, NULL, 0, NULL, 0};
     if (end->layered)
         return HY_OK;
     const int64_t entries = hy_impl_end_find_doubts(end);

@@ -18,12 +18,13 @@ typedef struct hy_impl_list {
     int64_t count, wide;
     int64_t *runs, run_count;
     hy_impl_list_copy *copies;
+    int64_t room; /* indices that `at` can hold */
 } hy_impl_list;
 
 /* Room for `count` indices up to `most`. */
 HY_IMPL_COLD static inline hy_status hy_impl_list_make(hy_impl_log *log, hy_impl_list *list, int64_t count,
                                                        int64_t most) {
-    list->count = count;
+    list->count = list->room = count;
     list->wide = most > INT32_MAX;
     list->at = hy_impl_calloc(log, count, list->wide ? 8 : 4);
     return list->at ? HY_OK : HY_ERR_MEMORY;
@@ -108,18 +109,35 @@ static inline void hy_impl_list_apply(const hy_impl_list *list, const hy_impl_de
     side->wide = list->wide;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_list_free(hy_impl_log *log, hy_impl_list *list) {
+/* Frees what was derived from the indices. */
+static inline hy_status hy_impl_list_forget(hy_impl_log *log, hy_impl_list *list) {
     hy_status status = HY_OK;
-    for (hy_impl_list_copy *copy = list->copies, *next = NULL; copy; copy = next) {
-        next = copy->next;
+    for (hy_impl_list_copy *copy = list->copies; copy; copy = list->copies) {
+        list->copies = copy->next;
         hy_impl_keep_first(&status,
                            hy_impl_pool_free(log, copy->device->spaces[HY_MEMORY_DEVICE], copy->at, HY_NO_STREAM));
         free(copy);
     }
-    free(list->at);
     free(list->runs);
+    list->runs = NULL;
+    list->run_count = 0;
+    return status;
+}
+
+HY_IMPL_COLD static inline hy_status hy_impl_list_free(hy_impl_log *log, hy_impl_list *list) {
+    const hy_status status = hy_impl_list_forget(log, list);
+    free(list->at);
     memset(list, 0, sizeof *list);
     return status;
+}
+
+/* As hy_impl_list_make, for a list that may have been made before, and whose length keeps changing a little. */
+static inline hy_status hy_impl_list_remake(hy_impl_log *log, hy_impl_list *list, int64_t count, int64_t most) {
+    if (list->at && count <= list->room && list->wide == (most > INT32_MAX))
+        return hy_impl_list_forget(log, list);
+    const int64_t spare = list->at ? count / 4 : 0;
+    HY_IMPL_TRY(hy_impl_list_free(log, list));
+    return hy_impl_list_make(log, list, count + spare, most);
 }
 
 #endif

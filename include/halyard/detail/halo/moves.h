@@ -213,12 +213,14 @@ static HY_IMPL_HOT hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule 
                         ? hy_impl_add_unpacking(halo, schedule, leg, sorted->field, sorted->layer, (int)level, work)
                         : hy_impl_add_packing(halo, schedule, leg, sorted->field, sorted->piece, work));
     }
+    if (direction == HY_IMPL_IN && work->arrays > 1 && !halo->port.exec.device)
+        hy_impl_work_look_ahead(work);
     return HY_OK;
 }
 
 /* Lays out one direction's messages and moves, and tells each leg its own. Those of the node are run together, since
  * neighbouring faces share cache lines. With several levels, no leg's moves are ever run alone. */
-HY_IMPL_COLD static inline hy_status hy_impl_lay_out(hy_halo *halo, hy_impl_schedule *schedule, int direction) {
+static HY_IMPL_APART hy_status hy_impl_lay_out(hy_halo *halo, hy_impl_schedule *schedule, int direction) {
     const hy_impl_work *work = &schedule->work[direction];
     hy_impl_leg *leg = NULL;
     schedule->parts[direction].count = 0;
@@ -236,7 +238,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_lay_out(hy_halo *halo, hy_impl_sche
         leg->moves[direction] = none;
         for (; move < work->moves.count && work->moves.at[move].anchors.guard / 4 == leg->peer; ++move) {
             ++owner->moves[direction].count;
-            owner->moves[direction].bytes += work->moves.at[move].job.items * work->moves.at[move].job.unit;
+            owner->moves[direction].bytes += hy_impl_move_bytes(&work->moves.at[move]);
         }
     }
     schedule->orders_learnt = halo->port.orders_learnt;

@@ -54,8 +54,9 @@ typedef struct hy_impl_piece {
     hy_impl_turn turn;
     hy_impl_images images;
     int64_t count;
-    int64_t start; /* the points of earlier pieces for the same peer */
-    hy_box box;    /* the points, or the bounds of `list` */
+    int64_t start;  /* the points of earlier pieces for the same peer */
+    uint64_t sizes; /* of values: a hash of the sizes of their points, which is the same at both ends */
+    hy_box box;     /* the points, or the bounds of `list` */
     hy_impl_list list;
     hy_impl_excerpt *sorted; /* for contributions and needs, of a list that does not ascend */
 } hy_impl_piece;
@@ -76,7 +77,7 @@ typedef struct hy_impl_bounds {
 
 typedef struct hy_impl_end {
     HY_IMPL_VECTOR(hy_impl_piece) pieces; /* by peer, then by link */
-    int64_t *by_peer;                     /* where each peer's pieces start, and then their number */
+    int64_t *by_peer;                     /* where each peer's pieces start, then their number; it holds the next two */
     int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL; a grid's go block by block */
     int64_t *by_block;                    /* where each block's links start, and then their number */
     int64_t links;
@@ -187,13 +188,15 @@ static inline void hy_impl_end_number_links(hy_impl_end *end, int64_t blocks) {
         end->pieces.at[k].link = --end->by_block[end->pieces.at[k].block];
 }
 
-/* Once the pieces are sorted and the peers are known. */
+/* Once the pieces are sorted and the peers are known. For links, again whenever their counts have changed. */
 static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_end *end) {
-    end->by_peer = HY_IMPL_NEW(log, int64_t, pattern->peers.count + 1);
-    end->by_link = end->by_peer ? HY_IMPL_NEW(log, int64_t, end->links) : NULL;
-    end->by_block = end->by_link ? HY_IMPL_NEW(log, int64_t, hy_impl_pattern_blocks(pattern) + 1) : NULL;
-    if (!end->by_block)
-        return HY_ERR_MEMORY;
+    if (!end->by_peer) {
+        if ((end->by_peer = HY_IMPL_NEW(
+                 log, int64_t, pattern->peers.count + end->links + hy_impl_pattern_blocks(pattern) + 2)) == NULL)
+            return HY_ERR_MEMORY;
+        end->by_link = end->by_peer + pattern->peers.count + 1;
+        end->by_block = end->by_link + end->links;
+    }
     if (pattern->is_grid)
         hy_impl_end_number_links(end, pattern->blocks.count);
     else
@@ -201,6 +204,7 @@ static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_patter
     for (int64_t link = 0; link < end->links; ++link)
         end->by_link[link] = -1;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, pattern->is_grid ? 0 : end->pieces.count));
+    end->bounds.count = 0;
     end->least = HY_IMPL_LIMIT;
     end->most = -1;
     int64_t k = 0;
@@ -272,8 +276,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl
         free(end->bounds.at);
         free(end->pieces.at);
         free(end->by_peer);
-        free(end->by_link);
-        free(end->by_block);
     }
     free(view->reach);
     free(view);

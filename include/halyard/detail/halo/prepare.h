@@ -61,7 +61,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_
 /* The tuned number of threads, unless the round was opened, the team has changed, or over twice the bytes are unpacked.
  */
 static inline int hy_impl_halo_unpackers(const hy_halo *halo, const hy_impl_workers *workers) {
-    if (workers->width == 1)
+    if (HY_IMPL_USUALLY(workers->width == 1))
         return 1;
     const int64_t bytes = halo->schedule->work[HY_IMPL_IN].bytes;
     const int tuned =

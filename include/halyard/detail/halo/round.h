@@ -71,8 +71,9 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_time_sending(hy_halo *halo) 
 
 /* Whether the leader unpacks each message as it comes. With more threads or a device, all are unpacked at once. */
 static inline int hy_impl_halo_unpacks_early(const hy_halo *halo, const hy_impl_workers *workers) {
-    return workers && hy_impl_verdict(&halo->object) == HY_OK && halo->schedule->any_order &&
-           !HY_IMPL_PEEK(&halo->needed) && hy_impl_halo_unpackers(halo, workers) == 1;
+    return HY_IMPL_USUALLY(workers && hy_impl_verdict(&halo->object) == HY_OK && halo->schedule->any_order &&
+                           !HY_IMPL_PEEK(&halo->needed)) &&
+           hy_impl_halo_unpackers(halo, workers) == 1;
 }
 
 /* Whether the leg's moves fit its message, which has come. They do not if that has just shown the peer's order of axes.
@@ -106,9 +107,11 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, const hy_impl_leg *l
 static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_work *work) {
     hy_impl_work *gathered = &visit->halo->gathered;
     const int repeats = hy_impl_visit_end(visit)->levels > 1;
-    for (const hy_impl_move *move = work->moves.at; move < HY_IMPL_END(work->moves); ++move)
-        HY_IMPL_TRY(hy_impl_work_add(&visit->halo->object.log, gathered, &move->job, move->anchors,
+    for (const hy_impl_move *move = work->moves.at; move < HY_IMPL_END(work->moves); ++move) {
+        const hy_impl_job job = hy_impl_move_job(move);
+        HY_IMPL_TRY(hy_impl_work_add(&visit->halo->object.log, gathered, &job, move->anchors,
                                      repeats ? (int)gathered->moves.count : 0));
+    }
     return HY_OK;
 }
 

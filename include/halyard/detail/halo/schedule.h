@@ -110,8 +110,9 @@ static HY_IMPL_APART hy_status hy_impl_schedule_build(hy_halo *halo, hy_impl_sch
     schedule->valid = 0;
     if (schedule->varies) /* the last round's kernels may still read its lists */
         HY_IMPL_TRY(hy_impl_exec_drain(&halo->port.exec));
-    HY_IMPL_TRY(hy_impl_schedule_drop_views(log, schedule));
     schedule->varies = hy_impl_call_varies(call);
+    schedule->spans.count = schedule->views.count = 0;
+    HY_IMPL_TRY(schedule->varies ? HY_OK : hy_impl_schedule_drop_views(log, schedule));
     HY_IMPL_TRY(hy_impl_schedule_start(halo, schedule, call));
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the caller has allocated the schedule. */
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->arrays, arrays));
@@ -172,12 +173,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_schedule_free(hy_impl_log *log, hy_
     free(schedule->blocks.at);
     free(schedule->roles.at);
     free((void *)schedule->views.at);
+    free((void *)schedule->own_views.at);
     free(schedule->legs.list.at);
     free(schedule->arrays.at);
     free(schedule->offsets.at);
     free(schedule->checked.at);
     for (int direction = 0; direction < 2; ++direction) {
-        free(schedule->work[direction].moves.at);
+        hy_impl_work_free(&schedule->work[direction]);
         free(schedule->parts[direction].at);
         hy_impl_fragments_clear(&schedule->fragments[direction]);
         free((void *)schedule->fragments[direction].roots.at);
@@ -248,14 +250,18 @@ static inline hy_impl_schedule *hy_impl_schedule_find(const hy_halo *halo, const
     return same ? last : hy_impl_schedule_search(halo, call);
 }
 
-/* A schedule to build: a new one, or the oldest. They are freed only with the halo. */
-HY_IMPL_COLD static inline hy_status hy_impl_schedule_take(hy_halo *halo, const hy_impl_halo_call *call,
-                                                           hy_impl_schedule **out) {
+/* A schedule to build: one whose offsets have changed, a new one, or the oldest. They are freed only with the halo. */
+static inline hy_status hy_impl_schedule_take(hy_halo *halo, const hy_impl_halo_call *call, hy_impl_schedule **out) {
     hy_impl_log *log = &halo->object.log;
     int varying = 0;
-    for (int64_t k = 0; k < halo->schedules.count; ++k)
-        if (halo->schedules.at[k]->varies && varying++ == halo->next_varying % HY_IMPL_VARYING_SCHEDULES)
-            *out = halo->schedules.at[k];
+    for (int64_t k = 0; k < halo->schedules.count; ++k) {
+        hy_impl_schedule *schedule = halo->schedules.at[k];
+        const int outdated = hy_impl_spans_outdated(schedule, call);
+        if (outdated || (schedule->varies && varying++ == halo->next_varying % HY_IMPL_VARYING_SCHEDULES))
+            *out = schedule;
+        if (outdated)
+            return HY_OK;
+    }
     if (varying >= HY_IMPL_VARYING_SCHEDULES && hy_impl_call_varies(call)) {
         ++halo->next_varying;
         return HY_OK;

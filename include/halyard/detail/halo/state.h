@@ -46,8 +46,9 @@ typedef struct hy_impl_schedule {
     HY_IMPL_VECTOR(hy_field) fields; /* as the latest call gave them, but pointing into the next two */
     HY_IMPL_VECTOR(hy_field) blocks;
     HY_IMPL_VECTOR(hy_component) roles;
-    HY_IMPL_VECTOR(hy_impl_view *) views; /* by field; the schedule's own for those with offsets */
-    hy_impl_numbers spans;                /* the offsets around each point that those were made for */
+    HY_IMPL_VECTOR(hy_impl_view *) views;     /* by field */
+    HY_IMPL_VECTOR(hy_impl_view *) own_views; /* those of values, up to the capacity; NULL for other fields */
+    hy_impl_numbers spans;                    /* the offsets around each point that those were made for */
     hy_impl_legs legs;
     hy_impl_leg self;     /* what this rank sends itself */
     hy_impl_work work[2]; /* by direction: packing and unpacking */

@@ -128,6 +128,19 @@ static inline hy_status hy_impl_field_check(hy_impl_log *log, const hy_field *fi
     return HY_OK;
 }
 
+/* Whether the `points` + 1 offsets start at 0 or above and never fall. The lanes let compilers use vectors. */
+static inline int hy_impl_offsets_rise(const int64_t *offsets, int64_t points) {
+    const uint64_t *words = (const uint64_t *)offsets;
+    uint64_t signs[4] = {words[points], 0, 0, 0};
+    int64_t point = 0;
+    for (; point + 4 <= points; point += 4)
+        for (int64_t lane = 0; lane < 4; ++lane)
+            signs[lane] |= words[point + lane] | (words[point + lane + 1] - words[point + lane]);
+    for (; point < points; ++point)
+        signs[0] |= words[point] | (words[point + 1] - words[point]);
+    return (signs[0] | signs[1] | signs[2] | signs[3]) >> 63 == 0;
+}
+
 /* For a field with offsets. */
 static HY_IMPL_HOT hy_status hy_impl_offsets_check(hy_impl_log *log, const hy_field *field, int number) {
     const int64_t *offsets = field->offsets;
@@ -138,7 +151,9 @@ static HY_IMPL_HOT hy_status hy_impl_offsets_check(hy_impl_log *log, const hy_fi
     HY_IMPL_TRY(hy_impl_locate(log, offsets, &found, &holder));
     if (found->memory == HY_MEMORY_DEVICE && !found->device->card.unified)
         return HY_IMPL_BAD_FIELD(log, field, number, "'s offsets lie on the device; pass a copy in host memory");
-    for (int64_t point = 0; point < field->points; ++point)
+    const int good =
+        field->points == 0 || (offsets[field->points] <= field->values && hy_impl_offsets_rise(offsets, field->points));
+    for (int64_t point = 0; !good && point < field->points; ++point)
         if (HY_IMPL_RARELY(offsets[point] < 0 || offsets[point + 1] < offsets[point] ||
                            offsets[point + 1] > field->values))
             return HY_IMPL_BAD_FIELD(

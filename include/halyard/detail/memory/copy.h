@@ -107,7 +107,7 @@ static inline void hy_impl_copy_items(const hy_impl_row *to, const hy_impl_row *
 
 static inline void hy_impl_copy_row(const hy_impl_row *to, const hy_impl_row *from, int64_t count, int64_t unit) {
     if (!to->index && !from->index && to->stride == unit && from->stride == unit)
-        hy_impl_copy_block(to->base, from->base, count * unit, 0);
+        hy_impl_copy_block(to->base, from->base, count * unit, HY_IMPL_CACHED);
     else
         hy_impl_copy_items(to, from, count, 1, unit);
 }
@@ -180,13 +180,13 @@ static inline void hy_impl_job_items(const hy_impl_job *job, char *to, char *fro
 
 /* Items [first, last) along a job's first dimension. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_job_row(const hy_impl_job *job, char *to, char *from, int64_t first,
-                                                        int64_t last, int streams) {
+                                                        int64_t last, hy_impl_caching caching) {
     const int64_t unit = job->unit;
     if (job->rows == HY_IMPL_ROWS_DENSE)
-        hy_impl_copy_block(to + first * unit, from + first * unit, (last - first) * unit, streams);
+        hy_impl_copy_block(to + first * unit, from + first * unit, (last - first) * unit, caching);
     else if (job->rows == HY_IMPL_ROWS_GATHERED)
         hy_impl_gather_words(to + first * unit, from, (const int32_t *)job->from.index + first, last - first, unit,
-                             streams);
+                             caching == HY_IMPL_STREAMED);
     else
         hy_impl_job_items(job, to, from, first, last);
 }
@@ -194,7 +194,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_job_row(const hy_impl_job *job, 
 /* Copies whole rows from position `at`, within so many items: to the end of their plane, or if they are dense to the
  * end of the third dimension. Returns how many items that was. */
 static inline int64_t hy_impl_job_whole_rows(const hy_impl_job *job, char *to, char *from, const int64_t *at,
-                                             int64_t items, int streams) {
+                                             int64_t items, hy_impl_caching caching) {
     const int64_t rows = job->n[1], planes = job->rows == HY_IMPL_ROWS_DENSE ? job->n[2] - at[2] : 1;
     const int64_t count = hy_impl_min(items / job->n[0], planes * rows - at[1]);
     if (job->rows == HY_IMPL_ROWS_DENSE) {
@@ -206,7 +206,7 @@ static inline int64_t hy_impl_job_whole_rows(const hy_impl_job *job, char *to, c
                                        job->from.stride[1],
                                        job->to.stride[2] - (rows - 1) * job->to.stride[1],
                                        job->from.stride[2] - (rows - 1) * job->from.stride[1]};
-        hy_impl_copy_blocks(&blocks, streams);
+        hy_impl_copy_blocks(&blocks, caching);
     } else {
         const hy_impl_row to_row = hy_impl_row_of(&job->to, to, 0), from_row = hy_impl_row_of(&job->from, from, 0);
         hy_impl_copy_items(&to_row, &from_row, job->n[0], count, job->unit);
@@ -215,7 +215,7 @@ static inline int64_t hy_impl_job_whole_rows(const hy_impl_job *job, char *to, c
 }
 
 static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from, int64_t first, int64_t last,
-                                    int streams) {
+                                    hy_impl_caching caching) {
     const int together = job->op == HY_REPLACE && !job->runs && job->rows != HY_IMPL_ROWS_GATHERED;
     while (first < last) {
         int64_t at[HY_IMPL_JOB_DIMS] = {0, 0, 0, 0, 0}, to_offset = 0, from_offset = 0;
@@ -226,11 +226,11 @@ static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from
         }
         for (; first < last; at[0] = 0) {
             if (together && at[0] == 0 && last - first >= job->n[0]) {
-                first += hy_impl_job_whole_rows(job, to + to_offset, from + from_offset, at, last - first, streams);
+                first += hy_impl_job_whole_rows(job, to + to_offset, from + from_offset, at, last - first, caching);
                 break;
             }
             const int64_t count = hy_impl_min(job->n[0] - at[0], last - first);
-            hy_impl_job_row(job, to + to_offset, from + from_offset, at[0], at[0] + count, streams);
+            hy_impl_job_row(job, to + to_offset, from + from_offset, at[0], at[0] + count, caching);
             first += count;
             for (int d = 1; d < job->dims; ++d) {
                 const int64_t step = ++at[d] < job->n[d] ? 1 : 1 - job->n[d];
@@ -277,19 +277,19 @@ static inline void hy_impl_copy_few(const hy_impl_job *job, char *to, const char
         hy_impl_copy_few_sized(job, to, from, 4, 1);
 }
 
-/* Items [first, last), with `to` and `from` in place of the job's bases. `streams` is for hy_impl_job_streams. */
+/* Items [first, last), with `to` and `from` in place of the job's bases. Only some jobs stream; see below. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_job_run_at(const hy_impl_job *job, char *to, char *from, int64_t first,
-                                                           int64_t last, int streams) {
+                                                           int64_t last, hy_impl_caching caching) {
     if (job->rows == HY_IMPL_ROWS_FEW && last - first == job->items)
         hy_impl_copy_few(job, to, from);
     else if (job->dims == 1)
-        hy_impl_job_row(job, to, from, first, last, streams);
+        hy_impl_job_row(job, to, from, first, last, caching);
     else
-        hy_impl_job_rows(job, to, from, first, last, streams);
+        hy_impl_job_rows(job, to, from, first, last, caching);
 }
 
 static inline void hy_impl_job_run(const hy_impl_job *job, int64_t first, int64_t last) {
-    hy_impl_job_run_at(job, job->to.base, job->from.base, first, last, 0);
+    hy_impl_job_run_at(job, job->to.base, job->from.base, first, last, HY_IMPL_CACHED);
 }
 
 /* Whether the job can write a dense target past the cache without a tile. */
@@ -308,9 +308,9 @@ static inline void hy_impl_job_run_tiled(const hy_impl_job *job, char *to, char 
         const int64_t count = hy_impl_min(step, last - first);
         /* The base that puts item `first` at the start of the tile. */
         char *shifted = hy_impl_offset(tile.bytes, -first * unit);
-        hy_impl_job_run_at(job, shifted, from, first, first + count, 0);
+        hy_impl_job_run_at(job, shifted, from, first, first + count, HY_IMPL_CACHED);
         if (streams)
-            hy_impl_copy_block(to + first * unit, (const char *)tile.bytes, count * unit, 1);
+            hy_impl_copy_block(to + first * unit, (const char *)tile.bytes, count * unit, HY_IMPL_STREAMED);
         else
             memcpy(to + first * unit, tile.bytes, (size_t)(count * unit));
     }

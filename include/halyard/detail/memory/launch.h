@@ -95,7 +95,7 @@ static inline hy_status hy_impl_work_launch(hy_impl_executor *exec, const hy_imp
     jobs->count = 0;
     for (int64_t k = 0, first = 0; k < work->moves.count; ++k) {
         const hy_impl_move *move = &work->moves.at[k];
-        jobs->at[jobs->count] = hy_impl_move_job(move, addresses);
+        jobs->at[jobs->count] = hy_impl_move_anchored(move, addresses);
         jobs->count += hy_impl_move_due(move, addresses);
         if (k + 1 == work->moves.count || move[1].level != move->level) {
             hy_impl_jobs_number(jobs->at + first, jobs->count - first);
@@ -138,7 +138,7 @@ static inline hy_status hy_impl_job_queue_flush(hy_impl_job_queue *job_queue) {
 static inline hy_status hy_impl_job_queue_add(hy_impl_job_queue *job_queue, const hy_impl_work *work,
                                               char *const *addresses) {
     for (int64_t k = 0; k < work->moves.count; ++k) {
-        job_queue->jobs[job_queue->count++] = hy_impl_move_job(&work->moves.at[k], addresses);
+        job_queue->jobs[job_queue->count++] = hy_impl_move_anchored(&work->moves.at[k], addresses);
         if (job_queue->count == HY_IMPL_BATCH_JOBS)
             HY_IMPL_TRY(hy_impl_job_queue_flush(job_queue));
     }

@@ -17,8 +17,14 @@
 
 /* How far ahead the loops ask. */
 #define HY_IMPL_REACH_BYTES 2048
-/* From this size up, the C library knows better whether a block should bypass the cache. */
+/* This much does not stay in a core's cache. For one block, the C library knows better whether to bypass it. */
 #define HY_IMPL_BULK_BYTES ((int64_t)1 << 22)
+
+typedef enum hy_impl_caching {
+    HY_IMPL_CACHED,
+    HY_IMPL_UNCACHED, /* so much is copied that both sides come from memory */
+    HY_IMPL_STREAMED  /* the target is dense, and is written past the cache */
+} hy_impl_caching;
 
 /* Stores 4, 8 or 16 bytes past the cache where the processor can. 16 must be aligned. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_stream_store(char *to, const char *from, size_t bytes) {
@@ -70,7 +76,12 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_cursor_step(hy_impl_cursor *curs
     cursor->left = within ? cursor->left : blocks->plane_rows;
 }
 
-typedef enum hy_impl_moves { HY_IMPL_MOVES_16, HY_IMPL_MOVES_32, HY_IMPL_MOVES_STREAMING } hy_impl_moves;
+typedef enum hy_impl_moves {
+    HY_IMPL_MOVES_16,
+    HY_IMPL_MOVES_32,
+    HY_IMPL_MOVES_32_UNCACHED,
+    HY_IMPL_MOVES_STREAMING
+} hy_impl_moves;
 
 HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_line(char *to, const char *from, hy_impl_moves moves) {
     if (moves == HY_IMPL_MOVES_STREAMING) {
@@ -78,7 +89,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_line(char *to, const char *
         hy_impl_stream_store(to + 16, from + 16, 16);
         hy_impl_stream_store(to + 32, from + 32, 16);
         hy_impl_stream_store(to + 48, from + 48, 16);
-    } else if (moves == HY_IMPL_MOVES_32) {
+    } else if (moves != HY_IMPL_MOVES_16) {
         typedef long long half_line __attribute__((vector_size(32), aligned(1), may_alias));
         const half_line low = *(const half_line *)(const void *)from;
         const half_line high = *(const half_line *)(const void *)(from + 32);
@@ -89,7 +100,13 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_line(char *to, const char *
     }
 }
 
+/* Lines from memory are fetched only into the second-level cache, which can have more misses in flight. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_ask_for(const hy_impl_cursor *row, int64_t at, hy_impl_moves moves) {
+    if (moves == HY_IMPL_MOVES_32_UNCACHED) {
+        __builtin_prefetch(row->from + at, 0, 2);
+        __builtin_prefetch(row->to + at, 0, 2);
+        return;
+    }
     __builtin_prefetch(row->from + at);
     if (moves != HY_IMPL_MOVES_STREAMING)
         hy_impl_prefetch_to_write(row->to + at);
@@ -128,52 +145,55 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_lines(const hy_impl_blocks 
 /* Users do not pass -march, so the wider moves are chosen at run time. Tests opt out, since ThreadSanitizer cannot
  * see accesses that wide. */
 #if HY_IMPL_X86 && !defined(HY_IMPL_NARROW_MOVES)
-__attribute__((target("avx2"))) static inline void hy_impl_copy_lines_avx2(const hy_impl_blocks *blocks) {
-    hy_impl_copy_lines(blocks, HY_IMPL_MOVES_32);
+__attribute__((target("avx2"))) static inline void hy_impl_copy_lines_avx2(const hy_impl_blocks *blocks,
+                                                                           hy_impl_caching caching) {
+    if (caching == HY_IMPL_UNCACHED)
+        hy_impl_copy_lines(blocks, HY_IMPL_MOVES_32_UNCACHED);
+    else
+        hy_impl_copy_lines(blocks, HY_IMPL_MOVES_32);
 }
 #endif
 
-/* `streams` is for a dense target. */
-static inline void hy_impl_copy_short_rows(const hy_impl_blocks *blocks, int streams) {
-    if (streams && ((uintptr_t)blocks->first.to | (uint64_t)blocks->bytes) % 16 == 0)
+static inline void hy_impl_copy_short_rows(const hy_impl_blocks *blocks, hy_impl_caching caching) {
+    if (caching == HY_IMPL_STREAMED && ((uintptr_t)blocks->first.to | (uint64_t)blocks->bytes) % 16 == 0)
         hy_impl_copy_lines(blocks, HY_IMPL_MOVES_STREAMING);
 #if HY_IMPL_X86 && !defined(HY_IMPL_NARROW_MOVES)
     else if (__builtin_cpu_supports("avx2"))
-        hy_impl_copy_lines_avx2(blocks);
+        hy_impl_copy_lines_avx2(blocks, caching);
 #endif
     else
         hy_impl_copy_lines(blocks, HY_IMPL_MOVES_16);
 }
 
 /* One block, as rows that start on the target's lines. */
-static inline void hy_impl_copy_long(char *to, const char *from, int64_t bytes, int streams) {
+static inline void hy_impl_copy_long(char *to, const char *from, int64_t bytes, hy_impl_caching caching) {
     const int64_t row = 512, head = (int64_t)((0 - (uintptr_t)to) % 64), tail = (bytes - head) % row;
     const int64_t rest = tail / 64 * 64, done = bytes - tail + rest;
     const hy_impl_blocks body = {{to + head, from + head, 1}, (bytes - head) / row, row, 1, 0, 0, row, row};
     const hy_impl_blocks lines = {{to + bytes - tail, from + bytes - tail, 1}, 1, rest, 1, 0, 0, 0, 0};
     memcpy(to, from, (size_t)head);
-    hy_impl_copy_short_rows(&body, streams);
+    hy_impl_copy_short_rows(&body, caching);
     if (rest > 0)
-        hy_impl_copy_short_rows(&lines, streams);
+        hy_impl_copy_short_rows(&lines, caching);
     memcpy(to + done, from + done, (size_t)(bytes - done));
 }
 
-/* With `streams`, past the cache. */
-HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_block(char *to, const char *from, int64_t bytes, int streams) {
-    if (streams ? bytes < 64 : bytes <= HY_IMPL_REACH_BYTES || bytes >= HY_IMPL_BULK_BYTES)
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_block(char *to, const char *from, int64_t bytes,
+                                                           hy_impl_caching caching) {
+    if (caching == HY_IMPL_STREAMED ? bytes < 64 : bytes <= HY_IMPL_REACH_BYTES || bytes >= HY_IMPL_BULK_BYTES)
         memcpy(to, from, (size_t)bytes);
     else
-        hy_impl_copy_long(to, from, bytes, streams);
+        hy_impl_copy_long(to, from, bytes, caching);
 }
 
-static inline void hy_impl_copy_blocks(const hy_impl_blocks *blocks, int streams) {
+static inline void hy_impl_copy_blocks(const hy_impl_blocks *blocks, hy_impl_caching caching) {
     if (blocks->bytes >= 64 && blocks->bytes <= HY_IMPL_REACH_BYTES) {
-        hy_impl_copy_short_rows(blocks, streams);
+        hy_impl_copy_short_rows(blocks, caching);
         return;
     }
     hy_impl_cursor row = blocks->first;
     for (int64_t k = 0; k < blocks->count; ++k, hy_impl_cursor_step(&row, blocks))
-        hy_impl_copy_block(row.to, row.from, blocks->bytes, streams);
+        hy_impl_copy_block(row.to, row.from, blocks->bytes, caching);
 }
 
 HY_IMPL_FORCE_INLINE static inline void hy_impl_gather_four(char *to, const char *from, const int32_t *index,

@@ -49,13 +49,20 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
                                                          int64_t first, int64_t last) {
     if (first >= last || !hy_impl_move_due(move, batch->addresses))
         return;
-    char *to = hy_impl_anchored(move->job.to.base, move->anchors.to, batch->addresses);
-    char *from = hy_impl_anchored(move->job.from.base, move->anchors.from, batch->addresses);
-    const int streams = move->tiles && batch->stores == HY_STORES_STREAMING;
-    if (streams ? !hy_impl_job_streams(&move->job, to) : move->tiles && batch->stores == HY_STORES_TILED)
-        hy_impl_job_run_tiled(&move->job, to, from, first, last, streams);
+    const hy_impl_job *job = move->job;
+    char *to = hy_impl_anchored(move->to, move->anchors.to, batch->addresses);
+    char *from = hy_impl_anchored(move->from, move->anchors.from, batch->addresses);
+    /* Any stores will do for a move that packs into a dense buffer. Its guard is the entry of its target. */
+    const int tiles = batch->stores != HY_STORES_PLAIN && move->anchors.to == move->anchors.guard &&
+                      job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
+    const int streams = tiles && batch->stores == HY_STORES_STREAMING;
+    if (streams ? !hy_impl_job_streams(job, to) : tiles)
+        hy_impl_job_run_tiled(job, to, from, first, last, streams);
     else
-        hy_impl_job_run_at(&move->job, to, from, first, last, streams);
+        hy_impl_job_run_at(job, to, from, first, last,
+                           streams                              ? HY_IMPL_STREAMED
+                           : batch->bytes >= HY_IMPL_BULK_BYTES ? HY_IMPL_UNCACHED
+                                                                : HY_IMPL_CACHED);
 }
 
 /* A thread takes the same stretch of every job in every round, which is where a static schedule has left the points in
@@ -66,28 +73,29 @@ static inline void hy_impl_batch_run_slices(const hy_impl_batch *batch, int part
     for (int64_t slice = part * own; slice < (part + 1) * own; ++slice) {
         for (int64_t k = 0; k < batch->count; ++k) {
             const hy_impl_move *move = &batch->moves[k];
-            const int64_t items = move->job.items;
-            const int whole = move->job.serial || items * move->job.unit < slices * HY_IMPL_SLIVER_BYTES;
+            const hy_impl_job *job = move->job;
+            const int64_t items = job->items;
+            const int whole = job->serial || items * job->unit < slices * HY_IMPL_SLIVER_BYTES;
             /* Dense rows share nothing with other jobs, so a thread's slices of them stay together. */
-            const int64_t together = !whole && move->job.rows == HY_IMPL_ROWS_DENSE ? own : 1;
+            const int64_t together = !whole && job->rows == HY_IMPL_ROWS_DENSE ? own : 1;
             if (together > 1 && slice > part * own)
                 continue;
             const int64_t step =
-                whole ? items : hy_impl_round_up(hy_impl_ceil_div(items, slices), move->job.unit <= 64 ? 8 : 1);
+                whole ? items : hy_impl_round_up(hy_impl_ceil_div(items, slices), job->unit <= 64 ? 8 : 1);
             const int64_t first = !whole ? slice * step : slice == k * slices / batch->count ? 0 : items;
             hy_impl_move_run(batch, move, first, hy_impl_min(first + together * step, items));
         }
     }
 }
 
-/* With many blocks, a thread takes a stretch of the moves. These are then too many to stay in cache. */
+/* With many blocks, a thread takes a stretch of the moves. */
 static inline void hy_impl_batch_run_whole(const hy_impl_batch *given, int part, int parts) {
     const hy_impl_batch batch = *given; /* which no store can change */
     const hy_impl_move *move = batch.moves + part * batch.count / parts;
     for (const hy_impl_move *end = batch.moves + (part + 1) * batch.count / parts; move < end; ++move) {
-        for (size_t at = 0; at < sizeof *move; at += 64)
-            __builtin_prefetch(hy_impl_offset(move, (int64_t)(16 * sizeof *move + at)));
-        hy_impl_move_run(&batch, move, 0, move->job.items);
+        for (int64_t line = 0; line < move->ahead.count; ++line)
+            __builtin_prefetch(hy_impl_offset(batch.addresses[move->ahead.entry], move->ahead.first + 64 * line), 0, 2);
+        hy_impl_move_run(&batch, move, 0, move->job->items);
     }
 }
 
@@ -111,11 +119,11 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_moves_run(const hy_impl_work *wo
         return;
     }
     const hy_impl_move *move = work->moves.at + moves->first;
-    for (const hy_impl_move *end = move + moves->count; move != end; ++move)
+    for (int64_t left = moves->count; left != 0; --left, ++move)
         if (hy_impl_move_due(move, addresses))
-            hy_impl_job_run_at(&move->job, hy_impl_anchored(move->job.to.base, move->anchors.to, addresses),
-                               hy_impl_anchored(move->job.from.base, move->anchors.from, addresses), 0, move->job.items,
-                               0);
+            hy_impl_job_run_at(move->job, hy_impl_anchored(move->to, move->anchors.to, addresses),
+                               hy_impl_anchored(move->from, move->anchors.from, addresses), 0, move->job->items,
+                               HY_IMPL_CACHED);
 }
 
 /* By each packer in begin, for work of one level. A device has one packer. */
@@ -144,7 +152,7 @@ static HY_IMPL_APART void hy_impl_work_run_levels(hy_impl_object *object, const 
             level.count = level.bytes = 0;
             for (int64_t k = level.first; k < work->moves.count && moves[k].level == moves[level.first].level;
                  ++k, ++level.count)
-                level.bytes += moves[k].job.items * moves[k].job.unit;
+                level.bytes += hy_impl_move_bytes(&moves[k]);
             parts = (int)hy_impl_min(hy_impl_threads_for(object, workers, level.bytes), threads);
         }
         hy_impl_batch batch = hy_impl_batch_of(work, level, addresses, HY_STORES_PLAIN);

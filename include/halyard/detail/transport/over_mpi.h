@@ -170,24 +170,26 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_envelope(hy_impl_ch
 }
 
 /* Each chunk of a staged message goes on to the device while MPI receives the next. */
-static inline hy_status hy_impl_p2p_test_chunks(hy_impl_channel *channel, hy_impl_p2p *p2p) {
+static HY_IMPL_APART hy_status hy_impl_p2p_test_on_device(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_executor *exec = &channel->port->exec;
     hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_IN];
     const char *wire = p2p->wires[HY_IMPL_IN];
     int64_t k = chunks->completed;
     HY_IMPL_TRY(hy_impl_chunks_test(exec->log, chunks));
-    for (; hy_impl_on_device(exec) && channel->usable && channel->in.data != wire && k < chunks->completed; ++k)
+    for (; channel->usable && channel->in.data != wire && k < chunks->completed; ++k)
         HY_IMPL_TRY(hy_impl_exec_copy(exec, channel->in.data + chunks->list.at[k].offset,
                                       wire + chunks->list.at[k].offset, chunks->list.at[k].bytes));
     return HY_OK;
 }
 
 static inline hy_status hy_impl_p2p_test_receive(hy_impl_channel *channel, hy_impl_p2p *p2p) {
-    const hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_IN];
+    const hy_impl_executor *exec = &channel->port->exec;
+    hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_IN];
     if (HY_IMPL_RARELY(p2p->state == HY_IMPL_P2P_LISTENING))
         HY_IMPL_TRY(hy_impl_p2p_test_envelope(channel, p2p));
     if (HY_IMPL_USUALLY(p2p->state != HY_IMPL_P2P_LISTENING)) {
-        HY_IMPL_TRY(hy_impl_p2p_test_chunks(channel, p2p));
+        HY_IMPL_TRY(hy_impl_on_device(exec) ? hy_impl_p2p_test_on_device(channel, p2p)
+                                            : hy_impl_chunks_test(exec->log, chunks));
         if (hy_impl_chunks_complete(chunks)) {
             channel->in.pending = p2p->to_discard > 0;
             return HY_IMPL_RARELY(channel->in.pending) ? hy_impl_p2p_discard_one(channel, p2p) : HY_OK;

@@ -33,7 +33,7 @@ static inline void hy_impl_node_copy(const hy_impl_chunks *chunks, char *shared,
         char *own = hy_impl_offset(*chunk->base, chunk->offset);
         if (chunk->bytes > 0)
             hy_impl_copy_block(direction == HY_IMPL_OUT ? shared : own, direction == HY_IMPL_OUT ? own : shared,
-                               chunk->bytes, 0);
+                               chunk->bytes, HY_IMPL_CACHED);
         shared += chunk->bytes;
     }
 }
