@@ -232,11 +232,14 @@ typedef enum hy_reach {
  *   Status                                   This rank's items are now
  *   HY_OK                                    Its arrivals
  *   HY_ERR_STATE, HY_ERR_THREAD, a bad team  Those that it passed; no round took place
+ *   HY_ERR_OVERFLOW                          On their way; keep the arrays, free memory, and repeat the call
  *   Another, if hy_halo_arrivals works       Its arrivals, with those that it had for a rank that failed or disagreed
  *   Any other                                Those that it passed; nothing has left or come
  *
- * Only a failure that leaves the halo fit for nothing but destruction, such as a timeout, can lose or double items.
- * With HY_ANY_RANK, nothing more can then be created on that communicator. */
+ * The repeated call only finishes the round: it reads no arguments, and other ranks do not repeat theirs.
+ *
+ * Only a timeout, or a failure of MPI or the device, can lose or double items. The halo can then only be destroyed, and
+ * with HY_ANY_RANK nothing more can be created on that communicator. */
 HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fields, int nfields,
                                  const int *destinations, hy_reach reach);
 

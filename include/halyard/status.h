@@ -18,7 +18,7 @@ typedef enum hy_status {
     HY_ERR_THREAD = 7,   /* the call needs MPI, which only the main thread may call */
     HY_ERR_PEER = 8,     /* another rank failed in this round */
     HY_ERR_TIMEOUT = 9,  /* the deadline passed; the object can only be destroyed */
-    HY_ERR_OVERFLOW = 10 /* a buffer or result was too small; the count needed is available */
+    HY_ERR_OVERFLOW = 10 /* a buffer or result was too small, or a migration has no room for its arrivals */
 } hy_status;
 
 /* The enumerator's name, such as "HY_ERR_STATE". */

@@ -202,6 +202,84 @@ TEST_CASE("after one rank's bad destination, bad offsets or other fields, every 
     }
 }
 
+namespace {
+
+// Tells whether this rank had to repeat its call.
+bool migrate_whatever_fails(Rig &rig, hy_halo *halo, Items &items, const Destinations &to, hy_reach reach,
+                            int threads) {
+    hy_status status = items.migrate(halo, to[rank()], reach, threads);
+    const bool stalled = status == HY_ERR_OVERFLOW;
+    if (stalled) {
+        REQUIRE(hy_halo_exchange(halo, hy_solo(), nullptr, 0) == HY_ERR_STATE);
+        status = items.migrate(halo, {}, reach, threads);
+    }
+    REQUIRE((status == HY_OK || status == HY_ERR_MEMORY || status == HY_ERR_PEER));
+    hy_arrivals arrivals{};
+    const bool delivered = hy_halo_arrivals(halo, &arrivals) == HY_OK;
+    const bool last_failed = on_any_rank(!delivered), mail_failed = on_any_rank(status != HY_OK);
+    const Indices kept = items.held.back();
+    items.expect(to, [&](int from, int peer) {
+        return (last_failed && std::max(from, peer) == ranks() - 1) || (mail_failed && std::abs(from - peer) > 1);
+    });
+    if (last_failed)
+        items.held.back() = kept;
+    if (delivered)
+        items.take(halo);
+    const std::string errors = rig.messages.take_errors();
+    REQUIRE((!stalled || mentions(errors, "repeat the call")));
+    return stalled;
+}
+
+} // namespace
+
+TEST_CASE("whichever allocation fails in a migration, every item ends on exactly one rank", "[faults]") {
+    const Way chosen = way(GENERATE("shared memory", "MPI", "IPC", "staged"));
+    const bool on_driver = chosen.memory != HY_MEMORY_HOST && GENERATE(false, true);
+    Tally &tally = on_driver ? fake::device().calls : os::calls();
+    int stalls = 0;
+    for (int64_t skip = 0, failed = 1; failed; skip++) {
+        Rig rig(chosen);
+        set_variant(std::string(chosen.name) + ", failing call " + std::to_string(skip));
+        const Halo halo(rig.ctx, chain());
+        Random shared(3);
+        Items items(rig.place, 300, shared);
+        if (rank() == ranks() - 1)
+            tally.fail_once(on_driver ? "allocate" : "", skip);
+        for (const hy_reach reach : {HY_NEIGHBOURS, HY_ANY_RANK})
+            stalls += migrate_whatever_fails(rig, halo, items, random_destinations(shared, items.held, reach), reach,
+                                             1 + static_cast<int>(skip % 2));
+        failed = on_any_rank(tally.restore());
+    }
+    REQUIRE(on_any_rank(stalls > 0));
+}
+
+TEST_CASE("items that a rank has no memory for wait until it has", "[peers]") {
+    Rig rig(way(GENERATE("shared memory", "MPI")));
+    const Halo halo(rig.ctx, chain());
+    const Indices all = sequence(0, 1 << 19), sent = rank() == 0 ? all : Indices{};
+    const std::vector<int> to(sent.size(), 1);
+    const auto migrate = [&] {
+        const std::string name = "a name that lasts only as long as one call";
+        hy_field field = hy_field_of(const_cast<int64_t *>(sent.data()), HY_I64, static_cast<int64_t>(sent.size()));
+        field.name = name.c_str();
+        return hy_halo_migrate(halo, hy_solo(), &field, 1, to.data(), HY_NEIGHBOURS);
+    };
+    if (rank() == 1) {
+        os::refuse_above(1 << 20);
+        const hy_status first = migrate(), second = migrate();
+        os::refuse_above(0);
+        REQUIRE((first == HY_ERR_OVERFLOW && second == HY_ERR_OVERFLOW));
+        REQUIRE(mentions(rig.messages.take_errors(), "repeat the call"));
+    }
+    REQUIRE_OK(migrate());
+    hy_arrivals arrivals{};
+    REQUIRE_OK(hy_halo_arrivals(halo, &arrivals));
+    const auto *came = static_cast<const int64_t *>(arrivals.fields[0].data);
+    REQUIRE((Indices(came, came + arrivals.count) == (rank() == 1 ? all : Indices{})));
+    REQUIRE(mentions(arrivals.fields[0].name, "as long as one call"));
+    REQUIRE_OK(migrate());
+}
+
 TEST_CASE("a thread may ask for the arrivals after a teammate has entered the next migration") {
     Rig rig;
     const Halo halo(rig.ctx, chain());

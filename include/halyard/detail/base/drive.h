@@ -31,8 +31,8 @@ static HY_IMPL_APART int hy_impl_round_captured(hy_impl_object *object) {
 }
 
 /* Takes a filled round as far towards `goal` as it can go without waiting. With the driver lock. It fails, unreported,
- * only where a later call may succeed: with HY_ERR_THREAD, or with HY_ERR_STATE during a capture. Anything worse breaks
- * the object. */
+ * only where a later call may succeed: with HY_ERR_THREAD, with HY_ERR_STATE during a capture, or with
+ * HY_ERR_OVERFLOW once it has stalled. Anything worse breaks the object. */
 HY_IMPL_FORCE_INLINE static inline hy_status
 hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers, hy_impl_round_state goal) {
     const int state = HY_IMPL_ACQUIRE(&object->round_state);
@@ -53,7 +53,8 @@ hy_impl_round_advance(hy_impl_object *object, const hy_impl_workers *workers, hy
         }
     }
     const hy_status status = object->steps.advance(object, workers, goal);
-    if (HY_IMPL_USUALLY(status == HY_OK) || status == HY_ERR_THREAD)
+    if (HY_IMPL_USUALLY(status == HY_OK) || status == HY_ERR_THREAD ||
+        (status == HY_ERR_OVERFLOW && HY_IMPL_PEEK(&object->stalled)))
         return status;
     hy_impl_round_break(object, status);
     return HY_OK;
@@ -72,7 +73,7 @@ HY_IMPL_COLD static inline void hy_impl_advance_all(hy_context *ctx) {
     if (ctx->closing || !hy_impl_try_lock(&ctx->objects_lock))
         return;
     for (hy_impl_object *object = ctx->objects; object; object = object->next)
-        if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ISSUED)
+        if (HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ISSUED && !HY_IMPL_PEEK(&object->stalled))
             hy_impl_round_nudge(object);
     hy_impl_unlock(&ctx->objects_lock);
 }
@@ -215,7 +216,7 @@ HY_IMPL_FORCE_INLINE static inline int hy_impl_round_entered(const hy_impl_objec
 }
 
 /* By the leader, when its whole team is in end. Sets *over unless the round must wait for a team with the main
- * thread, or for the end of a capture. */
+ * thread, for the end of a capture, or for memory. */
 HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *object, const hy_impl_workers *workers,
                                                                 int *over) {
     if (HY_IMPL_RARELY(!hy_impl_round_entered(object))) {
@@ -247,6 +248,10 @@ HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *
         object->tester.log = NULL;
     } else if (status == HY_ERR_THREAD) {
         hy_impl_say_no_main(object, "call end again from a team that does");
+    } else if (status == HY_ERR_OVERFLOW) {
+        hy_impl_say(&object->log, status,
+                    "there is no memory for the items that have arrived; none is lost if you keep the arrays, free "
+                    "some memory and repeat the call");
     } else {
         status = hy_impl_say_captured(object);
     }

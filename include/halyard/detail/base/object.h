@@ -51,8 +51,8 @@ typedef struct hy_impl_steps {
     /* With the driver lock, once the round is filled: takes it as far towards `goal` as it can without waiting for a
      * peer's call, and sets `round_state`. `workers` is NULL outside end. It runs in a failed round too, to tell the
      * peers and to take what they send. It returns HY_ERR_THREAD, unreported, if it needs MPI on a thread that may not
-     * call it. Any other failure that it returns breaks the object; one that only fails the round goes to
-     * hy_impl_object_fail. */
+     * call it, and HY_ERR_OVERFLOW with `stalled` set. Any other failure that it returns breaks the object; one that
+     * only fails the round goes to hy_impl_object_fail. */
     hy_status (*advance)(hy_impl_object *object, const hy_impl_workers *workers, hy_impl_round_state goal);
     /* By every thread that leaves a good round with a `result`. */
     void (*take)(const hy_impl_object *object, void *result);
@@ -116,6 +116,7 @@ struct hy_impl_object {
     int round_state;                      /* a hy_impl_round_state */
     hy_impl_waiter tester;                /* times the calls of test that find the round unfinished */
     double tested;                        /* the latest of them */
+    int stalled;                          /* the round lacks memory, and stays in flight until a later end has some */
     int on_progress_list;
     hy_impl_progress_item progress_item;
     hy_stats stats;

@@ -191,6 +191,9 @@ HY_API hy_status hy_halo_migrate(hy_halo *halo, hy_team team, const hy_field *fi
     static const hy_impl_hand_steps steps = {hy_impl_migration_schedule, hy_impl_migration_make_moves, NULL,
                                              hy_impl_migration_deliver};
     hy_impl_halo_call call;
+    /* Every thread reads the same: only a leader changes it, once its whole team is in. */
+    if (halo && HY_IMPL_RARELY(HY_IMPL_PEEK(&halo->object.stalled)))
+        return hy_impl_gate_end(&halo->object, team);
     hy_impl_halo_call_of(&call, HY_IMPL_MIGRATION, fields, nfields);
     call.hand_steps = &steps;
     call.list = destinations;

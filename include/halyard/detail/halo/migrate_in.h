@@ -44,9 +44,8 @@ static inline hy_status hy_impl_migration_vote(hy_impl_object *object, int64_t *
     return status;
 }
 
-/* Collective. Sets *sent if all ranks have mailed their far parcels, and fails the round if not. Returns a failure that
- * breaks the halo. */
-static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, int *sent) {
+/* Collective. Sets `mailed` if all ranks have mailed their far parcels, and fails the round if not. */
+static inline hy_status hy_impl_migration_mail(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     const int good = halo->migration && halo->port.verdict == HY_OK;
     const int64_t signature = good ? (int64_t)(halo->hand.signature >> 2) : 0;
@@ -71,9 +70,10 @@ static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, 
             object, HY_ERR_MISMATCH,
             "the ranks differ in the types, components or names of the fields that they migrate; pass the "
             "same fields on every rank");
-    } else if (status == HY_OK) {
+    } else if (status == HY_OK && good) {
+        hy_impl_mail *in = &halo->migration->mail;
         status = votes[3] < 0 ? hy_impl_mail_exchange(&object->log, object->group, local, &out, in) : HY_OK;
-        *sent = status == HY_OK;
+        halo->migration->mailed = status == HY_OK;
     }
     free(out.letters.at);
     /* The ranks agree on a lack of memory before any letter is sent. */
@@ -81,8 +81,10 @@ static inline hy_status hy_impl_migration_mail(hy_halo *halo, hy_impl_mail *in, 
 }
 
 /* Lists what is delivered, in order, with the headers on the host. */
-static inline hy_status hy_impl_migration_collect(hy_halo *halo, const hy_impl_mail *mail, int mailed) {
+static inline hy_status hy_impl_migration_collect(hy_halo *halo) {
     hy_impl_migration *migration = halo->migration;
+    const hy_impl_mail *mail = &migration->mail;
+    const int mailed = migration->mailed;
     hy_impl_executor *exec = &halo->port.exec;
     const int64_t header_bytes = hy_impl_header_bytes(halo);
     char *headers = migration->header_base + migration->out.count * header_bytes;
@@ -92,9 +94,8 @@ static inline hy_status hy_impl_migration_collect(hy_halo *halo, const hy_impl_m
         hy_impl_channel *channel = parcel.leg ? parcel.leg->channel : NULL;
         parcel.serial = parcel.rank;
         if (channel && channel->fault == HY_IMPL_NO_FAULT) {
-            HY_IMPL_TRY(hy_impl_channel_collect(channel));
-            if (!channel->usable) /* its items have left their sender */
-                return HY_ERR_MEMORY;
+            HY_IMPL_TRY(channel->unpacked ? HY_OK : hy_impl_channel_collect(channel));
+            channel->unpacked = 1;
             parcel.message = channel->in.data;
             parcel.header = (int64_t *)(void *)(headers + k * header_bytes);
             HY_IMPL_TRY(hy_impl_exec_copy(exec, parcel.header, parcel.message, header_bytes));
@@ -133,19 +134,10 @@ static inline hy_status hy_impl_delivery_describe(hy_halo *halo, hy_impl_deliver
         HY_IMPL_PUSH(log, delivery->firsts, items);
     }
     HY_IMPL_PUSH(log, delivery->firsts, items);
-    int64_t letters = 0;
-    for (int64_t f = 0; f < halo->hand.fields.count; ++f)
-        letters += halo->hand.fields.at[f].name ? (int64_t)strlen(halo->hand.fields.at[f].name) + 1 : 0;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, delivery->names, letters));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, delivery->fields, halo->hand.fields.count));
     for (int64_t f = 0; f < halo->hand.fields.count; ++f) {
         hy_field *field = &delivery->fields.at[delivery->fields.count++];
         *field = halo->hand.fields.at[f];
-        if (field->name) {
-            const size_t bytes = strlen(field->name) + 1;
-            letters -= (int64_t)bytes;
-            field->name = (const char *)memcpy(delivery->names.at + letters, field->name, bytes);
-        }
         field->points = items;
         field->values = field->strides[0] = field->component_stride = 0;
         field->space = halo->port.exec.device ? field->space : NULL;
@@ -220,26 +212,24 @@ static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_worke
                             work, halo->port.addresses);
 }
 
-/* By the leader, once every neighbour's message is here. Returns a failure that breaks the halo. */
+/* By the leader, once every neighbour's message is here. After a lack of memory it is called again; any other failure
+ * that it returns breaks the halo. */
 static HY_IMPL_APART hy_status hy_impl_migration_deliver(hy_halo *halo, const hy_impl_workers *workers) {
     hy_impl_migration *migration = halo->migration;
-    hy_impl_mail mail = {{NULL, 0, 0}, {NULL, 0, 0}};
-    hy_status status = HY_OK;
-    int mailed = 0;
     /* Not before: a thread of the team may have been slow to ask for the last arrivals. */
     if (migration)
         migration->delivered = 0;
     if (halo->migrates == HY_IMPL_TO_ANY_RANK && !halo->discarded)
-        status = hy_impl_migration_mail(halo, &mail, &mailed);
-    if (status == HY_OK && migration && halo->port.verdict == HY_OK) {
-        status = hy_impl_migration_collect(halo, &mail, mailed);
-        if (status == HY_OK)
-            status = hy_impl_delivery_make(halo, workers, &migration->deliveries[!migration->latest]);
-        migration->delivered = status == HY_OK;
-        migration->latest ^= migration->delivered;
-    }
-    hy_impl_mail_free(&mail);
-    return status;
+        HY_IMPL_TRY(hy_impl_migration_mail(halo));
+    if (!migration || halo->port.verdict != HY_OK)
+        return HY_OK;
+    HY_IMPL_TRY(hy_impl_migration_collect(halo));
+    HY_IMPL_TRY(hy_impl_delivery_make(halo, workers, &migration->deliveries[!migration->latest]));
+    migration->delivered = 1;
+    migration->latest ^= 1;
+    migration->mailed = 0;
+    hy_impl_mail_free(&migration->mail);
+    return HY_OK;
 }
 
 HY_API hy_status hy_halo_arrivals(hy_halo *halo, hy_arrivals *out) {
@@ -276,6 +266,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_migration_free(hy_impl_log *log, hy
         free(delivery->senders.at);
         free(delivery->firsts.at);
     }
+    hy_impl_mail_free(&migration->mail);
     free(migration->migrants.at);
     free(migration->slots);
     free(migration->leaving.at);

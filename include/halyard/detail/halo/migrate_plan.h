@@ -78,10 +78,16 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_migration_replan(hy_halo *ha
     return HY_OK;
 }
 
-/* Gives the schedule `hand` the call's fields. */
+/* Gives the schedule `hand` the call's fields. Their names are copied to the next delivery, which may be made by a
+ * later call. */
 static inline hy_status hy_impl_migration_plan(hy_halo *halo, const hy_impl_halo_call *call) {
     if (HY_IMPL_RARELY(!hy_impl_migration_repeats(halo, call)))
         HY_IMPL_TRY(hy_impl_migration_replan(halo, call));
+    hy_impl_delivery *next = &halo->migration->deliveries[!halo->migration->latest];
+    int64_t letters = 0;
+    for (int f = 0; f < call->count; ++f)
+        letters += call->fields[f].name ? (int64_t)strlen(call->fields[f].name) + 1 : 0;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, next->names, letters));
     halo->hand.bytes = 0;
     for (int f = 0; f < call->count; ++f) {
         const hy_field *given = &call->fields[f];
@@ -89,7 +95,9 @@ static inline hy_status hy_impl_migration_plan(hy_halo *halo, const hy_impl_halo
         HY_IMPL_TRY(hy_impl_migration_check_items(&halo->object.log, given, f, call->fields->points));
         kept->data = given->data;
         kept->points = given->points;
-        kept->name = given->name;
+        const size_t bytes = given->name ? strlen(given->name) + 1 : 0;
+        letters -= (int64_t)bytes;
+        kept->name = bytes > 0 ? (const char *)memcpy(next->names.at + letters, given->name, bytes) : NULL;
         kept->values = given->values;
         kept->offsets = given->offsets;
     }

@@ -80,6 +80,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     port->unbound = object->stats.splits = 0;
     port->description = &schedule->description;
     port->variable = schedule == &halo->hand;
+    port->only_copy = halo->migrates != 0;
     /* With contributions, a slow thread may still read the old ghosts when the count completes. */
     port->in_place[HY_IMPL_IN] = halo->form != HY_IMPL_OPENED;
     /* After begin, a need could write ghosts into planes that MPI is still sending. */
@@ -104,7 +105,8 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     halo->packs_by_peer = alone && !port->exec.device && halo->form != HY_IMPL_OPENED;
     HY_IMPL_UPDATE(object->needs_mpi, needs_mpi);
     HY_IMPL_UPDATE(object->packers, packs && !halo->packs_by_peer ? halo->method.threads : 0);
-    hy_impl_object_set_small(object, alone && hy_impl_halo_unpackers(halo, &halo->workers) == 1);
+    /* A migration may stay in flight, for which every thread needs its seat at the gate. */
+    hy_impl_object_set_small(object, alone && !halo->migrates && hy_impl_halo_unpackers(halo, &halo->workers) == 1);
     object->stats.threads = port->exec.device || halo->form == HY_IMPL_OPENED ? 0 : halo->method.threads;
     object->stats.stores = halo->method.stores;
     return HY_OK;

@@ -202,6 +202,15 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     return hy_impl_exec_close(&port->exec);
 }
 
+/* For a failure while receiving. A migration that lacks memory stays in flight, since its items are nowhere else. */
+HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_stall(hy_halo *halo, hy_status status) {
+    if (status != HY_ERR_MEMORY || !halo->migrates)
+        return status;
+    HY_IMPL_POKE(&halo->object.stalled, 1);
+    HY_IMPL_POKE(&halo->object.round_state, HY_IMPL_ISSUED);
+    return HY_ERR_OVERFLOW;
+}
+
 /* One round. The gate calls this until `goal` is reached; each call goes on from where the last had to stop. */
 static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
                                              hy_impl_round_state goal) {
@@ -247,8 +256,9 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
         HY_IMPL_TRY(hy_impl_node_messages_test(&halo->port, &pending));
     for (leg = halo->legs; leg < halo->legs_end; ++leg) {
         hy_impl_channel *channel = leg->channel;
-        if (hy_impl_channel_pending(channel))
-            HY_IMPL_TRY(hy_impl_channel_test(channel));
+        const hy_status tested = hy_impl_channel_pending(channel) ? hy_impl_channel_test(channel) : HY_OK;
+        if (HY_IMPL_RARELY(tested != HY_OK))
+            return hy_impl_halo_stall(halo, tested);
         if (early && leg < halo->legs_on_node && !channel->unpacked && hy_impl_leg_can_unpack(halo, channel)) {
             hy_impl_set_buffer_entries(halo, leg->peer, HY_IMPL_IN, channel->in.data, channel->in.in_place);
             hy_impl_halo_copy(halo, leg, HY_IMPL_IN);
@@ -267,7 +277,10 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
     if (HY_IMPL_RARELY(halo->port.faulty))
         HY_IMPL_TRY(hy_impl_halo_blame(halo));
     if (HY_IMPL_RARELY(halo->migrates)) {
-        HY_IMPL_TRY(halo->hand_steps->receive(halo, workers));
+        const hy_status status = halo->hand_steps->receive(halo, workers);
+        if (status != HY_OK)
+            return hy_impl_halo_stall(halo, status);
+        HY_IMPL_POKE(&object->stalled, 0);
     } else if (!unpacked && hy_impl_verdict(object) == HY_OK) {
         if (HY_IMPL_RARELY(halo->measured))
             hy_impl_halo_start_clock(halo, HY_IMPL_IN);

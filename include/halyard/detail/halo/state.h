@@ -113,6 +113,8 @@ typedef struct hy_impl_migration {
     hy_impl_buffers copied, lists, far, headers; /* all where the host reaches them */
     char *list_base, *header_base;
     HY_IMPL_VECTOR(int32_t) leaving;
+    hy_impl_mail mail;              /* from ranks that are no neighbours, until it is delivered */
+    int mailed;                     /* all ranks have sent theirs */
     hy_impl_delivery deliveries[2]; /* the last may be the next one's input */
     int latest, delivered;
 } hy_impl_migration;

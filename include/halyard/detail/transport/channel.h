@@ -95,6 +95,7 @@ typedef struct hy_impl_port {
     hy_status verdict; /* as it was when the round was sent */
     const void *description;
     int variable;    /* only the sender of a message knows its size */
+    int only_copy;   /* a sender does not keep what it has sent */
     int in_place[2]; /* by direction: MPI may be given the parts that lie whole in a field */
     int stages;      /* device data is staged even where MPI would take it */
     int unbound;     /* the next round must bind its messages again */
@@ -222,14 +223,14 @@ static inline void hy_impl_envelope_judge(hy_impl_channel *channel) {
         hy_impl_channel_learn_order(channel);
 }
 
-/* Sets `in.data` to a buffer of the receiver's own. A shortage of memory here fails the round, not the halo. */
-static inline int hy_impl_channel_make_room(hy_impl_channel *channel, hy_impl_buffers *buffers, hy_space *space,
-                                            int64_t bytes) {
-    hy_impl_port *port = channel->port;
-    const hy_status status = hy_impl_buffers_get(&port->exec, buffers, space, bytes, &channel->in.data);
-    (void)hy_impl_object_fail(port->object, status);
-    channel->usable = status == HY_OK;
-    return channel->usable;
+/* For a lack of memory to receive, which has been reported. It fails the round, and the message is dropped. But if the
+ * sender has given its data away, the failure is returned, and the caller must be ready to be called again. */
+HY_IMPL_COLD static inline hy_status hy_impl_channel_no_room(hy_impl_channel *channel, hy_status status) {
+    if (channel->port->only_copy)
+        return status;
+    (void)hy_impl_object_fail(channel->port->object, status);
+    channel->usable = 0;
+    return HY_OK;
 }
 
 HY_IMPL_COLD static inline const char *hy_impl_why_no_ipc(const hy_impl_port *port) {

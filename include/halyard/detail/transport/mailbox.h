@@ -234,12 +234,13 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_mailbox_find_page(hy_impl_ch
         channel->peer);
 }
 
-/* Fails the round for want of address space. The next round tries again. */
-HY_IMPL_COLD static inline void hy_impl_mailbox_cannot_map(hy_impl_channel *channel) {
-    HY_IMPL_FAIL_ROUND(channel->port->object, HY_ERR_MEMORY,
-                       "out of memory or mappings for what rank %d shares; free some, or raise the process's limits",
-                       channel->peer);
-    channel->usable = 0;
+/* For want of address space. The next round tries again, or this one from the envelope on. */
+HY_IMPL_COLD static inline hy_status hy_impl_mailbox_cannot_map(hy_impl_channel *channel) {
+    hy_impl_say(channel->port->exec.log, HY_ERR_MEMORY,
+                "out of memory or mappings for what rank %d shares; free some, or raise the process's limits",
+                channel->peer);
+    channel->mailbox->awaits_envelope = channel->port->only_copy;
+    return hy_impl_channel_no_room(channel, HY_ERR_MEMORY);
 }
 
 /* For an envelope whose data is in a half. `alias` is where the round's stream reaches it, or NULL. Without one, the
@@ -279,9 +280,10 @@ static inline hy_status hy_impl_half_collect_on_stream(hy_impl_channel *channel)
 HY_IMPL_COLD static inline hy_status hy_impl_half_make_room(hy_impl_channel *channel) {
     hy_impl_executor *exec = &channel->port->exec;
     HY_IMPL_TRY(hy_impl_exec_drain(exec));
-    (void)hy_impl_channel_make_room(channel, &channel->mailbox->copies[HY_IMPL_IN], hy_impl_exec_host_space(exec),
-                                    channel->received->bytes);
-    return HY_OK;
+    const hy_status status =
+        hy_impl_buffers_get(exec, &channel->mailbox->copies[HY_IMPL_IN], hy_impl_exec_host_space(exec),
+                            channel->received->bytes, &channel->in.data);
+    return status == HY_OK ? HY_OK : hy_impl_channel_no_room(channel, status);
 }
 
 /* After the last reader, or behind it on the stream. A half is never released before the sender has written it, even in

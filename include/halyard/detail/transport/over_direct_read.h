@@ -88,7 +88,7 @@ static inline char *hy_impl_direct_map(hy_impl_channel *channel, hy_impl_direct_
             return NULL;
         if (!hy_impl_region_map(channel->mailbox->peer, location, 0, &direct->blocks.at[k])) {
             HY_IMPL_POKE(&hy_impl_page(channel, HY_IMPL_IN)->no_direct_reads, 1);
-            hy_impl_mailbox_cannot_map(channel);
+            (void)hy_impl_mailbox_cannot_map(channel); /* it fails only a migration, which exposes nothing */
             return NULL;
         }
         ++direct->blocks.count;

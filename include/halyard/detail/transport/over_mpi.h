@@ -81,8 +81,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_p2p_follow(hy_impl_channel *channel
         const hy_status status = hy_impl_p2p_ready_announced(channel, p2p, bytes);
         if (status == HY_OK)
             return hy_impl_p2p_receive(channel, p2p, hy_impl_p2p_tag(channel, -1));
-        (void)hy_impl_object_fail(port->object, status);
-        channel->usable = 0;
+        p2p->state = HY_IMPL_P2P_LISTENING;
+        HY_IMPL_TRY(hy_impl_channel_no_room(channel, status));
     }
     hy_impl_p2p_start_discarding(channel, p2p, -1, chunks - posted);
     return hy_impl_p2p_cancel(port->exec.log, p2p, chunks, 0);

@@ -54,7 +54,7 @@ static inline hy_status hy_impl_shared_post(hy_impl_channel *channel, void *stat
     if (HY_IMPL_RARELY(!box->buffers[HY_IMPL_IN].base) && channel->usable) {
         HY_IMPL_TRY(hy_impl_mailbox_map(channel));
         if (!box->buffers[HY_IMPL_IN].base)
-            hy_impl_mailbox_cannot_map(channel);
+            HY_IMPL_TRY(hy_impl_mailbox_cannot_map(channel));
     }
     if (channel->usable) {
         char *data = channel->in.data = hy_impl_half_at(box, HY_IMPL_IN, channel->received->half);
