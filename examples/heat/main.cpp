@@ -1,6 +1,7 @@
 // halyard-heat: the heat equation in a periodic cube, with no barrier and no separate pass for the halo.
 #include "../common/checksum.hpp"
-#include "from_graph.hpp"
+#include "../common/graph.hpp"
+#include "../common/loops.hpp"
 #include "picture.hpp"
 
 using namespace example;
@@ -8,13 +9,30 @@ using namespace example;
 namespace heat {
 
 constexpr double pi = 3.14159265358979323846;
+constexpr double rate = 0.125; // diffusivity * dt / dx^2; stable up to 1/6
+
+// A rank's box with one layer of ghosts around it, last axis fastest: the layout that a field has by default.
+struct Frame {
+    int64_t plane, row, points;
+
+    explicit Frame(const hy_box &box)
+        : plane((box.count[1] + 2) * (box.count[2] + 2)), row(box.count[2] + 2), points((box.count[0] + 2) * plane) {}
+
+    ANYWHERE int64_t at(int64_t i, int64_t j, int64_t k) const { return (i + 1) * plane + (j + 1) * row + k + 1; }
+};
+
+ANYWHERE void diffuse(int64_t i, int64_t j, int64_t k, Frame frame, const double *u, double *next) {
+    const int64_t c = frame.at(i, j, k);
+    const double around =
+        u[c - frame.plane] + u[c + frame.plane] + u[c - frame.row] + u[c + frame.row] + u[c - 1] + u[c + 1];
+    next[c] = u[c] + rate * (around - 6 * u[c]);
+}
 
 // Each step reads one round and fills the next. A thread takes its planes one by one, and a device all at once.
 void evolve(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> &field) {
     const Frame frame(box);
     const int64_t rows = box.count[1], columns = box.count[2], thickness = on.on_host() ? 1 : box.count[0];
     Array<double> spare(on, frame.points);
-
 #pragma omp parallel if (on.on_host())
     {
         const hy_team team = hy_omp_team();
@@ -41,6 +59,23 @@ void evolve(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps,
     }
     if (steps % 2 == 1)
         std::swap(field, spare);
+}
+
+// A graph has its arrays' addresses in it, so it takes two steps, after which they are back in their places.
+void evolve_from_graph(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> &field) {
+    const hy_box cells{{0, 0, 0}, {box.count[0], box.count[1], box.count[2]}};
+    Array<double> spare(on, Frame(box).points);
+    const auto advance = [&](int64_t count) {
+        for (; count > 0; count--, std::swap(field, spare)) {
+            const hy_field u = field.field(HY_F64);
+            HY_CHECK(hy_halo_exchange(halo, hy_solo(), &u, 1));
+            for_each_cell<diffuse>(on, cells, Frame(box), field.data(), spare.data());
+        }
+    };
+    const auto two_steps = capture(on, [&] { advance(2); });
+    for (int64_t pair = 0; pair < steps / 2; pair++)
+        two_steps();
+    advance(steps % 2);
 }
 
 // Calls visit(x, y, z, index in the frame, initial value) for each owned cell. The initial field is a product of sine
