@@ -236,7 +236,9 @@ typedef enum hy_reach {
  *   Another, if hy_halo_arrivals works       Its arrivals, with those that it had for a rank that failed or disagreed
  *   Any other                                Those that it passed; nothing has left or come
  *
- * The repeated call only finishes the round: it reads no arguments, and other ranks do not repeat theirs.
+ * The repeated call only finishes the round. It reads no arguments, and if it is refused the items are still on their
+ * way. Other ranks do not repeat theirs, and may be waiting in it, so do not wait for them first. Destroying the halo
+ * gives the items up.
  *
  * Only a timeout, or a failure of MPI or the device, can lose or double items. The halo can then only be destroyed, and
  * with HY_ANY_RANK nothing more can be created on that communicator. */

@@ -209,12 +209,22 @@ bool migrate_whatever_fails(Rig &rig, hy_halo *halo, Items &items, const Destina
                             int threads) {
     hy_status status = items.migrate(halo, to[rank()], reach, threads);
     const bool stalled = status == HY_ERR_OVERFLOW;
+    hy_arrivals arrivals{};
     if (stalled) {
+        REQUIRE(hy_halo_arrivals(halo, &arrivals) == HY_ERR_STATE);
         REQUIRE(hy_halo_exchange(halo, hy_solo(), nullptr, 0) == HY_ERR_STATE);
+        if (rig.place.device) {
+            void *block = nullptr;
+            hy_pool_stats stats{};
+            REQUIRE_OK(hy_space_alloc(rig.place.space, 64, HY_NO_STREAM, &block));
+            REQUIRE_OK(hy_space_free(rig.place.space, block, HY_NO_STREAM));
+            REQUIRE_OK(hy_space_trim(rig.place.space));
+            REQUIRE_OK(hy_space_stats(rig.place.space, &stats));
+            REQUIRE(stats.idle_bytes == 0);
+        }
         status = items.migrate(halo, {}, reach, threads);
     }
     REQUIRE((status == HY_OK || status == HY_ERR_MEMORY || status == HY_ERR_PEER));
-    hy_arrivals arrivals{};
     const bool delivered = hy_halo_arrivals(halo, &arrivals) == HY_OK;
     const bool last_failed = on_any_rank(!delivered), mail_failed = on_any_rank(status != HY_OK);
     const Indices kept = items.held.back();
@@ -278,6 +288,30 @@ TEST_CASE("items that a rank has no memory for wait until it has", "[peers]") {
     REQUIRE((Indices(came, came + arrivals.count) == (rank() == 1 ? all : Indices{})));
     REQUIRE(mentions(arrivals.fields[0].name, "as long as one call"));
     REQUIRE_OK(migrate());
+}
+
+TEST_CASE("a halo can be destroyed while its items wait for memory, and the other ranks go on", "[peers]") {
+    Rig rig(way(GENERATE("shared memory", "MPI")));
+    const hy_reach reach = GENERATE(HY_NEIGHBOURS, HY_ANY_RANK);
+    const Halo halo(rig.ctx, chain());
+    Indices sent(rank() == 0 ? 1 << 19 : 0);
+    const std::vector<int> to(sent.size(), 1);
+    const hy_field field = hy_field_of(sent.data(), HY_I64, static_cast<int64_t>(sent.size()));
+    os::refuse_above(rank() == 1 ? 3 << 20 : 0);
+    const hy_status status = hy_halo_migrate(halo, hy_solo(), &field, 1, to.data(), reach);
+    os::refuse_above(0);
+    REQUIRE(status == (rank() == 1 ? HY_ERR_OVERFLOW : reach == HY_ANY_RANK ? HY_ERR_PEER : HY_OK));
+    (void)rig.messages.take_errors();
+}
+
+TEST_CASE("a team migrates a field whose name is empty") {
+    Rig rig;
+    const Halo halo(rig.ctx, chain());
+    int64_t value = 1;
+    const int to = rank();
+    hy_field field = hy_field_of(&value, HY_I64, 1);
+    field.name = "";
+    REQUIRE_OK(on_team(2, [&](hy_team team) { return hy_halo_migrate(halo, team, &field, 1, &to, HY_NEIGHBOURS); }));
 }
 
 TEST_CASE("a thread may ask for the arrivals after a teammate has entered the next migration") {

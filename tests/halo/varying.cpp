@@ -132,6 +132,22 @@ TEST_CASE("sizes that change in place are seen, and bad offsets are named") {
     REQUIRE_OK(exchange({0, 1, 3, 4, 6}));
 }
 
+TEST_CASE("a link of empty points, out of order, can be contributed to") {
+    Rig rig;
+    const Indices sent{2, 0}, offsets{0, 0, 1, 1, 1, 1};
+    const hy_link send = hy_link_64(next_rank(), sent.data(), 2), recv = hy_link_range(previous_rank(), 3, 2);
+    Halo halo;
+    REQUIRE_OK(hy_halo_from_links(rig.ctx, MPI_COMM_WORLD, &send, 1, &recv, 1, nullptr, halo.out()));
+    int64_t value = 7;
+    hy_field field = hy_field_of(&value, HY_I64, 5);
+    field.values = 1;
+    field.offsets = offsets.data();
+    REQUIRE_OK(hy_halo_open(halo, hy_solo(), &field, 1, 3));
+    REQUIRE_OK(hy_halo_contribute(halo, 0, 3, nullptr));
+    REQUIRE_OK(hy_halo_end(halo, hy_solo()));
+    REQUIRE(value == 7);
+}
+
 TEST_CASE("shared points of varying size are assembled") {
     Rig rig;
     const Indices ids{5, 100 + rank(), 6}, offsets{0, 2, 3, 6};

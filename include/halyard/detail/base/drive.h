@@ -249,7 +249,7 @@ HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *
     } else if (status == HY_ERR_THREAD) {
         hy_impl_say_no_main(object, "call end again from a team that does");
     } else if (status == HY_ERR_OVERFLOW) {
-        hy_impl_say(&object->log, status,
+        hy_impl_say(&object->log, HY_ERR_MEMORY,
                     "there is no memory for the items that have arrived; none is lost if you keep the arrays, free "
                     "some memory and repeat the call");
     } else {

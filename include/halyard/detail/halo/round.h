@@ -4,6 +4,7 @@
 
 #include "migrate_in.h"
 #include "prepare.h"
+#include "stall.h"
 
 /* Fixes the verdict that the peers are told. Returns a failure that breaks the halo. */
 static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
@@ -202,15 +203,6 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     return hy_impl_exec_close(&port->exec);
 }
 
-/* For a failure while receiving. A migration that lacks memory stays in flight, since its items are nowhere else. */
-HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_stall(hy_halo *halo, hy_status status) {
-    if (status != HY_ERR_MEMORY || !halo->migrates)
-        return status;
-    HY_IMPL_POKE(&halo->object.stalled, 1);
-    HY_IMPL_POKE(&halo->object.round_state, HY_IMPL_ISSUED);
-    return HY_ERR_OVERFLOW;
-}
-
 /* One round. The gate calls this until `goal` is reached; each call goes on from where the last had to stop. */
 static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_impl_workers *workers,
                                              hy_impl_round_state goal) {
@@ -240,6 +232,8 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
             hy_impl_halo_time_sending(halo);
         if (status != HY_OK || goal == HY_IMPL_ISSUED)
             return status;
+    } else if (HY_IMPL_RARELY(HY_IMPL_PEEK(&object->stalled))) {
+        HY_IMPL_TRY(hy_impl_halo_resume(halo));
     }
 
     /* Copy what this rank sends itself while the messages travel. */

@@ -80,7 +80,7 @@ HY_IMPL_FORCE_INLINE static inline int64_t hy_impl_measure_listed(const int64_t 
     }
     values->sizes = sizes;
     values->count = sums < 2 * (uint64_t)HY_IMPL_LIMIT ? (int64_t)sum : HY_IMPL_LIMIT + 1;
-    values->ascends = points->ascends || runs == 1;
+    values->ascends = points->ascends;
     if (runs == 1) {
         values->box.first[0] = spans[0];
         values->box.count[0] = values->count;
@@ -137,7 +137,6 @@ static HY_IMPL_HOT hy_status hy_impl_piece_of_values(hy_impl_log *log, const int
     hy_impl_list *list = &piece->list;
     const int64_t count = points->count;
     int64_t runs = 1;
-    piece->ascends = 1;
     piece->box.first[0] = count > 0 ? offsets[points->box.first[0]] : 0;
     piece->count = piece->box.count[0] =
         count > 0 ? offsets[hy_impl_box_stop(&points->box, 0)] - piece->box.first[0] : 0;
@@ -154,6 +153,7 @@ static HY_IMPL_HOT hy_status hy_impl_piece_of_values(hy_impl_log *log, const int
     }
     if (runs == 1 || piece->count == 0) {
         piece->box.count[0] = piece->count;
+        piece->ascends = 1;
         return list->at ? hy_impl_list_free(log, list) : HY_OK;
     }
     HY_IMPL_TRY(hy_impl_list_remake(log, list, piece->count + HY_IMPL_VALUES_AT_ONCE,

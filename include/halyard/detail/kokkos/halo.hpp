@@ -302,8 +302,15 @@ auto Halo::migrate(const Exec &exec, hy_reach reach, const Destinations &destina
         throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(destinations.size()) + " destinations for " +
                                          std::to_string(fields_[0].points) +
                                          " items; give one for each, with no stride");
-    detail::check(handle_, hy_halo_migrate(get(), detail::team_of(exec), fields_.data(),
-                                           static_cast<int>(fields_.size()), destinations.data(), reach));
+    const hy_status status = hy_halo_migrate(get(), detail::team_of(exec), fields_.data(),
+                                             static_cast<int>(fields_.size()), destinations.data(), reach);
+    /* A repeated call reads the Views of the first. */
+    std::shared_ptr<const void> &round = handle_.get_deleter().round;
+    if (status == HY_ERR_OVERFLOW && !round)
+        round = std::make_shared<std::tuple<Views...>>(views...);
+    else if (status != HY_ERR_OVERFLOW && status != HY_ERR_STATE && status != HY_ERR_THREAD)
+        round.reset();
+    detail::check(handle_, status);
     return arrived(exec, views...);
 }
 

@@ -78,7 +78,7 @@ static inline uint64_t hy_impl_names_of(const hy_field *fields, int count) {
     uint64_t names = 0;
     for (int f = 0; f < count; ++f)
         if (HY_IMPL_RARELY((uintptr_t)fields[f].name | (uintptr_t)fields[f].roles))
-            names = hy_impl_hash_roles(hy_impl_hash_text(names + (uint64_t)f, fields[f].name), &fields[f]);
+            names = hy_impl_hash_roles(hy_impl_hash_text(names + (uint64_t)f + 1, fields[f].name), &fields[f]);
     return names;
 }
 
