@@ -85,13 +85,15 @@ static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, c
     made.to.base = made.from.base = NULL;
     for (int64_t k = work->jobs.count - 1; k >= hy_impl_max(work->jobs.count - HY_IMPL_RECENT_JOBS, 0) && !move.job;
          --k)
-        if (work->jobs.at[k].items == made.items && memcmp(&work->jobs.at[k], &made, sizeof made) == 0)
+        if (work->jobs.at[k].items == made.items &&
+            memcmp((const char *)&work->jobs.at[k], (const char *)&made, sizeof made) == 0)
             move.job = &work->jobs.at[k];
     work->last_alone = !move.job;
     if (work->last_alone) {
         work->jobs.at[work->jobs.count] = made;
         move.job = &work->jobs.at[work->jobs.count++];
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved above. */
     work->moves.at[work->moves.count++] = move;
     work->bytes += job->items * job->unit;
     return HY_OK;
