@@ -162,7 +162,7 @@ static inline hy_status hy_impl_mpi_blocks(hy_impl_mpi_run *run, const hy_impl_t
 
 /* Whether that many bytes of reals hold a NaN. Adding the largest mantissa to a magnitude carries into the sign only
  * then. The lanes are independent, so that compilers use vectors. */
-static inline int hy_impl_has_nan(const char *reals, int doubles) {
+HY_IMPL_FORCE_INLINE static inline int hy_impl_scan_for_nan(const char *reals, int doubles) {
     const uint64_t signs = doubles ? UINT64_C(0x8000000000000000) : UINT64_C(0x8000000080000000);
     const uint64_t mantissas = doubles ? UINT64_C(0x000fffffffffffff) : UINT64_C(0x007fffff007fffff);
     uint64_t carries[4] = {0, 0, 0, 0};
@@ -174,6 +174,20 @@ static inline int hy_impl_has_nan(const char *reals, int doubles) {
         }
     }
     return ((carries[0] | carries[1] | carries[2] | carries[3]) & signs) != 0;
+}
+
+#if HY_IMPL_X86
+__attribute__((target("avx2"))) static inline int hy_impl_scan_for_nan_avx2(const char *reals, int doubles) {
+    return hy_impl_scan_for_nan(reals, doubles);
+}
+#endif
+
+static inline int hy_impl_has_nan(const char *reals, int doubles) {
+#if HY_IMPL_X86
+    if (__builtin_cpu_supports("avx2"))
+        return hy_impl_scan_for_nan_avx2(reals, doubles);
+#endif
+    return hy_impl_scan_for_nan(reals, doubles);
 }
 
 /* After MPI's allreduce. The sum or product of two NaNs has the payload of one of them, and MPI may give two ranks the
