@@ -98,6 +98,7 @@ HY_IMPL_COLD static inline void *hy_impl_calloc(hy_impl_log *log, int64_t count,
     if (!block)
         hy_impl_say_no_memory(log, bytes);
     hy_impl_ask_for_huge_pages(block, bytes); /* page faults would be much of the set-up of a long list */
+    hy_impl_ask_for_small_pages(block, bytes);
     return block;
 }
 

@@ -94,6 +94,18 @@ static inline void hy_impl_ask_for_huge_pages(void *block, int64_t bytes) {
         (void)hy_impl_madvise((char *)block + head, (size_t)whole, use_huge_pages);
 }
 
+/* For the ends of a long block, which no huge page covers: has them mapped in one go. It is only a hint. */
+static inline void hy_impl_ask_for_small_pages(void *block, int64_t bytes) {
+    const int populate_for_writing = 23;
+    const int64_t page = 4096, start = (int64_t)((0 - (uintptr_t)block) % (uint64_t)page);
+    const int64_t head = hy_impl_min((int64_t)((0 - (uintptr_t)block) % HY_IMPL_HUGE_PAGE), bytes);
+    const int64_t tail = bytes - (bytes - head) % HY_IMPL_HUGE_PAGE;
+    if (!block || bytes < 64 * page)
+        return;
+    (void)hy_impl_madvise((char *)block + start, (size_t)((head - start) / page * page), populate_for_writing);
+    (void)hy_impl_madvise((char *)block + tail, (size_t)((bytes - tail) / page * page), populate_for_writing);
+}
+
 /* Rounded down, of a positive number. */
 static inline int hy_impl_log2(int64_t a) {
     return 63 - __builtin_clzll((unsigned long long)a);

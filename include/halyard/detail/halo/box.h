@@ -79,14 +79,23 @@ HY_IMPL_COLD static inline hy_status hy_impl_box_subtract(hy_impl_log *log, int 
     return HY_OK;
 }
 
-/* The points of one staggering among the sites. */
+static inline int64_t hy_impl_point_from(int64_t site, int staggered, int axis) {
+    return (site + (staggered >> axis & 1)) >> 1;
+}
+
+static inline int64_t hy_impl_points_along(int dims, const hy_box *sites, int staggered, int axis) {
+    const int64_t stop = hy_impl_point_from(hy_impl_box_stop(sites, axis), staggered, axis);
+    return axis < dims ? stop - hy_impl_point_from(sites->first[axis], staggered, axis) : 0;
+}
+
+/* The points of one staggering among the sites. Without a loop, the box stays in registers. */
 HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_points_of(int dims, hy_box sites, int staggered) {
-    for (int axis = 0; axis < HY_MAX_DIMS; ++axis) {
-        const int64_t face = staggered >> axis & 1, stop = (hy_impl_box_stop(&sites, axis) + face) >> 1;
-        sites.first[axis] = (sites.first[axis] + face) >> 1;
-        sites.count[axis] = axis < dims ? stop - sites.first[axis] : 0;
-    }
-    return sites;
+    const hy_box points = {
+        {hy_impl_point_from(sites.first[0], staggered, 0), hy_impl_point_from(sites.first[1], staggered, 1),
+         hy_impl_point_from(sites.first[2], staggered, 2), hy_impl_point_from(sites.first[3], staggered, 3)},
+        {hy_impl_points_along(dims, &sites, staggered, 0), hy_impl_points_along(dims, &sites, staggered, 1),
+         hy_impl_points_along(dims, &sites, staggered, 2), hy_impl_points_along(dims, &sites, staggered, 3)}};
+    return points;
 }
 
 /* How the axes of one array or grid lie in another. All 0: they are the same. */
@@ -126,8 +135,9 @@ HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_map_box(int dims, const hy_imp
 
 /* The map that undoes `back`, and then applies `forth`. */
 static inline hy_impl_map hy_impl_map_between(int dims, const hy_impl_map *back, const hy_impl_map *forth) {
-    hy_impl_map map = {{0, 0, 0, 0}, {{0, 0, 0, 0}, 0}};
-    for (int axis = 0; axis < dims; ++axis) {
+    const int64_t *a = back->offset, *b = forth->offset;
+    hy_impl_map map = {{b[0] - a[0], b[1] - a[1], b[2] - a[2], b[3] - a[3]}, {{0, 0, 0, 0}, 0}};
+    for (int axis = 0; axis < dims && (hy_impl_turn_any(back->turn) || hy_impl_turn_any(forth->turn)); ++axis) {
         const int from = hy_impl_turned_axis(back->turn, axis);
         const uint32_t flipped = (back->turn.flips ^ forth->turn.flips) >> axis & 1;
         map.turn.swaps[from] = (uint8_t)(from ^ hy_impl_turned_axis(forth->turn, axis));

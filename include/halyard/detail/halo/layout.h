@@ -134,6 +134,11 @@ static inline hy_box hy_impl_wire_box(const hy_halo *halo, const hy_impl_schedul
     return hy_impl_plane_points(halo, schedule, f, piece->peer) ? hy_impl_planes_of(&halo->pattern->grid, box) : box;
 }
 
+static inline void hy_impl_piece_lengths(int dims, const hy_impl_piece *piece, int order, int64_t *n) {
+    for (int place = 0; place < dims; ++place)
+        n[place] = piece->list.at ? piece->count : hy_impl_piece_length(piece, &piece->box, order, place);
+}
+
 /* The piece in its message, as an offset; sets the loop lengths `n`. */
 static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
                                                int direction, const hy_impl_piece *piece, int64_t *n) {
@@ -143,9 +148,9 @@ static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_imp
     for (int place = 0; place < dims; ++place)
         n[place] = box.count[hy_impl_order_axis(order, place)];
     hy_impl_array array = hy_impl_packed_array(&schedule->fields.at[f], start, dims, n);
+    hy_impl_piece_lengths(dims, piece, order, n);
     for (int place = 0; place < dims && !piece->list.at; ++place) {
         const int axis = hy_impl_order_axis(order, place);
-        n[place] = hy_impl_piece_length(piece, &piece->box, order, place);
         array.side.base =
             hy_impl_offset(array.side.base, (piece->box.first[axis] - box.first[axis]) * array.side.stride[place]);
     }
@@ -176,8 +181,7 @@ static inline hy_impl_part hy_impl_piece_part(const hy_halo *halo, const hy_impl
     const hy_box box = hy_impl_wire_box(halo, schedule, f, piece);
     hy_impl_part part = {hy_impl_piece_offset(halo, schedule, f, direction, piece),
                          hy_impl_box_cells(halo->pattern->dims, &box) * hy_impl_point_bytes(field), -1, 0};
-    if (!schedule->may_be_in_place[direction] || piece->list.at || piece->peer == halo->pattern->self ||
-        !hy_impl_piece_is_plain(piece, field) ||
+    if (!schedule->may_be_in_place[direction] || piece->list.at || !hy_impl_piece_is_plain(piece, field) ||
         (direction == HY_IMPL_IN && !schedule->any_order && !hy_impl_plane_points(halo, schedule, f, piece->peer)))
         return part;
     const hy_impl_array array = hy_impl_field_array(halo, schedule, f, piece, &box, order);
@@ -201,9 +205,14 @@ static inline hy_status hy_impl_lay_out_message(hy_halo *halo, hy_impl_schedule 
         const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
         const int64_t start = *hy_impl_field_offset(halo, schedule, f, leg->peer, direction) =
             hy_impl_round_up(bytes, 16);
-        if (start + hy_impl_times(hy_impl_end_points(end, leg->peer), hy_impl_point_bytes(field)) > HY_IMPL_LIMIT)
+        const int64_t own = hy_impl_times(hy_impl_end_points(end, leg->peer), hy_impl_point_bytes(field));
+        if (start + own > HY_IMPL_LIMIT)
             return HY_IMPL_BAD_FIELD(log, field, (int)f,
                                      " makes a message that overflows 2^56 bytes; check its components");
+        if (leg == &schedule->self) { /* it is never cut */
+            bytes = own > 0 ? start + own : bytes;
+            continue;
+        }
         for (int64_t k = end->by_peer[leg->peer]; k < end->by_peer[leg->peer + 1]; ++k) {
             if (end->pieces.at[k].count == 0)
                 continue;

@@ -83,6 +83,8 @@ static inline hy_status hy_impl_add_moves(hy_halo *halo, const hy_impl_schedule 
 static inline int hy_impl_piece_entry(const hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_leg *leg,
                                       int64_t f, int direction, const hy_impl_piece *piece) {
     const hy_impl_message *message = &leg->messages[direction];
+    if (leg == &schedule->self)
+        return hy_impl_buffer_entry(leg->peer, direction, 0);
     const int64_t offset = hy_impl_piece_offset(halo, schedule, f, direction, piece);
     int64_t low = 0;
     for (int64_t high = message->part_count; high - low > 1;) {
@@ -135,7 +137,9 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
     const hy_impl_anchors anchors = {hy_impl_field_anchor(halo, schedule, f, piece), buffer, buffer};
     hy_impl_copy copy = hy_impl_copy_of(f, schedule->kind > 0 && !piece->replaces ? schedule->kind : HY_REPLACE,
                                         hy_impl_message_order(halo, piece->peer, HY_IMPL_IN));
-    copy.from = hy_impl_wire_array(halo, schedule, f, HY_IMPL_IN, piece, copy.n);
+    const int direct = !layer->part && leg == &schedule->self && schedule->self_direct;
+    if (!direct)
+        copy.from = hy_impl_wire_array(halo, schedule, f, HY_IMPL_IN, piece, copy.n);
     copy.to = hy_impl_piece_array(halo, schedule, f, piece, copy.order);
     copy.anchors = anchors;
     copy.level = level;
@@ -150,7 +154,8 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
         copy.n[0] = layer->part->indices.count;
         hy_impl_list_apply(&layer->part->indices, halo->port.exec.device, 0, &copy.to.side);
         hy_impl_list_apply(&layer->part->positions, halo->port.exec.device, 0, &copy.from.side);
-    } else if (leg == &schedule->self && schedule->self_direct) {
+    } else if (direct) {
+        hy_impl_piece_lengths(halo->pattern->dims, piece, copy.order, copy.n);
         const hy_impl_piece *source = hy_impl_own_source(schedule, f, piece);
         copy.from = hy_impl_piece_array(halo, schedule, f, source, copy.order);
         copy.anchors.from = hy_impl_field_anchor(halo, schedule, f, source);
@@ -187,17 +192,23 @@ static HY_IMPL_HOT hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule 
     halo->sorted_layers.count = 0;
     for (int64_t f = 0; f < schedule->fields.count; ++f) {
         const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
-        for (int64_t k = 0; k < (direction == HY_IMPL_IN ? end->layers.count : end->pieces.count); ++k) {
+        const int64_t count = direction == HY_IMPL_IN ? end->layers.count : end->pieces.count;
+        /* What is copied directly is not packed. */
+        const int self = direction == HY_IMPL_OUT && schedule->self_direct ? halo->pattern->self : -1;
+        HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, halo->sorted_layers, halo->sorted_layers.count + count));
+        for (int64_t k = 0; k < count; ++k) {
+            if (self >= 0 && k >= end->by_peer[self] && k < end->by_peer[self + 1])
+                continue;
             const hy_impl_layer *layer = direction == HY_IMPL_IN ? &end->layers.at[k] : NULL;
             const hy_impl_piece *piece = layer ? layer->piece : &end->pieces.at[k];
-            if (piece->count == 0 || (!layer && piece->peer == halo->pattern->self && schedule->self_direct))
+            if (piece->count == 0)
                 continue;
             /* A piece that combines into another field could meet that field's own, so it comes after all those. */
             const int64_t turn = layer && schedule->crosses && hy_impl_turn_swaps(piece->turn) ? f + 1 : 0;
             const hy_impl_sorted_layer sorted = {
                 layer ? turn << shift | layer->level : 0,
                 hy_impl_leg_find(halo, schedule, piece->peer) << shift | halo->sorted_layers.count, f, piece, layer};
-            HY_IMPL_PUSH(&halo->object.log, halo->sorted_layers, sorted);
+            halo->sorted_layers.at[halo->sorted_layers.count++] = sorted;
         }
     }
     hy_impl_sort(halo->sorted_layers.at, halo->sorted_layers.count, sizeof(hy_impl_sorted_layer));

@@ -20,6 +20,7 @@ typedef struct hy_impl_cutter {
     const hy_impl_zones *zones; /* by end; the owned ones include the neighbours' */
     hy_impl_tree tree;
     hy_impl_numbers candidates; /* the owners that touch a wanted box */
+    hy_impl_overlaps foreign;   /* those that other ranks own; the pattern gets this rank's own at once */
     hy_impl_boxes pending, parts;
     hy_impl_boxes tops;       /* what owners keep of their top faces */
     int64_t *top_range;       /* for each owner, where its `tops` start and stop, plus 1; 0 until they are found */
@@ -101,7 +102,7 @@ static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_imp
         (owner->rank == wanted->rank && owner->block == wanted->block && hy_impl_maps_same(&owner->map, &wanted->map)))
         return HY_OK;
     hy_impl_overlap overlap = {owner->rank,
-                               pattern->overlaps[HY_IMPL_GHOSTS].count,
+                               cutter->foreign.count,
                                hy_impl_map_box(pattern->dims, &wanted->map, &owned),
                                pattern->blocks.at[wanted->block].core,
                                hy_impl_map_between(pattern->dims, &wanted->map, &owner->map),
@@ -114,8 +115,9 @@ static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_imp
                    overlap.core.first[axis] >= hy_impl_box_stop(&overlap.sites, axis);
         overlap.images.at[axis] = (int16_t)(overlap.images.at[axis] + owner->images.at[axis]);
     }
+    hy_impl_overlaps *list = owner->rank == cutter->log->rank ? &pattern->overlaps[HY_IMPL_GHOSTS] : &cutter->foreign;
     if (outside <= 1 || pattern->grid.corners)
-        HY_IMPL_PUSH(cutter->log, pattern->overlaps[HY_IMPL_GHOSTS], overlap);
+        HY_IMPL_PUSH(cutter->log, *list, overlap);
     return HY_OK;
 }
 
@@ -307,6 +309,23 @@ static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter) {
     return HY_OK;
 }
 
+/* Puts the other ranks' overlaps around this rank's own, which are most, and so are spared the sorting. */
+static inline hy_status hy_impl_cutter_add_foreign(hy_impl_cutter *cutter) {
+    hy_impl_overlaps *all = &cutter->pattern->overlaps[HY_IMPL_GHOSTS];
+    const hy_impl_overlaps *foreign = &cutter->foreign;
+    int64_t below = 0;
+    HY_IMPL_TRY(HY_IMPL_RESERVE(cutter->log, *all, all->count + foreign->count));
+    hy_impl_sort(foreign->at, foreign->count, sizeof *foreign->at);
+    while (below < foreign->count && foreign->at[below].rank < cutter->log->rank)
+        ++below;
+    if (below > 0)
+        memmove(all->at + below, all->at, (size_t)all->count * sizeof *all->at);
+    for (int64_t k = 0; k < foreign->count; ++k)
+        all->at[k < below ? k : all->count + k] = foreign->at[k];
+    all->count += foreign->count;
+    return HY_OK;
+}
+
 /* Fills the pattern's overlaps at the ghosts' end, sorted by their owners' ranks. */
 static inline hy_status hy_impl_overlaps_find(hy_impl_log *log, hy_impl_pattern *pattern, const hy_impl_zones *zones) {
     hy_impl_cutter cutter;
@@ -314,12 +333,12 @@ static inline hy_status hy_impl_overlaps_find(hy_impl_log *log, hy_impl_pattern 
     cutter.log = log;
     cutter.pattern = pattern;
     cutter.zones = zones;
-    const hy_status status = hy_impl_cutter_run(&cutter);
-    hy_impl_sort(pattern->overlaps[HY_IMPL_GHOSTS].at, pattern->overlaps[HY_IMPL_GHOSTS].count,
-                 sizeof(hy_impl_overlap));
+    hy_status status = hy_impl_cutter_run(&cutter);
+    if (status == HY_OK)
+        status = hy_impl_cutter_add_foreign(&cutter);
     hy_impl_tree_free(&cutter.tree);
-    void *const arrays[] = {cutter.candidates.at, cutter.pending.at,  cutter.parts.at, cutter.tops.at,
-                            cutter.top_range,     cutter.by_block.at, cutter.claims.at};
+    void *const arrays[] = {cutter.candidates.at, cutter.pending.at,  cutter.parts.at,  cutter.tops.at,
+                            cutter.top_range,     cutter.by_block.at, cutter.claims.at, cutter.foreign.at};
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; ++k)
         free(arrays[k]);
     return status;

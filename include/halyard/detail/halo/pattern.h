@@ -178,14 +178,16 @@ static inline int hy_impl_end_meets(const hy_impl_end *end, const hy_box *box) {
     return before > 0 && end->bounds.at[before - 1].reach > box->first[0];
 }
 
-/* Numbers a grid's links block by block. */
-static inline void hy_impl_end_number_links(hy_impl_end *end, int64_t blocks) {
+/* A grid's links are numbered block by block. This sets by_block[b + 1] to where block b starts, and numbering
+ * its pieces counts that up to where it stops. */
+static inline void hy_impl_end_count_links(hy_impl_end *end, int64_t blocks) {
     for (int64_t k = 0; k < end->pieces.count; ++k)
-        ++end->by_block[end->pieces.at[k].block];
-    for (int64_t block = 0; block < blocks; ++block)
-        end->by_block[block + 1] += end->by_block[block];
-    for (int64_t k = end->pieces.count - 1; k >= 0; --k)
-        end->pieces.at[k].link = --end->by_block[end->pieces.at[k].block];
+        ++end->by_block[end->pieces.at[k].block + 1];
+    for (int64_t block = 0, start = 0; block < blocks; ++block) {
+        const int64_t count = end->by_block[block + 1];
+        end->by_block[block + 1] = start;
+        start += count;
+    }
 }
 
 /* Once the pieces are sorted and the peers are known. For links, again whenever their counts have changed. */
@@ -198,7 +200,7 @@ static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_patter
         end->by_block = end->by_link + end->links;
     }
     if (pattern->is_grid)
-        hy_impl_end_number_links(end, pattern->blocks.count);
+        hy_impl_end_count_links(end, pattern->blocks.count);
     else
         end->by_block[1] = end->links;
     for (int64_t link = 0; link < end->links; ++link)
@@ -217,6 +219,8 @@ static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_patter
             if (start > HY_IMPL_LIMIT)
                 return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
                                     (long long)piece->rank);
+            if (pattern->is_grid)
+                piece->link = end->by_block[piece->block + 1]++;
             end->by_link[piece->link] = k;
             if (piece->count > 0 && !pattern->is_grid) {
                 const hy_impl_bounds bounds = {piece->box.first[0], k, piece->box.first[0] + piece->box.count[0], 0};
