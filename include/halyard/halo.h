@@ -256,7 +256,7 @@ typedef struct hy_arrivals {
 } hy_arrivals;
 
 /* Local, any thread, after a migration. The arrays belong to the halo, are ordered on the round's stream, and stay
- * valid until a later migration has delivered or the halo is destroyed. */
+ * valid until a later migration has delivered or returned HY_ERR_OVERFLOW, or the halo is destroyed. */
 HY_API hy_status hy_halo_arrivals(hy_halo *halo, hy_arrivals *out);
 
 /* ---- Links and neighbours ----

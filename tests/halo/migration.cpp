@@ -159,6 +159,19 @@ TEST_CASE("items reach their destinations in the order of their senders", "[prop
     }
 }
 
+TEST_CASE("the caller's own arrays can migrate again and again, as their messages shrink and grow", "[gpu]") {
+    Rig rig(EACH(main_ways()));
+    const Halo halo(rig.ctx, chain());
+    Random shared(2);
+    for (const int64_t most : {500, 20, 500, 0, 3000, 2500, 3000}) {
+        Items items(rig.place, most, shared);
+        const Destinations to = random_destinations(shared, items.held, HY_NEIGHBOURS);
+        REQUIRE_OK(items.migrate(halo, to[rank()], HY_NEIGHBOURS));
+        items.expect(to);
+        items.take(halo);
+    }
+}
+
 TEST_CASE("after one rank's bad destination, bad offsets or other fields, every item is on exactly one rank", "[gpu]") {
     Rig rig(EACH(main_ways()));
     const Halo halo(rig.ctx, chain());
@@ -302,6 +315,21 @@ TEST_CASE("a halo can be destroyed while its items wait for memory, and the othe
     os::refuse_above(0);
     REQUIRE(status == (rank() == 1 ? HY_ERR_OVERFLOW : reach == HY_ANY_RANK ? HY_ERR_PEER : HY_OK));
     (void)rig.messages.take_errors();
+}
+
+TEST_CASE("a migration too large for a cache delivers every item", "[peers]") {
+    Rig rig;
+    const Halo halo(rig.ctx, chain());
+    const int64_t items = rank() == 0 ? 34 << 10 : 0, width = 127;
+    Indices values = sequence(0, items * width);
+    const std::vector<int> to(items, 1);
+    hy_field field = hy_field_of(values.data(), HY_I64, items);
+    field.components = width;
+    REQUIRE_OK(hy_halo_migrate(halo, hy_solo(), &field, 1, to.data(), HY_NEIGHBOURS));
+    hy_arrivals arrivals{};
+    REQUIRE_OK(hy_halo_arrivals(halo, &arrivals));
+    const auto *came = static_cast<const int64_t *>(arrivals.fields[0].data);
+    REQUIRE((Indices(came, came + arrivals.count * width) == sequence(0, rank() == 1 ? (34 << 10) * width : 0)));
 }
 
 TEST_CASE("a team migrates a field whose name is empty") {

@@ -80,7 +80,7 @@ HY_IMPL_ANYWHERE static inline int64_t hy_impl_ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 static inline int64_t hy_impl_round_up(int64_t a, int64_t step) {
-    return hy_impl_ceil_div(a, step) * step;
+    return step & (step - 1) ? hy_impl_ceil_div(a, step) * step : (a + step - 1) & -step;
 }
 
 #define HY_IMPL_HUGE_PAGE ((int64_t)2 << 20)

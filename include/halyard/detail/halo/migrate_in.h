@@ -179,6 +179,15 @@ static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to
     return HY_OK;
 }
 
+/* Whether a field of the round lies in these buffers. */
+static inline int hy_impl_migration_reads(const hy_halo *halo, const hy_impl_buffers *buffers) {
+    int reads = 0;
+    for (const hy_impl_buffer *buffer = buffers->in; buffer < buffers->in + 4; ++buffer)
+        for (int64_t f = 0; buffer->data && f < halo->hand.fields.count; ++f)
+            reads |= (uintptr_t)halo->hand.fields.at[f].data - (uintptr_t)buffer->data < (uintptr_t)buffer->bytes;
+    return reads;
+}
+
 static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_workers *workers,
                                               hy_impl_delivery *delivery) {
     hy_impl_executor *exec = &halo->port.exec;
@@ -191,7 +200,8 @@ static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_worke
         bytes += hy_impl_delivered_bytes(field);
         words += field->offsets ? field->points + 1 : 0;
     }
-    HY_IMPL_TRY(hy_impl_buffers_get(exec, &delivery->arrays, exec->space, bytes, &array));
+    hy_impl_buffers *arrays = halo->migration->arrays;
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &arrays[hy_impl_migration_reads(halo, arrays)], exec->space, bytes, &array));
     if (words > 0)
         HY_IMPL_TRY(hy_impl_buffers_get(exec, &delivery->offsets, hy_impl_exec_host_space(exec), 8 * words, &lists));
     hy_impl_work_clear(work);
@@ -208,6 +218,7 @@ static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_worke
         field->offsets = offsets;
         offsets += field->points + 1;
     }
+    work->streams = work->bytes >= HY_IMPL_STREAMED_BYTES;
     return hy_impl_work_run(&halo->object, exec, workers, hy_impl_threads_for(&halo->object, workers, work->bytes),
                             work, halo->port.addresses);
 }
@@ -255,11 +266,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_migration_free(hy_impl_log *log, hy
     hy_status status = HY_OK;
     if (!migration)
         return HY_OK;
-    hy_impl_buffers *const buffers[] = {&migration->copied, &migration->lists, &migration->far, &migration->headers};
-    for (size_t k = 0; k < 4; ++k)
+    hy_impl_buffers *const buffers[] = {&migration->copied, &migration->lists, &migration->far, &migration->headers, &migration->arrays[0], &migration->arrays[1]};
+    for (size_t k = 0; k < sizeof buffers / sizeof *buffers; ++k)
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, buffers[k]));
     for (hy_impl_delivery *delivery = migration->deliveries; delivery < migration->deliveries + 2; ++delivery) {
-        hy_impl_keep_first(&status, hy_impl_buffers_free(log, &delivery->arrays));
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, &delivery->offsets));
         free(delivery->fields.at);
         free(delivery->names.at);

@@ -7,6 +7,9 @@
 
 #include "migrate_plan.h"
 
+/* A migration is not tuned. From this size up, no cache holds what it writes. */
+#define HY_IMPL_STREAMED_BYTES ((int64_t)32 << 20)
+
 static inline int64_t hy_impl_header_bytes(const hy_halo *halo) {
     return hy_impl_round_up((halo->hand.fields.count + 1) * (int64_t)sizeof(int64_t), 16);
 }
@@ -175,8 +178,10 @@ static inline hy_status hy_impl_migration_size_messages(hy_halo *halo) {
                              hy_impl_round_up(hy_impl_values_bytes(halo, f, parcel), 16);
             schedule->bytes += hy_impl_values_bytes(halo, f, parcel);
         }
-        if (parcel->leg)
+        if (parcel->leg) {
             schedule->legs.list.at[parcel->leg - schedule->legs.list.at].messages[HY_IMPL_OUT].bytes = parcel->bytes;
+            halo->port.unbound |= parcel->bytes > parcel->leg->channel->out.room;
+        }
         far += hy_impl_parcel_is_far(halo, parcel) ? parcel->bytes : 0;
     }
     if (far > 0)
@@ -218,9 +223,7 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
     for (int f = 0; f < call->count; ++f)
         if (call->fields[f].offsets)
             hy_impl_migration_list_values(migration, &call->fields[f], f);
-    HY_IMPL_TRY(hy_impl_migration_size_messages(halo));
-    halo->port.unbound = 1;
-    return HY_OK;
+    return hy_impl_migration_size_messages(halo);
 }
 
 /* A host makes a short copy at once, which costs less than listing it. */
@@ -300,6 +303,7 @@ static HY_IMPL_APART hy_status hy_impl_migration_make_moves(hy_halo *halo) {
         const hy_impl_move_range added = {before.count, work->moves.count - before.count, work->bytes - before.bytes};
         leg->moves[HY_IMPL_OUT] = added;
     }
+    work->streams = work->bytes >= HY_IMPL_STREAMED_BYTES;
     return HY_OK;
 }
 

@@ -74,7 +74,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_migration_replan(hy_halo *ha
         migration->migrants.at[f].point_bytes = hy_impl_point_bytes(field);
         hy_impl_job_make(&migration->migrants.at[f].gather, field, HY_REPLACE, &target, &source, 1, &one);
     }
-    halo->hand.valid = 1;
+    halo->hand.valid = halo->port.unbound = 1;
     return HY_OK;
 }
 

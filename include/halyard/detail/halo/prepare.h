@@ -48,8 +48,10 @@ static HY_IMPL_APART hy_status hy_impl_halo_switch(hy_halo *halo, const hy_impl_
     hy_impl_schedule *schedule = &halo->hand;
     HY_IMPL_TRY(HY_IMPL_USUALLY(call->kind >= 0) ? hy_impl_schedule_get(halo, call, &schedule)
                                                  : halo->hand_steps->schedule(halo, call));
-    /* Other arrays of the same shape change nothing else, unless they could be in the shared space. */
-    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo) && call->kind != HY_IMPL_MIGRATION)
+    /* Other arrays of the same shape change nothing else, unless they could be in the shared space. The length of a
+     * migration may change how many threads it is worth. */
+    if (schedule == halo->schedule && !hy_impl_halo_may_expose(halo) &&
+        (call->kind != HY_IMPL_MIGRATION || (!halo->port.unbound && call->call.workers.width == 1)))
         return HY_OK;
     if (halo->schedule && schedule != halo->schedule && schedule != &halo->hand)
         halo->schedule->successor = schedule;

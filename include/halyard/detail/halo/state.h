@@ -89,7 +89,7 @@ typedef HY_IMPL_VECTOR(hy_impl_parcel) hy_impl_parcels;
 
 /* What a migration has delivered. */
 typedef struct hy_impl_delivery {
-    hy_impl_buffers arrays, offsets;
+    hy_impl_buffers offsets;
     HY_IMPL_VECTOR(hy_field) fields;
     HY_IMPL_VECTOR(char) names;
     HY_IMPL_VECTOR(int) senders;
@@ -117,6 +117,7 @@ typedef struct hy_impl_migration {
     int mailed;                     /* all ranks have sent theirs */
     hy_impl_delivery deliveries[2]; /* the last may be the next one's input */
     int latest, delivered;
+    hy_impl_buffers arrays[2]; /* of their fields; the second is used only if the first is the input */
 } hy_impl_migration;
 
 /* A layer of a field, while moves are being put in order. */

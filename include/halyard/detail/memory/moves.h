@@ -30,6 +30,7 @@ typedef struct hy_impl_work {
     hy_impl_jobs jobs;
     int64_t bytes;
     int arrays;     /* of each field, if it has blocks */
+    int streams;    /* dense targets are written past the cache, whatever the round's stores */
     int last_alone; /* the last move has the last job to itself */
 } hy_impl_work;
 
@@ -38,6 +39,7 @@ typedef struct hy_impl_work {
 
 static inline void hy_impl_work_clear(hy_impl_work *work) {
     work->moves.count = work->jobs.count = work->bytes = 0;
+    work->streams = 0;
 }
 
 HY_IMPL_COLD static inline void hy_impl_work_free(hy_impl_work *work) {

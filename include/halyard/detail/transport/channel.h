@@ -147,6 +147,7 @@ typedef struct hy_impl_direction {
     char *data;   /* where the executor packs or unpacks it */
     int in_place; /* the parts that have an anchor are not there, but in their fields */
     int pending;
+    int64_t room; /* outgoing: the bytes that it was bound for */
 } hy_impl_direction;
 
 typedef enum hy_impl_fault {

@@ -46,6 +46,7 @@ static inline int hy_impl_sends_by_mpi(const hy_impl_channel *channel) {
 static inline hy_status hy_impl_channel_bind(hy_impl_channel *channel) {
     const hy_route before = channel->route;
     int bound = 0;
+    channel->out.room = channel->out.message->bytes;
     if (channel->mailbox) {
         channel->out.transport = NULL;
         channel->out.data = NULL;
