@@ -69,8 +69,8 @@ struct Copy {
     }
 
     Copy(Random &random, bool packs)
-        : unit(random.pick<int64_t>({1, 4, 8, 8, 24})), n(shape(random)), to(random, n, unit, packs),
-          from(random, n, unit, !packs), expected(to.bytes) {
+        : unit(random.pick<int64_t>({1, 4, 8, 8, 24, 24, 16, 32, 40, 48, 56, 64})), n(shape(random)),
+          to(random, n, unit, packs), from(random, n, unit, !packs), expected(to.bytes) {
         for (char &byte : from.bytes)
             byte = static_cast<char>(random.next());
         for (int64_t item = 0; item < n[0] * n[1] * n[2] * n[3]; item++)
@@ -91,7 +91,7 @@ struct Copy {
 
 TEST_CASE("every kind of store copies exactly a job's items, however it is shared out") {
     const auto stores = GENERATE(HY_STORES_PLAIN, HY_STORES_TILED, HY_STORES_STREAMING);
-    for (int seed = 0; seed < 250; seed++) {
+    for (int seed = 0; seed < 400; seed++) {
         CAPTURE(stores, seed);
         Random random(seed);
         const bool packs = !random.one_in(3);

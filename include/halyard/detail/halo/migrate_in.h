@@ -266,7 +266,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_migration_free(hy_impl_log *log, hy
     hy_status status = HY_OK;
     if (!migration)
         return HY_OK;
-    hy_impl_buffers *const buffers[] = {&migration->copied, &migration->lists, &migration->far, &migration->headers, &migration->arrays[0], &migration->arrays[1]};
+    hy_impl_buffers *const buffers[] = {&migration->copied,  &migration->lists,     &migration->far,
+                                        &migration->headers, &migration->arrays[0], &migration->arrays[1]};
     for (size_t k = 0; k < sizeof buffers / sizeof *buffers; ++k)
         hy_impl_keep_first(&status, hy_impl_buffers_free(log, buffers[k]));
     for (hy_impl_delivery *delivery = migration->deliveries; delivery < migration->deliveries + 2; ++delivery) {

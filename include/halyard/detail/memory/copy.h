@@ -13,8 +13,6 @@
  * this many items ahead, or this many bytes if that is further. */
 #define HY_IMPL_LEAD_ITEMS 16
 #define HY_IMPL_LEAD_BYTES 1024
-/* An indexed source is asked for this many items ahead. */
-#define HY_IMPL_LEAD_INDICES 32
 
 typedef struct hy_impl_tile {
     __attribute__((aligned(64))) unsigned char bytes[HY_IMPL_TILE_BYTES];

@@ -79,6 +79,11 @@ static inline void hy_impl_job_drop_dim(hy_impl_job *job, int dim) {
     --job->dims;
 }
 
+/* The sizes of item that lines.h gathers. */
+static inline int hy_impl_gathers(int64_t unit) {
+    return unit == 4 || (unit % 8 == 0 && unit <= HY_IMPL_SHORT_ROW);
+}
+
 /* Rewrites a job with few, long loops and a large unit, counts its items, and tells its rows. */
 static inline void hy_impl_job_simplify(hy_impl_job *job) {
     const int indexed = job->from.index || job->to.index;
@@ -103,7 +108,7 @@ static inline void hy_impl_job_simplify(hy_impl_job *job) {
     const int adjacent = job->op == HY_REPLACE && job->to.stride[0] == job->unit && job->from.stride[0] == job->unit;
     if (adjacent && !indexed)
         job->rows = HY_IMPL_ROWS_DENSE;
-    else if (adjacent && !job->to.index && !job->from.wide && (job->unit == 4 || job->unit == 8))
+    else if (adjacent && !job->to.index && !job->from.wide && hy_impl_gathers(job->unit))
         job->rows = HY_IMPL_ROWS_GATHERED;
     else if (job->op == HY_REPLACE && !indexed && job->dims <= 2 && job->items <= HY_IMPL_FEW_ITEMS && job->unit >= 4 &&
              job->unit <= HY_IMPL_SHORT_ROW)

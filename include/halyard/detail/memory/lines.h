@@ -230,13 +230,54 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_gather_sized(char *to, const cha
         memcpy(to, from + *index++ * unit, (size_t)unit);
 }
 
-/* to[i] = from[index[i]], for items of 4 or 8 bytes. */
+/* An indexed source is asked for this many items ahead. */
+#define HY_IMPL_LEAD_INDICES 32
+
+/* For items of several words, which are worth asking for one by one. It is inlined with a literal `unit`. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_gather_long(char *to, const char *from, const int32_t *index,
+                                                            int64_t count, int64_t unit, int streams) {
+    int64_t k = 0;
+    for (; streams && k + 2 * HY_IMPL_LEAD_INDICES < count; ++k) {
+        __builtin_prefetch(from + index[k + 2 * HY_IMPL_LEAD_INDICES] * unit + unit - 1, 0, 2);
+        for (int64_t at = 0; at < unit; at += 8)
+            hy_impl_stream_store(to + k * unit + at, from + index[k] * unit + at, 8);
+    }
+    for (; streams && k < count; ++k)
+        for (int64_t at = 0; at < unit; at += 8)
+            hy_impl_stream_store(to + k * unit + at, from + index[k] * unit + at, 8);
+    for (int64_t at = 0; !streams && at < hy_impl_min(count * unit, HY_IMPL_REACH_BYTES / 2); at += 64)
+        hy_impl_prefetch_to_write(to + at);
+    for (; k + HY_IMPL_LEAD_INDICES < count; ++k) {
+        hy_impl_prefetch_to_write(hy_impl_offset(to, k * unit + HY_IMPL_REACH_BYTES / 2));
+        __builtin_prefetch(from + index[k + HY_IMPL_LEAD_INDICES] * unit + unit - 1);
+        memcpy(to + k * unit, from + index[k] * unit, (size_t)unit);
+    }
+    for (; k < count; ++k)
+        memcpy(to + k * unit, from + index[k] * unit, (size_t)unit);
+}
+
+static HY_IMPL_APART void hy_impl_gather_items(char *to, const char *from, const int32_t *index, int64_t count,
+                                               int64_t unit, int streams) {
+    switch (unit) {
+    case 16: hy_impl_gather_long(to, from, index, count, 16, streams); break;
+    case 24: hy_impl_gather_long(to, from, index, count, 24, streams); break;
+    case 32: hy_impl_gather_long(to, from, index, count, 32, streams); break;
+    case 40: hy_impl_gather_long(to, from, index, count, 40, streams); break;
+    case 48: hy_impl_gather_long(to, from, index, count, 48, streams); break;
+    case 56: hy_impl_gather_long(to, from, index, count, 56, streams); break;
+    default: hy_impl_gather_long(to, from, index, count, 64, streams); break;
+    }
+}
+
+/* to[i] = from[index[i]]. */
 static inline void hy_impl_gather_words(char *to, const char *from, const int32_t *index, int64_t count, int64_t unit,
                                         int streams) {
     if (unit == 8 && !streams)
         hy_impl_gather_sized(to, from, index, count, 8, 0);
     else if (unit == 8)
         hy_impl_gather_sized(to, from, index, count, 8, 1);
+    else if (unit > 8)
+        hy_impl_gather_items(to, from, index, count, unit, streams);
     else if (!streams)
         hy_impl_gather_sized(to, from, index, count, 4, 0);
     else

@@ -27,8 +27,8 @@ typedef struct hy_impl_batch {
 
 static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, hy_impl_move_range moves, char *const *addresses,
                                              hy_stores stores) {
-    const hy_impl_batch batch = {
-        moves.count ? work->moves.at + moves.first : NULL, moves.count, moves.bytes, addresses, work->streams ? HY_STORES_STREAMING : stores, work->arrays};
+    const hy_impl_batch batch = {moves.count ? work->moves.at + moves.first : NULL, moves.count, moves.bytes, addresses,
+                                 work->streams ? HY_STORES_STREAMING : stores,      work->arrays};
     return batch;
 }
 
