@@ -19,6 +19,7 @@
  * |                               | gives peers HY_ERR_PEER  | value or the new one    | the next round               |
  *
  * (*) Unless a deadline is set, MPI may go on using arrays that travelled with no packing.
+ * A migration has a table of its own, below.
  *
  * Device fields are ordered on their stream: after the work queued at begin, before the work queued after end. The
  * fields of one call share a space and a stream, and no element belongs to two of their arrays.
@@ -116,8 +117,8 @@ HY_API hy_status hy_halo_clone(hy_halo *halo, const hy_options *options, hy_halo
  * the halo and goes with it. Under lockstep it shares no node messages. */
 HY_API hy_status hy_halo_local_clone(hy_halo *halo, int k, hy_halo **out);
 
-/* Local, in any order, and legal after MPI_Finalize. Refused while a round is in flight, unless it timed out. NULL is
- * ignored. */
+/* Local, in any order, and legal after MPI_Finalize. Refused while a round is in flight, unless it timed out, or is a
+ * migration that lacks memory; that is ended first, and may wait for the other ranks. NULL is ignored. */
 HY_API hy_status hy_halo_destroy(hy_halo *halo);
 
 /* ---- Exchange: owners to ghosts ---- */
@@ -256,7 +257,8 @@ typedef struct hy_arrivals {
 } hy_arrivals;
 
 /* Local, any thread, after a migration. The arrays belong to the halo, are ordered on the round's stream, and stay
- * valid until a later migration has delivered or returned HY_ERR_OVERFLOW, or the halo is destroyed. */
+ * valid until a later migration has delivered or returned HY_ERR_OVERFLOW, or the halo is destroyed. Kernels that read
+ * them must be ordered before the next migration's stream. */
 HY_API hy_status hy_halo_arrivals(hy_halo *halo, hy_arrivals *out);
 
 /* ---- Links and neighbours ----

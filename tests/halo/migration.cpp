@@ -317,6 +317,29 @@ TEST_CASE("a halo can be destroyed while its items wait for memory, and the othe
     (void)rig.messages.take_errors();
 }
 
+TEST_CASE("a halo that cannot be destroyed yet keeps the items that wait for memory") {
+    Rig rig;
+    const Halo halo(rig.ctx, Pattern{Indices(ranks()), {}});
+    hy_halo *clone = nullptr;
+    REQUIRE_OK(hy_halo_local_clone(halo, 1, &clone));
+    REQUIRE_OK(hy_halo_begin(clone, hy_solo(), nullptr, 0));
+    Indices values = sequence(0, 1 << 19);
+    const std::vector<int> to(values.size() / 8, rank());
+    hy_field field = hy_field_of(values.data(), HY_I64, static_cast<int64_t>(to.size()));
+    field.components = 8;
+    os::refuse_above(2 << 20);
+    const hy_status status = hy_halo_migrate(halo, hy_solo(), &field, 1, to.data(), HY_NEIGHBOURS);
+    os::refuse_above(0);
+    REQUIRE(status == HY_ERR_OVERFLOW);
+    REQUIRE(hy_halo_destroy(halo) == HY_ERR_STATE);
+    (void)rig.messages.take_errors();
+    REQUIRE_OK(hy_halo_end(clone, hy_solo()));
+    REQUIRE_OK(hy_halo_migrate(halo, hy_solo(), nullptr, 0, nullptr, HY_NEIGHBOURS));
+    hy_arrivals arrivals{};
+    REQUIRE_OK(hy_halo_arrivals(halo, &arrivals));
+    REQUIRE(holds(Place(), arrivals.fields[0], values));
+}
+
 TEST_CASE("a migration too large for a cache delivers every item", "[peers]") {
     Rig rig;
     const Halo halo(rig.ctx, chain());

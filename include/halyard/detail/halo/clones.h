@@ -75,10 +75,13 @@ HY_API hy_status hy_halo_destroy(hy_halo *halo) {
         return HY_IMPL_FAIL(&halo->object.log, HY_ERR_ARGUMENT, "a local clone goes with its halo; destroy that");
     for (int k = 0; k < HY_MAX_LOCAL_CLONES; ++k) {
         hy_halo *each = k == 0 ? halo : halo->clones[k];
-        if (!each)
-            continue;
-        hy_impl_halo_drop_stalled(each);
-        HY_IMPL_TRY(hy_impl_object_expect_ended(&each->object));
+        if (each && !hy_impl_halo_can_drop_round(each))
+            HY_IMPL_TRY(hy_impl_object_expect_ended(&each->object));
+    }
+    for (int k = 0; k < HY_MAX_LOCAL_CLONES; ++k) {
+        hy_halo *each = k == 0 ? halo : halo->clones[k];
+        if (each && hy_impl_halo_can_drop_round(each))
+            hy_impl_halo_drop_round(each);
     }
     for (int k = 1; k < HY_MAX_LOCAL_CLONES; ++k) {
         if (!halo->clones[k])

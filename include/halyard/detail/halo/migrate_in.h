@@ -179,14 +179,20 @@ static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to
     return HY_OK;
 }
 
-/* Whether a field of the round lies in these buffers. */
-static inline int hy_impl_migration_reads(const hy_halo *halo, const hy_impl_buffers *buffers) {
-    int reads = 0;
-    for (const hy_impl_buffer *buffer = buffers->in; buffer < buffers->in + 4; ++buffer)
+/* Whether the last arrivals cannot be overwritten: they are this round's input, or another stream may be reading them.
+ */
+static inline int hy_impl_arrivals_in_use(const hy_halo *halo) {
+    const hy_impl_delivery *last = &halo->migration->deliveries[halo->migration->latest];
+    const hy_impl_buffer *buffers = halo->migration->arrays[last->arrays].in;
+    int used = last->fields.count > 0 && last->fields.at->stream != halo->hand.fields.at->stream;
+    for (const hy_impl_buffer *buffer = buffers; buffer < buffers + 4; ++buffer)
         for (int64_t f = 0; buffer->data && f < halo->hand.fields.count; ++f)
-            reads |= (uintptr_t)halo->hand.fields.at[f].data - (uintptr_t)buffer->data < (uintptr_t)buffer->bytes;
-    return reads;
+            used |= (uintptr_t)halo->hand.fields.at[f].data - (uintptr_t)buffer->data < (uintptr_t)buffer->bytes;
+    return used;
 }
+
+/* A migration is not tuned. From this size up, no cache holds what it delivers. */
+#define HY_IMPL_STREAMED_BYTES ((int64_t)32 << 20)
 
 static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_workers *workers,
                                               hy_impl_delivery *delivery) {
@@ -200,8 +206,8 @@ static inline hy_status hy_impl_delivery_make(hy_halo *halo, const hy_impl_worke
         bytes += hy_impl_delivered_bytes(field);
         words += field->offsets ? field->points + 1 : 0;
     }
-    hy_impl_buffers *arrays = halo->migration->arrays;
-    HY_IMPL_TRY(hy_impl_buffers_get(exec, &arrays[hy_impl_migration_reads(halo, arrays)], exec->space, bytes, &array));
+    delivery->arrays = halo->migration->deliveries[halo->migration->latest].arrays ^ hy_impl_arrivals_in_use(halo);
+    HY_IMPL_TRY(hy_impl_buffers_get(exec, &halo->migration->arrays[delivery->arrays], exec->space, bytes, &array));
     if (words > 0)
         HY_IMPL_TRY(hy_impl_buffers_get(exec, &delivery->offsets, hy_impl_exec_host_space(exec), 8 * words, &lists));
     hy_impl_work_clear(work);

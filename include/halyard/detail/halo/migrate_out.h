@@ -7,9 +7,6 @@
 
 #include "migrate_plan.h"
 
-/* A migration is not tuned. From this size up, no cache holds what it writes. */
-#define HY_IMPL_STREAMED_BYTES ((int64_t)32 << 20)
-
 static inline int64_t hy_impl_header_bytes(const hy_halo *halo) {
     return hy_impl_round_up((halo->hand.fields.count + 1) * (int64_t)sizeof(int64_t), 16);
 }
@@ -303,7 +300,6 @@ static HY_IMPL_APART hy_status hy_impl_migration_make_moves(hy_halo *halo) {
         const hy_impl_move_range added = {before.count, work->moves.count - before.count, work->bytes - before.bytes};
         leg->moves[HY_IMPL_OUT] = added;
     }
-    work->streams = work->bytes >= HY_IMPL_STREAMED_BYTES;
     return HY_OK;
 }
 

@@ -32,15 +32,23 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_halo_resume(hy_halo *halo) {
     return HY_OK;
 }
 
-/* Ends a stalled round as one that has failed, which drops its messages and lets the peers go. If it cannot be ended,
- * it is still in flight for the caller to find. */
-HY_IMPL_COLD static inline void hy_impl_halo_drop_stalled(hy_halo *halo) {
+/* Whether the halo has a stalled round that this thread could end. */
+static inline int hy_impl_halo_can_drop_round(const hy_halo *halo) {
+    const hy_impl_object *object = &halo->object;
+    return HY_IMPL_PEEK(&object->stalled) && !object->released && !HY_IMPL_PEEK(&object->broken) &&
+           (!object->needs_mpi || hy_impl_may_call_mpi(object->log.ctx));
+}
+
+/* Ends it as one that has failed, which drops its messages and lets the peers go. If even that fails, the halo breaks.
+ */
+HY_IMPL_COLD static inline void hy_impl_halo_drop_round(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
-    if (!HY_IMPL_PEEK(&object->stalled) || object->released || HY_IMPL_PEEK(&object->broken))
-        return;
     halo->port.verdict = HY_ERR_MEMORY;
+    halo->port.only_copy = 0;
     (void)hy_impl_object_fail(object, HY_ERR_MEMORY);
-    (void)hy_impl_gate_end(object, hy_team_of(0, 1));
+    const hy_status status = hy_impl_gate_end(object, hy_team_of(0, 1));
+    if (HY_IMPL_PEEK(&object->stalled))
+        hy_impl_object_break(object, status);
 }
 
 #endif

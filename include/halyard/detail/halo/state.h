@@ -89,6 +89,7 @@ typedef HY_IMPL_VECTOR(hy_impl_parcel) hy_impl_parcels;
 
 /* What a migration has delivered. */
 typedef struct hy_impl_delivery {
+    int arrays; /* which of the migration's hold its fields */
     hy_impl_buffers offsets;
     HY_IMPL_VECTOR(hy_field) fields;
     HY_IMPL_VECTOR(char) names;
@@ -117,7 +118,7 @@ typedef struct hy_impl_migration {
     int mailed;                     /* all ranks have sent theirs */
     hy_impl_delivery deliveries[2]; /* the last may be the next one's input */
     int latest, delivered;
-    hy_impl_buffers arrays[2]; /* of their fields; the second is used only if the first is the input */
+    hy_impl_buffers arrays[2]; /* a delivery takes those of the one before, unless they are in use */
 } hy_impl_migration;
 
 /* A layer of a field, while moves are being put in order. */

@@ -45,8 +45,10 @@ void check_begun(Handle<Object> &handle, hy_status status, End end, const Kept &
 /* After HY_ERR_THREAD the round is still in flight. */
 template <class Object>
 void check_ended(Handle<Object> &handle, hy_status status) {
-    if (status != HY_ERR_THREAD)
-        handle.get_deleter().round.reset();
+    Release &kept = handle.get_deleter();
+    kept.stalled = kept.stalled && (status == HY_ERR_OVERFLOW || status == HY_ERR_STATE || status == HY_ERR_THREAD);
+    if (status != HY_ERR_THREAD && !kept.stalled)
+        kept.round.reset();
     check(handle, status);
 }
 

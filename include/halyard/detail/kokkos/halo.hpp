@@ -305,11 +305,11 @@ auto Halo::migrate(const Exec &exec, hy_reach reach, const Destinations &destina
     const hy_status status = hy_halo_migrate(get(), detail::team_of(exec), fields_.data(),
                                              static_cast<int>(fields_.size()), destinations.data(), reach);
     /* A repeated call reads the Views of the first. */
-    std::shared_ptr<const void> &round = handle_.get_deleter().round;
-    if (status == HY_ERR_OVERFLOW && !round)
-        round = std::make_shared<std::tuple<Views...>>(views...);
-    else if (status != HY_ERR_OVERFLOW && status != HY_ERR_STATE && status != HY_ERR_THREAD)
-        round.reset();
+    detail::Release &kept = handle_.get_deleter();
+    if (status == HY_ERR_OVERFLOW && !std::exchange(kept.stalled, true))
+        kept.round = std::make_shared<std::tuple<Views...>>(views...);
+    if (kept.stalled)
+        detail::check_ended(handle_, status);
     detail::check(handle_, status);
     return arrived(exec, views...);
 }

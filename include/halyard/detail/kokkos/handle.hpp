@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace halyard::detail {
@@ -44,6 +45,7 @@ struct Release {
     std::shared_ptr<const void> round;           /* the Views of the round in flight */
     hy_team team = hy_team_of(0, 1);             /* of the latest round */
     std::map<int, std::shared_ptr<void>> clones; /* a halo's local ones, each a Halo */
+    bool stalled = false;                        /* the round in flight is a migration that lacks memory */
     bool borrowed = false;                       /* this is one of them */
 };
 
