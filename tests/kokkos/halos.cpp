@@ -60,6 +60,9 @@ void needs(const Context &context, const Exec &exec) {
 // Each step passes every rank's values on to the next, plus 1.
 void inside_a_host_kernel(const Context &context) {
     using Host = Kokkos::DefaultHostExecutionSpace;
+    // A host space that acts as the GPU would launch a kernel inside its own, and newer Kokkos deadlocks on that.
+    if (KOKKOS_VERSION >= 40000 && std::is_same_v<Host, halyard::detail::Gpu>)
+        return;
     const Ring ring;
     const int n = 8, steps = 3;
     auto halo = ring_halo(context, n);
@@ -115,8 +118,11 @@ void at_run_time(Halo &halo, const Exec &exec, int n) {
     fill(exec, u, Own{ring.rank});
     halo.exchange(Any(std::in_place_index<1>, exec), anywhere);
     EXPECT(holds(exec, u, Exchanged{ring, n}));
-    const bool on_host = std::is_same_v<typename Exec::memory_space, Kokkos::HostSpace>;
-    EXPECT(halo.stats().spaces == (on_host ? 1 : 2));
+    // With HY_IMPL_KOKKOS_CALLS the default space acts as the GPU, even if it is the only executor.
+    using halyard::detail::Absent, halyard::detail::Gpu, halyard::detail::OpenMP, halyard::detail::Serial;
+    using First = std::conditional_t<std::is_same_v<Serial, Absent>, OpenMP, Serial>;
+    const bool gpu_after_host = std::is_same_v<Exec, Gpu> && !std::is_same_v<Exec, First>;
+    EXPECT(halo.stats().spaces == (gpu_after_host ? 2 : 1));
 }
 
 template <class Memory, class Exec>
