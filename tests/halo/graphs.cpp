@@ -168,6 +168,28 @@ TEST_CASE("a halo may be destroyed while its replays are still queued", "[gpu][g
     REQUIRE(problem.check_exchanged() == "");
 }
 
+TEST_CASE("a destruction that waits for another rank's launch says so", "[gpu][graphs][peers]") {
+    Rig rig(way("IPC"));
+    bool warned = false;
+    hy_options options{};
+    options.warn_seconds = 0.02;
+    options.on_message_user = &warned;
+    // The other ranks launch only once rank 0 has warned.
+    options.on_message = [](hy_status, const char *line, void *user) {
+        if (rank() == 0 && mentions(line, "launched less often") && !std::exchange(*static_cast<bool *>(user), true))
+            barrier();
+    };
+    Problem problem(rig, ring(300), {Kind()}, options);
+    const Graph graph(rig.place.stream, [&] { must(problem.exchange()); });
+    problem.fields.fill();
+    if (rank() != 0)
+        barrier();
+    graph.replay();
+    problem.halo.reset();
+    REQUIRE(warned == (rank() == 0));
+    REQUIRE(problem.check_exchanged() == "");
+}
+
 TEST_CASE("if any rank has a link by MPI, all refuse the capture and leave it empty", "[gpu][graphs][peers]") {
     Rig rig(way(GENERATE("staged", "devices on two nodes")));
     Problem problem(rig, one_way(40));

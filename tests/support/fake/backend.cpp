@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 
 namespace hytest::fake {
 namespace {
@@ -193,8 +194,12 @@ void fill_streams(hy_impl_backend &table) {
             *capturing = d.streams.capturing(stream) ? HY_IMPL_CAPTURED : HY_IMPL_NOT_CAPTURED;
         });
     };
-    table.synchronise = [](void *self, int) {
-        return give_back(self, "synchronise", [&](FakeDevice &d) { d.streams.drain(); });
+    table.synchronise = [](void *self, int, void (*meanwhile)(void *), void *subject) {
+        return give_back(self, "synchronise", [&](FakeDevice &d) {
+            auto drained = std::async(std::launch::async, [&] { d.streams.drain(); });
+            while (drained.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+                meanwhile(subject);
+        });
     };
     table.stream_follow = [](void *self, void *stream, void *event) {
         return call(self, "stream_follow", [&](FakeDevice &d) { d.streams.follow(stream, event); });

@@ -10,6 +10,8 @@
 #include "../../context.h"
 #include "kernels.h"
 
+#include <pthread.h>
+
 typedef HY_IMPL_RT(Error_t) hy_impl_rt_error;
 typedef HY_IMPL_RT(Stream_t) hy_impl_rt_stream;
 typedef HY_IMPL_RT(Event_t) hy_impl_rt_event;
@@ -98,8 +100,29 @@ static inline int hy_impl_rt_stream_capturing(void *, void *stream, int *capturi
     return implicit ? 0 : code;
 }
 
-static inline int hy_impl_rt_synchronise(void *, int) {
-    return hy_impl_rt_code(HY_IMPL_RT(DeviceSynchronize)());
+struct hy_impl_rt_synchroniser {
+    int device, code, done;
+};
+
+/* Release: the code. */
+static inline void *hy_impl_rt_synchroniser_run(void *given) {
+    hy_impl_rt_synchroniser *own = static_cast<hy_impl_rt_synchroniser *>(given);
+    own->code = hy_impl_rt_code(HY_IMPL_RT(SetDevice)(own->device));
+    if (own->code == 0)
+        own->code = hy_impl_rt_code(HY_IMPL_RT(DeviceSynchronize)());
+    HY_IMPL_RELEASE(&own->done, 1);
+    return nullptr;
+}
+
+/* The runtimes cannot be asked whether a whole device is idle, so another thread makes the call that blocks. */
+static inline int hy_impl_rt_synchronise(void *, int device, void (*meanwhile)(void *), void *subject) {
+    hy_impl_rt_synchroniser own = {device, 0, 0};
+    pthread_t thread;
+    if (pthread_create(&thread, nullptr, hy_impl_rt_synchroniser_run, &own) != 0)
+        return static_cast<int>(HY_IMPL_RT(ErrorOperatingSystem));
+    while (!HY_IMPL_ACQUIRE(&own.done))
+        meanwhile(subject);
+    return pthread_join(thread, nullptr) != 0 ? static_cast<int>(HY_IMPL_RT(ErrorOperatingSystem)) : own.code;
 }
 
 static inline int hy_impl_rt_stream_follow(void *, void *stream, void *event) {

@@ -52,6 +52,28 @@ static inline hy_status hy_impl_activity_follow(hy_impl_log *log, const hy_impl_
     return hy_impl_gpu_stream_follow(log, device, stream, activity->last);
 }
 
+typedef struct hy_impl_replay_waiter {
+    hy_impl_waiter waiter;
+    hy_status status;
+} hy_impl_replay_waiter;
+
+HY_IMPL_COLD static inline void hy_impl_replays_wait_step(void *subject) {
+    hy_impl_replay_waiter *own = (hy_impl_replay_waiter *)subject;
+    if (own->status == HY_OK)
+        own->status = hy_impl_wait(&own->waiter);
+    else
+        hy_impl_pause(&own->waiter);
+}
+
+/* No event follows a graph's replays, so this waits for the whole device. That cannot be called off. */
+HY_IMPL_COLD static inline hy_status hy_impl_replays_wait(hy_impl_log *log, const hy_impl_device *device) {
+    hy_impl_replay_waiter own = {
+        hy_impl_waiter_for(log, "the device to finish a graph, which other ranks may have launched less often"), HY_OK};
+    own.waiter.no_deadline = 1;
+    HY_IMPL_TRY(hy_impl_gpu_synchronise(log, device, hy_impl_replays_wait_step, &own));
+    return own.status;
+}
+
 /* Whether a halo or collective still has work on the device, which may be waiting for another rank. */
 HY_IMPL_COLD static inline hy_status hy_impl_device_busy(hy_impl_log *log, hy_impl_device *device, int *busy) {
     hy_status status = HY_OK;

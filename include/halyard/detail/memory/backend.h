@@ -60,8 +60,8 @@ typedef struct hy_impl_backend {
     int (*stream_capturing)(void *self, void *stream, int *capturing);
     /* Later work on `stream` follows the event's latest record, as of this call. */
     int (*stream_follow)(void *self, void *stream, void *event);
-    /* Waits for all streams. Only needed if one can be captured. */
-    int (*synchronise)(void *self, int device);
+    /* Waits for all streams, and calls `meanwhile` again and again as it does. Only needed if one can be captured. */
+    int (*synchronise)(void *self, int device, void (*meanwhile)(void *subject), void *subject);
 
     int (*event_create)(void *self, void **out);
     int (*event_destroy)(void *self, void *event);

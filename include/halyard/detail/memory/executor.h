@@ -332,15 +332,14 @@ static inline hy_status hy_impl_exec_close(hy_impl_executor *exec) {
     return status == HY_OK && exec->host_reads ? hy_impl_activity_wait(exec->log, exec->device, activity) : status;
 }
 
-/* At destruction. Closes a round that will never end. No event follows a graph's replays, so if there may be any, this
- * waits for the whole device. */
+/* At destruction. Closes a round that will never end, and waits for any replays. */
 HY_IMPL_COLD static inline hy_status hy_impl_exec_abandon(hy_impl_executor *exec) {
     exec->host_reads = 0;
     if (hy_impl_on_device(exec) && HY_IMPL_PEEK(&exec->device_state->activity.running))
         HY_IMPL_TRY(hy_impl_exec_close(exec));
     for (const hy_impl_device_state *state = exec->device_states; state; state = state->next)
         if (state->in_graphs)
-            HY_IMPL_TRY(hy_impl_gpu_synchronise(exec->log, state->device, state->device->number));
+            HY_IMPL_TRY(hy_impl_replays_wait(exec->log, state->device));
     return HY_OK;
 }
 

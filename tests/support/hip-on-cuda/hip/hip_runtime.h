@@ -14,6 +14,7 @@
 #define hipErrorInvalidConfiguration cudaErrorInvalidConfiguration
 #define hipErrorInvalidValue cudaErrorInvalidValue
 #define hipErrorNotReady cudaErrorNotReady
+#define hipErrorOperatingSystem cudaErrorOperatingSystem
 #define hipErrorStreamCaptureImplicit cudaErrorStreamCaptureImplicit
 #define hipError_t cudaError_t
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
