@@ -8,7 +8,6 @@ using namespace example;
 
 namespace heat {
 
-constexpr double pi = 3.14159265358979323846;
 constexpr double rate = 0.125; // diffusivity * dt / dx^2; stable up to 1/6
 
 // A rank's box with one layer of ghosts around it, last axis fastest: the layout that a field has by default.
@@ -29,47 +28,40 @@ ANYWHERE void diffuse(int64_t i, int64_t j, int64_t k, Frame frame, const double
 }
 
 // Each step reads one round and fills the next. A thread takes its planes one by one, and a device all at once.
-void evolve(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> &field) {
-    const Frame frame(box);
+void evolve(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> *u) {
     const int64_t rows = box.count[1], columns = box.count[2], thickness = on.on_host() ? 1 : box.count[0];
-    Array<double> spare(on, frame.points);
+    const hy_field fields[2] = {u[0].field(HY_F64), u[1].field(HY_F64)};
 #pragma omp parallel if (on.on_host())
     {
         const hy_team team = hy_omp_team();
         const Range planes = my_share({0, box.count[0]});
-        hy_field u = field.field(HY_F64), next = spare.field(HY_F64);
         hy_halo *reading = halo, *filling = nullptr;
         HY_CHECK(hy_halo_local_clone(halo, 1, &filling));
-        HY_CHECK(hy_halo_begin(reading, team, &u, 1));
-        for (int64_t step = 0; step < steps; step++) {
-            HY_CHECK(hy_halo_open(filling, team, &next, 1, box.count[0] * rows * columns));
+        HY_CHECK(hy_halo_begin(reading, team, &fields[0], 1));
+        for (int64_t step = 0; step < steps; step++, std::swap(reading, filling)) {
+            const int64_t from = step % 2, to = 1 - from;
+            HY_CHECK(hy_halo_open(filling, team, &fields[to], 1, box.count[0] * rows * columns));
             for (int64_t i = planes.first; i < planes.last; i += thickness) {
                 const hy_box cells{{i, 0, 0}, {thickness, rows, columns}};
                 const hy_box stencil{{i - 1, -1, -1}, {thickness + 2, rows + 2, columns + 2}};
                 HY_CHECK(hy_halo_need_box(reading, &stencil, on.stream()));
-                for_each_cell<diffuse>(on, cells, frame, static_cast<double *>(u.data),
-                                       static_cast<double *>(next.data));
+                for_each_cell<diffuse>(on, cells, Frame(box), u[from].data(), u[to].data());
                 HY_CHECK(hy_halo_contribute_box(filling, &cells, on.stream()));
             }
-            HY_CHECK(hy_halo_end(reading, team)); // waits for the team, so all of `next` is written
-            std::swap(u, next);
-            std::swap(reading, filling);
+            HY_CHECK(hy_halo_end(reading, team)); // waits for the team, so all of u[to] is written
         }
         HY_CHECK(hy_halo_end(reading, team));
     }
-    if (steps % 2 == 1)
-        std::swap(field, spare);
 }
 
-// A graph has its arrays' addresses in it, so it takes two steps, after which they are back in their places.
-void evolve_from_graph(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> &field) {
+// A graph has its arrays' addresses in it, so it takes two steps, one from each array.
+void evolve_from_graph(const Executor &on, hy_halo *halo, const hy_box &box, int64_t steps, Array<double> *u) {
     const hy_box cells{{0, 0, 0}, {box.count[0], box.count[1], box.count[2]}};
-    Array<double> spare(on, Frame(box).points);
     const auto advance = [&](int64_t count) {
-        for (; count > 0; count--, std::swap(field, spare)) {
-            const hy_field u = field.field(HY_F64);
-            HY_CHECK(hy_halo_exchange(halo, hy_solo(), &u, 1));
-            for_each_cell<diffuse>(on, cells, Frame(box), field.data(), spare.data());
+        for (int64_t from = 0; from < count; from++) {
+            const hy_field field = u[from].field(HY_F64);
+            HY_CHECK(hy_halo_exchange(halo, hy_solo(), &field, 1));
+            for_each_cell<diffuse>(on, cells, Frame(box), u[from].data(), u[1 - from].data());
         }
     };
     const auto two_steps = capture(on, [&] { advance(2); });
@@ -82,18 +74,15 @@ void evolve_from_graph(const Executor &on, hy_halo *halo, const hy_box &box, int
 // waves, which each step only scales.
 template <class Visit>
 void visit_cells(const hy_grid &grid, Visit visit) {
-    std::vector<double> waves[3];
-    for (int axis = 0; axis < 3; axis++)
-        for (int64_t x = 0; x < grid.size[axis]; x++)
-            waves[axis].push_back(
-                std::sin(2 * pi * static_cast<double>(x) / static_cast<double>(grid.size[axis]) + 1 + 0.5 * axis));
-    const Frame frame(grid.box);
+    const auto wave = [&](int axis, int64_t x) {
+        return std::sin(2 * M_PI * static_cast<double>(x) / static_cast<double>(grid.size[axis]) + 1 + 0.5 * axis);
+    };
     const int64_t *first = grid.box.first, *count = grid.box.count;
     for (int64_t x = first[0]; x < first[0] + count[0]; x++)
         for (int64_t y = first[1]; y < first[1] + count[1]; y++)
             for (int64_t z = first[2]; z < first[2] + count[2]; z++)
-                visit(x, y, z, frame.at(x - first[0], y - first[1], z - first[2]),
-                      waves[0][x] * waves[1][y] * waves[2][z]);
+                visit(x, y, z, Frame(grid.box).at(x - first[0], y - first[1], z - first[2]),
+                      wave(0, x) * wave(1, y) * wave(2, z));
 }
 
 void program(hy_context *ctx, CommandLine &line) {
@@ -105,12 +94,9 @@ void program(hy_context *ctx, CommandLine &line) {
     line.finish("Solves the heat equation in a periodic cube, and compares with the exact discrete solution.");
 
     const Executor on(ctx, space);
-    std::optional<Picture> picture;
-    if (!path.empty())
-        picture.emplace(path, n);
+    auto picture = path.empty() ? nullptr : std::make_unique<Picture>(path, n);
 
-    const int64_t size[3] = {n, n, n};
-    hy_grid grid = hy_grid_of(3, size, 1);
+    hy_grid grid = hy_grid_of(3, std::vector<int64_t>(3, n).data(), 1);
     grid.periodic[0] = grid.periodic[1] = grid.periodic[2] = 1;
     HY_CHECK(hy_grid_split(&grid, rank_in(), ranks_in(), nullptr));
     hy_halo *halo = nullptr;
@@ -120,14 +106,14 @@ void program(hy_context *ctx, CommandLine &line) {
 
     std::vector<double> values(Frame(grid.box).points);
     visit_cells(grid, [&](int64_t, int64_t, int64_t, int64_t at, double initial) { values[at] = initial; });
-    Array<double> field(on, values);
+    Array<double> u[2] = {{on, values}, {on, values}};
     const double start = seconds_now();
-    (graph ? evolve_from_graph : evolve)(on, halo, grid.box, steps, field);
-    values = field.to_host();
+    (graph ? evolve_from_graph : evolve)(on, halo, grid.box, steps, u);
+    values = u[steps % 2].to_host();
     const double seconds = seconds_now() - start;
     HY_CHECK(hy_halo_destroy(halo));
 
-    const double decay = std::pow(1 - 12 * rate * std::pow(std::sin(pi / static_cast<double>(n)), 2), steps);
+    const double decay = std::pow(1 - 12 * rate * std::pow(std::sin(M_PI / static_cast<double>(n)), 2), steps);
     double error = 0;
     Checksum checksum;
     visit_cells(grid, [&](int64_t x, int64_t y, int64_t z, int64_t at, double initial) {
