@@ -80,6 +80,67 @@ TEST_CASE("each peer gets one message, after the last contribution, while anothe
     }
 }
 
+TEST_CASE("a message by MPI leaves once its own points are packed, and only once", "[peers]") {
+    Rig rig(way("MPI"));
+    Problem problem(rig, ring(link_points, true));
+    REQUIRE(problem.settle() == "");
+    mpi::Log log;
+    const auto peers_sent_to = [&] {
+        std::vector<int> peers;
+        for (const mpi::Message &message : log.take_sends())
+            peers.push_back(message.peer);
+        return peers;
+    };
+    problem.fields.advance();
+    REQUIRE_OK(problem.open(owned + 1));
+    compute(problem, 0, link_points - 1);
+    REQUIRE(peers_sent_to().empty());
+    compute(problem, link_points - 1, 1);
+    REQUIRE(peers_sent_to() == std::vector<int>(ranks() > 2 ? 1 : 0, previous_rank()));
+    compute(problem, link_points, link_points);
+    REQUIRE(peers_sent_to() == std::vector<int>{next_rank()});
+    REQUIRE_OK(hy_halo_contribute(problem.halo, owned, 1, nullptr));
+    REQUIRE_OK(problem.end());
+    REQUIRE(peers_sent_to().empty());
+    REQUIRE(problem.check_exchanged() == "");
+}
+
+TEST_CASE("a round that fails after it has sent early leaves its peers good data, and stays in step", "[peers]") {
+    Rig rig(way("MPI"));
+    Problem problem(rig, ring(link_points, true));
+    // In a first round the two ends also learn the signature.
+    REQUIRE(problem.rounds(GENERATE(0, rounds_to_settle)) == "");
+    problem.fields.fill();
+    REQUIRE_OK(problem.open(rank() == 0 ? owned + 1 : owned));
+    REQUIRE_OK(hy_halo_contribute(problem.halo, 0, owned, nullptr));
+    const hy_status status = problem.end();
+    if (rank() == 0) {
+        REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "total", "241");
+        REQUIRE(problem.fields.differences_from_old_or_new() == "");
+    } else {
+        REQUIRE_OK(status);
+        REQUIRE(problem.check_exchanged() == "");
+    }
+    REQUIRE(problem.rounds(3) == "");
+}
+
+TEST_CASE("threads send early while others still pack", "[peers][threads]") {
+    Rig rig(way("MPI"));
+    Problem problem(rig, ring(link_points, true));
+    const Jitter jitter;
+    for (int64_t round = 0; round < repeats(20, 2000); round++) {
+        problem.fields.advance();
+        REQUIRE_OK(on_team(4, [&](hy_team team) {
+            must(problem.open(owned + 4, team));
+            for (int64_t k = 0; k < 3; k++)
+                compute(problem, (3 * int64_t{team.thread} + k) * owned / 12, owned / 12);
+            must(hy_halo_contribute(problem.halo, owned + team.thread, 1, nullptr));
+            return problem.end(team);
+        }));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
 TEST_CASE("only end writes the ghosts of an opened round", "[gpu]") {
     Rig rig(EACH(main_ways()));
     Problem problem(rig, ring(link_points, true));
@@ -132,15 +193,16 @@ TEST_CASE("a wrong total is an error at end, peers are told, and the halo stays 
     Rig rig(EACH(main_ways()));
     Problem problem(rig, ring(link_points));
     REQUIRE(problem.settle() == "");
-    for (const int64_t total : {owned + 1, owned - 1}) {
+    for (const auto &[total, given] : {std::pair(owned, owned - 2), std::pair(owned - 1, owned)}) {
         problem.fields.fill();
         REQUIRE_OK(problem.open(rank() == 0 ? total : owned));
         REQUIRE_OK(hy_halo_contribute(problem.halo, 0, 100, rig.place.stream));
-        REQUIRE(hy_halo_contribute(problem.halo, 100, owned - 100, rig.place.stream) ==
-                (rank() == 0 && total < owned ? HY_ERR_MISMATCH : HY_OK));
+        REQUIRE(hy_halo_contribute(problem.halo, 100, (rank() == 0 ? given : owned) - 100, rig.place.stream) ==
+                (rank() == 0 && total < given ? HY_ERR_MISMATCH : HY_OK));
         const hy_status status = on_team(2, [&](hy_team team) { return problem.end(team); });
         if (rank() == 0)
-            REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "total", std::to_string(total), "240");
+            REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "total", std::to_string(total),
+                            std::to_string(given));
         else
             REQUIRE(status == (next_rank() == 0 || previous_rank() == 0 ? HY_ERR_PEER : HY_OK));
         REQUIRE((status == HY_OK ? problem.check_exchanged() : problem.fields.differences_from_old_or_new()) == "");

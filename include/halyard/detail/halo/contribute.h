@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_CONTRIBUTE_H
 #define HALYARD_DETAIL_HALO_CONTRIBUTE_H
 
-#include "schedule.h"
+#include "send_early.h"
 
 /* The points that may be contributed: a block's own cells, or what all the fields have. */
 static inline hy_box hy_impl_domain_of(const hy_halo *halo, int64_t block) {
@@ -31,6 +31,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_contributions_watch(hy_halo *halo) 
     HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, halo->seen, points + 1));
     memset(halo->seen.at, 0, (size_t)points);
     return HY_OK;
+}
+
+static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
+    hy_impl_early_open(halo);
+    return halo->object.log.options.check == HY_ON ? hy_impl_contributions_watch(halo) : HY_OK;
 }
 
 /* The k-th point of a box, as a place in `seen`. A staggered point or a guard cell counts as the nearest cell. */
@@ -108,9 +113,8 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
     int64_t sent = 0;
     if (verdict != HY_OK && (verdict != HY_ERR_MISMATCH || HY_IMPL_PEEK(&object->contributed) >= object->total))
         return;
-    for (int64_t f = 0; f < halo->schedule->fields.count; ++f)
-        for (int peer = 0; peer < halo->peer_count; ++peer)
-            sent += hy_impl_end_points(hy_impl_schedule_end(halo->schedule, f, HY_IMPL_OUT), peer);
+    for (int peer = 0; peer < halo->peer_count; ++peer)
+        sent += hy_impl_values_for(halo, peer);
     const int64_t covered = HY_IMPL_ACQUIRE(&object->covered); /* what a contribution beyond the total has packed */
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
@@ -191,6 +195,8 @@ static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, 
                            "HALYARD_CHECK=1 to name it");
     }
     (void)hy_impl_object_fail(object, status);
+    if (halo->sends_early)
+        hy_impl_keep_first(&status, hy_impl_early_send(halo, points));
     hy_impl_keep_first(&status, hy_impl_gate_contributed(object, points));
     return status;
 }

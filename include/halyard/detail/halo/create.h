@@ -67,6 +67,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
     void *const arrays[] = {(void *)halo->schedules.at,
                             halo->channels,
                             halo->collected,
+                            halo->to_pack,
                             (void *)halo->port.addresses,
                             halo->bare_legs.list.at,
                             halo->sorted_layers.at,
@@ -84,7 +85,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_make_channels(hy_halo *halo) {
     hy_impl_log *log = &halo->object.log;
     const int64_t peers = halo->pattern->peers.count;
     halo->collected = HY_IMPL_NEW(log, uint64_t, peers);
-    halo->channels = halo->collected ? HY_IMPL_NEW(log, hy_impl_channel, peers) : NULL;
+    const size_t lines = (size_t)hy_impl_round_up((peers + 1) * (int64_t)sizeof(int64_t), HY_IMPL_LINE);
+    halo->to_pack = halo->collected ? (int64_t *)hy_impl_calloc_lines(log, lines) : NULL;
+    halo->channels = halo->to_pack ? HY_IMPL_NEW(log, hy_impl_channel, peers) : NULL;
     if (!halo->channels)
         return HY_ERR_MEMORY;
     halo->peer_count = (int)peers;

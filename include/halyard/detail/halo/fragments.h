@@ -18,6 +18,11 @@
 #define HY_IMPL_CLAIMED (UINT64_MAX - 1)
 #define HY_IMPL_SPLIT_UP UINT64_MAX
 
+/* A fragment's points for a peer that only MPI reaches. */
+typedef struct hy_impl_portion {
+    int64_t peer, points;
+} hy_impl_portion;
+
 typedef struct hy_impl_fragment {
     HY_IMPL_OWN_LINE hy_box box; /* the bounds of its points */
     uint64_t state;
@@ -28,7 +33,8 @@ typedef struct hy_impl_fragment {
     int axis;
     int smaller; /* the child with fewer points */
     /* For the thread that has claimed it. */
-    hy_impl_numbers pieces; /* that have some of the points, in the order of their links */
+    hy_impl_numbers pieces;                   /* that have some of the points, in the order of their links */
+    HY_IMPL_VECTOR(hy_impl_portion) portions; /* of those that are sent */
     hy_impl_work work;
     int has_work;
 } hy_impl_fragment;
@@ -130,6 +136,7 @@ HY_IMPL_COLD static inline void hy_impl_fragment_free(hy_impl_fragment *fragment
         larger = fragment->children[!fragment->smaller];
         hy_impl_fragment_free(fragment->children[fragment->smaller]);
         free(fragment->pieces.at);
+        free(fragment->portions.at);
         hy_impl_work_free(&fragment->work);
         free(fragment);
     }
@@ -162,6 +169,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_make(const hy_impl_visit *
         hy_impl_box_include(dims, &fragment->box, &bounds);
         fragment->points += points;
         HY_IMPL_PUSH(log, fragment->pieces, pieces[k]);
+        const hy_impl_portion portion = {hy_impl_visit_end(visit)->pieces.at[pieces[k]].peer, points};
+        if (visit->direction == HY_IMPL_OUT && portion.peer != visit->halo->pattern->self &&
+            !visit->halo->channels[portion.peer].mailbox)
+            HY_IMPL_PUSH(log, fragment->portions, portion);
     }
     return HY_OK;
 }
@@ -241,7 +252,8 @@ static inline void hy_impl_fragments_tidy(hy_impl_schedule *schedule) {
 
 /* ---- Visiting ---- */
 
-/* Copies a claimed fragment and sets *state, unless a message that it needs is missing. Acquire: that message. */
+/* Copies a claimed fragment and sets *state, unless a message that it needs is missing. Acquire: that message.
+ * Release: what was packed, for a thread that sends early. */
 static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_fragment *fragment, uint64_t *state) {
     const hy_halo *halo = visit->halo;
     const hy_impl_piece *pieces = hy_impl_visit_end(visit)->pieces.at;
@@ -260,6 +272,8 @@ static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_frag
     }
     if (fragment->work.moves.count > 0)
         HY_IMPL_TRY(visit->copy(visit, &fragment->work));
+    for (int64_t k = 0; k < fragment->portions.count && halo->sends_early; ++k)
+        (void)HY_IMPL_COUNT(&halo->to_pack[fragment->portions.at[k].peer], -fragment->portions.at[k].points);
     visit->copied += fragment->points;
     *state = halo->stamp;
     return HY_OK;

@@ -157,10 +157,7 @@ static inline hy_status hy_impl_halo_set_up(hy_halo *halo, const hy_impl_halo_ca
     hy_impl_fragments_tidy(halo->schedule);
     if (call->call.form == HY_IMPL_SPLIT)
         return HY_OK;
-    if (call->kind == HY_IMPL_BY_HAND)
-        HY_IMPL_TRY(halo->hand_steps->open(halo));
-    else if (halo->object.log.options.check == HY_ON)
-        HY_IMPL_TRY(hy_impl_contributions_watch(halo));
+    HY_IMPL_TRY(call->kind == HY_IMPL_BY_HAND ? halo->hand_steps->open(halo) : hy_impl_contributions_open(halo));
     return hy_impl_exec_invite(&halo->port.exec);
 }
 

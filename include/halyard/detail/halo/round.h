@@ -58,8 +58,12 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_halo_copy(hy_halo *halo, const h
 }
 
 HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_halo_send(hy_halo *halo, const hy_impl_leg *leg) {
-    if (halo->packs_by_peer)
+    if (halo->packs_by_peer) {
         hy_impl_halo_copy(halo, leg, HY_IMPL_OUT);
+    } else if (HY_IMPL_RARELY(leg->channel->sent_early)) {
+        leg->channel->sent_early = 0;
+        return HY_OK;
+    }
     return hy_impl_channel_send(leg->channel);
 }
 
@@ -219,7 +223,8 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
         if (HY_IMPL_RARELY(hy_impl_halo_in_lockstep(halo)))
             HY_IMPL_TRY(hy_impl_lockstep_start(halo, &status));
         for (leg = halo->legs; leg < halo->legs_end; ++leg)
-            hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
+            if (HY_IMPL_USUALLY(!leg->channel->sent_early))
+                hy_impl_keep_first(&status, hy_impl_channel_post(leg->channel));
         for (leg = halo->legs; leg < halo->legs_on_node; ++leg)
             hy_impl_keep_first(&status, hy_impl_halo_send(halo, leg));
         if (HY_IMPL_RARELY(hy_impl_halo_in_lockstep(halo)))

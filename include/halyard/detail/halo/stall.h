@@ -45,6 +45,8 @@ HY_IMPL_COLD static inline void hy_impl_halo_drop_round(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     halo->port.verdict = HY_ERR_MEMORY;
     halo->port.only_copy = 0;
+    for (const hy_impl_leg *leg = halo->legs; leg < halo->legs_end; ++leg)
+        leg->channel->verdict = HY_ERR_MEMORY;
     (void)hy_impl_object_fail(object, HY_ERR_MEMORY);
     const hy_status status = hy_impl_gate_end(object, hy_team_of(0, 1));
     if (HY_IMPL_PEEK(&object->stalled))

@@ -134,6 +134,7 @@ struct hy_halo {
     hy_impl_pattern *pattern;
     hy_impl_channel *channels; /* as the pattern's peers; that of this rank itself has only a route */
     uint64_t *collected;       /* likewise: the stamp of the last round in which a need could read the peer's message */
+    int64_t *to_pack;          /* likewise: see send_early.h */
     int peer_count;
     int64_t address_capacity;
     hy_impl_buffers self_buffers;
@@ -148,6 +149,7 @@ struct hy_halo {
     hy_impl_choices choices;
     hy_impl_tuner *tuner; /* if there are any choices */
     int may_expose;       /* the bindings depend on the fields' addresses */
+    int sends_early;      /* of the latest round of contributions */
     int packs_by_peer;    /* the thread that issues packs each message just before it sends it */
 
     /* The round in flight. */

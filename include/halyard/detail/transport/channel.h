@@ -163,8 +163,10 @@ struct hy_impl_channel {
     uint32_t number; /* of the latest message */
     uint64_t signature;
     hy_impl_direction out, in;
-    int usable;   /* this round wants the incoming data, and so far it can be had */
-    int unpacked; /* the round has done with it */
+    hy_status verdict; /* the round's, when this message was started */
+    int sent_early;    /* that was before the round was issued */
+    int usable;        /* this round wants the incoming data, and so far it can be had */
+    int unpacked;      /* the round has done with it */
     hy_impl_fault fault;
     struct hy_impl_mailbox *mailbox;           /* NULL if only MPI joins the two ranks */
     hy_impl_envelope *sent;                    /* two, used in turn */
@@ -189,11 +191,11 @@ static inline hy_impl_envelope *hy_impl_outgoing_envelope(const hy_impl_channel 
 /* Writes the members that every transport sends. */
 static inline void hy_impl_envelope_fill(const hy_impl_channel *channel, hy_impl_envelope *envelope) {
     const hy_impl_port *port = channel->port;
-    const int good = port->verdict == HY_OK;
+    const int good = channel->verdict == HY_OK;
     const int signs = HY_IMPL_USUALLY(good) || (envelope->captures = (uint8_t)port->exec.captures) != 0;
     if (HY_IMPL_RARELY(signs && envelope->signature != channel->signature))
         memcpy(envelope->description, port->description, sizeof envelope->description);
-    envelope->status = (int32_t)port->verdict;
+    envelope->status = (int32_t)channel->verdict;
     envelope->round = port->round;
     envelope->signature = signs ? channel->signature : 0;
     envelope->bytes = good ? channel->out.message->bytes : 0;
@@ -213,7 +215,7 @@ static inline void hy_impl_channel_learn_order(hy_impl_channel *channel) {
 static inline void hy_impl_envelope_judge(hy_impl_channel *channel) {
     hy_impl_port *port = channel->port;
     const hy_impl_envelope *envelope = channel->received;
-    const int good = port->verdict == HY_OK;
+    const int good = channel->verdict == HY_OK;
     channel->fault = envelope->round != port->round                      ? HY_IMPL_OTHER_ROUND
                      : envelope->status != HY_OK                         ? HY_IMPL_PEER_FAILED
                      : good && envelope->signature != channel->signature ? HY_IMPL_OTHER_SIGNATURE

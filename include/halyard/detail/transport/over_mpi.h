@@ -207,9 +207,9 @@ static inline hy_status hy_impl_p2p_test_receive(hy_impl_channel *channel, hy_im
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_cut_at_send(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     const hy_impl_port *port = channel->port;
     hy_impl_envelope *envelope = hy_impl_outgoing_envelope(channel);
-    const int64_t bytes = port->verdict == HY_OK ? channel->out.message->bytes : 0;
+    const int64_t bytes = channel->verdict == HY_OK ? channel->out.message->bytes : 0;
     p2p->announces =
-        port->verdict != HY_OK || p2p->slot < 0 || bytes > p2p->slots.at[p2p->slot].capacities[HY_IMPL_OUT];
+        channel->verdict != HY_OK || p2p->slot < 0 || bytes > p2p->slots.at[p2p->slot].capacities[HY_IMPL_OUT];
     if (!p2p->announces) {
         hy_impl_cut_expected(channel, p2p, HY_IMPL_OUT, bytes);
         return HY_OK;
@@ -250,7 +250,7 @@ static inline hy_status hy_impl_p2p_send(hy_impl_channel *channel, void *state) 
     int slot = p2p->slot;
     chunks->started = chunks->completed = 0;
     channel->out.pending = 1;
-    if (HY_IMPL_RARELY(slot < 0 || port->variable || port->verdict != HY_OK)) {
+    if (HY_IMPL_RARELY(slot < 0 || port->variable || channel->verdict != HY_OK)) {
         HY_IMPL_TRY(hy_impl_p2p_cut_at_send(channel, p2p));
         slot = p2p->announces ? -1 : slot;
     }
@@ -279,7 +279,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_late(hy_impl_log *l
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_p2p_test_announced(hy_impl_channel *channel, hy_impl_p2p *p2p) {
     hy_impl_port *port = channel->port;
     hy_impl_chunks *chunks = &p2p->chunks[HY_IMPL_OUT];
-    const int agreed = port->verdict == HY_OK && channel->fault == HY_IMPL_NO_FAULT && !channel->mailbox;
+    const int agreed = channel->verdict == HY_OK && channel->fault == HY_IMPL_NO_FAULT && !channel->mailbox;
     int done = 0;
     HY_IMPL_TRY(hy_impl_p2p_test_late(port->exec.log, p2p));
     if (p2p->left_behind)

@@ -80,7 +80,8 @@ static inline hy_status hy_impl_channel_post(hy_impl_channel *channel) {
     channel->in.pending = 1;
     channel->unpacked = 0;
     channel->fault = HY_IMPL_NO_FAULT;
-    channel->usable = channel->port->verdict == HY_OK;
+    channel->verdict = channel->port->verdict;
+    channel->usable = channel->verdict == HY_OK;
     if (!channel->mailbox)
         return channel->in.transport->post(channel, channel->in.state);
     if (HY_IMPL_RARELY(!channel->mailbox->pages[HY_IMPL_IN].base))
@@ -105,7 +106,7 @@ HY_IMPL_COLD static inline void hy_impl_channel_offer(const hy_impl_channel *cha
 static inline hy_status hy_impl_channel_send_to_mailbox(hy_impl_channel *channel) {
     const hy_impl_mailbox *box = channel->mailbox;
     hy_impl_envelope *envelope = hy_impl_outgoing_envelope(channel);
-    if (channel->port->verdict == HY_OK && channel->out.transport)
+    if (channel->verdict == HY_OK && channel->out.transport)
         HY_IMPL_TRY(channel->out.transport->send(channel, channel->out.state));
     hy_impl_envelope_fill(channel, envelope);
     envelope->transport = (uint8_t)channel->out.index;
