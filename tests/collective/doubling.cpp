@@ -23,10 +23,11 @@ void on_every_size(Body body) {
 } // namespace
 
 TEST_CASE("every small operation is right on any number of nodes", "[peers][doubling]") {
-    on_every_size([](Rig &rig, hy_collective *coll, MPI_Comm comm, int size) {
+    const int points = GENERATE(3, 37); // the longer payloads are trimmed
+    on_every_size([points](Rig &rig, hy_collective *coll, MPI_Comm comm, int size) {
         Case base;
         base.type = HY_I16; // blocks that end inside a word of the payload
-        base.points = 3;
+        base.points = points;
         for (const Case &shape : every_operation(base)) {
             CAPTURE(shape.text());
             Round blocking(shape, rig.place, rig.place, size, comm);
@@ -37,6 +38,22 @@ TEST_CASE("every small operation is right on any number of nodes", "[peers][doub
             REQUIRE(blocking.differences() + phased.differences() == "");
         }
     });
+}
+
+TEST_CASE("a small broadcast is sent only by nodes that have it, and keeps its zeros", "[peers][doubling]") {
+    Rig rig(way::mpi);
+    hy_collective *coll = rig.add(MPI_COMM_WORLD);
+    constexpr int64_t count = 100;
+    for (const auto &[first, last] : {std::pair(0, 100), std::pair(0, 0), std::pair(31, 60), std::pair(99, 100)}) {
+        std::vector<int64_t> expected(count);
+        std::fill(expected.begin() + first, expected.begin() + last, 7);
+        std::vector<int64_t> values = rank() == 0 ? expected : std::vector<int64_t>(count, -1);
+        const hy_field field = hy_field_of(values.data(), HY_I64, count);
+        mpi::Log log;
+        REQUIRE_OK(hy_collective_exchange(coll, hy_solo(), hy_broadcast(0), &field, nullptr, 1));
+        REQUIRE(values == expected);
+        REQUIRE(log.take_sends().at(0).bytes < 64 + (rank() == 0 ? 8 * (last - first) : 0));
+    }
 }
 
 TEST_CASE("on any number of nodes, all learn of any one rank that differs or fails", "[peers][doubling]") {

@@ -33,7 +33,7 @@ typedef struct hy_impl_doubling {
     hy_impl_log *log;
     MPI_Comm comm;
     int64_t message_bytes; /* the room for each message */
-    char *messages;        /* the first is this leader's own, and each step receives into one of the others */
+    char *messages;        /* this leader's own, one for each step to receive into, and one to trim into */
     int step_count;        /* 0 on a rank that is no leader */
 
     hy_impl_summary *total; /* of the steps so far */
@@ -72,7 +72,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_doubling_plan(hy_impl_doubling *dou
             hy_impl_doubling_add_step(doubling, HY_IMPL_HAND_BACK, ranks, leader, leader + 1);
     }
     doubling->message_bytes = hy_impl_round_up((int64_t)sizeof(hy_impl_summary) + limit, 64);
-    doubling->messages = HY_IMPL_NEW(doubling->log, char, (doubling->step_count + 1) * doubling->message_bytes);
+    doubling->messages = HY_IMPL_NEW(doubling->log, char, (doubling->step_count + 2) * doubling->message_bytes);
     return doubling->messages ? HY_OK : HY_ERR_MEMORY;
 }
 
@@ -86,10 +86,17 @@ static inline hy_impl_summary *hy_impl_doubling_start(hy_impl_doubling *doubling
 /* Starts the next step. The send goes first, so that the receive is posted while it travels. */
 static inline hy_status hy_impl_doubling_post(hy_impl_doubling *doubling) {
     hy_impl_doubling_step *step = &doubling->steps[doubling->posted++];
-    const int bytes = (int)hy_impl_summary_bytes(doubling->total, doubling->payload_bytes);
+    hy_impl_summary *sent = doubling->total;
+    int64_t bytes = doubling->payload_bytes;
+    if (hy_impl_payload_is_trimmed(&sent->first, bytes)) {
+        sent = hy_impl_doubling_message(doubling, doubling->step_count + 1);
+        sent->first = doubling->total->first;
+        bytes = hy_impl_payload_trim(hy_impl_summary_data(sent), hy_impl_summary_data(doubling->total), bytes);
+    }
     if (step->role != HY_IMPL_TAKE_OVER)
-        HY_IMPL_TRY(HY_IMPL_MPI(doubling->log, MPI_Isend(doubling->total, bytes, MPI_BYTE, step->partner,
-                                                         HY_IMPL_DOUBLING_TAG, doubling->comm, &step->requests[0])));
+        HY_IMPL_TRY(
+            HY_IMPL_MPI(doubling->log, MPI_Isend(sent, (int)hy_impl_summary_bytes(sent, bytes), MPI_BYTE, step->partner,
+                                                 HY_IMPL_DOUBLING_TAG, doubling->comm, &step->requests[0])));
     if (step->role == HY_IMPL_HAND_BACK)
         return HY_OK;
     return HY_IMPL_MPI(doubling->log,
@@ -128,6 +135,9 @@ static inline hy_status hy_impl_doubling_poll(hy_impl_doubling *doubling, int *d
         if (!*done || step->role == HY_IMPL_HAND_BACK)
             return HY_OK;
         hy_impl_summary *own = doubling->total, *received = hy_impl_doubling_message(doubling, doubling->step);
+        if (hy_impl_payload_is_trimmed(&received->first, doubling->payload_bytes) &&
+            !hy_impl_signatures_differ(&own->first, &received->first))
+            hy_impl_payload_restore(hy_impl_summary_data(received), doubling->payload_bytes);
         doubling->total = step->partner_is_lower ? received : own;
         hy_impl_summary *added = step->partner_is_lower ? own : received;
         char *payload = hy_impl_summary_data(doubling->total);

@@ -41,6 +41,36 @@ static inline void hy_impl_payload_add(const hy_impl_signature *signature, char 
                         bytes >> __builtin_ctz((unsigned)hy_impl_type_bytes(type)));
 }
 
+/* Until the last step, most of a payload that only moves data is zeros. Unless it is this short, a message leaves out
+ * those at both ends, and starts with the bounds of the rest. */
+#define HY_IMPL_UNTRIMMED_BYTES 64
+
+static inline int hy_impl_payload_is_trimmed(const hy_impl_signature *signature, int64_t bytes) {
+    return bytes > HY_IMPL_UNTRIMMED_BYTES && !hy_impl_kind_reduces((hy_kind)signature->kind) &&
+           !(signature->flags & HY_IMPL_CONFLICT);
+}
+
+/* Returns the length of what it has written. */
+static inline int64_t hy_impl_payload_trim(char *to, const char *payload, int64_t bytes) {
+    const uint64_t zero = 0;
+    uint32_t bounds[2] = {0, (uint32_t)bytes};
+    while (bounds[0] < bounds[1] && memcmp(payload + bounds[0], &zero, sizeof zero) == 0)
+        bounds[0] += (uint32_t)sizeof zero;
+    while (bounds[0] < bounds[1] && memcmp(payload + bounds[1] - sizeof zero, &zero, sizeof zero) == 0)
+        bounds[1] -= (uint32_t)sizeof zero;
+    memcpy(to, bounds, sizeof bounds);
+    memcpy(to + sizeof bounds, payload + bounds[0], bounds[1] - bounds[0]);
+    return (int64_t)sizeof bounds + bounds[1] - bounds[0];
+}
+
+static inline void hy_impl_payload_restore(char *payload, int64_t bytes) {
+    uint32_t bounds[2];
+    memcpy(bounds, payload, sizeof bounds);
+    memmove(payload + bounds[0], payload + sizeof bounds, bounds[1] - bounds[0]);
+    memset(payload, 0, bounds[0]);
+    memset(payload + bounds[1], 0, (size_t)bytes - bounds[1]);
+}
+
 static inline void hy_impl_payload_read(const hy_impl_transfer *transfer, const char *payload) {
     const hy_kind kind = transfer->kind;
     const int rank = transfer->rank, is_root = rank == transfer->root;
