@@ -9,7 +9,23 @@ namespace {
 
 constexpr double rate = 0.125;
 // A thread needs, sweeps and contributes at least so many cells at a time.
-constexpr int64_t slab_cells = 4096;
+constexpr int64_t slab_cells = 16384;
+
+// Solvers are compiled for their machine's vectors.
+#ifdef __x86_64__
+__attribute__((target_clones("avx512f", "avx2", "default")))
+#endif
+void diffuse(const double *u, double *next, int64_t edge, Range planes, Range rows, Range columns) {
+    const int64_t plane = edge * edge;
+    for (int64_t i = planes.begin; i < planes.end; ++i)
+        for (int64_t j = rows.begin; j < rows.end; ++j) {
+            const int64_t start = (i + 1) * plane + (j + 1) * edge + 1;
+#pragma omp simd
+            for (int64_t c = start + columns.begin; c < start + columns.end; ++c)
+                next[c] = 1 + (1 - 6 * rate) * u[c] +
+                          rate * (u[c - plane] + u[c + plane] + u[c - edge] + u[c + edge] + u[c - 1] + u[c + 1]);
+        }
+}
 
 // Two arrays for each field, which the steps write in turn. A step diffuses a wave and adds 1 everywhere, so that a
 // ghost from another step or another place shows.
@@ -51,14 +67,7 @@ protected:
 
     // The one loop that all methods run.
     [[gnu::noinline]] void sweep(int from, int f, Range planes, Range rows, Range columns) const {
-        const double *__restrict u = arrays_[from]->field(f);
-        double *__restrict next = arrays_[1 - from]->field(f);
-        const int64_t row = edge_, plane = edge_ * edge_;
-        for (int64_t i = planes.begin; i < planes.end; ++i)
-            for (int64_t j = rows.begin; j < rows.end; ++j)
-                for (int64_t start = at(i, j, 0), c = start + columns.begin; c < start + columns.end; ++c)
-                    next[c] = 1 + (1 - 6 * rate) * u[c] +
-                              rate * (u[c - plane] + u[c + plane] + u[c - row] + u[c + row] + u[c - 1] + u[c + 1]);
+        diffuse(arrays_[from]->field(f), arrays_[1 - from]->field(f), edge_, planes, rows, columns);
     }
 
     void sweep_all(Thread me, int from) const {
