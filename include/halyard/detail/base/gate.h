@@ -53,7 +53,6 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_gate_prepare(hy_impl_object *obj
     if (HY_IMPL_RARELY(call->form == HY_IMPL_OPENED)) {
         HY_IMPL_POKE(&object->reserved, 0);
         HY_IMPL_POKE(&object->contributed, 0);
-        HY_IMPL_POKE(&object->covered, 0);
         if (call->total < 0 || call->total > HY_IMPL_LIMIT)
             HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "the total is %lld; pass one from 0 to 2^56",
                                (long long)call->total);

@@ -110,7 +110,6 @@ struct hy_impl_object {
     hy_impl_arrival_flag arrival_flags[HY_IMPL_ARRIVAL_FLAGS];
     HY_IMPL_OWN_LINE int tasks_left;
     int64_t reserved, contributed; /* of `total` */
-    int64_t covered; /* a halo's sent points that they have packed; it changes with them, so it shares their line */
 
     HY_IMPL_OWN_LINE hy_impl_lock driver; /* held to advance the round */
     int round_state;                      /* a hy_impl_round_state */

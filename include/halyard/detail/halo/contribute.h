@@ -34,6 +34,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_contributions_watch(hy_halo *halo) 
 }
 
 static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
+    hy_impl_tally_reset(&halo->copied[HY_IMPL_OUT]);
     hy_impl_early_open(halo);
     return halo->object.log.options.check == HY_ON ? hy_impl_contributions_watch(halo) : HY_OK;
 }
@@ -110,12 +111,11 @@ HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
 static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
     hy_impl_object *object = &halo->object;
     const hy_status verdict = hy_impl_verdict(object);
-    int64_t sent = 0;
     if (verdict != HY_OK && (verdict != HY_ERR_MISMATCH || HY_IMPL_PEEK(&object->contributed) >= object->total))
         return;
-    for (int peer = 0; peer < halo->peer_count; ++peer)
-        sent += hy_impl_values_for(halo, peer);
-    const int64_t covered = HY_IMPL_ACQUIRE(&object->covered); /* what a contribution beyond the total has packed */
+    const int64_t sent = hy_impl_schedule_values(halo->schedule, HY_IMPL_OUT, 0, halo->peer_count);
+    /* Acquire: what a contribution beyond the total has packed. */
+    const int64_t covered = hy_impl_tally_sum(&halo->copied[HY_IMPL_OUT]);
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
     else if (covered != sent)
@@ -186,8 +186,9 @@ static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, 
     const double start = hy_impl_visit_start(&visit);
     hy_status status = hy_impl_contribute_pack(&visit, last, &domain, box);
     hy_impl_visit_stop(&visit, start);
+    hy_impl_prefetch_to_write(&object->contributed); /* while the packing's stores drain */
     if (visit.copied > 0)
-        (void)HY_IMPL_COUNT(&object->covered, visit.copied);
+        hy_impl_tally_add(&halo->copied[HY_IMPL_OUT], visit.copied);
     if (HY_IMPL_RARELY(visit.repeated) && status == HY_OK) {
         status = HY_ERR_MISMATCH;
         HY_IMPL_FAIL_ROUND(object, status,

@@ -171,7 +171,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_graph_advance(hy_halo *halo,
     if (goal != HY_IMPL_FINISHED)
         return HY_OK;
     HY_IMPL_POKE(&object->round_state, HY_IMPL_FINISHED);
-    HY_IMPL_POKE(&halo->needed, 0);
+    halo->needed = 0;
     return hy_impl_verdict(object) == HY_OK ? hy_impl_graph_queue(halo, HY_IMPL_IN) : HY_OK;
 }
 

@@ -15,6 +15,15 @@ static inline const hy_impl_end *hy_impl_schedule_end(const hy_impl_schedule *sc
     return &schedule->views.at[f]->ends[hy_impl_side_for(schedule->kind, direction)];
 }
 
+/* What all fields have in one direction for peers [first, last). */
+static inline int64_t hy_impl_schedule_values(const hy_impl_schedule *schedule, int direction, int first, int last) {
+    int64_t values = 0;
+    for (int64_t f = 0; f < schedule->fields.count; ++f)
+        for (int peer = first; peer < last; ++peer)
+            values += hy_impl_end_points(hy_impl_schedule_end(schedule, f, direction), peer);
+    return values;
+}
+
 static inline int64_t *hy_impl_field_offset(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f, int peer,
                                             int direction) {
     return &schedule->offsets.at[(f * halo->peer_count + peer) * 2 + direction];

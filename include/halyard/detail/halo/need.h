@@ -9,6 +9,9 @@
 static inline hy_status hy_impl_need_poll(hy_halo *halo, int peer) {
     hy_impl_object *object = &halo->object;
     hy_impl_channel *channel = &halo->channels[peer];
+    if (!halo->needed)
+        hy_impl_tally_reset(&halo->copied[HY_IMPL_IN]); /* no need copies before a message is collected here */
+    halo->needed = 1;
     /* What this thread may not do in MPI is left to the main thread. */
     (void)hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED);
     const int state = HY_IMPL_PEEK(&object->round_state);
@@ -120,9 +123,6 @@ static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_
             return HY_ERR_ARGUMENT;
         }
     }
-    /* Relaxed: the count at end carries it to the leader. */
-    if (!HY_IMPL_PEEK(&halo->needed))
-        HY_IMPL_POKE(&halo->needed, 1);
     hy_impl_progress_list_run(object->log.ctx, 0);
     for (;;) {
         const hy_status status = hy_impl_on_device(&halo->port.exec)
@@ -130,9 +130,12 @@ static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_
                                      : hy_impl_need_unpack(&visit, first, last);
         (void)hy_impl_object_fail(object, status);
         if (status != HY_OK || visit.absent < 0)
-            return hy_impl_verdict(object);
+            break;
         HY_IMPL_TRY(hy_impl_need_await(&visit));
     }
+    if (visit.copied > 0)
+        hy_impl_tally_add(&halo->copied[HY_IMPL_IN], visit.copied);
+    return hy_impl_verdict(object);
 }
 
 /* Acquire: the prepared round. */

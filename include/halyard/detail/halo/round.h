@@ -77,7 +77,7 @@ HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_time_sending(hy_halo *halo) 
 /* Whether the leader unpacks each message as it comes. With more threads or a device, all are unpacked at once. */
 static inline int hy_impl_halo_unpacks_early(const hy_halo *halo, const hy_impl_workers *workers) {
     return HY_IMPL_USUALLY(workers && hy_impl_verdict(&halo->object) == HY_OK && halo->schedule->any_order &&
-                           !HY_IMPL_PEEK(&halo->needed)) &&
+                           !halo->needed) &&
            hy_impl_halo_unpackers(halo, workers) == 1;
 }
 
@@ -91,7 +91,7 @@ static inline int hy_impl_leg_can_unpack(const hy_halo *halo, const hy_impl_chan
  * fields are read only by a host that unpacks everything at once. */
 static inline hy_status hy_impl_halo_collect(hy_halo *halo, const hy_impl_leg *leg) {
     hy_impl_channel *channel = leg->channel;
-    const int needed = HY_IMPL_PEEK(&halo->needed);
+    const int needed = halo->needed;
     if (needed && HY_IMPL_PEEK(&halo->collected[leg->peer]) == halo->stamp)
         return HY_OK;
     if (leg == &halo->schedule->self) {
@@ -120,11 +120,15 @@ static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_
     return HY_OK;
 }
 
-/* Gathers the moves for the ghosts that no need has asked for. */
+/* Gathers the moves for the ghosts that no need has asked for. The fragments lie in their threads' caches, so they are
+ * looked at only if there are any. */
 static inline hy_status hy_impl_halo_gather_rest(hy_halo *halo) {
     hy_impl_visit visit = {halo, HY_IMPL_IN, 0, 0, hy_impl_box_of_all(), hy_impl_halo_gather, NULL, 0, 0, -1};
     hy_impl_work_clear(&halo->gathered);
     halo->gathered.arrays = (int)halo->pattern->blocks.count;
+    if (hy_impl_tally_sum(&halo->copied[HY_IMPL_IN]) ==
+        hy_impl_schedule_values(halo->schedule, HY_IMPL_IN, 0, halo->peer_count))
+        return HY_OK;
     for (; visit.field < halo->schedule->fields.count; ++visit.field)
         for (visit.block = 0; visit.block < hy_impl_pattern_blocks(halo->pattern); ++visit.block)
             HY_IMPL_TRY(hy_impl_fragments_visit(&visit));
@@ -136,6 +140,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
     hy_impl_object *object = &halo->object;
     hy_impl_schedule *schedule = halo->schedule;
     const hy_impl_work *work = &schedule->work[HY_IMPL_IN];
+    hy_impl_work rest;
     const hy_impl_leg *leg = NULL;
     int reads_directly = 0, threads = hy_impl_halo_unpackers(halo, workers);
     (void)hy_impl_object_fail(object, hy_impl_schedule_follow_orders(halo, schedule));
@@ -146,10 +151,15 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
     if (HY_IMPL_RARELY(reads_directly)) {
         work = &halo->direct_work;
         (void)hy_impl_object_fail(object, hy_impl_halo_make_direct_work(halo));
-    } else if (HY_IMPL_PEEK(&halo->needed) && hy_impl_verdict(object) == HY_OK) {
+    } else if (halo->needed && hy_impl_verdict(object) == HY_OK) {
         work = &halo->gathered;
         (void)hy_impl_object_fail(object, hy_impl_halo_gather_rest(halo));
         threads = hy_impl_threads_for(object, workers, work->bytes);
+    } else if (halo->self_unpacked) { /* those moves are the last, and with blocks they are most */
+        rest = *work;
+        rest.moves.count -= schedule->self.moves[HY_IMPL_IN].count;
+        rest.bytes -= schedule->self.moves[HY_IMPL_IN].bytes;
+        work = &rest;
     }
     if (hy_impl_on_device(&halo->port.exec)) /* a peer on the node is told by the stream that its data has been read */
         halo->port.exec.last_work = halo->legs_on_node == halo->legs_end && schedule != &halo->hand;
@@ -177,7 +187,7 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     hy_impl_object *object = &halo->object;
     hy_impl_port *port = &halo->port;
     const int good = hy_impl_verdict(object) == HY_OK;
-    HY_IMPL_POKE(&halo->needed, 0);
+    halo->needed = 0;
     halo->received = good && HY_IMPL_RARELY(halo->schedule == &halo->hand) && !halo->migrates;
     if (!halo->received || port->exec.device)
         HY_IMPL_TRY(hy_impl_halo_release(halo));

@@ -7,20 +7,13 @@
 
 #include "schedule.h"
 
-/* What a round's fields send to one peer. */
-static inline int64_t hy_impl_values_for(const hy_halo *halo, int peer) {
-    int64_t values = 0;
-    for (int64_t f = 0; f < halo->schedule->fields.count; ++f)
-        values += hy_impl_end_points(hy_impl_schedule_end(halo->schedule, f, HY_IMPL_OUT), peer);
-    return values;
-}
-
 /* When fields are opened. Under lockstep the messages of a round go together. */
 static inline void hy_impl_early_open(hy_halo *halo) {
     const int early = halo->legs < halo->legs_on_node && !halo->port.exec.device && !halo->port.lockstep;
     HY_IMPL_UPDATE(halo->sends_early, early);
     for (const hy_impl_leg *leg = halo->legs; early && leg < halo->legs_on_node; ++leg)
-        HY_IMPL_POKE(&halo->to_pack[leg->peer], hy_impl_values_for(halo, leg->peer));
+        HY_IMPL_POKE(&halo->to_pack[leg->peer],
+                     hy_impl_schedule_values(halo->schedule, HY_IMPL_OUT, leg->peer, leg->peer + 1));
 }
 
 /* With the driver lock. Acquire: what other threads have packed. */

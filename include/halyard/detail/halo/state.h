@@ -3,6 +3,7 @@
 #define HALYARD_DETAIL_HALO_STATE_H
 
 #include "../../halo.h"
+#include "../base/tally.h"
 #include "../base/tuner.h"
 #include "../memory/work.h"
 #include "../transport/connect.h"
@@ -160,7 +161,7 @@ struct hy_halo {
     int self_unpacked;
     int migrates;   /* 0, or how far */
     uint64_t stamp; /* counts the rounds that were begun or opened */
-    int needed;     /* some ghosts have been asked for before end */
+    int needed;     /* some ghosts have been asked for before end; with the driver lock */
 
     HY_IMPL_VECTOR(hy_impl_schedule *) schedules;
     int64_t next_varying;
@@ -175,6 +176,7 @@ struct hy_halo {
     uint64_t direct_key; /* of the lists that it was made for, or 0 */
 
     /* Contributions and needs. */
+    hy_impl_tally copied[2];            /* by direction: the values that they have copied in this round */
     HY_IMPL_OWN_LINE int64_t visiting;  /* nanoseconds of their copying, if the round is measured */
     HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed, field by field */
     hy_impl_work gathered;              /* moves of several fragments; for the holder of the driver lock */

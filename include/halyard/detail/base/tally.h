@@ -1,0 +1,35 @@
+/* A sum that many threads add to often, and one reads seldom. OpenMP's threads each add to a cache line of their own.
+ */
+#ifndef HALYARD_DETAIL_BASE_TALLY_H
+#define HALYARD_DETAIL_BASE_TALLY_H
+
+#include "atomic.h"
+#include "team.h"
+
+#define HY_IMPL_TALLY_LINES 16
+
+typedef struct hy_impl_tally {
+    struct {
+        HY_IMPL_OWN_LINE uint64_t count;
+    } lines[HY_IMPL_TALLY_LINES];
+    uint64_t start;
+} hy_impl_tally;
+
+/* Release: what the thread did before, for one that reads the sum. */
+static inline void hy_impl_tally_add(hy_impl_tally *tally, int64_t count) {
+    (void)HY_IMPL_COUNT(&tally->lines[hy_impl_omp_thread() % HY_IMPL_TALLY_LINES].count, (uint64_t)count);
+}
+
+static inline int64_t hy_impl_tally_sum(const hy_impl_tally *tally) {
+    uint64_t sum = 0;
+    for (int k = 0; k < HY_IMPL_TALLY_LINES; ++k)
+        sum += HY_IMPL_ACQUIRE(&tally->lines[k].count);
+    return (int64_t)(sum - tally->start);
+}
+
+/* While nobody adds. It writes none of the lines, which would take them from their threads. */
+static inline void hy_impl_tally_reset(hy_impl_tally *tally) {
+    tally->start += (uint64_t)hy_impl_tally_sum(tally);
+}
+
+#endif
