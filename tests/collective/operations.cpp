@@ -149,7 +149,7 @@ TEST_CASE("between nodes, sizes on both sides of the longest payload are right, 
 
 TEST_CASE("a reduction that MPI takes in several pieces is right, and has one NaN", "[sizes][peers]") {
     Rig rig(way::mpi);
-    std::vector<double> values(65536 * ranks() + 3, 1);
+    std::vector<double> values(8192 * std::max(ranks(), 16) + 3, 1);
     values.back() = rank() == 0 ? -NAN : NAN;
     const hy_field field = hy_field_of(values.data(), HY_F64, static_cast<int64_t>(values.size()));
     const int64_t before = collectives_started();

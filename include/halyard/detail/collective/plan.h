@@ -6,8 +6,12 @@
 
 /* Above this many ranks, one root cannot keep up with a long reduction; MPI's tree can. */
 #define HY_IMPL_FOLD_RANKS 4
-/* The bytes for each rank in one reduction by MPI on the host. Longer ones would leave the cache. */
-#define HY_IMPL_PIECE_BYTES ((int64_t)512 << 10)
+
+/* The bytes of one reduction by MPI on the host. Longer ones would leave the cache, and the levels of a reduce's tree
+ * could not work side by side. An allreduce is cut up among the ranks, whose messages must stay long. */
+static inline int64_t hy_impl_piece_bytes(hy_kind kind, int64_t ranks) {
+    return kind == HY_REDUCE ? (int64_t)512 << 10 : hy_impl_min(hy_impl_max(ranks, 16) << 16, HY_IMPL_MAX_CHUNK);
+}
 
 /* The round's transfer. hy_impl_operand_get_wire sets its addresses. */
 static inline hy_impl_transfer hy_impl_transfer_of(const hy_collective *coll) {
@@ -188,7 +192,7 @@ static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
     calls->tagged = coll->scheme == HY_IMPL_BY_MPI && kind == HY_ALLTOALL && coll->form != HY_IMPL_WHOLE;
     calls->limit = coll->scheme == HY_IMPL_BY_CCL          ? HY_IMPL_LIMIT
                    : calls->tagged                         ? (int64_t)HY_IMPL_GRAIN * HY_IMPL_GRAIN
-                   : kind <= HY_REDUCE && !coll->on_device ? hy_impl_min(ranks * HY_IMPL_PIECE_BYTES, HY_IMPL_MAX_CHUNK)
+                   : kind <= HY_REDUCE && !coll->on_device ? hy_impl_piece_bytes(kind, ranks)
                                                            : HY_IMPL_MAX_CHUNK;
     if (coll->scheme == HY_IMPL_BY_MPI && log->options.chunk_bytes > 0)
         calls->limit = hy_impl_min(calls->limit, log->options.chunk_bytes / 16 * 16);
