@@ -63,3 +63,22 @@ TEST_CASE("stores that MPI reads are judged by the whole round, and others by th
     });
     REQUIRE(kept.stores == (choices.by_mpi ? HY_STORES_PLAIN : HY_STORES_STREAMING));
 }
+
+TEST_CASE("a host does not credit its stores with what a device's staging has gained") {
+    hy_impl_choices choices[2] = {};
+    hy_impl_tuner tuners[2] = {};
+    hy_impl_method methods[2] = {};
+    choices[0].stores = choices[0].by_mpi = choices[1].staging = 1;
+    for (int round = 0; round < HY_IMPL_TUNE_PERIOD + 100; round++) {
+        const int timed[2] = {hy_impl_tuner_choose(&tuners[0], &choices[0], 1, &methods[0]),
+                              hy_impl_tuner_choose(&tuners[1], &choices[1], 1, &methods[1])};
+        const double whole = (methods[0].stores == HY_STORES_STREAMING ? 1.2 : 1) * (methods[1].stages != 0 ? 1 : 3);
+        for (int k = 0; k < 2; k++)
+            if (timed[k] != 0)
+                hy_impl_tuner_record(&tuners[k], 1, whole);
+        if (tuners[0].won != 0) {
+            REQUIRE(methods[0].stores != HY_STORES_STREAMING);
+            REQUIRE(methods[1].stages == 1);
+        }
+    }
+}

@@ -49,13 +49,15 @@ static inline int hy_impl_choices_any(const hy_impl_choices *choices) {
 }
 
 /* Sets the method of trial `number`: first the usual one, then one change at a time to the best so far. Returns 0 if
- * that change is not open. */
+ * that change is not open.
+ *
+ * A peer may be a host where this rank is a device. Staging changes that peer's times too, so it has a trial in which
+ * no host tries anything that is judged by them, and until then it stays as it was. */
 static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choices *choices, int number) {
     tuner->trial = number == 0 ? choices->usual : tuner->best;
-    tuner->judged = number == 1 && (choices->staging || choices->by_mpi) ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
-    if (number == 1 && choices->staging)
-        tuner->trial.stages = 1;
-    else if (number == 1 && choices->stores)
+    tuner->trial.stages = tuner->best.stages;
+    tuner->judged = choices->staging || (number == 1 && choices->by_mpi) ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
+    if (number == 1 && choices->stores)
         tuner->trial.stores = HY_STORES_STREAMING;
     else if (number == 2 && choices->more != choices->usual.threads)
         tuner->trial.threads = choices->more;
@@ -63,6 +65,8 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
         tuner->trial.threads = choices->fewer;
     else if (number == 4 && choices->direct_reads)
         tuner->trial.direct_reads = 1;
+    else if (number == 4 && choices->staging)
+        tuner->trial.stages = !tuner->best.stages;
     else
         return number == 0;
     return 1;
