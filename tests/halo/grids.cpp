@@ -240,3 +240,31 @@ TEST_CASE("the balanced split has the least surface, obeys given parts, and vari
     REQUIRE(hy_grid_split(nullptr, 0, 1, nullptr) == HY_ERR_ARGUMENT);
     REQUIRE(cells_of(grid.box, 2) == 0);
 }
+
+TEST_CASE("so many ghosts that they are written past the cache leave the gaps between their rows alone") {
+    const int64_t row = GENERATE(67, 301), planes = 4, rows = (1 << 18) / row + 1, pitch = row + 2;
+    if (rank() != 0)
+        return;
+    Context ctx;
+    Halo halo;
+    const int64_t size[] = {planes, rows, row};
+    hy_grid grid = hy_grid_of(3, size, 0);
+    grid.periodic[0] = grid.low[2] = grid.high[2] = 1;
+    grid.low[0] = grid.high[0] = planes;
+    std::copy_n(size, 3, grid.box.count);
+    hy_options options{};
+    options.stores = HY_STORES_STREAMING;
+    REQUIRE_OK(hy_halo_from_grid(ctx, MPI_COMM_SELF, &grid, &options, halo.out()));
+
+    const int64_t owned = planes * rows * pitch;
+    const auto expected = [&](int64_t at) { return at % pitch == 0 || at % pitch > row ? -at : at % owned; };
+    std::vector<int64_t> values(3 * owned);
+    for (int64_t at = 0; at < 3 * owned; at++)
+        values[at] = at / owned == 1 ? expected(at) : -at;
+    const hy_field field = hy_field_of(values.data(), HY_I64, 3 * owned);
+    REQUIRE_OK(hy_halo_exchange(halo, hy_solo(), &field, 1));
+    int64_t wrong = 0;
+    for (int64_t at = 0; at < 3 * owned; at++)
+        wrong += values[at] != expected(at) ? 1 : 0;
+    REQUIRE(wrong == 0);
+}

@@ -12,6 +12,29 @@ TEST_CASE("the send waits for work that is still queued at begin", "[gpu]") {
     }
 }
 
+TEST_CASE("a rank that is behind queues its unpacking while it waits for its packing", "[peers]") {
+    Way chosen = way(GENERATE("staged", "GPU-aware MPI", "devices on two nodes"));
+    chosen.options.tune = HY_OFF;
+    Rig rig(chosen);
+    Problem problem(rig, ring(50));
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    {
+        Hold hold(rig.place);
+        const Tally &calls = fake::device().calls;
+        const int64_t launches = calls.count("launch") + (rank() == 0 ? 2 : 0);
+        std::thread releaser([&] {
+            wait_until([&] { return calls.count("launch") >= launches; });
+            hold.release();
+        });
+        const hy_status status = problem.exchange();
+        releaser.join();
+        REQUIRE_OK(status);
+    }
+    REQUIRE(problem.check_exchanged() == "");
+    REQUIRE(problem.rounds(2) == "");
+}
+
 TEST_CASE("earlier work sees only the old ghosts, and later work only the new", "[gpu]") {
     Rig rig(EACH(device_ways()));
     Problem problem(rig, ring(400, true));

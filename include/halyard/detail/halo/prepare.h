@@ -6,6 +6,11 @@
 #include "direct_read.h"
 #include "graph.h"
 
+/* So many ghosts would leave the cache before the solver reads them, so they get the same stores as buffers. */
+static inline int hy_impl_ghosts_may_stream(const hy_impl_schedule *schedule) {
+    return schedule->kind == HY_IMPL_EXCHANGE && schedule->work[HY_IMPL_IN].bytes >= (int64_t)16 << 20;
+}
+
 /* Sets the usual method for a new schedule or another kind of call, and what the tuner may change of it. */
 static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl_call *call) {
     hy_impl_object *object = &halo->object;
@@ -32,7 +37,8 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
         (on_device ? opened : schedule->bytes < HY_IMPL_TUNE_BYTES))
         return;
     choices->by_mpi = !on_device && schedule->legs.remote > 0;
-    choices->stores = !on_device && options->stores == HY_STORES_DEFAULT && schedule->legs.list.count > 0;
+    choices->stores = !on_device && options->stores == HY_STORES_DEFAULT &&
+                      (schedule->legs.list.count > 0 || hy_impl_ghosts_may_stream(schedule));
     for (int64_t k = 0; k < schedule->legs.remote && on_device && options->gpu_aware != HY_ON; ++k)
         choices->staging |= hy_impl_could_be_gpu_aware(schedule->legs.list.at[k].channel);
     if (!on_device && !opened && options->share_bytes == 0) {
@@ -88,6 +94,10 @@ static HY_IMPL_APART hy_status hy_impl_halo_bind(hy_halo *halo) {
     /* After begin, a need could write ghosts into planes that MPI is still sending. */
     port->in_place[HY_IMPL_OUT] =
         halo->form == HY_IMPL_WHOLE || (halo->form == HY_IMPL_SPLIT && !schedule->planes_cross);
+    port->warm_bytes =
+        port->exec.device || (halo->form == HY_IMPL_OPENED && schedule != &halo->hand) ? 0 : HY_IMPL_WARM_BYTES;
+    if (hy_impl_ghosts_may_stream(schedule))
+        schedule->work[HY_IMPL_IN].streams = halo->method.stores == HY_STORES_STREAMING;
     port->stages = halo->method.stages;
     hy_impl_halo_use_legs(halo, &schedule->legs);
     HY_IMPL_TRY(hy_impl_halo_expose(halo));

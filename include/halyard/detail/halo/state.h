@@ -157,11 +157,11 @@ struct hy_halo {
     HY_IMPL_OWN_LINE int timed; /* for the tuner */
     int measured;               /* for that, a profiler or the report */
     double started, copy_started, own_seconds;
-    int discarded; /* it sends nothing, and is not used up */
-    int self_unpacked;
-    int migrates;   /* 0, or how far */
-    uint64_t stamp; /* counts the rounds that were begun or opened */
-    int needed;     /* some ghosts have been asked for before end; with the driver lock */
+    int discarded;                   /* it sends nothing, and is not used up */
+    int self_unpacked, all_unpacked; /* before every message was complete */
+    int migrates;                    /* 0, or how far */
+    uint64_t stamp;                  /* counts the rounds that were begun or opened */
+    int needed;                      /* some ghosts have been asked for before end; with the driver lock */
 
     HY_IMPL_VECTOR(hy_impl_schedule *) schedules;
     int64_t next_varying;

@@ -12,10 +12,27 @@ typedef struct hy_impl_activity {
     int running;                   /* a round is queueing more */
 } hy_impl_activity;
 
-/* Acquire: what the kernel wrote, and the flag's address. */
+/* The values of completions are odd, so 0 can stand for none. */
+static inline uint32_t hy_impl_completion_after(uint32_t value) {
+    return (value + 1) | 1;
+}
+
+static inline uint32_t hy_impl_completion_before(uint32_t value) {
+    return value - 2;
+}
+
+/* Acquire: the flag's address. */
+static inline uint32_t hy_impl_activity_latest(const hy_impl_activity *activity) {
+    return HY_IMPL_ACQUIRE(&activity->completion.value);
+}
+
+/* Acquire: what the kernel wrote. */
+static inline int hy_impl_activity_reached(const hy_impl_activity *activity, uint32_t value) {
+    return value == 0 || hy_impl_reached(HY_IMPL_ACQUIRE(activity->completion.flag), value);
+}
+
 static inline int hy_impl_activity_completed(const hy_impl_activity *activity) {
-    const uint32_t awaited = HY_IMPL_ACQUIRE(&activity->completion.value);
-    return awaited == 0 || hy_impl_reached(HY_IMPL_ACQUIRE(activity->completion.flag), awaited);
+    return hy_impl_activity_reached(activity, hy_impl_activity_latest(activity));
 }
 
 static inline hy_status hy_impl_activity_done(hy_impl_log *log, const hy_impl_device *device,
@@ -25,16 +42,21 @@ static inline hy_status hy_impl_activity_done(hy_impl_log *log, const hy_impl_de
     return HY_OK;
 }
 
-/* Waits for the completion, and for `event` unless that is NULL. A kernel that fails raises no flag. The runtime then
- * fails every call, so a long wait makes one now and then. */
-static inline hy_status hy_impl_activity_await(hy_impl_log *log, const hy_impl_device *device,
-                                               const hy_impl_activity *activity, void *event) {
+static inline hy_impl_waiter hy_impl_device_waiter(hy_impl_log *log) {
     hy_impl_waiter waiter = hy_impl_waiter_for(log, "work queued on a device stream");
     waiter.holds_back = 1;
+    return waiter;
+}
+
+/* Waits for the completion with this value, and for `event` unless that is NULL. A kernel that fails raises no flag.
+ * The runtime then fails every call, so a long wait makes one now and then. */
+static inline hy_status hy_impl_activity_await(hy_impl_log *log, const hy_impl_device *device,
+                                               const hy_impl_activity *activity, void *event, uint32_t value) {
+    hy_impl_waiter waiter = hy_impl_device_waiter(log);
     for (int done = 0, polls = 1;; polls = (polls + 1) % 1024) {
         if (event || polls == 0)
             HY_IMPL_TRY(hy_impl_gpu_event_done(log, device, event ? event : activity->last, &done));
-        if ((done || !event) && hy_impl_activity_completed(activity))
+        if ((done || !event) && hy_impl_activity_reached(activity, value))
             return HY_OK;
         HY_IMPL_TRY(hy_impl_wait(&waiter));
     }
@@ -42,7 +64,7 @@ static inline hy_status hy_impl_activity_await(hy_impl_log *log, const hy_impl_d
 
 static inline hy_status hy_impl_activity_wait(hy_impl_log *log, const hy_impl_device *device,
                                               const hy_impl_activity *activity) {
-    return hy_impl_activity_await(log, device, activity, activity->last);
+    return hy_impl_activity_await(log, device, activity, activity->last, hy_impl_activity_latest(activity));
 }
 
 static inline hy_status hy_impl_activity_follow(hy_impl_log *log, const hy_impl_device *device,

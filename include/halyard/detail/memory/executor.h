@@ -86,7 +86,8 @@ static inline hy_status hy_impl_exec_sync(hy_impl_executor *exec) {
     void *event = exec->completes ? NULL : exec->device_state->mark;
     exec->completes = 0;
     HY_IMPL_TRY(event ? hy_impl_exec_mark(exec) : HY_OK);
-    return hy_impl_activity_await(exec->log, exec->device, &exec->device_state->activity, event);
+    const hy_impl_activity *activity = &exec->device_state->activity;
+    return hy_impl_activity_await(exec->log, exec->device, activity, event, hy_impl_activity_latest(activity));
 }
 
 /* Waits for the device work of earlier rounds. */

@@ -74,13 +74,13 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_make_completion(hy_impl_execut
     return HY_OK;
 }
 
-/* Its values are odd, so never 0. Release: the flag's address. */
+/* Release: the flag's address. */
 static inline hy_status hy_impl_exec_launch_completing(hy_impl_executor *exec, const hy_impl_job *jobs,
                                                        const hy_impl_job *table, int count) {
     hy_impl_activity *activity = &exec->device_state->activity;
     HY_IMPL_TRY(activity->completion.flag ? HY_OK : hy_impl_exec_make_completion(exec));
     hy_impl_completion next = activity->completion;
-    next.value = (next.value + 1) | 1;
+    next.value = hy_impl_completion_after(next.value);
     HY_IMPL_TRY(hy_impl_gpu_launch(exec->log, exec->device, jobs, table, count, &next, exec->stream));
     HY_IMPL_RELEASE(&activity->completion.value, next.value);
     exec->completes = 1;

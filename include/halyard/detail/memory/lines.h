@@ -23,7 +23,7 @@
 typedef enum hy_impl_caching {
     HY_IMPL_CACHED,
     HY_IMPL_UNCACHED, /* so much is copied that both sides come from memory */
-    HY_IMPL_STREAMED  /* the target is dense, and is written past the cache */
+    HY_IMPL_STREAMED  /* the target is written past the cache */
 } hy_impl_caching;
 
 /* Stores 4, 8 or 16 bytes past the cache where the processor can. 16 must be aligned. */
@@ -186,9 +186,37 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_block(char *to, const char 
         hy_impl_copy_long(to, from, bytes, caching);
 }
 
+/* Rows with gaps between them are streamed from this length up. */
+#define HY_IMPL_STREAMED_ROW_BYTES 512
+
+/* Only whole lines go past the cache; the ends of a row share theirs with other data. */
+static inline void hy_impl_stream_rows(const hy_impl_blocks *given) {
+    const hy_impl_blocks blocks = *given; /* which no store can change */
+    hy_impl_cursor row = blocks.first, ahead = blocks.first;
+    for (int64_t reach = 0; reach < HY_IMPL_REACH_BYTES; reach += blocks.bytes)
+        hy_impl_cursor_step(&ahead, &blocks);
+    for (int64_t k = 0; k < blocks.count; ++k) {
+        int64_t at = (int64_t)((0 - (uintptr_t)row.to) % 64);
+        __builtin_prefetch(ahead.to, 0, 2);
+        __builtin_prefetch(hy_impl_offset(ahead.to, blocks.bytes - 1), 0, 2);
+        __builtin_prefetch(hy_impl_offset(ahead.from, blocks.bytes - 1), 0, 2);
+        memcpy(row.to, row.from, (size_t)at);
+        for (; at + 64 <= blocks.bytes; at += 64) {
+            __builtin_prefetch(hy_impl_offset(ahead.from, at), 0, 2);
+            hy_impl_copy_line(row.to + at, row.from + at, HY_IMPL_MOVES_STREAMING);
+        }
+        memcpy(row.to + at, row.from + at, (size_t)(blocks.bytes - at));
+        hy_impl_cursor_step(&row, &blocks);
+        hy_impl_cursor_step(&ahead, &blocks);
+    }
+}
+
 static inline void hy_impl_copy_blocks(const hy_impl_blocks *blocks, hy_impl_caching caching) {
     if (blocks->bytes >= 64 && blocks->bytes <= HY_IMPL_REACH_BYTES) {
-        hy_impl_copy_short_rows(blocks, caching);
+        if (caching == HY_IMPL_STREAMED && (blocks->to_stride != blocks->bytes || blocks->to_jump != blocks->bytes))
+            hy_impl_stream_rows(blocks);
+        else
+            hy_impl_copy_short_rows(blocks, caching);
         return;
     }
     hy_impl_cursor row = blocks->first;

@@ -30,7 +30,7 @@ typedef struct hy_impl_work {
     hy_impl_jobs jobs;
     int64_t bytes;
     int arrays;     /* of each field, if it has blocks */
-    int streams;    /* dense targets are written past the cache, whatever the round's stores */
+    int streams;    /* dense targets and long rows are written past the cache, whatever the round's stores */
     int last_alone; /* the last move has the last job to itself */
 } hy_impl_work;
 

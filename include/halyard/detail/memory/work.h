@@ -55,8 +55,10 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
     /* Any stores will do for a move that packs into a dense buffer. Its guard is the entry of its target. */
     const int tiles = batch->stores != HY_STORES_PLAIN && move->anchors.to == move->anchors.guard &&
                       job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
-    const int streams = tiles && batch->stores == HY_STORES_STREAMING;
-    if (streams ? !hy_impl_job_streams(job, to) : tiles)
+    const int streams =
+        batch->stores == HY_STORES_STREAMING &&
+        (tiles || (job->rows == HY_IMPL_ROWS_DENSE && job->n[0] * job->unit >= HY_IMPL_STREAMED_ROW_BYTES));
+    if (tiles && !(streams && hy_impl_job_streams(job, to)))
         hy_impl_job_run_tiled(job, to, from, first, last, streams);
     else
         hy_impl_job_run_at(job, to, from, first, last,

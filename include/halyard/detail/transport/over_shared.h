@@ -60,8 +60,7 @@ static inline hy_status hy_impl_shared_post(hy_impl_channel *channel, void *stat
         char *data = channel->in.data = hy_impl_half_at(box, HY_IMPL_IN, channel->received->half);
         if (HY_IMPL_RARELY(device))
             alias = hy_impl_region_alias(box->peer, &box->buffers[HY_IMPL_IN], device, data);
-        for (int64_t k = 0, end = device ? 0 : hy_impl_min(channel->received->bytes, HY_IMPL_WARM_BYTES); k < end;
-             k += 64)
+        for (int64_t k = 0, end = hy_impl_min(channel->received->bytes, channel->port->warm_bytes); k < end; k += 64)
             __builtin_prefetch(data + k);
     }
     hy_impl_half_post(channel, alias);
@@ -87,8 +86,7 @@ static inline void hy_impl_shared_release(hy_impl_channel *channel, void *state)
     const hy_impl_mailbox *box = channel->mailbox;
     const int64_t bytes = hy_impl_outgoing_envelope(channel)->bytes;
     (void)state;
-    if (hy_impl_on_device(&channel->port->exec) ||
-        bytes > hy_impl_min(HY_IMPL_WARM_BYTES, box->half_bytes[HY_IMPL_OUT]))
+    if (bytes > hy_impl_min(channel->port->warm_bytes, box->half_bytes[HY_IMPL_OUT]))
         return;
     hy_impl_prefetch_to_write(&channel->sent[~channel->number & 1]);
     for (int64_t k = 0; k < bytes; k += 64)
