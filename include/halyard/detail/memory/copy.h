@@ -242,21 +242,35 @@ static inline void hy_impl_job_rows(const hy_impl_job *job, char *to, char *from
     }
 }
 
-/* All of a job with few items. It is inlined with a literal `part`: each item is one move of that size, or with `twice`
- * two that may overlap. */
+/* One move of `part` bytes, or with `twice` two that may overlap. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_item(char *to, const char *from, size_t part, int twice,
+                                                          int64_t second) {
+    memcpy(to, from, part);
+    if (twice)
+        memcpy(to + second, from + second, part);
+}
+
+/* All of a job with few items, which is bound by its instructions. So the longer loop is the inner one, and takes two
+ * items at a time. It is inlined with a literal `part` and `twice`. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_few_sized(const hy_impl_job *job, char *to, const char *from,
                                                                size_t part, int twice) {
-    const int64_t count = job->n[0], to_stride = job->to.stride[0], from_stride = job->from.stride[0];
-    const int64_t rows = job->n[1], to_pitch = job->to.stride[1], from_pitch = job->from.stride[1];
     const int64_t second = job->unit - (int64_t)part;
-    for (int64_t row = 0; row < rows; ++row) {
-        for (int64_t i = 0; i < count; ++i) {
-            char *target = to + row * to_pitch + i * to_stride;
-            const char *source = from + row * from_pitch + i * from_stride;
-            memcpy(target, source, part);
-            if (twice)
-                memcpy(target + second, source + second, part);
+    const int inner = job->n[1] > job->n[0];
+    const int64_t count = job->n[inner], to_stride = job->to.stride[inner], from_stride = job->from.stride[inner];
+    const int64_t to_pitch = job->to.stride[!inner], from_pitch = job->from.stride[!inner];
+    for (int64_t rows = job->n[!inner]; rows != 0; --rows) {
+        char *target = to;
+        const char *source = from;
+        for (int64_t pairs = count >> 1; pairs != 0; --pairs) {
+            hy_impl_copy_item(target, source, part, twice, second);
+            hy_impl_copy_item(target + to_stride, source + from_stride, part, twice, second);
+            target = hy_impl_offset(target, 2 * to_stride);
+            source = hy_impl_offset(source, 2 * from_stride);
         }
+        if (count & 1)
+            hy_impl_copy_item(target, source, part, twice, second);
+        to = hy_impl_offset(to, to_pitch);
+        from = hy_impl_offset(from, from_pitch);
     }
 }
 

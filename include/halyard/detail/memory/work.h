@@ -97,8 +97,11 @@ static inline void hy_impl_batch_run_whole(const hy_impl_batch *given, int part,
     for (const hy_impl_move *end = batch.moves + (part + 1) * batch.count / parts; move < end; ++move) {
         if (!hy_impl_move_due(move, batch.addresses))
             continue;
-        for (int64_t line = 0; line < move->ahead.count; ++line)
-            __builtin_prefetch(hy_impl_offset(batch.addresses[move->ahead.entry], move->ahead.first + 64 * line), 0, 2);
+        const char *ahead = hy_impl_offset(batch.addresses[move->ahead.entry], move->ahead.first);
+        for (int lines = move->ahead.count; lines > 0; lines -= 2, ahead = hy_impl_offset(ahead, 128)) {
+            __builtin_prefetch(ahead, 0, 2);
+            __builtin_prefetch(hy_impl_offset(ahead, 64), 0, 2);
+        }
         hy_impl_move_run(&batch, move, 0, move->job->items);
     }
 }
