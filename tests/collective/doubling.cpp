@@ -56,6 +56,19 @@ TEST_CASE("a small broadcast is sent only by nodes that have it, and keeps its z
     }
 }
 
+TEST_CASE("broadcasts of different lengths are refused, whichever rank differs", "[peers][doubling]") {
+    on_every_size([](Rig &rig, hy_collective *coll, MPI_Comm /*comm*/, int size) {
+        for (const auto &[usual, other] : {std::pair(200, 100), std::pair(100, 200), std::pair(4, 100)}) {
+            for (int odd = 0; odd < size; odd++) {
+                std::vector<int64_t> values(rank() == odd ? other : usual, -1);
+                const hy_field field = hy_field_of(values.data(), HY_I64, static_cast<int64_t>(values.size()));
+                const hy_status status = hy_collective_exchange(coll, hy_solo(), hy_broadcast(0), &field, nullptr, 1);
+                REQUIRE_REFUSED(rig.ctx.messages, status, HY_ERR_MISMATCH, "count");
+            }
+        }
+    });
+}
+
 TEST_CASE("on any number of nodes, all learn of any one rank that differs or fails", "[peers][doubling]") {
     on_every_size([](Rig &rig, hy_collective *coll, MPI_Comm /*comm*/, int size) {
         Messages &messages = rig.ctx.messages;

@@ -67,8 +67,8 @@ HY_IMPL_COLD static inline int64_t hy_impl_payload_limit(const hy_impl_agreement
     const int64_t worth = agreement->object->group->nodes > 1 ? 32768 : 2048;
     const int64_t grown = node_size > 2 ? hy_impl_min(node_size * worth / 2, 128 * worth / node_size) : worth;
     const int64_t limit = hy_impl_max(allreduce ? grown / steps : worth / hy_impl_max(steps, node_size), 2048);
-    return hy_impl_max(chunk > 0 ? hy_impl_min(limit, chunk - (int64_t)sizeof(hy_impl_signature)) : limit,
-                       HY_IMPL_PACKET_PAYLOAD);
+    const int64_t room = hy_impl_max(chunk - (int64_t)sizeof(hy_impl_signature), HY_IMPL_PACKET_PAYLOAD);
+    return chunk > 0 ? hy_impl_min(limit, room - (allreduce ? 0 : HY_IMPL_BOUNDS_BYTES)) : limit;
 }
 
 /* Collective, once the node buffer is open. */

@@ -135,8 +135,9 @@ static inline hy_status hy_impl_doubling_poll(hy_impl_doubling *doubling, int *d
         if (!*done || step->role == HY_IMPL_HAND_BACK)
             return HY_OK;
         hy_impl_summary *own = doubling->total, *received = hy_impl_doubling_message(doubling, doubling->step);
+        /* After a conflict, `own` may be the signature of a rank whose payload has another length. */
         if (hy_impl_payload_is_trimmed(&received->first, doubling->payload_bytes) &&
-            !hy_impl_signatures_differ(&own->first, &received->first))
+            !(own->first.flags & HY_IMPL_CONFLICT) && !hy_impl_signatures_differ(&own->first, &received->first))
             hy_impl_payload_restore(hy_impl_summary_data(received), doubling->payload_bytes);
         doubling->total = step->partner_is_lower ? received : own;
         hy_impl_summary *added = step->partner_is_lower ? own : received;

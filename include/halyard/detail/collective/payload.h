@@ -44,6 +44,7 @@ static inline void hy_impl_payload_add(const hy_impl_signature *signature, char 
 /* Until the last step, most of a payload that only moves data is zeros. Unless it is this short, a message leaves out
  * those at both ends, and starts with the bounds of the rest. */
 #define HY_IMPL_UNTRIMMED_BYTES 64
+#define HY_IMPL_BOUNDS_BYTES (2 * (int64_t)sizeof(uint32_t))
 
 static inline int hy_impl_payload_is_trimmed(const hy_impl_signature *signature, int64_t bytes) {
     return bytes > HY_IMPL_UNTRIMMED_BYTES && !hy_impl_kind_reduces((hy_kind)signature->kind) &&
