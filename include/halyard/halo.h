@@ -162,8 +162,8 @@ HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *field
 
 /* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
  * On a device they are final after the work queued on `stream`. The call that completes the total sends; if only the
- * main thread may call MPI, that thread does so in its next call to Halyard. On the host and without lockstep, a
- * message by MPI may leave sooner, once its own points are all packed. */
+ * main thread may call MPI, that thread does so in its next call to Halyard. On the host, a message by MPI
+ * may leave sooner, once its own points are all packed; but not under lockstep or MPI_THREAD_SERIALIZED. */
 HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream);
 
 /* The same on a grid, for a box of cells counted from the rank's first owned cell, with the staggered points that

@@ -81,6 +81,7 @@ TEST_CASE("each peer gets one message, after the last contribution, while anothe
 }
 
 TEST_CASE("a message by MPI leaves once its own points are packed, and only once", "[peers]") {
+    const bool early = thread_level() != MPI_THREAD_SERIALIZED;
     Rig rig(way("MPI"));
     Problem problem(rig, ring(link_points, true));
     REQUIRE(problem.settle() == "");
@@ -96,16 +97,18 @@ TEST_CASE("a message by MPI leaves once its own points are packed, and only once
     compute(problem, 0, link_points - 1);
     REQUIRE(peers_sent_to().empty());
     compute(problem, link_points - 1, 1);
-    REQUIRE(peers_sent_to() == std::vector<int>(ranks() > 2 ? 1 : 0, previous_rank()));
+    REQUIRE(peers_sent_to() == std::vector<int>(early && ranks() > 2 ? 1 : 0, previous_rank()));
     compute(problem, link_points, link_points);
-    REQUIRE(peers_sent_to() == std::vector<int>{next_rank()});
+    REQUIRE(peers_sent_to() == std::vector<int>(early ? 1 : 0, next_rank()));
     REQUIRE_OK(hy_halo_contribute(problem.halo, owned, 1, nullptr));
     REQUIRE_OK(problem.end());
-    REQUIRE(peers_sent_to().empty());
+    REQUIRE(peers_sent_to().size() == (early ? 0U : ranks() > 2 ? 2U : 1U));
     REQUIRE(problem.check_exchanged() == "");
 }
 
 TEST_CASE("a round that fails after it has sent early leaves its peers good data, and stays in step", "[peers]") {
+    if (thread_level() == MPI_THREAD_SERIALIZED)
+        return;
     Rig rig(way("MPI"));
     Problem problem(rig, ring(link_points, true));
     // In a first round the two ends also learn the signature.

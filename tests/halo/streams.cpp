@@ -35,6 +35,20 @@ TEST_CASE("a rank that is behind queues its unpacking while it waits for its pac
     REQUIRE(problem.rounds(2) == "");
 }
 
+TEST_CASE("a kernel that fails on every rank before the packing is an error, not a wait", "[peers]") {
+    Way chosen = way("staged");
+    chosen.options.tune = HY_OFF;
+    Rig rig(chosen);
+    Problem problem(rig, ring(50));
+    REQUIRE(problem.settle() == "");
+    rig.ctx.may_leak = true; // a broken halo keeps its communicator
+    const Hold hold(rig.place);
+    fake::device().calls.fail_always("event_done", 1);
+    const hy_status status = problem.exchange();
+    REQUIRE(fake::device().calls.restore());
+    REQUIRE_REFUSED(rig.messages, status, HY_ERR_DEVICE, "event_done");
+}
+
 TEST_CASE("earlier work sees only the old ghosts, and later work only the new", "[gpu]") {
     Rig rig(EACH(device_ways()));
     Problem problem(rig, ring(400, true));

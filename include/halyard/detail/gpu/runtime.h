@@ -119,7 +119,7 @@ static inline int hy_impl_rt_synchronise(void *, int device, void (*meanwhile)(v
     hy_impl_rt_synchroniser own = {device, 0, 0};
     pthread_t thread;
     if (pthread_create(&thread, nullptr, hy_impl_rt_synchroniser_run, &own) != 0)
-        return static_cast<int>(HY_IMPL_RT(ErrorOperatingSystem));
+        return hy_impl_rt_code(HY_IMPL_RT(DeviceSynchronize)()); /* the caller is about to free what graphs use */
     while (!HY_IMPL_ACQUIRE(&own.done))
         meanwhile(subject);
     return pthread_join(thread, nullptr) != 0 ? static_cast<int>(HY_IMPL_RT(ErrorOperatingSystem)) : own.code;

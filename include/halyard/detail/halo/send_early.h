@@ -7,9 +7,11 @@
 
 #include "schedule.h"
 
-/* When fields are opened. Under lockstep the messages of a round go together. */
+/* When fields are opened. Under lockstep the messages of a round go together. Under MPI_THREAD_SERIALIZED, a thread
+ * that has yet to contribute may be in MPI itself. */
 static inline void hy_impl_early_open(hy_halo *halo) {
-    const int early = halo->legs < halo->legs_on_node && !halo->port.exec.device && !halo->port.lockstep;
+    const int early = halo->legs < halo->legs_on_node && !halo->port.exec.device && !halo->port.lockstep &&
+                      halo->object.log.ctx->thread_level != MPI_THREAD_SERIALIZED;
     HY_IMPL_UPDATE(halo->sends_early, early);
     for (const hy_impl_leg *leg = halo->legs; early && leg < halo->legs_on_node; ++leg)
         HY_IMPL_POKE(&halo->to_pack[leg->peer],

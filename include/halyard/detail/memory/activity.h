@@ -42,23 +42,37 @@ static inline hy_status hy_impl_activity_done(hy_impl_log *log, const hy_impl_de
     return HY_OK;
 }
 
-static inline hy_impl_waiter hy_impl_device_waiter(hy_impl_log *log) {
-    hy_impl_waiter waiter = hy_impl_waiter_for(log, "work queued on a device stream");
-    waiter.holds_back = 1;
-    return waiter;
+typedef struct hy_impl_activity_waiter {
+    hy_impl_waiter waiter;
+    unsigned polls;
+} hy_impl_activity_waiter;
+
+static inline hy_impl_activity_waiter hy_impl_activity_waiter_for(hy_impl_log *log) {
+    hy_impl_activity_waiter made = {hy_impl_waiter_for(log, "work queued on a device stream"), 0};
+    made.waiter.holds_back = 1;
+    return made;
 }
 
-/* Waits for the completion with this value, and for `event` unless that is NULL. A kernel that fails raises no flag.
- * The runtime then fails every call, so a long wait makes one now and then. */
+/* One step of waiting. A kernel that fails raises no flag. The runtime then fails every call, so this makes one now and
+ * then. */
+static inline hy_status hy_impl_activity_pause(hy_impl_activity_waiter *own, const hy_impl_device *device,
+                                               const hy_impl_activity *activity) {
+    int done = 0;
+    if (++own->polls % 1024 == 0)
+        HY_IMPL_TRY(hy_impl_gpu_event_done(own->waiter.log, device, activity->last, &done));
+    return hy_impl_wait(&own->waiter);
+}
+
+/* Waits for the completion with this value, and for `event` unless that is NULL. */
 static inline hy_status hy_impl_activity_await(hy_impl_log *log, const hy_impl_device *device,
                                                const hy_impl_activity *activity, void *event, uint32_t value) {
-    hy_impl_waiter waiter = hy_impl_device_waiter(log);
-    for (int done = 0, polls = 1;; polls = (polls + 1) % 1024) {
-        if (event || polls == 0)
-            HY_IMPL_TRY(hy_impl_gpu_event_done(log, device, event ? event : activity->last, &done));
-        if ((done || !event) && hy_impl_activity_reached(activity, value))
+    hy_impl_activity_waiter waiter = hy_impl_activity_waiter_for(log);
+    for (int done = !event;;) {
+        if (!done)
+            HY_IMPL_TRY(hy_impl_gpu_event_done(log, device, event, &done));
+        if (done && hy_impl_activity_reached(activity, value))
             return HY_OK;
-        HY_IMPL_TRY(hy_impl_wait(&waiter));
+        HY_IMPL_TRY(hy_impl_activity_pause(&waiter, device, activity));
     }
 }
 

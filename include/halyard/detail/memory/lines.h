@@ -213,7 +213,9 @@ static inline void hy_impl_stream_rows(const hy_impl_blocks *given) {
 
 static inline void hy_impl_copy_blocks(const hy_impl_blocks *blocks, hy_impl_caching caching) {
     if (blocks->bytes >= 64 && blocks->bytes <= HY_IMPL_REACH_BYTES) {
-        if (caching == HY_IMPL_STREAMED && (blocks->to_stride != blocks->bytes || blocks->to_jump != blocks->bytes))
+        const int gaps = blocks->to_stride != blocks->bytes ||
+                         (blocks->count > blocks->first.left && blocks->to_jump != blocks->bytes);
+        if (caching == HY_IMPL_STREAMED && gaps)
             hy_impl_stream_rows(blocks);
         else
             hy_impl_copy_short_rows(blocks, caching);

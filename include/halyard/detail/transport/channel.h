@@ -166,7 +166,7 @@ struct hy_impl_channel {
     uint64_t signature;
     hy_impl_direction out, in;
     hy_status verdict; /* the round's, when this message was started */
-    int sent_early;    /* that was before the round was issued */
+    int sent_early;    /* its message has gone ahead of the others */
     int usable;        /* this round wants the incoming data, and so far it can be had */
     int unpacked;      /* the round has done with it */
     hy_impl_fault fault;
