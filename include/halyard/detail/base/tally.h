@@ -1,10 +1,9 @@
-/* A sum that many threads add to often, and one reads seldom. OpenMP's threads each add to a cache line of their own.
- */
+/* A sum that many threads add to often, and one reads seldom. Each OpenMP thread has its own cache line. */
 #ifndef HALYARD_DETAIL_BASE_TALLY_H
 #define HALYARD_DETAIL_BASE_TALLY_H
 
+#include "../../team.h"
 #include "atomic.h"
-#include "team.h"
 
 #define HY_IMPL_TALLY_LINES 16
 
@@ -17,7 +16,7 @@ typedef struct hy_impl_tally {
 
 /* Release: what the thread did before, for one that reads the sum. */
 static inline void hy_impl_tally_add(hy_impl_tally *tally, int64_t count) {
-    (void)HY_IMPL_COUNT(&tally->lines[hy_impl_omp_thread() % HY_IMPL_TALLY_LINES].count, (uint64_t)count);
+    (void)HY_IMPL_COUNT(&tally->lines[hy_omp_team().thread % HY_IMPL_TALLY_LINES].count, (uint64_t)count);
 }
 
 static inline int64_t hy_impl_tally_sum(const hy_impl_tally *tally) {

@@ -39,14 +39,6 @@ static inline int hy_impl_fork_limit(void) {
 #endif
 }
 
-static inline int hy_impl_omp_thread(void) {
-#ifdef _OPENMP
-    return omp_get_thread_num();
-#else
-    return 0;
-#endif
-}
-
 /* OpenMP may have bound the calling thread to one CPU; it remembers how many the process had. */
 static inline int hy_impl_omp_cpus(void) {
 #ifdef _OPENMP

@@ -83,9 +83,7 @@ static inline hy_impl_summary *hy_impl_doubling_start(hy_impl_doubling *doubling
     return doubling->total = hy_impl_doubling_message(doubling, 0);
 }
 
-/* Starts the next step. The send goes first, so that the receive is posted while it travels. */
-static inline hy_status hy_impl_doubling_post(hy_impl_doubling *doubling) {
-    hy_impl_doubling_step *step = &doubling->steps[doubling->posted++];
+static inline hy_status hy_impl_doubling_send(hy_impl_doubling *doubling, hy_impl_doubling_step *step) {
     hy_impl_summary *sent = doubling->total;
     int64_t bytes = doubling->payload_bytes;
     if (hy_impl_payload_is_trimmed(&sent->first, bytes)) {
@@ -93,10 +91,15 @@ static inline hy_status hy_impl_doubling_post(hy_impl_doubling *doubling) {
         sent->first = doubling->total->first;
         bytes = hy_impl_payload_trim(hy_impl_summary_data(sent), hy_impl_summary_data(doubling->total), bytes);
     }
+    return HY_IMPL_MPI(doubling->log, MPI_Isend(sent, (int)hy_impl_summary_bytes(sent, bytes), MPI_BYTE, step->partner,
+                                                HY_IMPL_DOUBLING_TAG, doubling->comm, &step->requests[0]));
+}
+
+/* Starts the next step. The send goes first, so that the receive is posted while it travels. */
+static inline hy_status hy_impl_doubling_post(hy_impl_doubling *doubling) {
+    hy_impl_doubling_step *step = &doubling->steps[doubling->posted++];
     if (step->role != HY_IMPL_TAKE_OVER)
-        HY_IMPL_TRY(
-            HY_IMPL_MPI(doubling->log, MPI_Isend(sent, (int)hy_impl_summary_bytes(sent, bytes), MPI_BYTE, step->partner,
-                                                 HY_IMPL_DOUBLING_TAG, doubling->comm, &step->requests[0])));
+        HY_IMPL_TRY(hy_impl_doubling_send(doubling, step));
     if (step->role == HY_IMPL_HAND_BACK)
         return HY_OK;
     return HY_IMPL_MPI(doubling->log,

@@ -8,9 +8,9 @@
 /* A longer message would take MPI so long to receive that this rank's own would be late. */
 #define HY_IMPL_RECEIVED_MEANWHILE_BYTES ((int64_t)128 << 10)
 
-/* Before anything is posted. A steady and short round that runs to its end waits only until
- * its receive buffers are free, and sets *packed to the completion that it has yet to wait for. Messages that are
- * staged in chunks would queue behind the unpacking. */
+/* Before anything is posted. A steady, short round that runs to its end waits only until its receive buffers are free,
+ * and sets *packed to the completion that it has yet to wait for. Any other waits for its packing here: chunks that are
+ * staged, for one, would queue behind the unpacking. */
 static HY_IMPL_APART hy_status hy_impl_halo_await_device(hy_halo *halo, const hy_impl_workers *workers,
                                                          uint32_t *packed) {
     hy_impl_executor *exec = &halo->port.exec;

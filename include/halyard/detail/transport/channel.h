@@ -97,12 +97,11 @@ typedef struct hy_impl_port {
     int variable;    /* only the sender of a message knows its size */
     int only_copy;   /* a sender does not keep what it has sent */
     int in_place[2]; /* by direction: MPI may be given the parts that lie whole in a field */
-    int warm_bytes; /* how much of a shared buffer the leader fetches ahead; none if other threads or a device will copy
-                       it */
-    int stages;     /* device data is staged even where MPI would take it */
-    int unbound;    /* the next round must bind its messages again */
-    int exposes;    /* some peer may be reading the fields */
-    int faulty;     /* some channel has a fault */
+    int warm_bytes;  /* of a shared buffer, that the leader fetches ahead; 0 if others will copy it */
+    int stages;      /* device data is staged even where MPI would take it */
+    int unbound;     /* the next round must bind its messages again */
+    int exposes;     /* some peer may be reading the fields */
+    int faulty;      /* some channel has a fault */
 } hy_impl_port;
 
 typedef struct hy_impl_channel hy_impl_channel;
