@@ -74,15 +74,16 @@ void evolve_from_graph(const Executor &on, hy_halo *halo, const hy_box &box, int
 // waves, which each step only scales.
 template <class Visit>
 void visit_cells(const hy_grid &grid, Visit visit) {
-    const auto wave = [&](int axis, int64_t x) {
-        return std::sin(2 * M_PI * static_cast<double>(x) / static_cast<double>(grid.size[axis]) + 1 + 0.5 * axis);
-    };
+    std::vector<double> waves[3];
+    for (int axis = 0; axis < 3; axis++)
+        for (int64_t x = 0; x < grid.size[axis]; x++)
+            waves[axis].push_back(std::sin(2 * M_PI * double(x) / double(grid.size[axis]) + 1 + 0.5 * axis));
     const int64_t *first = grid.box.first, *count = grid.box.count;
     for (int64_t x = first[0]; x < first[0] + count[0]; x++)
         for (int64_t y = first[1]; y < first[1] + count[1]; y++)
             for (int64_t z = first[2]; z < first[2] + count[2]; z++)
                 visit(x, y, z, Frame(grid.box).at(x - first[0], y - first[1], z - first[2]),
-                      wave(0, x) * wave(1, y) * wave(2, z));
+                      waves[0][x] * waves[1][y] * waves[2][z]);
 }
 
 void program(hy_context *ctx, CommandLine &line) {
@@ -95,7 +96,6 @@ void program(hy_context *ctx, CommandLine &line) {
 
     const Executor on(ctx, space);
     auto picture = path.empty() ? nullptr : std::make_unique<Picture>(path, n);
-
     hy_grid grid = hy_grid_of(3, std::vector<int64_t>(3, n).data(), 1);
     grid.periodic[0] = grid.periodic[1] = grid.periodic[2] = 1;
     HY_CHECK(hy_grid_split(&grid, rank_in(), ranks_in(), nullptr));
@@ -106,7 +106,7 @@ void program(hy_context *ctx, CommandLine &line) {
 
     std::vector<double> values(Frame(grid.box).points);
     visit_cells(grid, [&](int64_t, int64_t, int64_t, int64_t at, double initial) { values[at] = initial; });
-    Array<double> u[2] = {{on, values}, {on, values}};
+    Array<double> u[2] = {{on, values}, {on, Frame(grid.box).points}};
     const double start = seconds_now();
     (graph ? evolve_from_graph : evolve)(on, halo, grid.box, steps, u);
     values = u[steps % 2].to_host();
