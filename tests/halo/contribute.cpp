@@ -196,7 +196,11 @@ TEST_CASE("a wrong total is an error at end, peers are told, and the halo stays 
     Rig rig(EACH(main_ways()));
     Problem problem(rig, ring(link_points));
     REQUIRE(problem.settle() == "");
-    for (const auto &[total, given] : {std::pair(owned, owned - 2), std::pair(owned - 1, owned)}) {
+    for (const auto &[total, given] :
+         {std::pair(owned + 1, owned), std::pair(owned - 1, owned), std::pair(owned, owned - 2)}) {
+        // Messages that were complete, and so left early, are good.
+        const bool early =
+            total == owned + 1 && rig.way.transport == HY_VIA_MPI && thread_level() != MPI_THREAD_SERIALIZED;
         problem.fields.fill();
         REQUIRE_OK(problem.open(rank() == 0 ? total : owned));
         REQUIRE_OK(hy_halo_contribute(problem.halo, 0, 100, rig.place.stream));
@@ -207,7 +211,7 @@ TEST_CASE("a wrong total is an error at end, peers are told, and the halo stays 
             REQUIRE_REFUSED(rig.messages, status, HY_ERR_MISMATCH, "total", std::to_string(total),
                             std::to_string(given));
         else
-            REQUIRE(status == (next_rank() == 0 || previous_rank() == 0 ? HY_ERR_PEER : HY_OK));
+            REQUIRE(status == (!early && (next_rank() == 0 || previous_rank() == 0) ? HY_ERR_PEER : HY_OK));
         REQUIRE((status == HY_OK ? problem.check_exchanged() : problem.fields.differences_from_old_or_new()) == "");
         REQUIRE(problem.rounds(2) == "");
     }
