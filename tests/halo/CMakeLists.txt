@@ -2,7 +2,8 @@ halyard_add_test_program(test-halo LIBRARIES hytest_main hytest_halo
     SOURCES accumulate.cpp bad_creation.cpp bad_rounds.cpp bad_tilings.cpp blocks.cpp buffers.cpp contribute.cpp
             depths.cpp devices.cpp direct_reads.cpp faults.cpp graphs.cpp grids.cpp ids.cpp lifetime.cpp links.cpp
             local_clones.cpp migration.cpp mismatch.cpp nccl.cpp needs.cpp order.cpp planes.cpp progress.cpp
-            properties.cpp resources.cpp soak.cpp streams.cpp tilings.cpp topology.cpp transports.cpp varying.cpp)
+            properties.cpp replies.cpp resources.cpp soak.cpp streams.cpp tilings.cpp topology.cpp transports.cpp
+            varying.cpp)
 
 # Each number of ranks takes another thread level and other seeds; the cases about threads take the other levels too.
 function(add_halo_test name ranks level filter)

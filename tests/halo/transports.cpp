@@ -44,6 +44,22 @@ TEST_CASE("across simulated nodes, only links within a node use shared memory", 
     REQUIRE(settled_transport(problem) == (together ? HY_VIA_SHARED : HY_VIA_MPI));
 }
 
+TEST_CASE("a device sends shared memory to a peer whose fields are on the host, and IPC once they are not",
+          "[peers][gpu]") {
+    Rig rig(way("IPC"));
+    const Pattern pattern = ring(600);
+    const Halo halo(rig.ctx, pattern);
+    for (const bool on_host : {true, false, true}) {
+        Fields fields(rank() == 1 && on_host ? Place() : rig.place, pattern);
+        for (int round = 0; round < rounds_to_settle; round++) {
+            REQUIRE(exchange_rounds(halo, fields, 1) == "");
+            barrier();
+        }
+        if (rank() == 0)
+            REQUIRE(halo.route(1).transport == (on_host ? HY_VIA_STAGED_SHARED : HY_VIA_IPC));
+    }
+}
+
 TEST_CASE("rounds on a node, or within a rank, send no MPI message") {
     Rig rig(way(GENERATE("shared memory", "IPC", "staged shared", "device and host")));
     Problem problem(rig, ring(GENERATE(1, 3, 5000)), {{HY_I32}});

@@ -54,6 +54,7 @@ typedef struct hy_impl_envelope {
     /* The rest, but for the description, is for mailbox.h. */
     uint8_t transport;     /* its place in the table */
     uint8_t half;          /* of the buffer, which holds the data */
+    uint8_t borrowed;      /* that half is the receiver's own */
     uint8_t on_stream;     /* the data is there only once the mailbox's flag `ready` says so */
     uint32_t released[2];  /* the peer's messages that the sender's host has done with, by half */
     uint32_t offers;       /* changes whenever one of the offers below does */

@@ -228,8 +228,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_close(hy_impl_channel *chan
 }
 
 /* Clears *settled while the peer or MPI may still use the channel's memory. Shared buffers go as soon as they have been
- * read. A closing context reuses nothing, so it need not wait for the peer to close its page, unless that has
- * opened blocks for replays. */
+ * read, unless a peer that starts one more round would borrow from them. A closing context reuses nothing, so it need
+ * not wait for the peer to close its page, unless that has opened blocks for replays. */
 HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *channel, int *settled) {
     hy_impl_mailbox *box = channel->mailbox;
     for (int k = 0; k < HY_IMPL_TRANSPORTS && channel->states; ++k)
@@ -241,7 +241,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_settled(hy_impl_channel *ch
         HY_IMPL_ACQUIRE(&hy_impl_page(channel, HY_IMPL_OUT)->closed))
         return HY_OK;
     *settled = 0;
-    if (!hy_impl_half_is_free(channel, 0) || !hy_impl_half_is_free(channel, 1))
+    if (box->lends || !hy_impl_half_is_free(channel, 0) || !hy_impl_half_is_free(channel, 1))
         return HY_OK;
     HY_IMPL_TRY(hy_impl_region_close(box->peer, &box->retired));
     return hy_impl_region_close(box->peer, &box->buffers[HY_IMPL_OUT]);

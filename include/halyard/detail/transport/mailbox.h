@@ -3,7 +3,10 @@
  * Each rank has a page in its heap that the peer maps. A message is sent when its envelope there has the next number.
  * Data goes into the two halves in turn. A host has finished reading a half by the time its next envelope comes; a
  * device may not have, so it raises the flag `released` from its stream. Streams only ever wait for a signal that is
- * known to be queued, so they cannot deadlock. */
+ * known to be queued, so they cannot deadlock.
+ *
+ * A host *replies* in the half that the peer's last message came in, whose lines it has just fetched. If that half is
+ * the peer's, the reply *borrows* it. The peer leaves the half of its last message alone, so nothing is asked first. */
 #ifndef HALYARD_DETAIL_TRANSPORT_MAILBOX_H
 #define HALYARD_DETAIL_TRANSPORT_MAILBOX_H
 
@@ -16,6 +19,7 @@ typedef struct hy_impl_mailbox_page {
     uint32_t ipc_answer;                       /* twice the serial of the last offer, plus 1 if it has opened that */
     uint32_t closed;                           /* it will touch nothing of the sender's again */
     HY_IMPL_OWN_LINE uint32_t no_direct_reads; /* read in every such round, so not beside `released` */
+    uint32_t reader_on_host;                   /* its host took the last message that a stream wrote */
     /* Written by the sender. By half: the last message whose data came after its envelope. */
     HY_IMPL_OWN_LINE uint32_t ready[2];
     hy_impl_envelope envelopes[2];
@@ -41,10 +45,16 @@ typedef struct hy_impl_mailbox {
     /* Sending. */
     uint32_t half, last_half; /* this round's, and that of the last data sent */
     uint32_t filled[2];       /* by half: the last message put there */
+    char *reply;              /* the half of the peer's last message, */
+    int64_t reply_room;       /* and its size; 0 if there can be no reply in it */
+    int borrows;
+    int lends; /* the peer may borrow */
     int writes_on_stream;
-    int host_needs_buffer; /* not only a device, which may come to use IPC */
+    int host_needs_buffer;   /* not only a device, which may come to use IPC */
+    uint32_t reader_on_host; /* the page's, as it was when a device's message was bound */
 
-    hy_impl_region retired;                    /* the buffer before, while the peer may still read it */
+    hy_impl_region retired; /* the buffer before, while the peer may still use it */
+    int64_t retired_half_bytes;
     uint32_t retired_after, retired_filled[2]; /* the channel's number and `filled` when it was replaced */
 
     /* Receiving. */
@@ -124,6 +134,12 @@ static inline hy_status hy_impl_half_acquire(hy_impl_channel *channel) {
     return hy_impl_await_release(channel, half, box->filled[half]);
 }
 
+/* A device's message is bound again when the peer moves between its host and its device. */
+static inline void hy_impl_mailbox_watch_reader(const hy_impl_channel *channel) {
+    channel->port->unbound |=
+        HY_IMPL_PEEK(&hy_impl_page(channel, HY_IMPL_OUT)->reader_on_host) != channel->mailbox->reader_on_host;
+}
+
 /* Marks the half as holding this round's message; for a stream, behind its packing. */
 static inline hy_status hy_impl_half_send(hy_impl_channel *channel) {
     hy_impl_mailbox *box = channel->mailbox;
@@ -131,6 +147,7 @@ static inline hy_status hy_impl_half_send(hy_impl_channel *channel) {
     box->last_half = box->half;
     box->filled[box->half] = channel->number;
     envelope->half = (uint8_t)box->half;
+    envelope->borrowed = 0;
     envelope->on_stream = (uint8_t)box->writes_on_stream;
     if (HY_IMPL_USUALLY(!box->writes_on_stream))
         return HY_OK;
@@ -170,12 +187,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_resize(hy_impl_channel *cha
         if (!hy_impl_region_create(box->peer, 2 * bytes, &made))
             return HY_OK;
     }
+    const int64_t old_bytes = box->half_bytes[HY_IMPL_OUT];
+    box->reply_room = 0;
     box->buffers[HY_IMPL_OUT] = made;
     box->half_bytes[HY_IMPL_OUT] = bytes;
     ++box->offers[HY_IMPL_OUT];
     if (box->retired.base || !old.base)
         return hy_impl_region_close(box->peer, &old);
     box->retired = old;
+    box->retired_half_bytes = old_bytes;
     box->retired_after = channel->number;
     memcpy(box->retired_filled, box->filled, sizeof box->filled);
     channel->port->unbound = 1;
@@ -243,6 +263,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_cannot_map(hy_impl_channel 
     return hy_impl_channel_no_room(channel, HY_ERR_MEMORY);
 }
 
+/* Where a message lies that has borrowed a half. This rank may have replaced the buffer in the same round. */
+static inline char *hy_impl_lent_half(const hy_impl_channel *channel) {
+    const hy_impl_mailbox *box = channel->mailbox;
+    if (HY_IMPL_RARELY(box->retired.base) && box->retired_after + 1 == channel->number)
+        return box->retired.base + channel->received->half * box->retired_half_bytes;
+    return hy_impl_half_at(box, HY_IMPL_OUT, channel->received->half);
+}
+
 /* For an envelope whose data is in a half. `alias` is where the round's stream reaches it, or NULL. Without one, the
  * host waits for the data. */
 static inline void hy_impl_half_post(hy_impl_channel *channel, char *alias) {
@@ -253,7 +281,13 @@ static inline void hy_impl_half_post(hy_impl_channel *channel, char *alias) {
         channel->in.data = alias;
         box->stream_lacks_wait = channel->received->on_stream;
     }
-    channel->in.pending = channel->received->on_stream && !box->reads_on_stream;
+    channel->in.pending = 0;
+    if (HY_IMPL_USUALLY(!channel->received->on_stream))
+        return;
+    channel->in.pending = !box->reads_on_stream;
+    uint32_t *reader_on_host = &hy_impl_page(channel, HY_IMPL_IN)->reader_on_host;
+    if (channel->usable && HY_IMPL_PEEK(reader_on_host) != !channel->port->exec.device)
+        HY_IMPL_POKE(reader_on_host, !channel->port->exec.device);
 }
 
 /* Acquire: the data, which the sender's device or a recall wrote. */
@@ -294,6 +328,8 @@ static inline hy_status hy_impl_half_release(hy_impl_channel *channel) {
     const uint32_t half = channel->received->half;
     uint32_t *flag = &hy_impl_page(channel, HY_IMPL_IN)->released[half];
     box->owes_release = 0;
+    if (channel->received->borrowed)
+        return HY_OK;
     /* A stream may still be reading, so then the next envelope must not report this message as released. */
     box->released[half] = channel->number - (uint32_t)box->reads_on_stream;
     HY_IMPL_JITTER();

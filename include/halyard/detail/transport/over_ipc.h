@@ -2,7 +2,9 @@
  *
  * Opening may fail, so a new block is first offered in an envelope, and messages go another way until the receiver has
  * answered. A block that it could not open is not offered again. Between two GPUs it may also open and show other data,
- * as over PCIe with an IOMMU, so a new block starts with its own handle, which the receiver must find there. */
+ * as over PCIe with an IOMMU, so a new block starts with its own handle, which the receiver must find there.
+ *
+ * A receiver on the host would have to copy the data off the device first, so it is sent shared memory instead. */
 #ifndef HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
 #define HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
 
@@ -102,6 +104,8 @@ static inline hy_status hy_impl_ipc_bind(hy_impl_channel *channel, void *state, 
         return HY_OK;
     if (ipc->offered)
         HY_IMPL_TRY(hy_impl_ipc_read_answer(channel, ipc));
+    if (box->reader_on_host)
+        return HY_OK;
     if (!ipc->offered && !ipc->stuck && ipc->half_bytes[HY_IMPL_OUT] < bytes)
         HY_IMPL_TRY(hy_impl_ipc_grow(channel, ipc, bytes));
     port->unbound |= ipc->offered;
@@ -116,6 +120,7 @@ static inline hy_status hy_impl_ipc_bind(hy_impl_channel *channel, void *state, 
 
 static inline hy_status hy_impl_ipc_acquire(hy_impl_channel *channel, void *state) {
     const hy_impl_ipc *ipc = (const hy_impl_ipc *)state;
+    hy_impl_mailbox_watch_reader(channel);
     HY_IMPL_TRY(hy_impl_half_acquire(channel));
     channel->out.data = ipc->blocks[HY_IMPL_OUT] + channel->mailbox->half * ipc->half_bytes[HY_IMPL_OUT];
     return HY_OK;

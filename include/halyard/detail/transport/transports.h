@@ -51,6 +51,8 @@ static inline hy_status hy_impl_channel_bind(hy_impl_channel *channel) {
         channel->out.transport = NULL;
         channel->out.data = NULL;
         channel->out.in_place = 0;
+        if (hy_impl_on_device(&channel->port->exec))
+            channel->mailbox->reader_on_host = HY_IMPL_PEEK(&hy_impl_page(channel, HY_IMPL_OUT)->reader_on_host);
         HY_IMPL_TRY(hy_impl_mailbox_tidy(channel));
         bound = channel->out.message->bytes == 0; /* the envelope says all */
     }
@@ -149,6 +151,7 @@ static inline hy_status hy_impl_channel_test_mailbox(hy_impl_channel *channel) {
         if (HY_IMPL_ACQUIRE(&envelope->number) != channel->number)
             return HY_OK;
         box->awaits_envelope = 0;
+        box->reply_room = 0;
         channel->received = envelope;
         hy_impl_envelope_judge(channel);
         if (HY_IMPL_RARELY(envelope->offers != box->offers[HY_IMPL_IN]))
