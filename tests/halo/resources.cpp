@@ -2,6 +2,7 @@
 // run.
 #include "halo/testing.hpp"
 
+#include <set>
 #include <sys/resource.h>
 
 using namespace hytest;
@@ -68,4 +69,32 @@ TEST_CASE("a buffer that keeps growing leaves none of the earlier ones behind", 
         REQUIRE(exchange_rounds(halo, fields, components < 16 ? 1 : 2) == "");
     }
     REQUIRE(os::mapped_bytes() < 5 << 20);
+}
+
+TEST_CASE("buffers for MPI share a huge page, which goes with the last of them", "[peers]") {
+    const fake::Trait in_place(fake::device().pins_in_place, true);
+    Rig rig(way(GENERATE("MPI", "staged")));
+    hy_space *space = hy_space_host(rig.ctx);
+    if (rig.place.device != nullptr)
+        REQUIRE_OK(
+            hy_space_by_name(rig.ctx, (std::string(hy_space_name(rig.place.space)) + "-pinned").c_str(), &space));
+    const int64_t huge_page = 2 << 20, before = os::heap_bytes();
+    {
+        Problem first(rig, ring(2500)), second(rig, ring(3000));
+        REQUIRE(first.settle() == "");
+        REQUIRE(second.settle() == "");
+        mpi::Log log;
+        REQUIRE(first.rounds(1) == "");
+        REQUIRE(second.rounds(1) == "");
+        std::set<uintptr_t> pages;
+        for (const mpi::Message &message : log.take_sends())
+            pages.insert(reinterpret_cast<uintptr_t>(message.buffer) / huge_page);
+        REQUIRE(pages.size() == 1);
+        first.halo.reset();
+        REQUIRE_OK(hy_space_trim(space));
+        REQUIRE(os::heap_bytes() - before >= huge_page);
+        REQUIRE(second.rounds(2) == "");
+    }
+    REQUIRE_OK(hy_space_trim(space));
+    REQUIRE(os::heap_bytes() - before < huge_page);
 }

@@ -35,6 +35,41 @@ TEST_CASE("a rank that is behind queues its unpacking while it waits for its pac
     REQUIRE(problem.rounds(2) == "");
 }
 
+TEST_CASE("a device combines nothing while its own message may yet time out", "[peers]") {
+    Way chosen = way("staged");
+    chosen.options.tune = HY_OFF;
+    chosen.options.deadline_seconds = 1;
+    Rig rig(chosen);
+    rig.ctx.may_leak = true; // MPI keeps the buffer of the send that was given up
+    // In an accumulation, rank 0 sends a message that MPI moves only with rank 1's help, and gets a short one.
+    const int64_t many = 12000;
+    Pattern pattern;
+    pattern.points.assign(ranks(), 2 * many + 2);
+    pattern.edges = {{1, 0, sequence(0, many, 2), sequence(1, many, 2)}, {0, 1, {2 * many}, {2 * many + 1}}};
+    Problem problem(rig, pattern);
+    const auto begin = [&] {
+        return hy_halo_accumulate_begin(problem.halo, hy_solo(), problem.fields.data(), 1, HY_SUM);
+    };
+    for (int round = 0; round < rounds_to_settle; round++) {
+        barrier();
+        problem.fields.fill();
+        REQUIRE_OK(begin());
+        REQUIRE_OK(problem.end());
+    }
+    problem.fields.fill();
+    barrier();
+    sleep_seconds(rank() == 0 ? 0.1 : 0);
+    REQUIRE_OK(begin());
+    sleep_seconds(rank() == 1 ? 1.5 : 0);
+    const hy_status status = problem.end();
+    REQUIRE((status == HY_OK || status == HY_ERR_TIMEOUT));
+    if (status == HY_OK)
+        problem.fields.expect_accumulation(HY_SUM);
+    REQUIRE(problem.fields.differences() == "");
+    barrier();
+    rig.messages.take_errors();
+}
+
 TEST_CASE("a kernel that fails on every rank before the packing is an error, not a wait", "[peers]") {
     Way chosen = way("staged");
     chosen.options.tune = HY_OFF;

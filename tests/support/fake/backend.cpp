@@ -68,7 +68,7 @@ char *in_copy(const void *pointer, size_t bytes) {
 
 uint32_t *flag_at(uint32_t *flag) {
     const Kind kind = locate(flag).kind;
-    if (kind != Kind::alias && kind != Kind::pinned)
+    if (kind != Kind::alias && kind != Kind::pinned && kind != Kind::pinned_in_place)
         die("a stream was given a flag that is not in pinned pages");
     return static_cast<uint32_t *>(in_kernel(flag, sizeof *flag));
 }
@@ -108,6 +108,7 @@ void fill_identity(hy_impl_backend &table) {
         const int words[4] = {0x66616b65, d.identity, d.identity < 0 ? rank() : 0, d.identity < 0 ? device : 0};
         std::memcpy(card->uuid, words, sizeof words);
         card->reaches_pageable = d.pageable ? 1 : 0;
+        card->pins_in_place = d.pins_in_place ? 1 : 0;
         card->has_shadow = d.has_shadow ? 1 : 0;
         return d.calls.fails("identify") ? injected : success;
     };
@@ -138,7 +139,7 @@ void fill_memory(hy_impl_backend &table) {
     };
     table.pin = [](void *self, void *pages, size_t bytes, void **alias) -> int {
         const int code = call(self, "pin", [&](FakeDevice &d) {
-            *alias = pin(d.number, pages, bytes);
+            *alias = pin(d.number, pages, bytes, d.pins_in_place);
             d.held.pins.add(*alias != nullptr ? 1 : 0);
         });
         return code == success && *alias == nullptr ? refused : code;

@@ -67,8 +67,9 @@ public:
     int identity = -1;     // ranks with equal identities share a GPU; negative: each rank has its own
     bool has_flags = true; // whether the table has `signal` and `await`
     bool has_shadow = true;
-    bool pageable = false;    // whether Halyard's kernels reach memory from malloc
-    bool garbles_ipc = false; // a peer's block opens, but shows other data
+    bool pageable = false;      // whether Halyard's kernels reach memory from malloc
+    bool pins_in_place = false; // whether the alias of pinned pages is their own address
+    bool garbles_ipc = false;   // a peer's block opens, but shows other data
 
     // Halyard's calls, by the names in hy_impl_backend. Any but `describe` can be made to fail; a call that gives
     // something back then still does so, since nobody could try it again.

@@ -143,7 +143,8 @@ Address locate(const void *pointer) {
         return {};
     const auto &[start, block] = *--after;
     const auto offset = static_cast<size_t>(address - start);
-    if (offset > block.bytes || (offset == block.bytes && block.kind == Kind::registered))
+    if (offset > block.bytes ||
+        (offset == block.bytes && (block.kind == Kind::registered || block.kind == Kind::pinned_in_place)))
         return {};
     return {block.kind, block.device, block.contents + offset, block.bytes - offset};
 }
@@ -193,12 +194,14 @@ size_t release(Kind kind, void *block) {
     return gone.bytes;
 }
 
-void *pin(int device, void *pages, size_t bytes) {
+void *pin(int device, void *pages, size_t bytes, bool in_place) {
     auto *start = static_cast<char *>(pages);
     if (reinterpret_cast<uintptr_t>(pages) % page() != 0 || bytes == 0)
         die("the fake device pins whole pages only");
     if (locate(start).kind != Kind::pageable || locate(start + bytes - 1).kind != Kind::pageable)
         return nullptr;
+    if (in_place)
+        return enter(start, {Kind::pinned_in_place, device, bytes, start});
     Block block{Kind::registered, device, bytes, start};
     block.alias = reserve(bytes);
     enter(start, block);
@@ -207,6 +210,10 @@ void *pin(int device, void *pages, size_t bytes) {
 }
 
 void unpin(void *pages) {
+    if (locate(pages).kind == Kind::pinned_in_place) {
+        remove(pages, Kind::pinned_in_place, false);
+        return;
+    }
     const Block gone = remove(pages, Kind::registered, false);
     remove(gone.alias, Kind::alias, false);
     unmap(gone.alias, gone.bytes);

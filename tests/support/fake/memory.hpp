@@ -18,7 +18,8 @@ enum class Kind {
     pinned,
     managed,
     registered, // host pages that were pinned afterwards; kernels must use their alias
-    alias
+    alias,
+    pinned_in_place // the same, on a device that needs no alias
 };
 
 Kind kind_of(hy_memory memory);
@@ -42,7 +43,7 @@ void *allocate(Kind kind, int device, size_t bytes, bool exportable);
 size_t release(Kind kind, void *block);
 
 // Null if some of the pages are pinned already.
-void *pin(int device, void *pages, size_t bytes);
+void *pin(int device, void *pages, size_t bytes, bool in_place);
 void unpin(void *pages);
 
 // Releasing a block that another process still has open ends the job.

@@ -25,6 +25,7 @@ static inline int hy_impl_rt_identify(void *, int device, hy_impl_card *card) {
     const int code = hy_impl_rt_code(cudaGetDeviceProperties(&properties, device));
     memcpy(card->uuid, &properties.uuid, sizeof card->uuid);
     card->reaches_pageable = properties.pageableMemoryAccess;
+    card->pins_in_place = properties.canUseHostPointerForRegisteredMem;
     card->has_shadow = 1;
     return code;
 }

@@ -194,7 +194,7 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
         unpacked &= channel->unpacked;
     }
     if (pending)
-        return HY_OK;
+        return hy_impl_on_device(&halo->port.exec) ? hy_impl_halo_unpack_ahead(halo, workers) : HY_OK;
     HY_IMPL_POKE(&object->round_state, (int)goal);
     if (goal == HY_IMPL_ARRIVED)
         return HY_OK;

@@ -24,6 +24,7 @@ enum { HY_IMPL_NOT_CAPTURED, HY_IMPL_CAPTURED, HY_IMPL_BARRED };
 typedef struct hy_impl_card {
     unsigned char uuid[16]; /* no other card of this host has it */
     int reaches_pageable;   /* kernels may use memory from malloc */
+    int pins_in_place;      /* the alias of pinned pages is their own address */
     int unified;            /* the host may use device memory */
     int has_shadow;         /* to the host, device memory is a range of addresses with nothing behind it */
 } hy_impl_card;

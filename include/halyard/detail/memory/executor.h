@@ -37,6 +37,7 @@ typedef struct hy_impl_device_state {
     hy_impl_device *device;
     hy_impl_activity activity;
     hy_impl_buffer completion[2]; /* its flag and its count */
+    int recorded;                 /* the activity's event may be pending */
     void *last_stream;
     void *opened; /* the round may start on other streams */
     void *mark;   /* for one use at a time */
@@ -115,7 +116,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_buffer_grow(hy_impl_executor *exec,
         HY_IMPL_TRY(hy_impl_exec_drain(exec));
         HY_IMPL_TRY(hy_impl_exec_sync(exec));
     }
-    HY_IMPL_TRY(hy_impl_pool_try(exec->log, space, &bytes, HY_NO_STREAM, 0, &data));
+    HY_IMPL_TRY(hy_impl_pool_try(exec->log, space, &bytes, HY_NO_STREAM, HY_IMPL_FOR_BUFFER, &data));
     const hy_status status = hy_impl_buffer_free(exec->log, buffer);
     buffer->space = space;
     buffer->data = (char *)data;
@@ -159,7 +160,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_exec_keep(hy_impl_executor *exec, u
         HY_IMPL_TRY(HY_IMPL_RESERVE(exec->log, exec->kept, exec->kept.count + 1));
         kept = HY_IMPL_END(exec->kept);
         void *data = NULL;
-        const hy_status status = hy_impl_pool_try(exec->log, space, &bytes, HY_NO_STREAM, 1, &data);
+        const hy_status status = hy_impl_pool_try(exec->log, space, &bytes, HY_NO_STREAM, HY_IMPL_FOR_DRIVER, &data);
         HY_IMPL_TRY(hy_impl_pool_status(exec->log, space, bytes, status));
         const hy_impl_kept made = {key, {space, (char *)data, bytes}};
         *kept = made;
@@ -329,6 +330,7 @@ static inline hy_status hy_impl_exec_close(hy_impl_executor *exec) {
     hy_impl_activity *activity = &exec->device_state->activity;
     const hy_status status =
         exec->completes ? HY_OK : hy_impl_gpu_event_record(exec->log, exec->device, activity->last, exec->stream);
+    exec->device_state->recorded |= !exec->completes;
     HY_IMPL_POKE(&activity->running, 0);
     return status == HY_OK && exec->host_reads ? hy_impl_activity_wait(exec->log, exec->device, activity) : status;
 }

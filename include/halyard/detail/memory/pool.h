@@ -1,10 +1,11 @@
-/* A space's pool. Blocks come in four sizes for each power of two and are never split, so each is a whole allocation
- * of the driver, as IPC needs. Idle blocks lie on shelves, and a thread tries its own shelf first. */
+/* A space's pool. Blocks come in four sizes for each power of two and are never split, so one of a device is a whole
+ * allocation of the driver, as IPC needs. Idle blocks lie on shelves, and a thread tries its own shelf first. */
 #ifndef HALYARD_DETAIL_MEMORY_POOL_H
 #define HALYARD_DETAIL_MEMORY_POOL_H
 
 #include "activity.h"
 #include "heap.h"
+#include "huge_pages.h"
 
 #define HY_IMPL_ALIGNMENT 256
 #define HY_IMPL_SIZES 200
@@ -13,12 +14,19 @@
 /* Idle bytes may exceed live bytes by this much before a miss returns them to the system. */
 #define HY_IMPL_IDLE_ALLOWANCE ((int64_t)64 << 20)
 
+typedef enum hy_impl_purpose {
+    HY_IMPL_FOR_USER,
+    HY_IMPL_FOR_BUFFER, /* which may share a huge page */
+    HY_IMPL_FOR_DRIVER  /* IPC or a graph, for which the user's allocator is bypassed */
+} hy_impl_purpose;
+
 typedef struct hy_impl_block {
     struct hy_impl_block *next;  /* on its shelf */
     struct hy_impl_block *chain; /* in its bucket */
     void *memory;
     int64_t bytes;
-    void *event, *stream; /* the work that may still use an idle block; HY_NO_STREAM if none */
+    hy_impl_huge_page *page; /* that it was carved from, or NULL */
+    void *event, *stream;    /* the work that may still use an idle block; HY_NO_STREAM if none */
     int size;
     int live;      /* guarded by its bucket */
     int from_user; /* from the user's allocator, so never reused */
@@ -44,6 +52,7 @@ struct hy_space {
     uint32_t large_blocks; /* made on the host so far */
     char name[32];
     hy_allocator allocator;
+    hy_impl_carver carver;
     hy_impl_heap heap; /* empty but in the shared space */
     hy_impl_shelf *shelves;
     hy_impl_bucket *buckets; /* every block, by address; they follow the shelves in one allocation */
@@ -119,12 +128,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_block_release(hy_impl_log *log, hy_
     hy_impl_unlock(&bucket->lock);
 
     hy_status status = HY_OK;
-    if (!block->from_user && !space->device) {
+    if (block->event && !space->ctx->closed)
+        status = hy_impl_gpu_event_destroy(log, space->device, block->event);
+    if (block->page) {
+        hy_impl_keep_first(&status, hy_impl_huge_page_drop(log, &space->carver, space->device, block->page));
+    } else if (!block->from_user && !space->device) {
         if (!hy_impl_heap_release(&space->heap, block->memory) && !space->ctx->stranded)
             hy_impl_host_free(block->memory, block->bytes);
     } else if (!space->ctx->closed) {
-        if (block->event)
-            status = hy_impl_gpu_event_destroy(log, space->device, block->event);
         if (block->from_user)
             space->allocator.release(block->memory, (size_t)block->bytes, space->allocator.user);
         else
@@ -210,13 +221,15 @@ static inline hy_status hy_impl_shelf_take(hy_impl_log *log, const hy_space *spa
     return status;
 }
 
-HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_impl_block *block) {
+HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, hy_impl_block *block, hy_impl_purpose purpose) {
     void *memory = NULL;
     if (block->from_user)
         return space->allocator.allocate((size_t)block->bytes, space->allocator.user);
     if (space == space->ctx->shared && !hy_impl_in_child(space->ctx))
         memory = hy_impl_heap_alloc(&space->heap, block->bytes);
-    if (!space->device)
+    else if (purpose == HY_IMPL_FOR_BUFFER && (space == space->ctx->host || space->memory == HY_MEMORY_PINNED))
+        memory = hy_impl_carve(&space->ctx->log, &space->carver, space->device, block->bytes, &block->page);
+    if (memory || !space->device)
         return memory ? memory : hy_impl_host_alloc(space, block->bytes);
     return hy_impl_gpu_allocate(NULL, space->device, (int)space->memory, (size_t)block->bytes, &memory) == HY_OK
                ? memory
@@ -225,7 +238,7 @@ HY_IMPL_COLD static inline void *hy_impl_system_alloc(hy_space *space, const hy_
 
 /* Returns HY_ERR_MEMORY unreported. */
 HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_log *log, hy_space *space, int64_t bytes, int size,
-                                                       int from_user, void **out) {
+                                                       int from_user, hy_impl_purpose purpose, void **out) {
     const hy_pool_stats stats = hy_impl_pool_stats(space);
     if (stats.idle_bytes > stats.live_bytes + HY_IMPL_IDLE_ALLOWANCE)
         HY_IMPL_TRY(hy_impl_pool_trim(log, space));
@@ -237,9 +250,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_log *log, hy_spac
     block->live = 1;
     block->stream = HY_NO_STREAM;
     block->from_user = from_user;
-    block->memory = hy_impl_system_alloc(space, block);
+    block->memory = hy_impl_system_alloc(space, block, purpose);
     if (!block->memory && stats.idle_bytes > 0 && hy_impl_pool_trim(log, space) == HY_OK)
-        block->memory = hy_impl_system_alloc(space, block);
+        block->memory = hy_impl_system_alloc(space, block, purpose);
     if (!block->memory) {
         free(block);
         return HY_ERR_MEMORY;
@@ -260,12 +273,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_pool_miss(hy_impl_log *log, hy_spac
     return HY_OK;
 }
 
-/* `own` bypasses the user's allocator. Rounds *bytes up to what was given. Returns HY_ERR_MEMORY unreported. */
-static inline hy_status hy_impl_pool_try(hy_impl_log *log, hy_space *space, int64_t *bytes, void *stream, int own,
-                                         void **out) {
+/* Rounds *bytes up to what was given. Returns HY_ERR_MEMORY unreported. */
+static inline hy_status hy_impl_pool_try(hy_impl_log *log, hy_space *space, int64_t *bytes, void *stream,
+                                         hy_impl_purpose purpose, void **out) {
     if (*bytes > HY_IMPL_LIMIT)
         return HY_ERR_MEMORY;
-    const int from_user = space->allocator.allocate && !own;
+    const int from_user = space->allocator.allocate && purpose != HY_IMPL_FOR_DRIVER;
     const int size = hy_impl_block_size(bytes), first = hy_impl_own_shelf();
     hy_impl_block *block = NULL;
     if (from_user)
@@ -276,7 +289,7 @@ static inline hy_status hy_impl_pool_try(hy_impl_log *log, hy_space *space, int6
         HY_IMPL_TRY(
             hy_impl_shelf_take(log, space, &space->shelves[(first + k) % HY_IMPL_SHELVES], size, stream, &block));
     if (!block)
-        return hy_impl_pool_miss(log, space, *bytes, size, from_user, out);
+        return hy_impl_pool_miss(log, space, *bytes, size, from_user, purpose, out);
     int was = 0;
     (void)hy_impl_block_mark(space, block->memory, 1, &was);
     *out = block->memory;
@@ -293,7 +306,7 @@ static inline hy_status hy_impl_pool_status(hy_impl_log *log, const hy_space *sp
 
 static inline hy_status hy_impl_pool_alloc(hy_impl_log *log, hy_space *space, int64_t *bytes, void *stream,
                                            void **out) {
-    const hy_status status = hy_impl_pool_try(log, space, bytes, stream, 0, out);
+    const hy_status status = hy_impl_pool_try(log, space, bytes, stream, HY_IMPL_FOR_USER, out);
     return hy_impl_pool_status(log, space, *bytes, status);
 }
 

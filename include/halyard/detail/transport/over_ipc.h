@@ -34,7 +34,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_make_block(hy_impl_port *port, 
     void *made = NULL;
     *bytes = hy_impl_round_up(*bytes, HY_IMPL_IPC_GRAIN);
     const int exported = hy_impl_pool_try(port->exec.log, port->device->spaces[HY_MEMORY_DEVICE], bytes, HY_NO_STREAM,
-                                          1, &made) == HY_OK &&
+                                          HY_IMPL_FOR_DRIVER, &made) == HY_OK &&
                          hy_impl_gpu_ipc_export(NULL, port->device, made, handle) == HY_OK;
     *block = (char *)made;
     if (!exported)
