@@ -46,6 +46,17 @@ TEST_CASE("the tuner keeps each change that wins by a margin, and no other") {
     REQUIRE(kept.direct_reads == 1);
 }
 
+TEST_CASE("where streaming stores are usual, plain ones must win by a margin") {
+    hy_impl_choices choices = four_threads_or_one();
+    choices.stores = 1;
+    choices.usual.stores = HY_STORES_STREAMING;
+    const double plain = GENERATE(0.8, 0.98);
+    const hy_impl_method kept = outcome(choices, [=](const hy_impl_method &method, int) {
+        return Times{method.stores == HY_STORES_PLAIN ? plain : 1};
+    });
+    REQUIRE(kept.stores == (plain < 0.9 ? HY_STORES_PLAIN : HY_STORES_STREAMING));
+}
+
 TEST_CASE("a method that lost to a burst of noise wins its place back at the next trials") {
     const auto times = [](const hy_impl_method &method, int round) {
         return Times{(method.threads == 1 ? 2.0 : 1.0) * (round < 20 ? 5 : 1)};

@@ -99,3 +99,36 @@ TEST_CASE("random blocks agree with the model", "[property][gpu]") {
 TEST_CASE("random patches agree with the model", "[property][gpu]") {
     try_tilings(random_patches);
 }
+
+TEST_CASE("large blocks, which are filled slab by slab, agree with the model") {
+    Random shared(first_seed()), own(shared.next() + rank());
+    Rig rig(way(GENERATE("shared memory", "MPI")));
+    // Each rank has a layer of 4 by 4 uneven blocks, with over 4 MiB of ghosts.
+    const int64_t cuts[] = {0, 7, 17, 25, 36}, size[] = {11 * int64_t{ranks()}, cuts[4], cuts[4]};
+    Tiling tiling;
+    tiling.grid = hy_grid_of(3, size, 2);
+    tiling.grid.corners = tiling.grid.periodic[1] = 1;
+    for (const int axis : {0, 2})
+        tiling.grid.low_wall[axis] = tiling.grid.high_wall[axis] = HY_WALL_MIRROR_FACE;
+    for (int block = 0; block < 16 * ranks(); block++) {
+        const int owner = block / 16, j = block / 4 % 4, k = block % 4;
+        tiling.add_block(owner,
+                         {{11 * int64_t{owner}, cuts[j], cuts[k]}, {11, cuts[j + 1] - cuts[j], cuts[k + 1] - cuts[k]}});
+    }
+    Halo halo;
+    REQUIRE_OK(tiling.create(rig.ctx, halo.out()));
+    TiledFields fields(rig.place, tiling);
+    hy_field like = hy_field_of(nullptr, HY_F64, 0);
+    like.components = 22;
+    like.staggered = shared.between(0, 7);
+    std::vector<hy_component> roles(like.components, hy_component{});
+    for (int axis = 0; axis < 3; axis++)
+        roles[1 + axis] = {HY_VECTOR, axis, 0, 0, 0};
+    fields.add(like, roles, own);
+    for (const int threads : {1, 3}) {
+        fields.fill();
+        fields.expect_exchange();
+        REQUIRE_OK(on_team(threads, [&](hy_team team) { return hy_halo_exchange(halo, team, fields.data(), 1); }));
+        REQUIRE(fields.differences() == "");
+    }
+}

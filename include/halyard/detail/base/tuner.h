@@ -58,7 +58,7 @@ static inline int hy_impl_tuner_propose(hy_impl_tuner *tuner, const hy_impl_choi
     tuner->trial.stages = tuner->best.stages;
     tuner->judged = choices->staging || (number == 1 && choices->by_mpi) ? HY_IMPL_WHOLE_TIME : HY_IMPL_OWN_TIME;
     if (number == 1 && choices->stores)
-        tuner->trial.stores = HY_STORES_STREAMING;
+        tuner->trial.stores = choices->usual.stores == HY_STORES_STREAMING ? HY_STORES_PLAIN : HY_STORES_STREAMING;
     else if (number == 2 && choices->more != choices->usual.threads)
         tuner->trial.threads = choices->more;
     else if (number == 3 && choices->fewer != choices->usual.threads)

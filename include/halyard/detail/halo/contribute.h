@@ -125,13 +125,11 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
                            (long long)covered, (long long)sent);
 }
 
-static inline hy_status hy_impl_contribution_copy(hy_impl_visit *visit, const hy_impl_work *work) {
-    const hy_halo *halo = visit->halo;
-    const hy_impl_move_range all = hy_impl_all_moves(work);
-    if (hy_impl_on_device(&halo->port.exec))
-        return hy_impl_job_queue_add((hy_impl_job_queue *)visit->target, work, halo->port.addresses);
-    hy_impl_moves_run(work, &all, halo->port.addresses, halo->method.stores);
-    return HY_OK;
+static inline hy_status hy_impl_contribution_copy(hy_impl_visit *visit, const hy_impl_fragment *fragment) {
+    const hy_impl_port *port = &visit->halo->port;
+    return hy_impl_on_device(&port->exec)
+               ? hy_impl_job_queue_add((hy_impl_job_queue *)visit->target, &fragment->work, port->addresses)
+               : hy_impl_fragment_run(visit, fragment);
 }
 
 static inline hy_status hy_impl_contribute_pack(hy_impl_visit *visit, int64_t last, const hy_box *domain,

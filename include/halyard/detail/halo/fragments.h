@@ -13,6 +13,7 @@
 #ifndef HALYARD_DETAIL_HALO_FRAGMENTS_H
 #define HALYARD_DETAIL_HALO_FRAGMENTS_H
 
+#include "../memory/twins.h"
 #include "varying.h"
 
 #define HY_IMPL_CLAIMED (UINT64_MAX - 1)
@@ -36,6 +37,7 @@ typedef struct hy_impl_fragment {
     hy_impl_numbers pieces;                   /* that have some of the points, in the order of their links */
     HY_IMPL_VECTOR(hy_impl_portion) portions; /* of those that are sent */
     hy_impl_work work;
+    hy_impl_move_range single; /* its moves that are not twins */
     int has_work;
 } hy_impl_fragment;
 
@@ -45,7 +47,7 @@ typedef struct hy_impl_visit {
     int direction;
     int64_t field, block;
     hy_box box;
-    hy_status (*copy)(struct hy_impl_visit *visit, const hy_impl_work *work);
+    hy_status (*copy)(struct hy_impl_visit *visit, const hy_impl_fragment *fragment);
     void *target;   /* for `copy` */
     int64_t copied; /* points */
     int repeated;   /* some had been copied before */
@@ -252,6 +254,19 @@ static inline void hy_impl_fragments_tidy(hy_impl_schedule *schedule) {
 
 /* ---- Visiting ---- */
 
+/* For a visit on the host. */
+static inline hy_status hy_impl_fragment_run(hy_impl_visit *visit, const hy_impl_fragment *fragment) {
+    hy_halo *halo = visit->halo;
+    const hy_impl_work *work = &fragment->work;
+    hy_impl_twins_run(work, fragment->single.first, halo->port.addresses);
+    if (HY_IMPL_RARELY(work->moves.at[work->moves.count - 1].level > 0))
+        hy_impl_work_run_levels(&halo->object, NULL, 1, work, halo->port.addresses);
+    else if (fragment->single.count > 0)
+        hy_impl_moves_run(work, &fragment->single, halo->port.addresses,
+                          visit->direction == HY_IMPL_OUT ? halo->method.stores : HY_STORES_PLAIN);
+    return HY_OK;
+}
+
 /* Copies a claimed fragment and sets *state, unless a message that it needs is missing. Acquire: that message.
  * Release: what was packed, for a thread that sends early. */
 static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_fragment *fragment, uint64_t *state) {
@@ -268,10 +283,11 @@ static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_frag
         hy_impl_work_clear(&fragment->work);
         for (int64_t k = 0; k < fragment->pieces.count; ++k)
             HY_IMPL_TRY(hy_impl_fragment_add_move(visit, fragment, &pieces[fragment->pieces.at[k]]));
+        fragment->single = hy_impl_work_pair(&fragment->work);
         fragment->has_work = 1;
     }
     if (fragment->work.moves.count > 0)
-        HY_IMPL_TRY(visit->copy(visit, &fragment->work));
+        HY_IMPL_TRY(visit->copy(visit, fragment));
     for (int64_t k = 0; k < fragment->portions.count && halo->sends_early; ++k)
         (void)HY_IMPL_COUNT(&halo->to_pack[fragment->portions.at[k].peer], -fragment->portions.at[k].points);
     visit->copied += fragment->points;

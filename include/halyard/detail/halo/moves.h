@@ -2,7 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_MOVES_H
 #define HALYARD_DETAIL_HALO_MOVES_H
 
-#include "layout.h"
+#include "slabs.h"
 
 /* All or part of a piece, on its way to becoming moves. */
 typedef struct hy_impl_copy {
@@ -130,7 +130,9 @@ static inline const hy_impl_piece *hy_impl_own_source(const hy_impl_schedule *sc
 
 /* The source is the message's buffer; or the peer's fields, while they are exposed; or this rank's own. */
 static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_schedule *schedule, const hy_impl_leg *leg,
-                                              int64_t f, const hy_impl_layer *layer, int level, hy_impl_work *work) {
+                                              const hy_impl_sorted_layer *sorted, int level, hy_impl_work *work) {
+    const int64_t f = sorted->field;
+    const hy_impl_layer *layer = sorted->layer;
     const hy_impl_piece *piece = layer->piece;
     const int side = hy_impl_side_for(schedule->kind, HY_IMPL_IN);
     const int buffer = hy_impl_piece_entry(halo, schedule, leg, f, HY_IMPL_IN, piece);
@@ -162,6 +164,13 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
         copy.runs = source->list.at ? &source->list : copy.runs;
         copy.owned = side == HY_IMPL_OWNERS ? piece : source;
     }
+    if (HY_IMPL_RARELY(sorted->planes > 0)) {
+        const int place = halo->pattern->dims - 1;
+        hy_impl_side_skip(&copy.to.side, place, sorted->first_plane);
+        hy_impl_side_skip(&copy.from.side, place, sorted->first_plane);
+        copy.skip[place] = sorted->first_plane;
+        copy.n[place] = sorted->planes;
+    }
     return hy_impl_add_moves(halo, schedule, &copy, work);
 }
 
@@ -185,46 +194,60 @@ static inline int64_t hy_impl_leg_find(const hy_halo *halo, const hy_impl_schedu
     return low;
 }
 
+/* A layer's place is its leg above this bit, and a serial number below. */
+#define HY_IMPL_LEG_SHIFT 32
+
+HY_IMPL_FORCE_INLINE static inline void hy_impl_layer_set_keys(hy_halo *halo, const hy_impl_schedule *schedule,
+                                                               int64_t serial) {
+    hy_impl_sorted_layer *sorted = &halo->sorted_layers.at[serial];
+    /* A piece that combines into another field could meet that field's own, so it comes after all those. */
+    const int64_t turn = schedule->crosses && hy_impl_turn_swaps(sorted->piece->turn) ? sorted->field + 1 : 0;
+    sorted->level = sorted->layer ? turn << 32 | sorted->layer->level : 0;
+    sorted->place = hy_impl_leg_find(halo, schedule, sorted->piece->peer) << HY_IMPL_LEG_SHIFT | serial;
+}
+
 /* Makes all the moves of one direction: level by level, and within a level leg by leg. */
 static HY_IMPL_HOT hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule *schedule, int direction,
                                                 hy_impl_work *work) {
-    const int shift = 32; /* a place is a leg above this bit, and a serial number below */
+    const int slabs = hy_impl_uses_slabs(halo, schedule);
     halo->sorted_layers.count = 0;
     for (int64_t f = 0; f < schedule->fields.count; ++f) {
         const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
         const int64_t count = direction == HY_IMPL_IN ? end->layers.count : end->pieces.count;
+        const int64_t first = halo->sorted_layers.count;
         /* What is copied directly is not packed. */
         const int self = direction == HY_IMPL_OUT && schedule->self_direct ? halo->pattern->self : -1;
-        HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, halo->sorted_layers, halo->sorted_layers.count + count));
+        HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, halo->sorted_layers, first + count));
         for (int64_t k = 0; k < count; ++k) {
             if (self >= 0 && k >= end->by_peer[self] && k < end->by_peer[self + 1])
                 continue;
             const hy_impl_layer *layer = direction == HY_IMPL_IN ? &end->layers.at[k] : NULL;
-            const hy_impl_piece *piece = layer ? layer->piece : &end->pieces.at[k];
-            if (piece->count == 0)
+            const hy_impl_sorted_layer sorted = {0, 0, f, layer ? layer->piece : &end->pieces.at[k], layer, 0, 0};
+            if (sorted.piece->count == 0)
                 continue;
-            /* A piece that combines into another field could meet that field's own, so it comes after all those. */
-            const int64_t turn = layer && schedule->crosses && hy_impl_turn_swaps(piece->turn) ? f + 1 : 0;
-            const hy_impl_sorted_layer sorted = {
-                layer ? turn << shift | layer->level : 0,
-                hy_impl_leg_find(halo, schedule, piece->peer) << shift | halo->sorted_layers.count, f, piece, layer};
-            halo->sorted_layers.at[halo->sorted_layers.count++] = sorted;
+            halo->sorted_layers.at[halo->sorted_layers.count] = sorted;
+            hy_impl_layer_set_keys(halo, schedule, halo->sorted_layers.count++);
+        }
+        if (slabs && direction == HY_IMPL_IN) {
+            HY_IMPL_TRY(hy_impl_cut_into_slabs(halo, schedule, f, first));
+            for (int64_t k = first; k < halo->sorted_layers.count; ++k)
+                hy_impl_layer_set_keys(halo, schedule, k);
         }
     }
     hy_impl_sort(halo->sorted_layers.at, halo->sorted_layers.count, sizeof(hy_impl_sorted_layer));
     hy_impl_work_clear(work);
     work->arrays = (int)halo->pattern->blocks.count;
+    work->asks_ahead = slabs;
     HY_IMPL_TRY(
         HY_IMPL_RESERVE(&halo->object.log, work->moves, halo->pattern->is_grid ? halo->sorted_layers.count : 0));
     for (int64_t k = 0, level = 0; k < halo->sorted_layers.count; ++k) {
         const hy_impl_sorted_layer *sorted = &halo->sorted_layers.at[k];
         level += k > 0 && sorted->level != sorted[-1].level;
-        const hy_impl_leg *leg = hy_impl_leg_at(schedule, sorted->place >> shift);
-        HY_IMPL_TRY(sorted->layer
-                        ? hy_impl_add_unpacking(halo, schedule, leg, sorted->field, sorted->layer, (int)level, work)
-                        : hy_impl_add_packing(halo, schedule, leg, sorted->field, sorted->piece, work));
+        const hy_impl_leg *leg = hy_impl_leg_at(schedule, sorted->place >> HY_IMPL_LEG_SHIFT);
+        HY_IMPL_TRY(sorted->layer ? hy_impl_add_unpacking(halo, schedule, leg, sorted, (int)level, work)
+                                  : hy_impl_add_packing(halo, schedule, leg, sorted->field, sorted->piece, work));
     }
-    if (direction == HY_IMPL_IN && work->arrays > 1 && !halo->port.exec.device)
+    if (direction == HY_IMPL_IN && work->arrays > 1 && !slabs && !halo->port.exec.device)
         hy_impl_work_look_ahead(work);
     return HY_OK;
 }

@@ -68,11 +68,6 @@ static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
     }
 }
 
-static inline hy_status hy_impl_need_copy(hy_impl_visit *visit, const hy_impl_work *work) {
-    hy_halo *halo = visit->halo;
-    return hy_impl_work_run(&halo->object, &halo->port.exec, NULL, 1, work, halo->port.addresses);
-}
-
 /* Unpacks those ghosts in the box whose messages are collected, for fields [first, last). */
 static inline hy_status hy_impl_need_unpack(hy_impl_visit *visit, int64_t first, int64_t last) {
     hy_status status = HY_OK;
@@ -111,7 +106,7 @@ static HY_IMPL_APART hy_status hy_impl_need_unpack_on_device(hy_impl_visit *visi
 static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_t last, int block, const hy_box *box,
                                             void *stream) {
     hy_impl_object *object = &halo->object;
-    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, block, box ? *box : hy_impl_box_of_all(), hy_impl_need_copy,
+    hy_impl_visit visit = {halo, HY_IMPL_IN, 0, block, box ? *box : hy_impl_box_of_all(), hy_impl_fragment_run,
                            NULL, 0,          0, -1};
     for (int axis = 0; box && axis < halo->pattern->dims; ++axis) {
         if (box->count[axis] < 0 || box->count[axis] > HY_IMPL_LIMIT || box->first[axis] < -HY_IMPL_LIMIT ||

@@ -16,10 +16,11 @@ typedef struct hy_impl_images {
 
 /* One of a rank's arrays on a grid, in its own coordinates. Each box is all 0 if there is nothing in it. */
 typedef struct hy_impl_grid_block {
-    hy_box cells;         /* the bounds of those that it owns */
-    hy_box core;          /* the same as sites, with guard cells */
-    hy_box frame;         /* the cells of an array that gives no extents */
-    int64_t cells_before; /* of earlier blocks */
+    hy_box cells;                /* the bounds of those that it owns */
+    hy_box core;                 /* the same as sites, with guard cells */
+    hy_box frame;                /* the cells of an array that gives no extents */
+    int64_t cells_before;        /* of earlier blocks */
+    int64_t origin[HY_MAX_DIMS]; /* of a box: where its first cell lies in the grid */
 } hy_impl_grid_block;
 
 /* Sites that one block wants and another owns. Made of 64-bit words, for sorting and for mail. */

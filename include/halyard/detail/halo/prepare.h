@@ -39,6 +39,9 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
     choices->by_mpi = !on_device && schedule->legs.remote > 0;
     choices->stores = !on_device && options->stores == HY_STORES_DEFAULT &&
                       (schedule->legs.list.count > 0 || hy_impl_ghosts_may_stream(schedule));
+    /* Every rank tunes by itself, and the slowest sets the pace. So each starts from what nearly always wins. */
+    if (choices->stores && !opened && hy_impl_ghosts_may_stream(schedule))
+        choices->usual.stores = HY_STORES_STREAMING;
     for (int64_t k = 0; k < schedule->legs.remote && on_device && options->gpu_aware != HY_ON; ++k)
         choices->staging |= hy_impl_could_be_gpu_aware(schedule->legs.list.at[k].channel);
     if (!on_device && !opened && options->share_bytes == 0) {

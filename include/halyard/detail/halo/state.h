@@ -126,7 +126,8 @@ typedef struct hy_impl_migration {
 typedef struct hy_impl_sorted_layer {
     int64_t level, place, field; /* the first two are the keys */
     const hy_impl_piece *piece;
-    const hy_impl_layer *layer; /* NULL when packing */
+    const hy_impl_layer *layer;  /* NULL when packing */
+    int64_t first_plane, planes; /* of the piece, along the slowest axis; 0 unless it is cut into slabs */
 } hy_impl_sorted_layer;
 
 struct hy_halo {

@@ -26,7 +26,8 @@ static inline hy_status hy_impl_halo_collect(hy_halo *halo, const hy_impl_leg *l
 }
 
 /* For a visit: adds a fragment's moves to `gathered`. Where targets repeat, each keeps a level of its own. */
-static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_work *work) {
+static inline hy_status hy_impl_halo_gather(hy_impl_visit *visit, const hy_impl_fragment *fragment) {
+    const hy_impl_work *work = &fragment->work;
     hy_impl_work *gathered = &visit->halo->gathered;
     const int repeats = hy_impl_visit_end(visit)->levels > 1;
     for (const hy_impl_move *move = work->moves.at; move < HY_IMPL_END(work->moves); ++move) {

@@ -169,6 +169,7 @@ static inline hy_status hy_impl_zones_of_box(hy_impl_log *log, hy_impl_pattern *
         owned.sites.count[axis] += 2 * (low * low_guard + high * high_guard);
         wanted.sites.first[axis] -= 2 * low;
         wanted.sites.count[axis] += 2 * (low + high);
+        block->origin[axis] = box->first[axis];
         block->cells.count[axis] = box->count[axis];
         block->frame.first[axis] = -low;
         block->frame.count[axis] = low + box->count[axis] + high;

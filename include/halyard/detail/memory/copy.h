@@ -250,43 +250,72 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_item(char *to, const char *
         memcpy(to + second, from + second, part);
 }
 
-/* All of a job with few items, which is bound by its instructions. So the longer loop is the inner one, and takes two
- * items at a time. It is inlined with a literal `part` and `twice`. */
-HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_few_sized(const hy_impl_job *job, char *to, const char *from,
-                                                               size_t part, int twice) {
-    const int64_t second = job->unit - (int64_t)part;
-    const int inner = job->n[1] > job->n[0];
-    const int64_t count = job->n[inner], to_stride = job->to.stride[inner], from_stride = job->from.stride[inner];
-    const int64_t to_pitch = job->to.stride[!inner], from_pitch = job->from.stride[!inner];
-    for (int64_t rows = job->n[!inner]; rows != 0; --rows) {
+/* Rows of short items, which are copied two at a time. The second of a pair lies a gap from the first. */
+typedef struct hy_impl_pairs {
+    int64_t rows, count, odd; /* a row has `count` pairs, and perhaps an item more */
+    int64_t to_gap, from_gap, to_step, from_step, to_pitch, from_pitch;
+} hy_impl_pairs;
+
+/* It is inlined with a literal `part` and `twice`. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_pairs_sized(hy_impl_pairs pairs, char *to, const char *from,
+                                                                 int64_t unit, size_t part, int twice) {
+    const int64_t second = unit - (int64_t)part;
+    for (; pairs.rows != 0; --pairs.rows) {
         char *target = to;
         const char *source = from;
-        for (int64_t pairs = count >> 1; pairs != 0; --pairs) {
+        for (int64_t left = pairs.count; left != 0; --left) {
             hy_impl_copy_item(target, source, part, twice, second);
-            hy_impl_copy_item(target + to_stride, source + from_stride, part, twice, second);
-            target = hy_impl_offset(target, 2 * to_stride);
-            source = hy_impl_offset(source, 2 * from_stride);
+            hy_impl_copy_item(hy_impl_offset(target, pairs.to_gap), hy_impl_offset(source, pairs.from_gap), part, twice,
+                              second);
+            target = hy_impl_offset(target, pairs.to_step);
+            source = hy_impl_offset(source, pairs.from_step);
         }
-        if (count & 1)
+        if (pairs.odd)
             hy_impl_copy_item(target, source, part, twice, second);
-        to = hy_impl_offset(to, to_pitch);
-        from = hy_impl_offset(from, from_pitch);
+        to = hy_impl_offset(to, pairs.to_pitch);
+        from = hy_impl_offset(from, pairs.from_pitch);
     }
 }
 
-static inline void hy_impl_copy_few(const hy_impl_job *job, char *to, const char *from) {
-    if (job->unit == 16)
-        hy_impl_copy_few_sized(job, to, from, 16, 0);
-    else if (job->unit > 32)
-        hy_impl_copy_few_sized(job, to, from, 32, 1);
-    else if (job->unit > 16)
-        hy_impl_copy_few_sized(job, to, from, 16, 1);
-    else if (job->unit == 8)
-        hy_impl_copy_few_sized(job, to, from, 8, 0);
-    else if (job->unit > 8)
-        hy_impl_copy_few_sized(job, to, from, 8, 1);
+HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_pairs(hy_impl_pairs pairs, char *to, const char *from,
+                                                           int64_t unit) {
+    if (unit == 16)
+        hy_impl_copy_pairs_sized(pairs, to, from, unit, 16, 0);
+    else if (unit > 32)
+        hy_impl_copy_pairs_sized(pairs, to, from, unit, 32, 1);
+    else if (unit > 16)
+        hy_impl_copy_pairs_sized(pairs, to, from, unit, 16, 1);
+    else if (unit == 8)
+        hy_impl_copy_pairs_sized(pairs, to, from, unit, 8, 0);
+    else if (unit > 8)
+        hy_impl_copy_pairs_sized(pairs, to, from, unit, 8, 1);
     else
-        hy_impl_copy_few_sized(job, to, from, 4, 1);
+        hy_impl_copy_pairs_sized(pairs, to, from, unit, 4, 1);
+}
+
+/* All of a job with few items, which is bound by its instructions. So the longer loop is the inner one. */
+static inline void hy_impl_copy_few(const hy_impl_job *job, char *to, const char *from) {
+    const int inner = job->n[1] > job->n[0];
+    const int64_t to_stride = job->to.stride[inner], from_stride = job->from.stride[inner];
+    const hy_impl_pairs pairs = {
+        job->n[!inner],  job->n[inner] >> 1,     job->n[inner] & 1,       to_stride, from_stride, 2 * to_stride,
+        2 * from_stride, job->to.stride[!inner], job->from.stride[!inner]};
+    hy_impl_copy_pairs(pairs, to, from, job->unit);
+}
+
+/* All of a job with short items, at two places. */
+static inline void hy_impl_copy_twins(const hy_impl_job *job, char *to, const char *from, const char *other_to,
+                                      const char *other_from) {
+    const hy_impl_pairs pairs = {job->n[1],
+                                 job->n[0],
+                                 0,
+                                 (int64_t)((uintptr_t)other_to - (uintptr_t)to),
+                                 (int64_t)((uintptr_t)other_from - (uintptr_t)from),
+                                 job->to.stride[0],
+                                 job->from.stride[0],
+                                 job->to.stride[1],
+                                 job->from.stride[1]};
+    hy_impl_copy_pairs(pairs, to, from, job->unit);
 }
 
 /* Items [first, last), with `to` and `from` in place of the job's bases. Only some jobs stream; see below. */
@@ -302,6 +331,32 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_job_run_at(const hy_impl_job *jo
 
 static inline void hy_impl_job_run(const hy_impl_job *job, int64_t first, int64_t last) {
     hy_impl_job_run_at(job, job->to.base, job->from.base, first, last, HY_IMPL_CACHED);
+}
+
+/* How much of a job is prefetched before it starts. */
+#define HY_IMPL_ASKED_BYTES 8192
+
+/* Prefetches the first rows of a strided job into the second-level cache. Of a target's row that will be streamed, only
+ * the ends are read. Unless it is inlined, GCC takes it for a function without effect and drops the call. */
+HY_IMPL_FORCE_INLINE static inline void hy_impl_job_ask_for(const hy_impl_job *job, const char *to, const char *from,
+                                                            int streams) {
+    const int d = job->rows == HY_IMPL_ROWS_DENSE;
+    const int64_t bytes = hy_impl_min(d ? job->n[0] * job->unit : job->unit, HY_IMPL_REACH_BYTES);
+    const int reads_target = !streams || bytes < HY_IMPL_STREAMED_ROW_BYTES;
+    int64_t left = HY_IMPL_ASKED_BYTES;
+    for (int64_t plane = 0; plane < job->n[d + 1] && left > 0; ++plane) {
+        for (int64_t row = 0; row < job->n[d] && left > 0; ++row, left -= hy_impl_max(bytes, 64)) {
+            const char *target = hy_impl_offset(to, plane * job->to.stride[d + 1] + row * job->to.stride[d]);
+            const char *source = hy_impl_offset(from, plane * job->from.stride[d + 1] + row * job->from.stride[d]);
+            for (int64_t at = 0; at < bytes; at += 64) {
+                __builtin_prefetch(source + at, 0, 2);
+                if (reads_target || at == 0)
+                    __builtin_prefetch(target + at, 0, 2);
+            }
+            __builtin_prefetch(source + bytes - 1, 0, 2);
+            __builtin_prefetch(target + bytes - 1, 0, 2);
+        }
+    }
 }
 
 /* Whether the job can write a dense target past the cache without a tile. */

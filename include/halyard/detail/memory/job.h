@@ -84,6 +84,12 @@ static inline int hy_impl_gathers(int64_t unit) {
     return unit == 4 || (unit % 8 == 0 && unit <= HY_IMPL_SHORT_ROW);
 }
 
+/* Whether a simplified job is a strided copy of items that take a move or two, in at most two loops. */
+static inline int hy_impl_job_has_short_items(const hy_impl_job *job) {
+    return job->op == HY_REPLACE && !job->from.index && !job->to.index && job->rows != HY_IMPL_ROWS_DENSE &&
+           job->dims <= 2 && job->unit >= 4 && job->unit <= HY_IMPL_SHORT_ROW;
+}
+
 /* Rewrites a job with few, long loops and a large unit, counts its items, and tells its rows. */
 static inline void hy_impl_job_simplify(hy_impl_job *job) {
     const int indexed = job->from.index || job->to.index;
@@ -110,8 +116,7 @@ static inline void hy_impl_job_simplify(hy_impl_job *job) {
         job->rows = HY_IMPL_ROWS_DENSE;
     else if (adjacent && !job->to.index && !job->from.wide && hy_impl_gathers(job->unit))
         job->rows = HY_IMPL_ROWS_GATHERED;
-    else if (job->op == HY_REPLACE && !indexed && job->dims <= 2 && job->items <= HY_IMPL_FEW_ITEMS && job->unit >= 4 &&
-             job->unit <= HY_IMPL_SHORT_ROW)
+    else if (job->items <= HY_IMPL_FEW_ITEMS && hy_impl_job_has_short_items(job))
         job->rows = HY_IMPL_ROWS_FEW;
 }
 

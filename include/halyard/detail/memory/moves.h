@@ -22,6 +22,7 @@ typedef struct hy_impl_move {
     hy_impl_anchors anchors;
     int level;           /* moves of one level have no target in common */
     hy_impl_lines ahead; /* to prefetch for later moves */
+    int64_t stop;        /* the bytes of the work, once this move was added */
 } hy_impl_move;
 
 /* Blocks of one size have thousands of moves but few shapes, so moves share their jobs, which have no bases. */
@@ -31,6 +32,7 @@ typedef struct hy_impl_work {
     int64_t bytes;
     int arrays;     /* of each field, if it has blocks */
     int streams;    /* dense targets and long rows are written past the cache, whatever the round's stores */
+    int asks_ahead; /* each move prefetches the rows of the next; for strided moves only */
     int last_alone; /* the last move has the last job to itself */
 } hy_impl_work;
 
@@ -83,7 +85,7 @@ static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, c
             work->jobs.count -= work->last_alone;
         }
     }
-    hy_impl_move move = {made.to.base, made.from.base, NULL, anchors, level, {0, 0, 0}};
+    hy_impl_move move = {made.to.base, made.from.base, NULL, anchors, level, {0, 0, 0}, 0};
     made.to.base = made.from.base = NULL;
     for (int64_t k = work->jobs.count - 1; k >= hy_impl_max(work->jobs.count - HY_IMPL_RECENT_JOBS, 0) && !move.job;
          --k)
@@ -95,9 +97,9 @@ static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, c
         work->jobs.at[work->jobs.count] = made;
         move.job = &work->jobs.at[work->jobs.count++];
     }
+    move.stop = work->bytes += job->items * job->unit;
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved above. */
     work->moves.at[work->moves.count++] = move;
-    work->bytes += job->items * job->unit;
     return HY_OK;
 }
 

@@ -22,13 +22,14 @@ typedef struct hy_impl_batch {
     int64_t count, bytes;
     char *const *addresses;
     hy_stores stores;
-    int arrays;
+    int arrays, asks_ahead;
 } hy_impl_batch;
 
 static inline hy_impl_batch hy_impl_batch_of(const hy_impl_work *work, hy_impl_move_range moves, char *const *addresses,
                                              hy_stores stores) {
-    const hy_impl_batch batch = {moves.count ? work->moves.at + moves.first : NULL, moves.count, moves.bytes, addresses,
-                                 work->streams ? HY_STORES_STREAMING : stores,      work->arrays};
+    const hy_impl_batch batch = {
+        moves.count ? work->moves.at + moves.first : NULL, moves.count,  moves.bytes,     addresses,
+        work->streams ? HY_STORES_STREAMING : stores,      work->arrays, work->asks_ahead};
     return batch;
 }
 
@@ -52,6 +53,10 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_move_run(const hy_impl_batch *ba
     const hy_impl_job *job = move->job;
     char *to = hy_impl_anchored(move->to, move->anchors.to, batch->addresses);
     char *from = hy_impl_anchored(move->from, move->anchors.from, batch->addresses);
+    if (job->rows == HY_IMPL_ROWS_FEW && last - first == job->items) {
+        hy_impl_copy_few(job, to, from);
+        return;
+    }
     /* Any stores will do for a move that packs into a dense buffer. Its guard is the entry of its target. */
     const int tiles = batch->stores != HY_STORES_PLAIN && move->anchors.to == move->anchors.guard &&
                       job->unit <= HY_IMPL_TILE_BYTES / 8 && hy_impl_side_dense(job, &job->to);
@@ -90,11 +95,27 @@ static inline void hy_impl_batch_run_slices(const hy_impl_batch *batch, int part
     }
 }
 
-/* With many blocks, a thread takes a stretch of the moves. */
+/* The first move of a thread's stretch. All stretches have about as many bytes. */
+static inline const hy_impl_move *hy_impl_batch_stretch(const hy_impl_batch *batch, int part, int parts) {
+    if (part == 0 || part == parts)
+        return batch->moves + (part == 0 ? 0 : batch->count);
+    const int64_t start = batch->moves[batch->count - 1].stop - batch->bytes / parts * (parts - part);
+    int64_t low = 0;
+    for (int64_t high = batch->count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        if (batch->moves[middle].stop <= start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return batch->moves + low;
+}
+
+/* With many blocks, a thread takes a stretch of the moves. So does a lone thread, if no job is worth slicing. */
 static inline void hy_impl_batch_run_whole(const hy_impl_batch *given, int part, int parts) {
     const hy_impl_batch batch = *given; /* which no store can change */
-    const hy_impl_move *move = batch.moves + part * batch.count / parts;
-    for (const hy_impl_move *end = batch.moves + (part + 1) * batch.count / parts; move < end; ++move) {
+    const hy_impl_move *move = hy_impl_batch_stretch(given, part, parts);
+    for (const hy_impl_move *end = hy_impl_batch_stretch(given, part + 1, parts); move < end; ++move) {
         if (!hy_impl_move_due(move, batch.addresses))
             continue;
         const char *ahead = hy_impl_offset(batch.addresses[move->ahead.entry], move->ahead.first);
@@ -102,6 +123,10 @@ static inline void hy_impl_batch_run_whole(const hy_impl_batch *given, int part,
             __builtin_prefetch(ahead, 0, 2);
             __builtin_prefetch(hy_impl_offset(ahead, 64), 0, 2);
         }
+        if (batch.asks_ahead && move + 1 < end && hy_impl_move_due(move + 1, batch.addresses))
+            hy_impl_job_ask_for(move[1].job, hy_impl_anchored(move[1].to, move[1].anchors.to, batch.addresses),
+                                hy_impl_anchored(move[1].from, move[1].anchors.from, batch.addresses),
+                                batch.stores == HY_STORES_STREAMING);
         hy_impl_move_run(&batch, move, 0, move->job->items);
     }
 }
@@ -109,7 +134,8 @@ static inline void hy_impl_batch_run_whole(const hy_impl_batch *given, int part,
 /* A hy_impl_task, for moves of one level. */
 static HY_IMPL_APART void hy_impl_batch_run(void *work, int part, int parts) {
     const hy_impl_batch *batch = (const hy_impl_batch *)work;
-    if (batch->arrays >= 4 * parts && batch->count >= 4 * parts)
+    if ((batch->arrays >= 4 * parts && batch->count >= 4 * parts) ||
+        (parts == 1 && batch->bytes < 2 * batch->count * HY_IMPL_SLICE_BYTES))
         hy_impl_batch_run_whole(batch, part, parts);
     else
         hy_impl_batch_run_slices(batch, part, parts);
