@@ -1,6 +1,9 @@
 // On a node, a host packs into the half that the peer's last message came in.
 #include "halo/testing.hpp"
 
+#include <atomic>
+#include <thread>
+
 using namespace hytest;
 
 namespace {
@@ -16,6 +19,19 @@ Pattern uneven_ring(int64_t forth, int64_t back) {
     }
     return pattern;
 }
+
+// A profiler that delays the next thread to pack, once it is armed.
+struct Delay {
+    std::atomic<bool> armed{false}, started{false};
+
+    static void push(const char *name, void *user) {
+        auto *self = static_cast<Delay *>(user);
+        if (std::string(name) != "halyard:pack" || !self->armed.exchange(false))
+            return;
+        self->started = true;
+        sleep_seconds(0.1);
+    }
+};
 
 } // namespace
 
@@ -77,4 +93,39 @@ TEST_CASE("a rank that starts one round too many does not write into its peer's 
     if (rank() > 0)
         REQUIRE(old.end() == (next_rank() == 0 || previous_rank() == 0 ? HY_ERR_TIMEOUT : HY_OK));
     rig.messages.take_errors();
+}
+
+TEST_CASE("a thread that still packs when its round fails does not spoil the peer's next message", "[peers][threads]") {
+    const bool wrong_total = GENERATE(true, false);
+    Rig rig;
+    Delay delay;
+    hy_options options{};
+    options.tune = HY_OFF;
+    options.share_bytes = 1;
+    options.profiler = {Delay::push, [](void *) {}, &delay};
+    // Rank 0's message is too long for rank 1's buffer, so rank 1 borrows in every round.
+    Problem problem(rig, uneven_ring(4000, 400), {Kind()}, options);
+    REQUIRE(problem.rounds(3) == "");
+    problem.fields.fill();
+    if (rank() == 1) {
+        if (wrong_total)
+            REQUIRE_OK(problem.open(1));
+        delay.armed = true;
+        std::thread late([&] {
+            (void)(wrong_total ? hy_halo_contribute(problem.halo, 0, 4400, nullptr) : problem.begin(hy_team_of(0, 4)));
+        });
+        wait_until([&] { return delay.started.load(); });
+        if (wrong_total) {
+            (void)hy_halo_contribute(problem.halo, 4400, 1, nullptr);
+        } else {
+            (void)problem.begin(hy_team_of(2, 4));
+            (void)problem.begin(hy_team_of(1, 2));
+        }
+        late.join();
+        REQUIRE(problem.end() == HY_ERR_MISMATCH);
+    } else {
+        REQUIRE(problem.exchange() == (rank() == 0 || rank() == 2 ? HY_ERR_PEER : HY_OK));
+    }
+    rig.messages.take_errors();
+    REQUIRE(problem.rounds(2) == "");
 }

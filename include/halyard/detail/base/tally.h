@@ -3,7 +3,7 @@
 #define HALYARD_DETAIL_BASE_TALLY_H
 
 #include "../../team.h"
-#include "atomic.h"
+#include "waiter.h"
 
 #define HY_IMPL_TALLY_LINES 16
 
@@ -24,6 +24,14 @@ static inline int64_t hy_impl_tally_sum(const hy_impl_tally *tally) {
     for (int k = 0; k < HY_IMPL_TALLY_LINES; ++k)
         sum += HY_IMPL_ACQUIRE(&tally->lines[k].count);
     return (int64_t)(sum - tally->start);
+}
+
+/* For a tally in which each thread takes off what it has added. Waits until each has. It adds nothing to each line, so
+ * a thread that adds later acquires what this one did before. */
+HY_IMPL_COLD static inline void hy_impl_tally_await_none(hy_impl_tally *tally, hy_impl_waiter *waiter) {
+    for (int k = 0; k < HY_IMPL_TALLY_LINES; ++k)
+        while (HY_IMPL_COUNT(&tally->lines[k].count, 0) != 0)
+            hy_impl_pause(waiter);
 }
 
 /* While nobody adds. It writes none of the lines, which would take them from their threads. */

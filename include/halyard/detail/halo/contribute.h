@@ -2,6 +2,7 @@
 #ifndef HALYARD_DETAIL_HALO_CONTRIBUTE_H
 #define HALYARD_DETAIL_HALO_CONTRIBUTE_H
 
+#include "packers.h"
 #include "send_early.h"
 
 /* The points that may be contributed: a block's own cells, or what all the fields have. */
@@ -181,12 +182,15 @@ static inline hy_status hy_impl_contribute_points(hy_halo *halo, int64_t first, 
     job_queue.stream = stream;
     job_queue.count = 0;
     hy_impl_visit visit = {halo, HY_IMPL_OUT, first, block, *box, hy_impl_contribution_copy, &job_queue, 0, 0, -1};
+    hy_status status = hy_impl_packers_enter(halo);
     const double start = hy_impl_visit_start(&visit);
-    hy_status status = hy_impl_contribute_pack(&visit, last, &domain, box);
+    if (status == HY_OK)
+        status = hy_impl_contribute_pack(&visit, last, &domain, box);
     hy_impl_visit_stop(&visit, start);
     hy_impl_prefetch_to_write(&object->contributed); /* while the packing's stores drain */
     if (visit.copied > 0)
         hy_impl_tally_add(&halo->copied[HY_IMPL_OUT], visit.copied);
+    hy_impl_packers_leave(halo);
     if (HY_IMPL_RARELY(visit.repeated) && status == HY_OK) {
         status = HY_ERR_MISMATCH;
         HY_IMPL_FAIL_ROUND(object, status,

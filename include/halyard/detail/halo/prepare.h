@@ -238,8 +238,10 @@ static inline void hy_impl_halo_pack_share(hy_impl_object *object, const hy_impl
     hy_halo *halo = hy_impl_halo_of(object);
     if (hy_impl_on_device(&halo->port.exec))
         halo->port.exec.last_work = hy_impl_halo_waits_for_packing(halo) != 0;
-    hy_impl_work_share(object, &halo->port.exec, &call->workers, &halo->schedule->work[HY_IMPL_OUT],
-                       halo->port.addresses, halo->method.stores);
+    if (hy_impl_packers_enter(halo) == HY_OK)
+        hy_impl_work_share(object, &halo->port.exec, &call->workers, &halo->schedule->work[HY_IMPL_OUT],
+                           halo->port.addresses, halo->method.stores);
+    hy_impl_packers_leave(halo);
 }
 
 #endif

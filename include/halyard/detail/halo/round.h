@@ -22,6 +22,7 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
     if (HY_IMPL_RARELY(verdict != HY_OK)) {
         if (verdict == HY_ERR_TIMEOUT)
             return verdict;
+        hy_impl_packers_await(halo);
         halo->packs_by_peer = 0;
         halo->discarded = verdict == HY_ERR_THREAD || verdict == HY_ERR_OVERFLOW;
         if (halo->discarded)

@@ -177,6 +177,7 @@ struct hy_halo {
     uint64_t direct_key; /* of the lists that it was made for, or 0 */
 
     /* Contributions and needs. */
+    hy_impl_tally packers;              /* see packers.h */
     hy_impl_tally copied[2];            /* by direction: the values that they have copied in this round */
     HY_IMPL_OWN_LINE int64_t visiting;  /* nanoseconds of their copying, if the round is measured */
     HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed, field by field */

@@ -21,13 +21,27 @@ typedef struct hy_impl_carver {
     hy_impl_huge_page *latest; /* or NULL */
 } hy_impl_carver;
 
+/* Before Linux 5.9, a write after a fork could move pinned pages from under the device. So a child gets none. */
+HY_IMPL_COLD static inline int hy_impl_huge_page_inherit(char *base, int inherited) {
+    const int do_not_fork = 10, do_fork = 11;
+    return hy_impl_madvise(base, (size_t)HY_IMPL_HUGE_PAGE, inherited ? do_fork : do_not_fork) == 0;
+}
+
+HY_IMPL_COLD static inline int hy_impl_huge_page_pin(const hy_impl_device *device, char *base) {
+    void *alias = NULL;
+    if (hy_impl_huge_page_inherit(base, 0) &&
+        hy_impl_gpu_pin(NULL, device, base, (size_t)HY_IMPL_HUGE_PAGE, &alias) == HY_OK)
+        return 1;
+    (void)hy_impl_huge_page_inherit(base, 1); /* nothing more can be done */
+    return 0;
+}
+
 /* Pinned for the device, if there is one. NULL if it cannot be had. */
 HY_IMPL_COLD static inline hy_impl_huge_page *hy_impl_huge_page_create(const hy_impl_device *device) {
     hy_impl_huge_page *page = (hy_impl_huge_page *)calloc(1, sizeof *page);
     char *base = (char *)aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)HY_IMPL_HUGE_PAGE);
-    void *alias = NULL;
     hy_impl_ask_for_huge_pages(base, HY_IMPL_HUGE_PAGE);
-    if (page && base && (!device || hy_impl_gpu_pin(NULL, device, base, (size_t)HY_IMPL_HUGE_PAGE, &alias) == HY_OK)) {
+    if (page && base && (!device || hy_impl_huge_page_pin(device, base))) {
         page->base = base;
         return page;
     }
@@ -68,7 +82,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_huge_page_drop(hy_impl_log *log, hy
         return HY_OK;
     const int kept = device ? log->ctx->closed : log->ctx->stranded;
     const hy_status status = device && !kept ? hy_impl_gpu_unpin(log, device, page->base) : HY_OK;
-    if (!kept)
+    if (!kept && (!device || hy_impl_huge_page_inherit(page->base, 1)))
         free(page->base);
     free(page);
     return status;

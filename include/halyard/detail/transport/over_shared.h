@@ -15,6 +15,8 @@ static inline hy_status hy_impl_shared_bind(hy_impl_channel *channel, void *stat
         return HY_OK;
     box->writes_on_stream = exec->device && hy_impl_stream_reaches(channel, HY_IMPL_OUT) &&
                             hy_impl_region_alias(box->peer, buffer, exec->device, buffer->base);
+    if (channel->port->variable) /* the caller's threads may fill it at any time */
+        box->reply_room = 0;
     box->lends |= !box->writes_on_stream;
     channel->route = !exec->device         ? hy_impl_route(HY_VIA_SHARED, "the peer is on this node")
                      : box->reader_on_host ? hy_impl_route(HY_VIA_STAGED_SHARED, "the peer's fields are on its host")
