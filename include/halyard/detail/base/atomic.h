@@ -12,7 +12,7 @@
 /* For a word that orders nothing else. */
 #define HY_IMPL_PEEK(word) __atomic_load_n(word, __ATOMIC_RELAXED)
 #define HY_IMPL_POKE(word, value) __atomic_store_n(word, value, __ATOMIC_RELAXED)
-#define HY_IMPL_TALLY(word, value) __atomic_fetch_add(word, value, __ATOMIC_RELAXED)
+#define HY_IMPL_ADD(word, value) __atomic_fetch_add(word, value, __ATOMIC_RELAXED)
 /* Whoever acquires a released value sees all that the releasing thread read and wrote before. */
 #define HY_IMPL_ACQUIRE(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
 #define HY_IMPL_RELEASE(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)

@@ -93,7 +93,7 @@ static inline hy_status hy_impl_round_launch(hy_impl_object *object) {
     (void)hy_impl_round_advance(object, NULL, HY_IMPL_ISSUED);
     const hy_status status = hy_impl_round_status(object);
     if (ordered)
-        (void)HY_IMPL_TALLY(&ctx->users, 1); /* another team may end the round, and destroy all */
+        (void)HY_IMPL_ADD(&ctx->users, 1); /* another team may end the round, and destroy all */
     hy_impl_unlock(&object->driver);
     /* Rounds that were begun later and filled sooner have been waiting for this one. */
     if (ordered) {

@@ -23,7 +23,7 @@ static inline void hy_impl_gate_note_crowding(hy_impl_object *object, int thread
     const int crowded = threads * object->cpu_sharers > ctx->cpus;
     if (HY_IMPL_RARELY(crowded != HY_IMPL_PEEK(&object->log.crowded)))
         HY_IMPL_POKE(&object->log.crowded, crowded);
-    if (threads > ctx->cpus && !HY_IMPL_PEEK(&ctx->warned_of_binding) && !HY_IMPL_TALLY(&ctx->warned_of_binding, 1))
+    if (threads > ctx->cpus && !HY_IMPL_PEEK(&ctx->warned_of_binding) && !HY_IMPL_ADD(&ctx->warned_of_binding, 1))
         hy_impl_say(&object->log, HY_OK,
                     "a team of %d threads may run on only %d CPU%s; for speed, give each rank more in the launcher's "
                     "binding, or use fewer threads",
@@ -270,7 +270,7 @@ static inline hy_status hy_impl_gate_reserve(hy_impl_object *object, int64_t cou
                            (long long)count);
         return HY_ERR_ARGUMENT;
     }
-    return hy_impl_gate_check_total(object, HY_IMPL_TALLY(&object->reserved, count), count, object->total);
+    return hy_impl_gate_check_total(object, HY_IMPL_ADD(&object->reserved, count), count, object->total);
 }
 
 /* After packing `count`, which is positive. The orders are those of hy_impl_counter_arrive. */

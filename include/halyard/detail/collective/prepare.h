@@ -95,7 +95,7 @@ static inline hy_status hy_impl_collective_prepare(hy_impl_object *object, const
     const int by_ccl = status == HY_OK && coll->scheme == HY_IMPL_BY_CCL;
     coll->queue = by_ccl ? &object->log.ctx->ccl->queue : NULL;
     /* Relaxed: the user orders the begins that share the queue. */
-    coll->ticket = by_ccl ? HY_IMPL_TALLY(&coll->queue->drawn, 1) : 0;
+    coll->ticket = by_ccl ? HY_IMPL_ADD(&coll->queue->drawn, 1) : 0;
     const int by_mpi =
         status == HY_OK && (coll->scheme == HY_IMPL_BY_MPI || coll->scheme == HY_IMPL_IN_PACKETS || coll->discovers);
     const int needs_mpi = coll->agreement.nodes > 1 || by_mpi;

@@ -34,7 +34,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_clone_make(hy_halo *halo, int k, hy
     clone->port.object = object;
     clone->port.exec.log = &object->log;
     clone->pattern = halo->pattern;
-    (void)HY_IMPL_TALLY(&clone->pattern->users, 1);
+    (void)HY_IMPL_ADD(&clone->pattern->users, 1);
     hy_status status = hy_impl_halo_make_channels(clone);
     if (status == HY_OK)
         status = hy_impl_port_clone(&clone->port, clone->channels, &halo->port, halo->channels, clone->peer_count, k);

@@ -130,7 +130,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_start(hy_impl_creation call, h
     if (!parent)
         HY_IMPL_TRY(hy_impl_calloc_together(&object->log, object->group->comm, 1, sizeof(hy_impl_pattern), &pattern));
     halo->pattern = parent ? parent->pattern : (hy_impl_pattern *)pattern;
-    (void)HY_IMPL_TALLY(&halo->pattern->users, 1);
+    (void)HY_IMPL_ADD(&halo->pattern->users, 1);
     return HY_OK;
 }
 

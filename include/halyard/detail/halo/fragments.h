@@ -233,7 +233,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragment_split(const hy_impl
     fragment->axis = axis;
     fragment->smaller = children[1]->points < children[0]->points;
     children[0]->state = children[1]->state = state;
-    (void)HY_IMPL_TALLY(&halo->schedule->fragments[visit->direction].splits, 1);
+    (void)HY_IMPL_ADD(&halo->schedule->fragments[visit->direction].splits, 1);
     return HY_OK;
 }
 
@@ -368,7 +368,7 @@ static inline double hy_impl_visit_start(const hy_impl_visit *visit) {
 static inline void hy_impl_visit_stop(const hy_impl_visit *visit, double start) {
     if (HY_IMPL_USUALLY(!visit->halo->measured))
         return;
-    (void)HY_IMPL_TALLY(&visit->halo->visiting, (int64_t)((hy_impl_now() - start) * 1e9));
+    (void)HY_IMPL_ADD(&visit->halo->visiting, (int64_t)((hy_impl_now() - start) * 1e9));
     hy_impl_range_pop(&visit->halo->object.log);
 }
 

@@ -106,7 +106,7 @@ HY_IMPL_COLD static inline void *hy_impl_host_alloc(hy_space *space, int64_t byt
     const int64_t step = 9 * 4096 + 3 * HY_IMPL_ALIGNMENT;
     if (bytes < HY_IMPL_HUGE_PAGE)
         return aligned_alloc(HY_IMPL_ALIGNMENT, (size_t)bytes);
-    const int64_t skip = HY_IMPL_TALLY(&space->large_blocks, 1) % 8 * step;
+    const int64_t skip = HY_IMPL_ADD(&space->large_blocks, 1) % 8 * step;
     char *pages =
         (char *)aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)hy_impl_round_up(skip + bytes, HY_IMPL_HUGE_PAGE));
     hy_impl_ask_for_huge_pages(pages, skip + bytes);

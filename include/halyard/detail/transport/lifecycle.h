@@ -210,7 +210,7 @@ HY_IMPL_COLD static inline void hy_impl_object_start(hy_impl_object *object, con
     object->own_cpus = ctx->cpus / group->cpu_sharers;
     object->progress_item.advance = hy_impl_round_nudge;
     object->progress_item.object = object;
-    (void)HY_IMPL_TALLY(&ctx->users, 1);
+    (void)HY_IMPL_ADD(&ctx->users, 1);
     hy_impl_take_lock(&ctx->log, &ctx->objects_lock);
     ++group->objects;
     hy_impl_list_add(&ctx->objects, object);

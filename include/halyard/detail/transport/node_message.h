@@ -97,7 +97,7 @@ static HY_IMPL_APART hy_status hy_impl_node_messages_send(hy_impl_port *port) {
         if (message->limit == 0)
             continue;
         for (int k = 0; votes && k < HY_IMPL_NODE_LIMITS; ++k)
-            (void)HY_IMPL_TALLY(&counts->times[k], all->trial.times[k] - all->trial.last_times[k]);
+            (void)HY_IMPL_ADD(&counts->times[k], all->trial.times[k] - all->trial.last_times[k]);
         HY_IMPL_POKE(&message->joined[port->object->group->node_rank], 2 * message->number + 1);
         HY_IMPL_JITTER();
         if (HY_IMPL_COUNT(&counts->ranks[parity], 1) + 1 < message->ranks)

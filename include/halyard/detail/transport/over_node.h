@@ -45,7 +45,7 @@ static inline hy_status hy_impl_node_send(hy_impl_channel *channel, void *state)
     if (!channel->shares)
         return hy_impl_p2p_send(channel, state);
     const int64_t bytes = hy_impl_round_up(channel->out.message->bytes, 16);
-    const int64_t offset = message->data_at + HY_IMPL_TALLY(&message->counts->bytes[message->number & 1], bytes);
+    const int64_t offset = message->data_at + HY_IMPL_ADD(&message->counts->bytes[message->number & 1], bytes);
     const hy_impl_node_entry entry = {channel->port->round, p2p->slot, (int32_t)offset};
     hy_impl_node_entries(message, HY_IMPL_OUT)[channel->node_entries[HY_IMPL_OUT]] = entry;
     hy_impl_node_copy(&p2p->chunks[HY_IMPL_OUT], hy_impl_node_buffer_of(message, HY_IMPL_OUT) + offset, HY_IMPL_OUT);
