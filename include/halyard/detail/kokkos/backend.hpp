@@ -56,7 +56,7 @@ public:
         backend.select = [](void *, int, int *previous) { return *previous = 0; };
         /* Kokkos cannot tell where a pointer lies, but the type of its View has. */
         backend.identify = [](void *, int, hy_impl_card *card) {
-            *card = {{}, 1, 0, 0};
+            *card = {{}, 1, 0, 0, 0};
             return 0;
         };
         backend.classify = classify;
