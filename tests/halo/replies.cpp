@@ -8,7 +8,7 @@ using namespace hytest;
 
 namespace {
 
-// Each rank sends `forth` points to the next, and `back` to the previous one.
+// A ring in which rank 0 sends `forth` points to rank 1, and every other link has `back`.
 Pattern uneven_ring(int64_t forth, int64_t back) {
     Pattern pattern;
     pattern.points.assign(ranks(), 2 * (forth + back));

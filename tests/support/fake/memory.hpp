@@ -19,7 +19,7 @@ enum class Kind {
     managed,
     registered, // host pages that were pinned afterwards; kernels must use their alias
     alias,
-    pinned_in_place // the same, on a device that needs no alias
+    pinned_in_place // like `registered`, on a device that needs no alias
 };
 
 Kind kind_of(hy_memory memory);

@@ -1,5 +1,5 @@
-/* A space's pool. Blocks come in four sizes for each power of two and are never split, so one of a device is a whole
- * allocation of the driver, as IPC needs. Idle blocks lie on shelves, and a thread tries its own shelf first. */
+/* A space's pool. Blocks come in four sizes for each power of two and are never split, so a block of device memory is a
+ * whole allocation of the driver, as IPC needs. Idle blocks lie on shelves, and a thread tries its own shelf first. */
 #ifndef HALYARD_DETAIL_MEMORY_POOL_H
 #define HALYARD_DETAIL_MEMORY_POOL_H
 
