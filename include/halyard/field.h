@@ -154,7 +154,7 @@ HY_IMPL_ANYWHERE static inline void *hy_buffer_reserve(const hy_buffer *buffer, 
     if (count < 0 || !buffer->counter)
         return NULL;
         /* Relaxed: the contribution that follows publishes both the count and the points. */
-#if defined(__CUDA_ARCH__)
+#if defined(__CUDACC__) && defined(__CUDA_ARCH__)
     const int64_t first = (int64_t)atomicAdd((unsigned long long *)buffer->counter, (unsigned long long)count);
 #else
     const int64_t first = __atomic_fetch_add(buffer->counter, count, __ATOMIC_RELAXED);

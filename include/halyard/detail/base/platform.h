@@ -9,7 +9,9 @@
 #include <string.h>
 #include <time.h>
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
+/* OpenMP's offloading has such a pass too, for C as well as C++, and it keeps the macros of the host's processor. */
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__) ||                      \
+    defined(__NVPTX__) || defined(__AMDGCN__) || defined(__SPIR__)
 #define HY_IMPL_DEVICE_PASS 1
 #endif
 

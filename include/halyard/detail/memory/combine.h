@@ -28,8 +28,8 @@ HY_IMPL_ANYWHERE static inline int hy_impl_located_wins(hy_impl_located x, hy_im
 
 /* The operands may be byte buffers, or fields of any declared type, and on the host they need not be aligned. */
 #ifdef HY_IMPL_DEVICE_PASS
-#define HY_IMPL_LOAD(value, array, i) ((value) = static_cast<const decltype(value) *>(array)[i])
-#define HY_IMPL_STORE(array, i, value) (static_cast<decltype(value) *>(array)[i] = (value))
+#define HY_IMPL_LOAD(value, array, i) ((value) = ((const __typeof__(value) *)(array))[i])
+#define HY_IMPL_STORE(array, i, value) (((__typeof__(value) *)(array))[i] = (value))
 #else
 #define HY_IMPL_LOAD(value, array, i) memcpy(&(value), (const char *)(array) + (i) * sizeof(value), sizeof(value))
 #define HY_IMPL_STORE(array, i, value) memcpy((char *)(array) + (i) * sizeof(value), &(value), sizeof(value))
