@@ -4,7 +4,7 @@ if(NOT TARGET halyard::kokkos)
 endif()
 
 # Not a Catch2 program: with a GPU back end nvcc compiles these files, and some cases choose how the process ends.
-set(sources main.cpp halos.cpp blocks_and_items.cpp collectives.cpp)
+set(sources main.cpp halos.cpp blocks_and_items.cpp collectives.cpp staging.cpp)
 add_executable(test-kokkos)
 halyard_fill_target(test-kokkos SOURCES ${sources} LIBRARIES halyard::kokkos halyard_linked)
 target_compile_options(test-kokkos PRIVATE -O0)
@@ -23,7 +23,7 @@ foreach(suite halos collectives)
                          ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
 endforeach()
 
-# The back end that SYCL gets, forced on this Kokkos's default execution space.
+# The back end that SYCL and OpenMP target get, forced on this Kokkos's default execution space.
 add_executable(test-kokkos-calls)
 halyard_fill_target(test-kokkos-calls SOURCES ${sources} LIBRARIES halyard::kokkos halyard_linked)
 target_compile_options(test-kokkos-calls PRIVATE -O0)
@@ -32,6 +32,8 @@ foreach(suite halos collectives mpi-first kokkos-first)
     halyard_add_mpi_test(kokkos.calls.${suite} COMMAND test-kokkos-calls ${suite} RANKS 3 LABELS ${labels}
                          ENVIRONMENT OMP_NUM_THREADS=2 OMP_PROC_BIND=false)
 endforeach()
+halyard_add_mpi_test(kokkos.staging COMMAND test-kokkos-calls staging RANKS 1 LABELS ${labels}
+                     ENVIRONMENT OMP_PROC_BIND=false)
 
 foreach(ending mpi-first kokkos-first context-first at-exit free-at-exit unwinding)
     halyard_add_mpi_test(kokkos.${ending} COMMAND test-kokkos ${ending} RANKS 2 LABELS ${labels}

@@ -100,6 +100,12 @@ void migration(const Context &context, const Exec &exec) {
     const auto &arrived = new_x;
     EXPECT(throws(HY_ERR_ARGUMENT, "3 destinations for 2",
                   [&] { halo.migrate(exec, HY_ANY_RANK, destinations, arrived); }));
+
+    // To a rank that is no neighbour, if there is one, with the destinations on the host.
+    const Kokkos::View<int *, Kokkos::HostSpace> across("across", 3);
+    Kokkos::deep_copy(across, (ring.rank + 2) % ring.ranks);
+    const auto [far_ids] = halo.migrate(exec, HY_ANY_RANK, across, ids);
+    EXPECT(far_ids.extent(0) == 3 && holds(exec, far_ids, Own{(ring.left + ring.ranks - 1) % ring.ranks}));
 }
 
 void test_blocks_and_items(const Context &context) {

@@ -134,16 +134,18 @@ void exchange_in(Halo &halo, const Exec &exec, int n) {
     EXPECT(holds(exec, u, Exchanged{ring, n}));
 }
 
-#if defined(TEST_GPU) && KOKKOS_VERSION >= 40000
+#ifdef TEST_GPU
 void other_memories(const Context &context) {
     const Kokkos::DefaultExecutionSpace gpu;
     const Kokkos::DefaultHostExecutionSpace host;
     using Device = Kokkos::DefaultExecutionSpace::memory_space;
     auto halo = ring_halo(context, 50);
+#ifdef KOKKOS_HAS_SHARED_SPACE
     exchange_in<Kokkos::SharedSpace>(halo, gpu, 50);
     exchange_in<Kokkos::SharedSpace>(halo, host, 50);
     exchange_in<Kokkos::SharedHostPinnedSpace>(halo, gpu, 50);
     exchange_in<Kokkos::SharedHostPinnedSpace>(halo, host, 50);
+#endif
     if (Ring().rank % 2 == 0)
         exchange_in<Device>(halo, gpu, 50);
     else
@@ -224,7 +226,7 @@ void test_halos() {
         lent_buffers(context, exec);
         at_run_time(shared, exec, 100);
     });
-#if defined(TEST_GPU) && KOKKOS_VERSION >= 40000
+#ifdef TEST_GPU
     other_memories(context);
 #endif
     inside_a_host_kernel(context);

@@ -5,7 +5,8 @@
 
 #include <halyard/kokkos.hpp>
 
-#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP) || defined(KOKKOS_ENABLE_SYCL)
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP) || defined(KOKKOS_ENABLE_SYCL) ||                        \
+    defined(KOKKOS_ENABLE_OPENMPTARGET) || defined(KOKKOS_ENABLE_OPENACC)
 #define TEST_GPU
 #endif
 
@@ -61,7 +62,8 @@ struct Sweep {
     View view;
     Oracle oracle;
 
-    KOKKOS_FUNCTION int length(int d) const { return d < static_cast<int>(View::rank) ? view.extent_int(d) : 1; }
+    static constexpr int rank = View::rank;
+    KOKKOS_FUNCTION int length(int d) const { return d < rank ? view.extent_int(d) : 1; }
     KOKKOS_FUNCTION int width() const { return length(1) * length(2); }
     KOKKOS_FUNCTION auto &found(int i, int c) const { return view.access(i, c / length(2), c % length(2)); }
     KOKKOS_FUNCTION T wanted(int i, int c) const { return static_cast<T>(oracle(i, c / length(2), c % length(2))); }
@@ -131,6 +133,7 @@ void for_each_executor(Function function) {
 void test_halos();
 void test_blocks_and_items(const halyard::Context &context);
 void test_collectives();
+void test_staging();
 
 } // namespace harness
 

@@ -155,6 +155,8 @@ int main(int argc, char **argv) try {
         run_suite(harness::test_halos);
     else if (what == "collectives")
         run_suite(harness::test_collectives);
+    else if (what == "staging")
+        run_suite(harness::test_staging);
     else if (what == "mpi-first" || what == "kokkos-first")
         outlive_both(what == "mpi-first");
     else if (what == "context-first")

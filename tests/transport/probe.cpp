@@ -187,9 +187,9 @@ TEST_CASE("the probe installs no signal handler, not even while it runs", "[peer
     static std::vector<std::vector<void *>> seen;
     static const hy_impl_backend plain = fake::backend_of(fake::device());
     hy_impl_backend watched = plain;
-    watched.copy = [](void *self, void *to, const void *from, size_t bytes, void *stream) {
+    watched.copy_pageable = [](void *self, void *to, const void *from, size_t bytes, void *stream) {
         seen.push_back(fault_handlers());
-        return plain.copy(self, to, from, bytes, stream);
+        return plain.copy_pageable(self, to, from, bytes, stream);
     };
     const std::vector<void *> before = fault_handlers();
     Context ctx;

@@ -225,15 +225,22 @@ void fill_streams(hy_impl_backend &table) {
     };
 }
 
+int copy(void *self, void *to, const void *from, size_t bytes, void *stream) {
+    const auto *source = static_cast<const char *>(from);
+    const bool pageable = locate(from).kind == Kind::pageable;
+    const std::vector<char> early(source, source + (pageable ? bytes : 0));
+    return queue(self, "copy", stream, [=] {
+        if (bytes != 0)
+            std::memmove(in_copy(to, bytes), pageable ? early.data() : in_copy(from, bytes), bytes);
+    });
+}
+
 void fill_work(hy_impl_backend &table) {
+    table.copy_pageable = copy;
     table.copy = [](void *self, void *to, const void *from, size_t bytes, void *stream) {
-        const auto *source = static_cast<const char *>(from);
-        const bool pageable = locate(from).kind == Kind::pageable;
-        const std::vector<char> early(source, source + (pageable ? bytes : 0));
-        return queue(self, "copy", stream, [=] {
-            if (bytes != 0)
-                std::memmove(in_copy(to, bytes), pageable ? early.data() : in_copy(from, bytes), bytes);
-        });
+        if (!device().pageable && (locate(to).kind == Kind::pageable || locate(from).kind == Kind::pageable))
+            die("'copy' was given pageable memory, which takes 'copy_pageable'");
+        return copy(self, to, from, bytes, stream);
     };
     table.zero = [](void *self, void *to, size_t bytes, void *stream) {
         return queue(self, "zero", stream, [=] { std::fill_n(static_cast<char *>(in_kernel(to, bytes)), bytes, 0); });

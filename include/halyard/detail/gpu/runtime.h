@@ -248,7 +248,7 @@ static inline hy_impl_backend hy_impl_rt_backend() {
     backend.event_destroy = hy_impl_rt_event_destroy;
     backend.event_record = hy_impl_rt_event_record;
     backend.event_done = HY_IMPL_RELAXED(hy_impl_rt_event_done);
-    backend.copy = HY_IMPL_RELAXED(hy_impl_rt_copy);
+    backend.copy = backend.copy_pageable = HY_IMPL_RELAXED(hy_impl_rt_copy);
     backend.zero = hy_impl_rt_zero;
     backend.launch = hy_impl_rt_launch;
     backend.exact = hy_impl_rt_exact;

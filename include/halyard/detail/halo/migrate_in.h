@@ -164,14 +164,14 @@ static inline hy_status hy_impl_delivery_fill(hy_halo *halo, int64_t f, char *to
         if (offsets) {
             const void *sizes = parcel->message ? (const void *)(parcel->message + parcel->bytes)
                                                 : hy_impl_size_list(halo->migration, f) + parcel->firsts[0];
-            HY_IMPL_TRY(hy_impl_exec_copy(exec, offsets + 1, sizes, 8 * parcel->items));
+            HY_IMPL_TRY(hy_impl_exec_copy_pageable(exec, offsets + 1, sizes, 8 * parcel->items));
             offsets += parcel->items;
         }
         parcel->bytes += hy_impl_sizes_bytes(&halo->hand.fields.at[f], parcel);
         if (bytes > 0)
             HY_IMPL_TRY(!parcel->message ? hy_impl_add_gather_move(halo, work, to, parcel, f, -1)
                         : exec->device
-                            ? hy_impl_exec_copy(exec, to, parcel->message + parcel->bytes, bytes)
+                            ? hy_impl_exec_copy_pageable(exec, to, parcel->message + parcel->bytes, bytes)
                             : hy_impl_add_flat_move(halo, work, to, parcel->message + parcel->bytes, bytes, -1));
         parcel->bytes += hy_impl_round_up(bytes, 16);
         to += bytes;

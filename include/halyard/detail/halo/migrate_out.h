@@ -205,7 +205,7 @@ static inline hy_status hy_impl_migration_schedule(hy_halo *halo, const hy_impl_
     if (exec->device) {
         char *copy = NULL;
         HY_IMPL_TRY(hy_impl_buffers_get(exec, &migration->copied, hy_impl_exec_host_space(exec), 4 * items + 4, &copy));
-        HY_IMPL_TRY(hy_impl_exec_copy(exec, copy, destinations, 4 * items));
+        HY_IMPL_TRY(hy_impl_exec_copy_pageable(exec, copy, destinations, 4 * items));
         HY_IMPL_TRY(hy_impl_exec_sync(exec));
         destinations = (const int *)(const void *)copy;
     } else if (items > 0 && hy_impl_first_device(log->ctx)) {

@@ -302,8 +302,9 @@ auto Halo::migrate(const Exec &exec, hy_reach reach, const Destinations &destina
         throw Error(HY_ERR_ARGUMENT, "halyard: " + std::to_string(destinations.size()) + " destinations for " +
                                          std::to_string(fields_[0].points) +
                                          " items; give one for each, with no stride");
+    const auto list = detail::locatable(exec, destinations);
     const hy_status status = hy_halo_migrate(get(), detail::team_of(exec), fields_.data(),
-                                             static_cast<int>(fields_.size()), destinations.data(), reach);
+                                             static_cast<int>(fields_.size()), list.data(), reach);
     /* A repeated call reads the Views of the first. */
     detail::Release &kept = handle_.get_deleter();
     if (status == HY_ERR_OVERFLOW && !std::exchange(kept.stalled, true))

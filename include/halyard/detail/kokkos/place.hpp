@@ -5,7 +5,8 @@
 #include "context.hpp"
 
 /* Tests define this to give any default execution space the back end of Kokkos calls. */
-#if defined(HY_IMPL_KOKKOS_CALLS) || defined(KOKKOS_ENABLE_SYCL)
+#if defined(HY_IMPL_KOKKOS_CALLS) || defined(KOKKOS_ENABLE_SYCL) || defined(KOKKOS_ENABLE_OPENMPTARGET) ||             \
+    defined(KOKKOS_ENABLE_OPENACC)
 #undef HY_IMPL_KOKKOS_CALLS
 #define HY_IMPL_KOKKOS_CALLS
 #include "backend.hpp"
@@ -37,24 +38,26 @@ using OpenMP = Absent;
 #if defined(HY_IMPL_KOKKOS_CALLS)
 using Gpu = Kokkos::DefaultExecutionSpace;
 using OnGpu = Gpu::memory_space;
-#if KOKKOS_VERSION >= 40000
-using Pinned = Kokkos::SharedHostPinnedSpace;
+/* The back end keeps its pinned space for staging, so a pinned View counts as managed. */
+using Pinned = Absent;
+#if defined(KOKKOS_ENABLE_SYCL) && defined(KOKKOS_HAS_SHARED_HOST_PINNED_SPACE)
+using Staging = Kokkos::SharedHostPinnedSpace;
+#else
+using Staging = Kokkos::HostSpace;
+#endif
+#ifdef KOKKOS_HAS_SHARED_SPACE
 using Managed = Kokkos::SharedSpace;
 #else
-static_assert(std::is_same_v<OnGpu, Kokkos::HostSpace>, "On this device Halyard needs Kokkos 4");
-using Pinned = Kokkos::HostSpace;
-using Managed = Kokkos::HostSpace;
+using Managed = void;
 #endif
 inline void *gpu_stream(const Gpu &exec) {
     exec.fence();
     return nullptr;
 }
 inline hy_status gpu_space(hy_context *context, const Gpu &, hy_memory memory, hy_space **out) {
-    static const hy_impl_backend backend = Backend<Gpu, Pinned, Managed>::table();
+    static const hy_impl_backend backend = Backend<Gpu, Staging, Managed>::table();
     const hy_status status = hy_impl_device_add(context, &backend, 0);
-    const char *name = memory == HY_MEMORY_DEVICE   ? "kokkos"
-                       : memory == HY_MEMORY_PINNED ? "kokkos-pinned"
-                                                    : "kokkos-managed";
+    const char *name = memory == HY_MEMORY_DEVICE ? "kokkos" : "kokkos-managed";
     return status == HY_OK && out ? hy_space_by_name(context, name, out) : status;
 }
 #elif defined(KOKKOS_ENABLE_CUDA)
@@ -137,7 +140,7 @@ void *stream_of([[maybe_unused]] const Exec &exec) {
     if constexpr (std::is_same_v<Exec, Gpu>) {
         stream = gpu_stream(exec);
     } else {
-        static_assert(on_host<typename Exec::memory_space>, "Halyard knows host, CUDA, HIP and SYCL execution spaces");
+        static_assert(on_host<typename Exec::memory_space>, "A device must be the default execution space");
         if constexpr (!std::is_same_v<Exec, Serial> && !std::is_same_v<Exec, OpenMP>)
             exec.fence();
     }
@@ -175,6 +178,28 @@ void place_one([[maybe_unused]] State &state, const Exec &exec, hy_field &field)
 template <class Memory, class Any>
 void place(State &state, const Any &any, hy_field &field) {
     Executor<Any>::visit(any, [&](const auto &exec) { place_one<Memory>(state, exec, field); });
+}
+
+/* A contiguous View that Halyard may find on the host or on the device. The back end of Kokkos calls cannot tell which
+ * it is, and so gets a copy on the host. */
+template <class Any, class View>
+auto locatable([[maybe_unused]] const Any &any, const View &view) {
+#ifdef HY_IMPL_KOKKOS_CALLS
+    return Executor<Any>::visit(any, [&](const auto &exec) {
+        using Memory =
+            std::conditional_t<std::is_same_v<typename View::memory_space, Kokkos::AnonymousSpace>,
+                               typename std::decay_t<decltype(exec)>::memory_space, typename View::memory_space>;
+        using T = typename View::non_const_value_type;
+        const Kokkos::View<T *, Kokkos::HostSpace> copy(Kokkos::view_alloc(Kokkos::WithoutInitializing, "halyard"),
+                                                        view.size());
+        Kokkos::deep_copy(exec, copy,
+                          Kokkos::View<const T *, Memory, Kokkos::MemoryUnmanaged>(view.data(), view.size()));
+        exec.fence();
+        return copy;
+    });
+#else
+    return view;
+#endif
 }
 
 } // namespace halyard::detail

@@ -2,7 +2,7 @@
  *
  * Every function gets `self`, may be called by any thread, and returns 0 or a code for `describe`. Except for
  * `select`, the device is selected on the calling thread. Only `allocate`, `release`,
- * `pin`, `unpin`, `synchronise`, the IPC calls, and `copy` with pageable memory may block. Work on a stream that is
+ * `pin`, `unpin`, `synchronise`, the IPC calls, and `copy_pageable` may block. Work on a stream that is
  * being captured goes into its graph. No call on other streams, or on none, may spoil that capture. */
 #ifndef HALYARD_DETAIL_MEMORY_BACKEND_H
 #define HALYARD_DETAIL_MEMORY_BACKEND_H
@@ -48,7 +48,7 @@ typedef struct hy_impl_backend {
     /* `memory` is a hy_memory. A pointer that the runtime does not know is host memory, not an error. */
     int (*classify)(void *self, const void *pointer, int *memory, int *device);
 
-    /* Aligned to 256 bytes. Kernels reach all three kinds at the address returned. */
+    /* Aligned to 256 bytes. Jobs and copies may name all three kinds by the address returned. */
     int (*allocate)(void *self, int memory, size_t bytes, void **out);
     int (*release)(void *self, int memory, void *block);
     /* Lets kernels and streams reach whole pages of host memory, at the address *alias. */
@@ -70,8 +70,11 @@ typedef struct hy_impl_backend {
     /* An event never recorded is done. The stream of its record may have been destroyed. */
     int (*event_done)(void *self, void *event, int *done);
 
-    /* Queued on `stream`. A pageable source has been read when the call returns. */
+    /* Queued on `stream`, between any memory that a job may name. */
     int (*copy)(void *self, void *to, const void *from, size_t bytes, void *stream);
+    /* The same where one side may be pageable. Memory that `classify` does not know is taken for that here, and for a
+     * field on the device in `copy`. A pageable source has been read when the call returns. */
+    int (*copy_pageable)(void *self, void *to, const void *from, size_t bytes, void *stream);
     int (*zero)(void *self, void *to, size_t bytes, void *stream);
     /* One kernel for `count` jobs, in any order. `jobs` is host memory, valid during the call. `table` is the same in
      * device memory, valid when the kernel runs, or NULL if count <= HY_IMPL_BATCH_JOBS. Only a backend with `await` is

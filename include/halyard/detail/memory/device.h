@@ -87,6 +87,7 @@ HY_IMPL_GPU_CALL(event_destroy, (void *event), (event))
 HY_IMPL_GPU_CALL(event_record, (void *event, void *stream), (event, stream))
 HY_IMPL_GPU_CALL(event_done, (void *event, int *done), (event, done))
 HY_IMPL_GPU_CALL(copy, (void *to, const void *from, size_t bytes, void *stream), (to, from, bytes, stream))
+HY_IMPL_GPU_CALL(copy_pageable, (void *to, const void *from, size_t bytes, void *stream), (to, from, bytes, stream))
 HY_IMPL_GPU_CALL(zero, (void *to, size_t bytes, void *stream), (to, bytes, stream))
 HY_IMPL_GPU_CALL(launch, (const hy_impl_job *jobs, const hy_impl_job *table, int count,
                           const hy_impl_completion *completion, void *stream),
@@ -113,12 +114,12 @@ static inline hy_status hy_impl_event_wait(hy_impl_log *log, const hy_impl_devic
     }
 }
 
-/* Makes *event on first use. */
+/* Between the device's blocks and any host memory. Makes *event on first use. */
 static inline hy_status hy_impl_copy_and_wait(hy_impl_log *log, const hy_impl_device *device, void *to,
                                               const void *from, int64_t bytes, void *stream, void **event) {
     if (!*event)
         HY_IMPL_TRY(hy_impl_gpu_event_create(log, device, event));
-    HY_IMPL_TRY(hy_impl_gpu_copy(log, device, to, from, (size_t)bytes, stream));
+    HY_IMPL_TRY(hy_impl_gpu_copy_pageable(log, device, to, from, (size_t)bytes, stream));
     HY_IMPL_TRY(hy_impl_gpu_event_record(log, device, *event, stream));
     return hy_impl_event_wait(log, device, *event);
 }

@@ -365,6 +365,13 @@ static inline hy_status hy_impl_exec_copy(hy_impl_executor *exec, void *to, cons
     return HY_OK;
 }
 
+/* The same where one side may be any host memory. */
+static inline hy_status hy_impl_exec_copy_pageable(hy_impl_executor *exec, void *to, const void *from, int64_t bytes) {
+    return bytes > 0 && exec->device
+               ? hy_impl_gpu_copy_pageable(exec->log, exec->device, to, from, (size_t)bytes, exec->stream)
+               : hy_impl_exec_copy(exec, to, from, bytes);
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_exec_free(hy_impl_executor *exec) {
     hy_status status = HY_OK;
     for (hy_impl_device_state *device_state = exec->device_states, *next = NULL; device_state; device_state = next) {
