@@ -14,12 +14,25 @@
 #define HY_IMPL_AT(vector, index) ((index) != 0 ? (vector).at + (index) : (vector).at)
 #define HY_IMPL_END(vector) HY_IMPL_AT(vector, (vector).count)
 
+/* Not zeroed. A long block is made of whole huge pages. NULL has been reported as HY_ERR_MEMORY. */
+HY_IMPL_COLD static inline void *hy_impl_alloc_unset(hy_impl_log *log, int64_t count, size_t size) {
+    const int64_t needed = hy_impl_times(count, (int64_t)size);
+    if (needed < HY_IMPL_HUGE_PAGE / 4 || needed > HY_IMPL_LIMIT)
+        return hy_impl_calloc(log, count, size);
+    const int64_t bytes = hy_impl_round_up(needed, HY_IMPL_HUGE_PAGE);
+    void *block = aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)bytes);
+    if (!block)
+        hy_impl_say_no_memory(log, bytes);
+    hy_impl_ask_for_huge_pages(block, bytes);
+    return block;
+}
+
 /* `at` is the address of the vector's pointer, whatever its type. */
-HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
-                                                  size_t size) {
+HY_IMPL_COLD static inline hy_status hy_impl_grow_as(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
+                                                     size_t size, int zeroed) {
     const int64_t grown = hy_impl_max(needed, *capacity + *capacity / 2 + 4);
     void *old = NULL;
-    void *block = hy_impl_calloc(log, grown, size);
+    void *block = zeroed ? hy_impl_calloc(log, grown, size) : hy_impl_alloc_unset(log, grown, size);
     if (!block)
         return HY_ERR_MEMORY;
     memcpy(&old, at, sizeof old);
@@ -31,10 +44,21 @@ HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, in
     return HY_OK;
 }
 
+HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
+                                                  size_t size) {
+    return hy_impl_grow_as(log, at, capacity, needed, size, 1);
+}
+
 #define HY_IMPL_RESERVE(log, vector, needed)                                                                           \
     (HY_IMPL_USUALLY((needed) <= (vector).capacity)                                                                    \
          ? HY_OK                                                                                                       \
          : hy_impl_grow(log, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0])))
+
+/* The same for a vector whose items are always written whole, and so need not start as zeros. */
+#define HY_IMPL_RESERVE_UNSET(log, vector, needed)                                                                     \
+    ((needed) <= (vector).capacity                                                                                     \
+         ? HY_OK                                                                                                       \
+         : hy_impl_grow_as(log, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0]), 0))
 
 /* A statement that returns from the calling function if memory runs out. */
 #define HY_IMPL_PUSH(log, vector, item)                                                                                \

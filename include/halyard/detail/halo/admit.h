@@ -132,7 +132,7 @@ static inline hy_status hy_impl_admit_on_links(hy_halo *halo, hy_impl_schedule *
     hy_impl_end *ends = (*view)->ends, *targets = &ends[target_side];
     for (int side = 0; side < 2; ++side) {
         for (int64_t k = 0; k < ends[side].pieces.count; ++k)
-            HY_IMPL_TRY(hy_impl_list_upload(log, &ends[side].pieces.at[k].list, device));
+            HY_IMPL_TRY(hy_impl_list_upload(log, ends[side].pieces.at[k].list, device));
     }
     for (int64_t k = 0; k < targets->layers.count; ++k) {
         hy_impl_layer *layer = &targets->layers.at[k];
@@ -140,7 +140,7 @@ static inline hy_status hy_impl_admit_on_links(hy_halo *halo, hy_impl_schedule *
         /* A move has one list for each side. A need would take two to find the sources of unsorted targets. */
         if (layer->piece->peer == halo->pattern->self)
             schedule->self_direct &=
-                !layer->part && (layer->piece->ascends || !hy_impl_own_source(schedule, f, layer->piece)->list.at);
+                !layer->part && (layer->piece->ascends || !hy_impl_own_source(schedule, f, layer->piece)->list);
     }
     return HY_OK;
 }

@@ -116,7 +116,8 @@ static inline int hy_impl_turn_any(hy_impl_turn turn) {
     return turn.flips || hy_impl_turn_swaps(turn);
 }
 
-/* Site x along axis a becomes offset[a] + x, or offset[a] - x, along the turned axis. Offsets are even. */
+/* Site x along axis a becomes offset[a] + x, or offset[a] - x, along the turned axis. Offsets are even, and 0 beyond
+ * the grid's axes. */
 typedef struct hy_impl_map {
     int64_t offset[HY_MAX_DIMS];
     hy_impl_turn turn;
@@ -124,7 +125,9 @@ typedef struct hy_impl_map {
 
 HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_map_box(int dims, const hy_impl_map *map, const hy_box *sites) {
     hy_box mapped = *sites;
-    for (int axis = 0; axis < dims; ++axis) {
+    for (int axis = 0; axis < HY_MAX_DIMS; ++axis)
+        mapped.first[axis] += map->offset[axis];
+    for (int axis = 0; axis < dims && hy_impl_turn_any(map->turn); ++axis) {
         const int to = hy_impl_turned_axis(map->turn, axis);
         mapped.first[to] =
             map->offset[axis] + (map->turn.flips >> axis & 1 ? 1 - hy_impl_box_stop(sites, axis) : sites->first[axis]);

@@ -95,7 +95,7 @@ HY_IMPL_COLD static inline int hy_impl_say_missing_point(hy_halo *halo) {
             const hy_impl_piece *piece = &end->pieces.at[k];
             const hy_box domain = hy_impl_domain_of(halo, piece->block);
             for (int64_t position = 0; position < piece->count; ++position) {
-                const int64_t place = piece->list.at
+                const int64_t place = piece->list
                                           ? hy_impl_piece_index(piece, position) - domain.first[0]
                                           : hy_impl_seen_place(halo->pattern->dims, &domain, &piece->box, position);
                 if (!HY_IMPL_PEEK(&hy_impl_seen_of(halo, f, piece->block)[place])) {

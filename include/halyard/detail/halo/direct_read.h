@@ -47,9 +47,8 @@ static inline hy_status hy_impl_expose_message(hy_halo *halo, hy_impl_leg *leg) 
             const hy_impl_piece *piece = &end->pieces.at[k];
             hy_impl_exposed exposed;
             memset(&exposed, 0, sizeof exposed);
-            const int64_t bytes = piece->list.at || !hy_impl_piece_keeps_values(piece, &halo->schedule->fields.at[f])
-                                      ? -1
-                                  : piece->count == 0 ? 0
+            const int64_t bytes = piece->list || !hy_impl_piece_keeps_values(piece, &halo->schedule->fields.at[f]) ? -1
+                                  : piece->count == 0                                                              ? 0
                                                       : hy_impl_expose_piece(halo, f, piece, &exposed);
             in_rows = bytes < 0 ? -1 : in_rows + bytes;
             HY_IMPL_PUSH(&halo->object.log, halo->exposed, exposed);

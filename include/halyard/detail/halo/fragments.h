@@ -59,7 +59,7 @@ static inline const hy_impl_end *hy_impl_visit_end(const hy_impl_visit *visit) {
 }
 
 static inline const hy_impl_list *hy_impl_ascending_list(const hy_impl_piece *piece) {
-    return piece->ascends ? &piece->list : &piece->sorted->indices;
+    return piece->ascends ? piece->list : &piece->sorted->indices;
 }
 
 /* Returns how many points of the piece lie in the box. Sets their bounds, and for a list the place of the first. */
@@ -69,7 +69,7 @@ static inline int64_t hy_impl_piece_meet(int dims, const hy_impl_piece *piece, c
     *bounds = piece->box;
     *first = 0;
     const int64_t cells = hy_impl_box_meet(dims, &piece->box, box, bounds);
-    if (cells == 0 || !list->at)
+    if (cells == 0 || !list)
         return cells;
     *first = hy_impl_list_find(list, bounds->first[0]);
     const int64_t stop = hy_impl_list_find(list, bounds->first[0] + bounds->count[0]);
@@ -106,8 +106,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_fragment_add_move(const hy_impl_vis
     for (int place = 0; place < dims; ++place) {
         const int flipped = (int)(piece->turn.flips >> hy_impl_order_axis(order, place) & 1);
         const int axis = hy_impl_turned_axis(piece->turn, hy_impl_order_axis(order, place));
-        copy.n[place] = list->at ? points : bounds.count[axis];
-        copy.skip[place] = list->at  ? first
+        copy.n[place] = list ? points : bounds.count[axis];
+        copy.skip[place] = list      ? first
                            : flipped ? hy_impl_box_stop(&piece->box, axis) - hy_impl_box_stop(&bounds, axis)
                                      : bounds.first[axis] - piece->box.first[axis];
         if (piece->ascends)
@@ -185,7 +185,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragments_plant(const hy_imp
     hy_halo *halo = visit->halo;
     hy_impl_log *log = &halo->object.log;
     const hy_impl_end *end = hy_impl_visit_end(visit);
-    const int64_t *links = end->by_block + visit->block;
+    const int64_t every[2] = {0, end->links}, *links = end->by_block ? end->by_block + visit->block : every;
     const hy_box all = hy_impl_box_of_all();
     hy_impl_fragment *made = NULL;
     hy_status status = HY_OK;

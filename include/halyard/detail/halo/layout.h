@@ -75,7 +75,7 @@ static inline hy_impl_array hy_impl_field_array(const hy_halo *halo, const hy_im
                                                 const hy_impl_piece *piece, const hy_box *box, int order) {
     const hy_field *field = &schedule->fields.at[f];
     if (!halo->pattern->is_grid) {
-        hy_impl_array linear = hy_impl_linear_array(field, piece->in_ghosts, piece->list.at ? 0 : box->first[0]);
+        hy_impl_array linear = hy_impl_linear_array(field, piece->in_ghosts, piece->list ? 0 : box->first[0]);
         const void *anchor = piece->in_ghosts && field->ghosts ? field->ghosts : field->data;
         linear.side.base = hy_impl_offset(linear.side.base, -(int64_t)(uintptr_t)anchor);
         return linear;
@@ -96,7 +96,7 @@ static inline hy_impl_array hy_impl_field_array(const hy_halo *halo, const hy_im
 static inline hy_impl_array hy_impl_piece_array(const hy_halo *halo, const hy_impl_schedule *schedule, int64_t f,
                                                 const hy_impl_piece *piece, int order) {
     hy_impl_array array = hy_impl_field_array(halo, schedule, f, piece, &piece->box, order);
-    hy_impl_list_apply(&piece->list, halo->port.exec.device, 0, &array.side);
+    hy_impl_list_apply(piece->list, halo->port.exec.device, 0, &array.side);
     return array;
 }
 
@@ -139,13 +139,13 @@ static inline hy_box hy_impl_wire_box(const hy_halo *halo, const hy_impl_schedul
                                       const hy_impl_piece *piece) {
     hy_box box = piece->box;
     for (int axis = 0; axis < halo->pattern->dims; ++axis)
-        box.count[axis] = piece->list.at ? piece->count : piece->box.count[hy_impl_turned_axis(piece->turn, axis)];
+        box.count[axis] = piece->list ? piece->count : piece->box.count[hy_impl_turned_axis(piece->turn, axis)];
     return hy_impl_plane_points(halo, schedule, f, piece->peer) ? hy_impl_planes_of(&halo->pattern->grid, box) : box;
 }
 
 static inline void hy_impl_piece_lengths(int dims, const hy_impl_piece *piece, int order, int64_t *n) {
     for (int place = 0; place < dims; ++place)
-        n[place] = piece->list.at ? piece->count : hy_impl_piece_length(piece, &piece->box, order, place);
+        n[place] = piece->list ? piece->count : hy_impl_piece_length(piece, &piece->box, order, place);
 }
 
 /* The piece in its message, as an offset; sets the loop lengths `n`. */
@@ -158,7 +158,7 @@ static inline hy_impl_array hy_impl_wire_array(const hy_halo *halo, const hy_imp
         n[place] = box.count[hy_impl_order_axis(order, place)];
     hy_impl_array array = hy_impl_packed_array(&schedule->fields.at[f], start, dims, n);
     hy_impl_piece_lengths(dims, piece, order, n);
-    for (int place = 0; place < dims && !piece->list.at; ++place) {
+    for (int place = 0; place < dims && !piece->list; ++place) {
         const int axis = hy_impl_order_axis(order, place);
         array.side.base =
             hy_impl_offset(array.side.base, (piece->box.first[axis] - box.first[axis]) * array.side.stride[place]);
@@ -190,7 +190,7 @@ static inline hy_impl_part hy_impl_piece_part(const hy_halo *halo, const hy_impl
     const hy_box box = hy_impl_wire_box(halo, schedule, f, piece);
     hy_impl_part part = {hy_impl_piece_offset(halo, schedule, f, direction, piece),
                          hy_impl_box_cells(halo->pattern->dims, &box) * hy_impl_point_bytes(field), -1, 0};
-    if (!schedule->may_be_in_place[direction] || piece->list.at || !hy_impl_piece_is_plain(piece, field) ||
+    if (!schedule->may_be_in_place[direction] || piece->list || !hy_impl_piece_is_plain(piece, field) ||
         (direction == HY_IMPL_IN && !schedule->any_order && !hy_impl_plane_points(halo, schedule, f, piece->peer)))
         return part;
     const hy_impl_array array = hy_impl_field_array(halo, schedule, f, piece, &box, order);

@@ -111,12 +111,12 @@ HY_IMPL_COLD static inline int64_t hy_impl_end_find_doubts(hy_impl_end *end) {
         int lists = 0;
         for (int64_t stop = INT64_MAX; next < end->bounds.count && bounds[next].first < stop; ++next) {
             stop = next == first ? bounds[next].stop : hy_impl_max(stop, bounds[next].stop);
-            lists |= end->pieces.at[bounds[next].piece].list.at != NULL;
+            lists |= end->pieces.at[bounds[next].piece].list != NULL;
         }
         const int doubt = lists && (next - first > 1 || !end->pieces.at[bounds[first].piece].ascends);
         for (; first < next; ++first) {
             hy_impl_piece *piece = &end->pieces.at[bounds[first].piece];
-            piece->in_doubt = doubt;
+            piece->in_doubt = (uint8_t)doubt;
             entries = hy_impl_min(entries + (doubt ? piece->count : 0), HY_IMPL_LIMIT);
         }
     }
@@ -156,8 +156,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_end_find_link_levels(hy_impl_log *l
 }
 
 /* A grid's ghosts never repeat. A block has few pieces, so at the owners' end each is held against all before it. */
-static inline hy_status hy_impl_end_find_box_levels(hy_impl_log *log, int dims, hy_impl_end *end, int side) {
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->layers, end->links));
+static HY_IMPL_HOT hy_status hy_impl_end_find_box_levels(hy_impl_log *log, int dims, hy_impl_end *end, int side) {
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, end->layers, end->links));
     for (int64_t link = end->layers.count; link < end->links; ++link) {
         hy_impl_piece *piece = &end->pieces.at[end->by_link[link]];
         int level = 0;
@@ -179,7 +179,7 @@ HY_IMPL_COLD static inline int hy_impl_view_ranges_meet(const hy_impl_view *view
             next[0] == ends[0].bounds.count ||
             (next[1] < ends[1].bounds.count && ends[1].bounds.at[next[1]].first < ends[0].bounds.at[next[0]].first);
         const hy_impl_bounds *bounds = &ends[side].bounds.at[next[side]++];
-        if (ends[side].pieces.at[bounds->piece].list.at)
+        if (ends[side].pieces.at[bounds->piece].list)
             continue;
         if (bounds->first < reach[!side])
             return 1;

@@ -22,9 +22,14 @@ HY_API hy_link hy_link_range(int peer, int64_t first, int64_t count) {
 
 /* It lives as long as the pattern. */
 static inline hy_link hy_impl_link_of(const hy_impl_piece *piece) {
-    const hy_link link = {(int)piece->rank, !piece->list.at ? 0 : piece->list.wide ? 8 : 4,
-                          piece->list.at,   piece->list.at ? 0 : piece->box.first[0],
-                          piece->count,     piece->layer};
+    const hy_link link = {(int)piece->rank,
+                          !piece->list        ? 0
+                          : piece->list->wide ? 8
+                                              : 4,
+                          piece->list ? piece->list->at : NULL,
+                          piece->list ? 0 : piece->box.first[0],
+                          piece->count,
+                          piece->layer};
     return link;
 }
 
@@ -94,10 +99,10 @@ static inline hy_status hy_impl_piece_from_link(hy_impl_log *log, hy_impl_piece 
     piece->box.count[0] = runs == 1 ? link->count : most - least + 1;
     if (runs == 1)
         return HY_OK;
-    HY_IMPL_TRY(hy_impl_list_make(log, &piece->list, link->count, most));
+    HY_IMPL_TRY(hy_impl_piece_make_list(log, piece, link->count, most));
     for (int64_t k = 0; k < link->count; ++k)
-        hy_impl_list_set(&piece->list, k, hy_impl_index_at(link->indices, wide, k));
-    return hy_impl_list_note_runs(log, &piece->list, runs);
+        hy_impl_list_set(piece->list, k, hy_impl_index_at(link->indices, wide, k));
+    return hy_impl_list_note_runs(log, piece->list, runs);
 }
 
 HY_IMPL_COLD static inline hy_status hy_impl_end_from_links(hy_impl_log *log, int ranks, hy_impl_end *end, int side,

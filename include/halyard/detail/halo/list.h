@@ -14,7 +14,7 @@ typedef struct hy_impl_list_copy {
 } hy_impl_list_copy;
 
 typedef struct hy_impl_list {
-    void *at; /* NULL: there is no list */
+    void *at;
     int64_t count, wide;
     int64_t *runs, run_count;
     hy_impl_list_copy *copies;
@@ -76,9 +76,9 @@ static inline const void *hy_impl_list_on(const hy_impl_list *list, const hy_imp
     return !device ? list->at : copy ? copy->at : NULL;
 }
 
-/* With the pattern's lock. */
+/* With the pattern's lock. There may be no list. */
 HY_IMPL_COLD static inline hy_status hy_impl_list_upload(hy_impl_log *log, hy_impl_list *list, hy_impl_device *device) {
-    if (!list->at || hy_impl_list_on(list, device))
+    if (!list || hy_impl_list_on(list, device))
         return HY_OK;
     hy_space *space = device->spaces[HY_MEMORY_DEVICE];
     const int64_t bytes = list->count * (list->wide ? 8 : 4);
@@ -103,7 +103,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_list_upload(hy_impl_log *log, hy_im
 /* Indexes a side of a job with the list, from `first` on. Without a list, the side stays as it is. */
 static inline void hy_impl_list_apply(const hy_impl_list *list, const hy_impl_device *device, int64_t first,
                                       hy_impl_side *side) {
-    if (!list->at)
+    if (!list)
         return;
     side->index = (const char *)hy_impl_list_on(list, device) + first * (list->wide ? 8 : 4);
     side->wide = list->wide;

@@ -103,7 +103,7 @@ static inline hy_status hy_impl_add_packing(hy_halo *halo, const hy_impl_schedul
     copy.to = hy_impl_wire_array(halo, schedule, f, HY_IMPL_OUT, piece, copy.n);
     copy.from = hy_impl_piece_array(halo, schedule, f, piece, copy.order);
     copy.anchors = anchors;
-    copy.runs = &piece->list;
+    copy.runs = piece->list;
     copy.owned = side == HY_IMPL_OWNERS ? piece : NULL;
     return hy_impl_add_moves(halo, schedule, &copy, work);
 }
@@ -146,7 +146,7 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
     copy.anchors = anchors;
     copy.level = level;
     copy.serial = layer->serial;
-    copy.runs = layer->part ? &layer->part->indices : &piece->list;
+    copy.runs = layer->part ? &layer->part->indices : piece->list;
     copy.owned = side == HY_IMPL_OWNERS ? piece : NULL;
     if (leg->channel->exposed && work != &schedule->work[HY_IMPL_IN]) {
         copy.from = leg->channel->exposed[hy_impl_piece_number(schedule, f, piece)].array;
@@ -161,7 +161,7 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
         const hy_impl_piece *source = hy_impl_own_source(schedule, f, piece);
         copy.from = hy_impl_piece_array(halo, schedule, f, source, copy.order);
         copy.anchors.from = hy_impl_field_anchor(halo, schedule, f, source);
-        copy.runs = source->list.at ? &source->list : copy.runs;
+        copy.runs = source->list ? source->list : copy.runs;
         copy.owned = side == HY_IMPL_OWNERS ? piece : source;
     }
     if (HY_IMPL_RARELY(sorted->planes > 0)) {
@@ -172,6 +172,36 @@ static inline hy_status hy_impl_add_unpacking(hy_halo *halo, const hy_impl_sched
         copy.n[place] = sorted->planes;
     }
     return hy_impl_add_moves(halo, schedule, &copy, work);
+}
+
+/* The move that was last made for a piece of some shape, and between which of the schedule's arrays. */
+typedef struct hy_impl_precedent {
+    int64_t field, shape, move;
+    const hy_impl_array *to, *from;
+} hy_impl_precedent;
+
+#define HY_IMPL_PRECEDENTS 128
+
+/* The same as hy_impl_add_unpacking, for a whole piece with a shape that is copied directly. Between arrays that are
+ * laid out alike, all such pieces make the same move. */
+static inline hy_status hy_impl_add_shaped(hy_halo *halo, const hy_impl_schedule *schedule,
+                                           const hy_impl_sorted_layer *sorted, int level, hy_impl_precedent *precedents,
+                                           hy_impl_work *work) {
+    const int64_t f = sorted->field;
+    const hy_impl_piece *piece = sorted->piece, *source = hy_impl_own_source(schedule, f, piece);
+    const hy_impl_array *arrays = schedule->arrays.at + f * halo->pattern->blocks.count;
+    const hy_impl_precedent own = {f, piece->shape, work->moves.count, &arrays[piece->block], &arrays[source->block]};
+    hy_impl_precedent *last = &precedents[own.shape % HY_IMPL_PRECEDENTS];
+    if (last->shape == own.shape && last->field == f && memcmp(last->to, own.to, sizeof *arrays) == 0 &&
+        memcmp(last->from, own.from, sizeof *arrays) == 0)
+        return hy_impl_work_repeat(&halo->object.log, work, last->move, hy_impl_field_anchor(halo, schedule, f, piece),
+                                   hy_impl_field_anchor(halo, schedule, f, source), level);
+    HY_IMPL_TRY(hy_impl_add_unpacking(halo, schedule, &schedule->self, sorted, level, work));
+    /* A flat move may yet be joined with the next, and roles may have it read another field. */
+    if (work->moves.count == own.move + 1 && !hy_impl_job_flat(work->moves.at[own.move].job) &&
+        hy_impl_piece_keeps_values(schedule->kind > 0 ? piece : source, &schedule->fields.at[f]))
+        *last = own;
+    return HY_OK;
 }
 
 /* Leg k of the schedule; the one after the last is this rank's own. NULL beyond that. */
@@ -198,54 +228,72 @@ static inline int64_t hy_impl_leg_find(const hy_halo *halo, const hy_impl_schedu
 #define HY_IMPL_LEG_SHIFT 32
 
 HY_IMPL_FORCE_INLINE static inline void hy_impl_layer_set_keys(hy_halo *halo, const hy_impl_schedule *schedule,
-                                                               int64_t serial) {
+                                                               int64_t serial, int own) {
     hy_impl_sorted_layer *sorted = &halo->sorted_layers.at[serial];
     /* A piece that combines into another field could meet that field's own, so it comes after all those. */
     const int64_t turn = schedule->crosses && hy_impl_turn_swaps(sorted->piece->turn) ? sorted->field + 1 : 0;
     sorted->level = sorted->layer ? turn << 32 | sorted->layer->level : 0;
-    sorted->place = hy_impl_leg_find(halo, schedule, sorted->piece->peer) << HY_IMPL_LEG_SHIFT | serial;
+    sorted->place =
+        hy_impl_leg_find(halo, schedule, own ? halo->pattern->self : sorted->piece->peer) << HY_IMPL_LEG_SHIFT | serial;
+}
+
+/* Lists the layers of field f that this rank has with itself, or all the others. */
+static HY_IMPL_HOT hy_status hy_impl_list_layers(hy_halo *halo, const hy_impl_schedule *schedule, int direction,
+                                                 int64_t f, int own, int slabs) {
+    const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
+    const int self = halo->pattern->self;
+    const int64_t count = direction == HY_IMPL_IN ? end->layers.count : end->pieces.count;
+    const int64_t first = halo->sorted_layers.count;
+    const int64_t first_own = self < 0 ? 0 : end->by_peer[self], own_stop = self < 0 ? 0 : end->by_peer[self + 1];
+    for (int64_t k = 0; k < count; ++k) {
+        const hy_impl_layer *layer = direction == HY_IMPL_IN ? &end->layers.at[k] : NULL;
+        const hy_impl_sorted_layer sorted = {0, 0, f, layer ? layer->piece : &end->pieces.at[k], layer, 0, 0};
+        const int64_t piece = sorted.piece - end->pieces.at;
+        if ((piece >= first_own && piece < own_stop) != own || (!layer && sorted.piece->count == 0))
+            continue;
+        HY_IMPL_PUSH(&halo->object.log, halo->sorted_layers, sorted);
+        hy_impl_layer_set_keys(halo, schedule, halo->sorted_layers.count - 1, own);
+    }
+    HY_IMPL_TRY(slabs ? hy_impl_cut_into_slabs(halo, schedule, f, first) : HY_OK);
+    for (int64_t k = first; slabs && k < halo->sorted_layers.count; ++k)
+        hy_impl_layer_set_keys(halo, schedule, k, own);
+    return HY_OK;
 }
 
 /* Makes all the moves of one direction: level by level, and within a level leg by leg. */
 static HY_IMPL_HOT hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule *schedule, int direction,
                                                 hy_impl_work *work) {
     const int slabs = hy_impl_uses_slabs(halo, schedule);
-    halo->sorted_layers.count = 0;
+    /* What is copied directly is not packed. */
+    const int has_own = halo->pattern->self >= 0 && (direction == HY_IMPL_IN || !schedule->self_direct);
+    int64_t most = 0;
     for (int64_t f = 0; f < schedule->fields.count; ++f) {
         const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
-        const int64_t count = direction == HY_IMPL_IN ? end->layers.count : end->pieces.count;
-        const int64_t first = halo->sorted_layers.count;
-        /* What is copied directly is not packed. */
-        const int self = direction == HY_IMPL_OUT && schedule->self_direct ? halo->pattern->self : -1;
-        HY_IMPL_TRY(HY_IMPL_RESERVE(&halo->object.log, halo->sorted_layers, first + count));
-        for (int64_t k = 0; k < count; ++k) {
-            if (self >= 0 && k >= end->by_peer[self] && k < end->by_peer[self + 1])
-                continue;
-            const hy_impl_layer *layer = direction == HY_IMPL_IN ? &end->layers.at[k] : NULL;
-            const hy_impl_sorted_layer sorted = {0, 0, f, layer ? layer->piece : &end->pieces.at[k], layer, 0, 0};
-            if (sorted.piece->count == 0)
-                continue;
-            halo->sorted_layers.at[halo->sorted_layers.count] = sorted;
-            hy_impl_layer_set_keys(halo, schedule, halo->sorted_layers.count++);
-        }
-        if (slabs && direction == HY_IMPL_IN) {
-            HY_IMPL_TRY(hy_impl_cut_into_slabs(halo, schedule, f, first));
-            for (int64_t k = first; k < halo->sorted_layers.count; ++k)
-                hy_impl_layer_set_keys(halo, schedule, k);
-        }
+        most += hy_impl_max(end->layers.count, end->pieces.count);
     }
-    hy_impl_sort(halo->sorted_layers.at, halo->sorted_layers.count, sizeof(hy_impl_sorted_layer));
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(&halo->object.log, halo->sorted_layers, most));
+    halo->sorted_layers.count = 0;
+    /* With many blocks, most layers are this rank's own. Listed last, those of one level are in order as they come. */
+    for (int own = 0; own <= has_own; ++own) {
+        for (int64_t f = 0; f < schedule->fields.count; ++f)
+            HY_IMPL_TRY(hy_impl_list_layers(halo, schedule, direction, f, own, slabs && direction == HY_IMPL_IN));
+        hy_impl_sort(halo->sorted_layers.at, halo->sorted_layers.count, sizeof(hy_impl_sorted_layer));
+    }
+    hy_impl_precedent precedents[HY_IMPL_PRECEDENTS];
+    memset(precedents, 0, halo->pattern->is_grid ? sizeof precedents : 0);
     hy_impl_work_clear(work);
     work->arrays = (int)halo->pattern->blocks.count;
     work->asks_ahead = slabs;
     HY_IMPL_TRY(
-        HY_IMPL_RESERVE(&halo->object.log, work->moves, halo->pattern->is_grid ? halo->sorted_layers.count : 0));
+        HY_IMPL_RESERVE_UNSET(&halo->object.log, work->moves, halo->pattern->is_grid ? halo->sorted_layers.count : 0));
     for (int64_t k = 0, level = 0; k < halo->sorted_layers.count; ++k) {
         const hy_impl_sorted_layer *sorted = &halo->sorted_layers.at[k];
         level += k > 0 && sorted->level != sorted[-1].level;
         const hy_impl_leg *leg = hy_impl_leg_at(schedule, sorted->place >> HY_IMPL_LEG_SHIFT);
-        HY_IMPL_TRY(sorted->layer ? hy_impl_add_unpacking(halo, schedule, leg, sorted, (int)level, work)
-                                  : hy_impl_add_packing(halo, schedule, leg, sorted->field, sorted->piece, work));
+        const int shaped = sorted->piece->shape && schedule->self_direct && sorted->planes == 0;
+        HY_IMPL_TRY(shaped          ? hy_impl_add_shaped(halo, schedule, sorted, (int)level, precedents, work)
+                    : sorted->layer ? hy_impl_add_unpacking(halo, schedule, leg, sorted, (int)level, work)
+                                    : hy_impl_add_packing(halo, schedule, leg, sorted->field, sorted->piece, work));
     }
     if (direction == HY_IMPL_IN && work->arrays > 1 && !slabs && !halo->port.exec.device)
         hy_impl_work_look_ahead(work);

@@ -14,21 +14,23 @@ typedef struct hy_impl_claim {
     const hy_impl_zone *zone;
 } hy_impl_claim;
 
+#define HY_IMPL_SHAPE_SLOT_BITS 12
+
 typedef struct hy_impl_cutter {
     hy_impl_log *log;
     hy_impl_pattern *pattern;
     const hy_impl_zones *zones; /* by end; the owned ones include the neighbours' */
     hy_impl_tree tree;
     hy_impl_numbers candidates; /* the owners that touch a wanted box */
-    hy_impl_overlaps foreign;   /* those that other ranks own; the pattern gets this rank's own at once */
     hy_impl_boxes pending, parts;
     hy_impl_boxes tops;       /* what owners keep of their top faces */
     int64_t *top_range;       /* for each owner, where its `tops` start and stop, plus 1; 0 until they are found */
     hy_impl_numbers by_block; /* pairs of a block and a zone of this rank */
     HY_IMPL_VECTOR(hy_impl_claim) claims;
+    int64_t *latest_shapes; /* by hash, plus 1 */
 } hy_impl_cutter;
 
-static inline hy_box hy_impl_part_for_set(int dims, hy_box sites, int set) {
+HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_part_for_set(int dims, hy_box sites, int set) {
     for (int axis = 0; axis < dims; ++axis) {
         sites.first[axis] += set >> axis & 1 ? sites.count[axis] - 1 : 0;
         sites.count[axis] = set >> axis & 1 ? 1 : sites.count[axis] - 1;
@@ -91,6 +93,26 @@ static inline int hy_impl_zones_line_up(const hy_impl_pattern *pattern, const hy
     return same;
 }
 
+/* Lists an overlap between two blocks of this rank, with an earlier one's shape if that is found to be the same. */
+static inline hy_status hy_impl_cutter_add_own(hy_impl_cutter *cutter, const hy_impl_overlap *shape, int32_t owner,
+                                               int32_t wanted) {
+    hy_impl_pattern *pattern = cutter->pattern;
+    uint64_t key = 0;
+    memcpy(&key, &shape->images, sizeof key);
+    for (int axis = 0; axis < HY_MAX_DIMS; ++axis)
+        key = (key + (uint64_t)shape->sites.first[axis] + ((uint64_t)shape->sites.count[axis] << 12) +
+               ((uint64_t)shape->map.offset[axis] << 24)) *
+              UINT64_C(0x9e3779b97f4a7c15);
+    int64_t *latest = &cutter->latest_shapes[key >> (64 - HY_IMPL_SHAPE_SLOT_BITS)];
+    if (*latest == 0 || memcmp(&pattern->shapes.at[*latest - 1], shape, sizeof *shape) != 0) {
+        HY_IMPL_PUSH(cutter->log, pattern->shapes, *shape);
+        *latest = pattern->shapes.count;
+    }
+    const hy_impl_own_overlap own = {*latest - 1, {owner, wanted}};
+    HY_IMPL_PUSH(cutter->log, pattern->own, own);
+    return HY_OK;
+}
+
 /* Notes what the owner's sites have of the wanted ones, unless they are in their own place or a corner that is never
  * filled. Adds their number to *found. */
 static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_impl_zone *wanted, const hy_box *sites,
@@ -101,23 +123,25 @@ static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_imp
     if (count == 0 ||
         (owner->rank == wanted->rank && owner->block == wanted->block && hy_impl_maps_same(&owner->map, &wanted->map)))
         return HY_OK;
-    hy_impl_overlap overlap = {owner->rank,
-                               cutter->foreign.count,
-                               hy_impl_map_box(pattern->dims, &wanted->map, &owned),
-                               pattern->blocks.at[wanted->block].core,
-                               hy_impl_map_between(pattern->dims, &wanted->map, &owner->map),
-                               wanted->images,
-                               {owner->block, wanted->block},
-                               hy_impl_zones_line_up(pattern, owner, wanted)};
+    hy_impl_overlap shape = {hy_impl_map_box(pattern->dims, &wanted->map, &owned),
+                             pattern->blocks.at[wanted->block].core,
+                             hy_impl_map_between(pattern->dims, &wanted->map, &owner->map), wanted->images};
     int outside = 0;
-    for (int axis = 0; axis < pattern->dims; ++axis) {
-        outside += overlap.sites.first[axis] >= hy_impl_box_stop(&overlap.core, axis) ||
-                   overlap.core.first[axis] >= hy_impl_box_stop(&overlap.sites, axis);
-        overlap.images.at[axis] = (int16_t)(overlap.images.at[axis] + owner->images.at[axis]);
-    }
-    hy_impl_overlaps *list = owner->rank == cutter->log->rank ? &pattern->overlaps[HY_IMPL_GHOSTS] : &cutter->foreign;
-    if (outside <= 1 || pattern->grid.corners)
-        HY_IMPL_PUSH(cutter->log, *list, overlap);
+    for (int axis = 0; axis < HY_MAX_DIMS; ++axis)
+        shape.images.at[axis] = (int16_t)(shape.images.at[axis] + owner->images.at[axis]);
+    for (int axis = 0; axis < pattern->dims && !pattern->grid.corners; ++axis)
+        outside += shape.sites.first[axis] >= hy_impl_box_stop(&shape.core, axis) ||
+                   shape.core.first[axis] >= hy_impl_box_stop(&shape.sites, axis);
+    if (outside > 1)
+        return HY_OK;
+    if (owner->rank == wanted->rank)
+        return hy_impl_cutter_add_own(cutter, &shape, owner->block, wanted->block);
+    const hy_impl_foreign_overlap foreign = {owner->rank,
+                                             pattern->foreign[HY_IMPL_GHOSTS].count,
+                                             shape,
+                                             {owner->block, wanted->block},
+                                             hy_impl_zones_line_up(pattern, owner, wanted)};
+    HY_IMPL_PUSH(cutter->log, pattern->foreign[HY_IMPL_GHOSTS], foreign);
     return HY_OK;
 }
 
@@ -292,7 +316,8 @@ static inline hy_status hy_impl_cutter_expect_apart(hy_impl_cutter *cutter, cons
 static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter) {
     const hy_impl_zones *owned = &cutter->zones[HY_IMPL_OWNERS], *wanted = &cutter->zones[HY_IMPL_GHOSTS];
     HY_IMPL_TRY(hy_impl_tree_make(cutter->log, &cutter->tree, cutter->pattern->dims, owned->at, owned->count));
-    if ((cutter->top_range = HY_IMPL_NEW(cutter->log, int64_t, 2 * owned->count)) == NULL)
+    if ((cutter->top_range = HY_IMPL_NEW(cutter->log, int64_t, 2 * owned->count)) == NULL ||
+        (cutter->latest_shapes = HY_IMPL_NEW(cutter->log, int64_t, 1 << HY_IMPL_SHAPE_SLOT_BITS)) == NULL)
         return HY_ERR_MEMORY;
     for (int64_t k = 0; k < owned->count; ++k)
         if (owned->at[k].rank == cutter->log->rank)
@@ -303,42 +328,25 @@ static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter) {
     int64_t neighbours = cutter->pattern->blocks.count;
     for (int axis = 0; axis < cutter->pattern->dims; ++axis)
         neighbours *= 3;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(cutter->log, cutter->pattern->overlaps[HY_IMPL_GHOSTS], neighbours));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(cutter->log, cutter->pattern->own, neighbours));
     for (int64_t k = 0; k < wanted->count; ++k)
         HY_IMPL_TRY(hy_impl_cutter_cut(cutter, &wanted->at[k], &wanted->at[k].sites));
     return HY_OK;
 }
 
-/* Puts the other ranks' overlaps around this rank's own, which are most, and so are spared the sorting. */
-static inline hy_status hy_impl_cutter_add_foreign(hy_impl_cutter *cutter) {
-    hy_impl_overlaps *all = &cutter->pattern->overlaps[HY_IMPL_GHOSTS];
-    const hy_impl_overlaps *foreign = &cutter->foreign;
-    int64_t below = 0;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(cutter->log, *all, all->count + foreign->count));
-    hy_impl_sort(foreign->at, foreign->count, sizeof *foreign->at);
-    while (below < foreign->count && foreign->at[below].rank < cutter->log->rank)
-        ++below;
-    if (below > 0)
-        memmove(all->at + below, all->at, (size_t)all->count * sizeof *all->at);
-    for (int64_t k = 0; k < foreign->count; ++k)
-        all->at[k < below ? k : all->count + k] = foreign->at[k];
-    all->count += foreign->count;
-    return HY_OK;
-}
-
-/* Fills the pattern's overlaps at the ghosts' end, sorted by their owners' ranks. */
+/* Fills the pattern's own overlaps, and the foreign ones at the ghosts' end. */
 static inline hy_status hy_impl_overlaps_find(hy_impl_log *log, hy_impl_pattern *pattern, const hy_impl_zones *zones) {
     hy_impl_cutter cutter;
     memset(&cutter, 0, sizeof cutter);
     cutter.log = log;
     cutter.pattern = pattern;
     cutter.zones = zones;
-    hy_status status = hy_impl_cutter_run(&cutter);
-    if (status == HY_OK)
-        status = hy_impl_cutter_add_foreign(&cutter);
+    const hy_status status = hy_impl_cutter_run(&cutter);
+    hy_impl_sort(pattern->foreign[HY_IMPL_GHOSTS].at, pattern->foreign[HY_IMPL_GHOSTS].count,
+                 sizeof(hy_impl_foreign_overlap));
     hy_impl_tree_free(&cutter.tree);
     void *const arrays[] = {cutter.candidates.at, cutter.pending.at,  cutter.parts.at,  cutter.tops.at,
-                            cutter.top_range,     cutter.by_block.at, cutter.claims.at, cutter.foreign.at};
+                            cutter.top_range,     cutter.by_block.at, cutter.claims.at, cutter.latest_shapes};
     for (size_t k = 0; k < sizeof arrays / sizeof *arrays; ++k)
         free(arrays[k]);
     return status;

@@ -121,21 +121,20 @@ static inline hy_status hy_impl_tiling_read(hy_impl_log *log, const hy_impl_tili
     return HY_OK;
 }
 
-#define HY_IMPL_OVERLAP_WORDS ((int64_t)(sizeof(hy_impl_overlap) / sizeof(int64_t)))
+#define HY_IMPL_OVERLAP_WORDS ((int64_t)(sizeof(hy_impl_foreign_overlap) / sizeof(int64_t)))
 
 static inline hy_status hy_impl_overlaps_mail(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_mail *out) {
-    for (int64_t k = 0; k < pattern->overlaps[HY_IMPL_GHOSTS].count; ++k) {
-        const hy_impl_overlap *overlap = &pattern->overlaps[HY_IMPL_GHOSTS].at[k];
-        if (overlap->rank != log->rank)
-            HY_IMPL_TRY(hy_impl_mail_add(log, out, overlap->rank, overlap, HY_IMPL_OVERLAP_WORDS));
-    }
+    const hy_impl_foreign_overlaps *wanted = &pattern->foreign[HY_IMPL_GHOSTS];
+    for (int64_t k = 0; k < wanted->count; ++k)
+        HY_IMPL_TRY(hy_impl_mail_add(log, out, wanted->at[k].rank, &wanted->at[k], HY_IMPL_OVERLAP_WORDS));
     return HY_OK;
 }
 
 /* Takes in the overlaps that others want of this rank, and lists the peers. */
 static inline hy_status hy_impl_overlaps_read(hy_impl_log *log, hy_impl_pattern *pattern, const hy_impl_mail *in) {
-    hy_impl_overlaps *owned = &pattern->overlaps[HY_IMPL_OWNERS];
-    const hy_impl_overlaps *ends = pattern->overlaps;
+    hy_impl_foreign_overlaps *owned = &pattern->foreign[HY_IMPL_OWNERS];
+    const hy_impl_foreign_overlaps *ends = pattern->foreign;
+    int64_t self = pattern->own.count > 0 ? log->rank : INT64_MAX; /* until it is listed */
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, *owned, in->words.count / HY_IMPL_OVERLAP_WORDS));
     for (int64_t k = 0; k < in->letters.count; ++k) {
         const hy_impl_letter *letter = &in->letters.at[k];
@@ -144,14 +143,15 @@ static inline hy_status hy_impl_overlaps_read(hy_impl_log *log, hy_impl_pattern 
             owned->at[owned->count++].rank = letter->peer;
         }
     }
-    for (int64_t next[2] = {0, 0}; next[0] < ends[0].count || next[1] < ends[1].count;) {
-        int64_t rank = INT64_MAX;
+    for (int64_t next[2] = {0, 0}; next[0] < ends[0].count || next[1] < ends[1].count || self != INT64_MAX;) {
+        int64_t rank = self;
         int lines_up = 0;
         for (int side = 0; side < 2; ++side)
             rank = next[side] < ends[side].count ? hy_impl_min(rank, ends[side].at[next[side]].rank) : rank;
         for (int side = 0; side < 2; ++side)
             for (; next[side] < ends[side].count && ends[side].at[next[side]].rank == rank; ++next[side])
                 lines_up |= ends[side].at[next[side]].lines_up != 0;
+        self = rank == self ? INT64_MAX : self;
         HY_IMPL_PUSH(log, pattern->peers, (int)rank);
         HY_IMPL_PUSH(log, pattern->lines_up, lines_up);
     }

@@ -23,43 +23,57 @@ typedef struct hy_impl_grid_block {
     int64_t origin[HY_MAX_DIMS]; /* of a box: where its first cell lies in the grid */
 } hy_impl_grid_block;
 
-/* Sites that one block wants and another owns. Made of 64-bit words, for sorting and for mail. */
+/* Sites that one block wants and another owns, as their two arrays see them. No padding. */
 typedef struct hy_impl_overlap {
-    int64_t rank, serial; /* the other end's rank */
-    hy_box sites, core;   /* in the ghosts' array, and its block's core */
-    hy_impl_map map;      /* from there to the owners' array */
+    hy_box sites, core; /* in the ghosts' array, and its block's core */
+    hy_impl_map map;    /* from there to the owners' array */
     hy_impl_images images;
-    int32_t blocks[2]; /* by end */
-    int64_t lines_up;  /* the two boxes have one cross-section, for whole planes */
 } hy_impl_overlap;
 
-typedef HY_IMPL_VECTOR(hy_impl_overlap) hy_impl_overlaps;
+/* Between two blocks of this rank. Blocks of one size have thousands of these but few shapes, and what follows from a
+ * shape is worked out once: its pieces, and their moves. */
+typedef struct hy_impl_own_overlap {
+    int64_t shape;     /* among the pattern's */
+    int32_t blocks[2]; /* by end */
+} hy_impl_own_overlap;
+
+/* With its ends on two ranks. Made of 64-bit words, for sorting and for mail. */
+typedef struct hy_impl_foreign_overlap {
+    int64_t rank, serial; /* the other end's rank */
+    hy_impl_overlap shape;
+    int32_t blocks[2];
+    int64_t lines_up; /* the two boxes have one cross-section, for whole planes */
+} hy_impl_foreign_overlap;
+
+typedef HY_IMPL_VECTOR(hy_impl_foreign_overlap) hy_impl_foreign_overlaps;
 
 /* Some or all of a piece's indices in an order of their own, and their positions in the piece. */
 typedef struct hy_impl_excerpt {
     hy_impl_list indices, positions;
 } hy_impl_excerpt;
 
-/* One link, or one box of a grid. */
+/* One link, or one box of a grid. Blocks have 52 of these each, so their size is much of the time of the set-up. */
 typedef struct hy_impl_piece {
     int64_t rank, link; /* first, for sorting; `link` is its place in the user's order */
-    int peer;           /* its place in the pattern's peers */
-    int ascends;        /* strictly */
-    int in_doubt;       /* its bounds alone do not show whether it repeats a target */
-    int separable;      /* one end is contiguous, so a message of its own may spare a copy */
-    int layer;          /* of a link */
-    int in_ghosts;      /* it lies in a field's separate array, if that has one */
-    int replaces;       /* in an assembly, it is copied rather than combined */
-    int block;          /* on a grid */
+    int64_t count;
+    int64_t start;     /* the points of earlier pieces for the same peer */
+    int peer;          /* its place in the pattern's peers */
+    int block;         /* on a grid */
+    uint8_t ascends;   /* strictly */
+    uint8_t in_doubt;  /* its bounds alone do not show whether it repeats a target */
+    uint8_t separable; /* one end is contiguous, so a message of its own may spare a copy */
+    uint8_t in_ghosts; /* it lies in a field's separate array, if that has one */
+    uint8_t replaces;  /* in an assembly, it is copied rather than combined */
+    uint16_t shape; /* 0, or a number that its end gives only to pieces of this rank with itself that are alike but for
+                       their blocks */
+    hy_impl_list *list; /* NULL for a range or a box */
     /* On a grid, at the owners' end: how the ghosts' axes lie in this array, and how far away their image is. */
     hy_impl_turn turn;
     hy_impl_images images;
-    int64_t count;
-    int64_t start;  /* the points of earlier pieces for the same peer */
-    uint64_t sizes; /* of values: a hash of the sizes of their points, which is the same at both ends */
-    hy_box box;     /* the points, or the bounds of `list` */
-    hy_impl_list list;
+    hy_box box;              /* the points, or the bounds of `list` */
     hy_impl_excerpt *sorted; /* for contributions and needs, of a list that does not ascend */
+    int layer;               /* of a link */
+    uint64_t sizes;          /* of values: a hash of the sizes of their points, which is the same at both ends */
 } hy_impl_piece;
 
 /* A piece as a target, or the part of one in which no target repeats. */
@@ -78,9 +92,9 @@ typedef struct hy_impl_bounds {
 
 typedef struct hy_impl_end {
     HY_IMPL_VECTOR(hy_impl_piece) pieces; /* by peer, then by link */
-    int64_t *by_peer;                     /* where each peer's pieces start, then their number; it holds the next two */
+    int64_t *by_peer;                     /* where each peer's pieces start, then their number; it holds the next */
     int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL; a grid's go block by block */
-    int64_t *by_block;                    /* where each block's links start, and then their number */
+    int64_t *by_block;                    /* grids: where each block's links start, and then their number */
     int64_t links;
     int64_t least, most;                   /* links: the bounds of all indices */
     HY_IMPL_VECTOR(hy_impl_bounds) bounds; /* links: of the pieces that have points */
@@ -120,9 +134,11 @@ typedef struct hy_impl_pattern {
     hy_impl_creation kind;
     hy_grid grid;
     HY_IMPL_VECTOR(hy_impl_grid_block) blocks;
-    int64_t cells;                /* of all blocks */
-    hy_impl_overlaps overlaps[2]; /* by end and rank; those of this rank with itself are only at the ghosts' end */
-    HY_IMPL_VECTOR(int) lines_up; /* by peer */
+    int64_t cells; /* of all blocks */
+    HY_IMPL_VECTOR(hy_impl_overlap) shapes;
+    HY_IMPL_VECTOR(hy_impl_own_overlap) own;
+    hy_impl_foreign_overlaps foreign[2]; /* by end and rank */
+    HY_IMPL_VECTOR(int) lines_up;        /* by peer */
 } hy_impl_pattern;
 
 /* Links count as one block. */
@@ -151,7 +167,7 @@ static inline int hy_impl_peer_find(const hy_impl_pattern *pattern, int64_t rank
 }
 
 static inline int64_t hy_impl_piece_index(const hy_impl_piece *piece, int64_t position) {
-    return piece->list.at ? hy_impl_list_get(&piece->list, position) : piece->box.first[0] + position;
+    return piece->list ? hy_impl_list_get(piece->list, position) : piece->box.first[0] + position;
 }
 
 static inline int64_t hy_impl_end_points(const hy_impl_end *end, int peer) {
@@ -179,11 +195,9 @@ static inline int hy_impl_end_meets(const hy_impl_end *end, const hy_box *box) {
     return before > 0 && end->bounds.at[before - 1].reach > box->first[0];
 }
 
-/* A grid's links are numbered block by block. This sets by_block[b + 1] to where block b starts, and numbering
- * its pieces counts that up to where it stops. */
-static inline void hy_impl_end_count_links(hy_impl_end *end, int64_t blocks) {
-    for (int64_t k = 0; k < end->pieces.count; ++k)
-        ++end->by_block[end->pieces.at[k].block + 1];
+/* A grid's links are numbered block by block. by_block[b + 1] comes as the number of block b's pieces. This sets it to
+ * where the block starts, and numbering its pieces counts that up to where it stops. */
+static inline void hy_impl_end_start_blocks(hy_impl_end *end, int64_t blocks) {
     for (int64_t block = 0, start = 0; block < blocks; ++block) {
         const int64_t count = end->by_block[block + 1];
         end->by_block[block + 1] = start;
@@ -194,17 +208,13 @@ static inline void hy_impl_end_count_links(hy_impl_end *end, int64_t blocks) {
 /* Once the pieces are sorted and the peers are known. For links, again whenever their counts have changed. */
 static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_end *end) {
     if (!end->by_peer) {
-        if ((end->by_peer = HY_IMPL_NEW(
-                 log, int64_t, pattern->peers.count + end->links + hy_impl_pattern_blocks(pattern) + 2)) == NULL)
+        if ((end->by_peer = HY_IMPL_NEW(log, int64_t, pattern->peers.count + 1 + end->links)) == NULL)
             return HY_ERR_MEMORY;
         end->by_link = end->by_peer + pattern->peers.count + 1;
-        end->by_block = end->by_link + end->links;
     }
     if (pattern->is_grid)
-        hy_impl_end_count_links(end, pattern->blocks.count);
-    else
-        end->by_block[1] = end->links;
-    for (int64_t link = 0; link < end->links; ++link)
+        hy_impl_end_start_blocks(end, pattern->blocks.count);
+    for (int64_t link = 0; link < end->links && !pattern->is_grid; ++link)
         end->by_link[link] = -1;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, pattern->is_grid ? 0 : end->pieces.count));
     end->bounds.count = 0;
@@ -261,6 +271,20 @@ static inline hy_status hy_impl_excerpt_free(hy_impl_log *log, hy_impl_excerpt *
     return status;
 }
 
+/* As hy_impl_list_remake. */
+static inline hy_status hy_impl_piece_make_list(hy_impl_log *log, hy_impl_piece *piece, int64_t count, int64_t most) {
+    if (!piece->list && (piece->list = HY_IMPL_NEW(log, hy_impl_list, 1)) == NULL)
+        return HY_ERR_MEMORY;
+    return hy_impl_list_remake(log, piece->list, count, most);
+}
+
+static inline hy_status hy_impl_piece_drop_list(hy_impl_log *log, hy_impl_piece *piece) {
+    const hy_status status = piece->list ? hy_impl_list_free(log, piece->list) : HY_OK;
+    free(piece->list);
+    piece->list = NULL;
+    return status;
+}
+
 HY_IMPL_COLD static inline hy_status hy_impl_layers_free(hy_impl_log *log, hy_impl_end *end) {
     hy_status status = HY_OK;
     for (; end->layers.count > 0; --end->layers.count)
@@ -274,13 +298,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl
         hy_impl_end *end = &view->ends[side];
         hy_impl_keep_first(&status, hy_impl_layers_free(log, end));
         for (int64_t k = 0; k < end->pieces.count && !view->reach; ++k) {
-            hy_impl_keep_first(&status, hy_impl_list_free(log, &end->pieces.at[k].list));
+            hy_impl_keep_first(&status, hy_impl_piece_drop_list(log, &end->pieces.at[k]));
             hy_impl_keep_first(&status, hy_impl_excerpt_free(log, end->pieces.at[k].sorted));
         }
         free(end->layers.at);
         free(end->bounds.at);
         free(end->pieces.at);
         free(end->by_peer);
+        free(end->by_block);
     }
     free(view->reach);
     free(view);
@@ -300,8 +325,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_pattern_drop(hy_impl_log *log, hy_i
     free(pattern->neighbours.at);
     free(pattern->peers.at);
     free(pattern->blocks.at);
-    free(pattern->overlaps[HY_IMPL_OWNERS].at);
-    free(pattern->overlaps[HY_IMPL_GHOSTS].at);
+    free(pattern->shapes.at);
+    free(pattern->own.at);
+    free(pattern->foreign[HY_IMPL_OWNERS].at);
+    free(pattern->foreign[HY_IMPL_GHOSTS].at);
     free(pattern->lines_up.at);
     free(pattern);
     return status;

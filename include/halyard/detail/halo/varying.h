@@ -24,15 +24,15 @@ static inline hy_box hy_impl_values_of(const hy_field *field, hy_box range) {
 
 /* A schedule keeps the offsets that its views were made for: both of each listed point, and a range's in one row. */
 static inline int64_t hy_impl_span_words(const hy_impl_piece *points) {
-    return points->list.at ? 2 * points->count : points->count + (points->count > 0);
+    return points->list ? 2 * points->count : points->count + (points->count > 0);
 }
 
 static inline int hy_impl_piece_spans_same(const hy_impl_piece *points, const int64_t *offsets, const int64_t *kept) {
-    if (!points->list.at)
+    if (!points->list)
         return points->count == 0 ||
                memcmp(kept, offsets + points->box.first[0], (size_t)(points->count + 1) * sizeof *kept) == 0;
     for (int64_t k = 0; k < points->count; ++k)
-        if (memcmp(kept + 2 * k, offsets + hy_impl_list_get(&points->list, k), 2 * sizeof *kept) != 0)
+        if (memcmp(kept + 2 * k, offsets + hy_impl_list_get(points->list, k), 2 * sizeof *kept) != 0)
             return 0;
     return 1;
 }
@@ -65,7 +65,7 @@ static inline int hy_impl_spans_outdated(const hy_impl_schedule *schedule, const
  * many runs those lie, or more if some points are empty. It is inlined with a literal `wide`. */
 HY_IMPL_FORCE_INLINE static inline int64_t hy_impl_measure_listed(const int64_t *offsets, const hy_impl_piece *points,
                                                                   int wide, int64_t *spans, hy_impl_piece *values) {
-    const void *indices = points->list.at;
+    const void *indices = points->list->at;
     const int64_t count = points->count;
     const uint64_t seed = values->sizes;
     uint64_t sum = 0, sums = 0, sizes = 0;
@@ -134,15 +134,14 @@ static inline hy_status hy_impl_list_runs_of_values(hy_impl_log *log, hy_impl_li
 static HY_IMPL_HOT hy_status hy_impl_piece_of_values(hy_impl_log *log, const int64_t *offsets,
                                                      const hy_impl_piece *points, int64_t *spans,
                                                      hy_impl_piece *piece) {
-    hy_impl_list *list = &piece->list;
     const int64_t count = points->count;
     int64_t runs = 1;
     piece->box.first[0] = count > 0 ? offsets[points->box.first[0]] : 0;
     piece->count = piece->box.count[0] =
         count > 0 ? offsets[hy_impl_box_stop(&points->box, 0)] - piece->box.first[0] : 0;
-    if (points->list.at) {
-        runs = points->list.wide ? hy_impl_measure_listed(offsets, points, 1, spans, piece)
-                                 : hy_impl_measure_listed(offsets, points, 0, spans, piece);
+    if (points->list) {
+        runs = points->list->wide ? hy_impl_measure_listed(offsets, points, 1, spans, piece)
+                                  : hy_impl_measure_listed(offsets, points, 0, spans, piece);
     } else {
         uint64_t sizes = 0;
         if (count > 0)
@@ -154,10 +153,11 @@ static HY_IMPL_HOT hy_status hy_impl_piece_of_values(hy_impl_log *log, const int
     if (runs == 1 || piece->count == 0) {
         piece->box.count[0] = piece->count;
         piece->ascends = 1;
-        return list->at ? hy_impl_list_free(log, list) : HY_OK;
+        return hy_impl_piece_drop_list(log, piece);
     }
-    HY_IMPL_TRY(hy_impl_list_remake(log, list, piece->count + HY_IMPL_VALUES_AT_ONCE,
-                                    hy_impl_box_stop(&piece->box, 0) + HY_IMPL_VALUES_AT_ONCE));
+    HY_IMPL_TRY(hy_impl_piece_make_list(log, piece, piece->count + HY_IMPL_VALUES_AT_ONCE,
+                                        hy_impl_box_stop(&piece->box, 0) + HY_IMPL_VALUES_AT_ONCE));
+    hy_impl_list *list = piece->list;
     list->count = piece->count;
     hy_impl_list_values(list, spans, count);
     return piece->count / runs >= HY_IMPL_RUN_POINTS ? hy_impl_list_runs_of_values(log, list, spans, count, runs)
@@ -218,7 +218,8 @@ static inline hy_status hy_impl_view_of_values(hy_impl_log *log, const hy_impl_p
     if (base->ends[target_side].levels > 1)
         return hy_impl_end_find_link_levels(log, targets);
     for (int64_t k = 0; k < targets->pieces.count; ++k)
-        HY_IMPL_TRY(hy_impl_layer_add(log, targets, &targets->pieces.at[k], 0));
+        if (targets->pieces.at[k].count > 0)
+            HY_IMPL_TRY(hy_impl_layer_add(log, targets, &targets->pieces.at[k], 0));
     return HY_OK;
 }
 

@@ -103,6 +103,20 @@ static inline hy_status hy_impl_work_add(hy_impl_log *log, hy_impl_work *work, c
     return HY_OK;
 }
 
+/* Appends a move that is like an earlier one, which is not flat, but between other arrays. */
+static inline hy_status hy_impl_work_repeat(hy_impl_log *log, hy_impl_work *work, int64_t earlier, int to, int from,
+                                            int level) {
+    hy_impl_move move = work->moves.at[earlier];
+    move.anchors.to = to;
+    move.anchors.from = from;
+    move.level = level;
+    move.stop = work->bytes + hy_impl_move_bytes(&move);
+    HY_IMPL_PUSH(log, work->moves, move);
+    work->bytes = move.stop;
+    work->last_alone = 0;
+    return HY_OK;
+}
+
 /* Below this, a round's ghosts are likely to be in cache already. */
 #define HY_IMPL_CACHED_BYTES ((int64_t)1 << 19)
 /* A block is prefetched whole if it has at most this many bytes, and its moves write a quarter of them or more. */
