@@ -11,7 +11,7 @@ typedef struct hy_impl_tally {
     struct {
         HY_IMPL_OWN_LINE uint64_t count;
     } lines[HY_IMPL_TALLY_LINES];
-    uint64_t start;
+    HY_IMPL_OWN_LINE uint64_t start;
 } hy_impl_tally;
 
 /* Release: what the thread did before, for one that reads the sum. */
@@ -34,7 +34,8 @@ HY_IMPL_COLD static inline void hy_impl_tally_await_none(hy_impl_tally *tally, h
             hy_impl_pause(waiter);
 }
 
-/* While nobody adds. It writes none of the lines, which would take them from their threads. */
+/* While nobody adds. It writes none of the lines, which would take them from their threads, and costs least
+ * right after a sum. */
 static inline void hy_impl_tally_reset(hy_impl_tally *tally) {
     tally->start += (uint64_t)hy_impl_tally_sum(tally);
 }

@@ -35,7 +35,6 @@ HY_IMPL_COLD static inline hy_status hy_impl_contributions_watch(hy_halo *halo) 
 }
 
 static inline hy_status hy_impl_contributions_open(hy_halo *halo) {
-    hy_impl_tally_reset(&halo->copied[HY_IMPL_OUT]);
     hy_impl_early_open(halo);
     return halo->object.log.options.check == HY_ON ? hy_impl_contributions_watch(halo) : HY_OK;
 }
@@ -117,6 +116,7 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
     const int64_t sent = hy_impl_schedule_values(halo->schedule, HY_IMPL_OUT, 0, halo->peer_count);
     /* Acquire: what a contribution beyond the total has packed. */
     const int64_t covered = hy_impl_tally_sum(&halo->copied[HY_IMPL_OUT]);
+    hy_impl_tally_reset(&halo->copied[HY_IMPL_OUT]); /* if any thread adds later, the round fails and resets it again */
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
     else if (covered != sent)

@@ -84,8 +84,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_halo_free(hy_impl_object *object) {
 HY_IMPL_COLD static inline hy_status hy_impl_halo_make_channels(hy_halo *halo) {
     hy_impl_log *log = &halo->object.log;
     const int64_t peers = halo->pattern->peers.count;
-    halo->collected = HY_IMPL_NEW(log, uint64_t, peers);
     const size_t lines = (size_t)hy_impl_round_up((peers + 1) * (int64_t)sizeof(int64_t), HY_IMPL_LINE);
+    halo->collected = (uint64_t *)hy_impl_calloc_lines(log, lines);
     halo->to_pack = halo->collected ? (int64_t *)hy_impl_calloc_lines(log, lines) : NULL;
     halo->channels = halo->to_pack ? HY_IMPL_NEW(log, hy_impl_channel, peers) : NULL;
     if (!halo->channels)

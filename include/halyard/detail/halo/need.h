@@ -9,8 +9,6 @@
 static inline hy_status hy_impl_need_poll(hy_halo *halo, int peer) {
     hy_impl_object *object = &halo->object;
     hy_impl_channel *channel = &halo->channels[peer];
-    if (!halo->needed)
-        hy_impl_tally_reset(&halo->copied[HY_IMPL_IN]); /* no need copies before a message is collected here */
     halo->needed = 1;
     /* What this thread may not do in MPI is left to the main thread. */
     (void)hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED);
@@ -56,16 +54,23 @@ static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
     /* The main thread then advances the round in each of its calls. Even a peer on the node may send by MPI. */
     if (!hy_impl_may_call_mpi(object->log.ctx) && !__atomic_exchange_n(&object->on_progress_list, 1, __ATOMIC_RELAXED))
         hy_impl_progress_list_add(object->log.ctx, &object->progress_item);
+    /* Threads that took turns at polling would pass the channels from cache to cache. So one that can collect every
+     * message polls for all, until its own has come. */
+    const int serves_all = hy_impl_may_call_mpi(object->log.ctx) && !hy_impl_on_device(&halo->port.exec);
+    int serves = 0;
     for (;; hy_impl_object_break(object, hy_impl_wait(&waiter))) {
-        if (HY_IMPL_PEEK(&object->round_state) != HY_IMPL_FILLING && hy_impl_try_lock(&object->driver)) {
+        serves = serves || (serves_all && hy_impl_try_lock(&halo->poller));
+        if ((serves || !HY_IMPL_PEEK(&halo->poller.held)) && HY_IMPL_PEEK(&object->round_state) != HY_IMPL_FILLING &&
+            hy_impl_try_lock(&object->driver)) {
             hy_impl_round_break(object, hy_impl_need_poll(halo, visit->absent));
             hy_impl_unlock(&object->driver);
         }
-        if (HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)))
-            return hy_impl_object_give_up(object);
-        if (hy_impl_verdict(object) != HY_OK || HY_IMPL_PEEK(&halo->collected[visit->absent]) == halo->stamp)
-            return hy_impl_verdict(object);
+        if (hy_impl_round_status(object) != HY_OK || HY_IMPL_PEEK(&halo->collected[visit->absent]) == halo->stamp)
+            break;
     }
+    if (serves)
+        hy_impl_unlock(&halo->poller);
+    return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : hy_impl_verdict(object);
 }
 
 /* Unpacks those ghosts in the box whose messages are collected, for fields [first, last). */

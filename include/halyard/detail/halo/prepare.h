@@ -37,8 +37,9 @@ static HY_IMPL_APART void hy_impl_halo_list_choices(hy_halo *halo, const hy_impl
         (on_device ? opened : schedule->bytes < HY_IMPL_TUNE_BYTES))
         return;
     choices->by_mpi = !on_device && schedule->legs.remote > 0;
+    /* Contributions that stream look cheap to their own rank, and cost a reader on the node more than they save. */
     choices->stores = !on_device && options->stores == HY_STORES_DEFAULT &&
-                      (schedule->legs.list.count > 0 || hy_impl_ghosts_may_stream(schedule));
+                      (opened ? choices->by_mpi : schedule->legs.list.count > 0 || hy_impl_ghosts_may_stream(schedule));
     /* Every rank tunes by itself, and the slowest sets the pace. So each starts from what nearly always wins. */
     if (choices->stores && !opened && hy_impl_ghosts_may_stream(schedule))
         choices->usual.stores = HY_STORES_STREAMING;

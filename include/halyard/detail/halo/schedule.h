@@ -77,6 +77,20 @@ static inline hy_status hy_impl_schedule_keep_fields(hy_impl_log *log, hy_impl_s
     return HY_OK;
 }
 
+/* Every round writes the address table, so it shares no cache line with what threads only read. */
+HY_IMPL_COLD static inline hy_status hy_impl_addresses_grow(hy_halo *halo, int64_t entries) {
+    const int64_t bytes = hy_impl_round_up(entries * (int64_t)sizeof(char *), HY_IMPL_LINE);
+    char **addresses = (char **)hy_impl_calloc_lines(&halo->object.log, (size_t)bytes);
+    if (!addresses)
+        return HY_ERR_MEMORY;
+    for (int64_t k = 0; k < halo->address_capacity; ++k)
+        addresses[k] = halo->port.addresses[k];
+    free((void *)halo->port.addresses);
+    halo->port.addresses = addresses;
+    halo->address_capacity = entries;
+    return HY_OK;
+}
+
 /* What every kind of schedule starts with: the fields and their signature. */
 static inline hy_status hy_impl_schedule_start(hy_halo *halo, hy_impl_schedule *schedule,
                                                const hy_impl_halo_call *call) {
@@ -85,8 +99,7 @@ static inline hy_status hy_impl_schedule_start(hy_halo *halo, hy_impl_schedule *
     schedule->valid = 0;
     if (entries > INT32_MAX)
         return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "%d fields have over 2^31 arrays; pass fewer at once", call->count);
-    if (entries > halo->address_capacity)
-        HY_IMPL_TRY(hy_impl_grow(log, (void *)&halo->port.addresses, &halo->address_capacity, entries, sizeof(char *)));
+    HY_IMPL_TRY(entries > halo->address_capacity ? hy_impl_addresses_grow(halo, entries) : HY_OK);
     HY_IMPL_TRY(hy_impl_schedule_keep_fields(log, schedule, call));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, schedule->legs.list, halo->peer_count + 1));
     schedule->kind = call->kind;

@@ -154,14 +154,18 @@ struct hy_halo {
     int sends_early;      /* of the latest round of contributions */
     int packs_by_peer;    /* the thread that issues packs each message just before it sends it */
 
-    /* The round in flight. */
+    /* The round in flight, as every need and contribution reads it. */
     HY_IMPL_OWN_LINE int timed; /* for the tuner */
     int measured;               /* for that, a profiler or the report */
-    double started, copy_started, own_seconds;
+    uint64_t stamp;             /* counts the rounds that were begun or opened */
+    HY_IMPL_OWN_LINE hy_impl_lock poller; /* held by the need that polls for the others */
+
+    /* The same for the thread that drives it. */
+    HY_IMPL_OWN_LINE double started;
+    double copy_started, own_seconds;
     int discarded;                   /* it sends nothing, and is not used up */
     int self_unpacked, all_unpacked; /* before every message was complete */
     int migrates;                    /* 0, or how far */
-    uint64_t stamp;                  /* counts the rounds that were begun or opened */
     int needed;                      /* some ghosts have been asked for before end; with the driver lock */
 
     HY_IMPL_VECTOR(hy_impl_schedule *) schedules;

@@ -263,6 +263,8 @@ static inline hy_status hy_impl_exec_captured(const hy_impl_executor *exec, int 
 
 /* An executor that failed to open is a host executor. */
 static inline void hy_impl_exec_reset(hy_impl_executor *exec) {
+    if (HY_IMPL_USUALLY(exec->space == exec->log->ctx->host))
+        return; /* a team's threads keep it in their caches */
     exec->space = exec->log->ctx->host;
     exec->device = NULL;
     exec->host_reads = exec->captures = exec->last_work = exec->completes = 0;
