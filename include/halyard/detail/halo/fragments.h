@@ -39,6 +39,8 @@ typedef struct hy_impl_fragment {
     hy_impl_work work;
     hy_impl_move_range single; /* its moves that are not twins */
     int has_work;
+    const struct hy_impl_fragment *parent;
+    hy_impl_hint next;
 } hy_impl_fragment;
 
 /* One call's walk through the trees. */
@@ -233,6 +235,7 @@ HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_fragment_split(const hy_impl
     fragment->axis = axis;
     fragment->smaller = children[1]->points < children[0]->points;
     children[0]->state = children[1]->state = state;
+    children[0]->parent = children[1]->parent = fragment;
     (void)HY_IMPL_ADD(&halo->schedule->fragments[visit->direction].splits, 1);
     return HY_OK;
 }
@@ -267,6 +270,17 @@ static inline hy_status hy_impl_fragment_run(hy_impl_visit *visit, const hy_impl
     return HY_OK;
 }
 
+/* For a claimed fragment with its work: prefetches the next, and becomes the next of the one before. */
+static HY_IMPL_APART void hy_impl_fragment_pass(const hy_impl_visit *visit, hy_impl_fragment *fragment) {
+    hy_impl_hint *before = hy_impl_trails_pass(&visit->halo->trails[visit->direction], visit->halo->stamp, &fragment->next);
+    if (!before || HY_IMPL_PEEK(&before->places[0]) == fragment)
+        return;
+    const hy_impl_fragment *parent = fragment->parent, *above = parent ? parent->parent : NULL;
+    const void *const places[HY_IMPL_HINT_PLACES] = {fragment, fragment->work.jobs.at, fragment->work.moves.at, fragment->pieces.at,
+                                  parent ? &parent->state : NULL, above ? &above->state : NULL};
+    hy_impl_hint_set(before, places);
+}
+
 /* Copies a claimed fragment and sets *state, unless a message that it needs is missing. Acquire: that message.
  * Release: what was packed, for a thread that sends early. */
 static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_fragment *fragment, uint64_t *state) {
@@ -286,6 +300,8 @@ static inline hy_status hy_impl_fragment_copy(hy_impl_visit *visit, hy_impl_frag
         fragment->single = hy_impl_work_pair(&fragment->work);
         fragment->has_work = 1;
     }
+    if (halo->schedule->fragments[visit->direction].first_splits > HY_IMPL_HINTED_SPLITS)
+        hy_impl_fragment_pass(visit, fragment);
     if (fragment->work.moves.count > 0)
         HY_IMPL_TRY(visit->copy(visit, fragment));
     for (int64_t k = 0; k < fragment->portions.count && halo->sends_early; ++k)

@@ -9,6 +9,7 @@
 #include "../transport/connect.h"
 #include "pattern.h"
 #include "signature.h"
+#include "trails.h"
 
 /* The sets of field shapes that a halo keeps a schedule for. */
 #define HY_IMPL_SCHEDULES 64
@@ -183,6 +184,7 @@ struct hy_halo {
     /* Contributions and needs. */
     hy_impl_tally packers;              /* see packers.h */
     hy_impl_tally copied[2];            /* by direction: the values that they have copied in this round */
+    hy_impl_trails trails[2]; /* likewise */
     HY_IMPL_OWN_LINE int64_t visiting;  /* nanoseconds of their copying, if the round is measured */
     HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed, field by field */
     hy_impl_work gathered;              /* moves of several fragments; for the holder of the driver lock */
