@@ -14,16 +14,16 @@
 #define HY_IMPL_AT(vector, index) ((index) != 0 ? (vector).at + (index) : (vector).at)
 #define HY_IMPL_END(vector) HY_IMPL_AT(vector, (vector).count)
 
-/* Not zeroed. A long block is made of whole huge pages. NULL has been reported as HY_ERR_MEMORY. */
+/* Not zeroed. A long block starts on a huge page, and has one for each that it uses a quarter of. NULL has been
+ * reported as HY_ERR_MEMORY. */
 HY_IMPL_COLD static inline void *hy_impl_alloc_unset(hy_impl_log *log, int64_t count, size_t size) {
     const int64_t needed = hy_impl_times(count, (int64_t)size);
-    if (needed < HY_IMPL_HUGE_PAGE / 4 || needed > HY_IMPL_LIMIT)
-        return hy_impl_calloc(log, count, size);
-    const int64_t bytes = hy_impl_round_up(needed, HY_IMPL_HUGE_PAGE);
-    void *block = aligned_alloc((size_t)HY_IMPL_HUGE_PAGE, (size_t)bytes);
+    const int64_t alignment = needed < HY_IMPL_HUGE_PAGE / 4 ? 16 : HY_IMPL_HUGE_PAGE;
+    const int64_t bytes = hy_impl_round_up(needed, alignment);
+    void *block = needed <= HY_IMPL_LIMIT ? aligned_alloc((size_t)alignment, (size_t)bytes) : NULL;
     if (!block)
         hy_impl_say_no_memory(log, bytes);
-    hy_impl_ask_for_huge_pages(block, bytes);
+    hy_impl_ask_for_huge_pages(block, hy_impl_min(needed + HY_IMPL_HUGE_PAGE / 4 * 3, bytes));
     return block;
 }
 

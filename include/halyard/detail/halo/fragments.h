@@ -272,12 +272,17 @@ static inline hy_status hy_impl_fragment_run(hy_impl_visit *visit, const hy_impl
 
 /* For a claimed fragment with its work: prefetches the next, and becomes the next of the one before. */
 static HY_IMPL_APART void hy_impl_fragment_pass(const hy_impl_visit *visit, hy_impl_fragment *fragment) {
-    hy_impl_hint *before = hy_impl_trails_pass(&visit->halo->trails[visit->direction], visit->halo->stamp, &fragment->next);
+    hy_impl_hint *before =
+        hy_impl_trails_pass(&visit->halo->trails[visit->direction], visit->halo->stamp, &fragment->next);
     if (!before || HY_IMPL_PEEK(&before->places[0]) == fragment)
         return;
     const hy_impl_fragment *parent = fragment->parent, *above = parent ? parent->parent : NULL;
-    const void *const places[HY_IMPL_HINT_PLACES] = {fragment, fragment->work.jobs.at, fragment->work.moves.at, fragment->pieces.at,
-                                  parent ? &parent->state : NULL, above ? &above->state : NULL};
+    const void *const places[HY_IMPL_HINT_PLACES] = {fragment,
+                                                     fragment->work.jobs.at,
+                                                     fragment->work.moves.at,
+                                                     fragment->pieces.at,
+                                                     parent ? &parent->state : NULL,
+                                                     above ? &above->state : NULL};
     hy_impl_hint_set(before, places);
 }
 

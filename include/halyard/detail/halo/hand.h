@@ -109,7 +109,8 @@ static inline hy_status hy_impl_hand_put_together(hy_halo *halo, hy_impl_leg *le
     int64_t offset = hy_impl_hand_after(halo, counts_bytes, 0);
     for (int64_t k = 0; k < counts_bytes / 8; ++k) {
         const hy_impl_hand_link *link =
-            &halo->hand_links[HY_IMPL_OWNERS].at[sends->pieces.at[sends->by_peer[leg->peer] + k].link];
+            &halo->hand_links[HY_IMPL_OWNERS]
+                 .at[hy_impl_piece_link(sends, &sends->pieces.at[sends->by_peer[leg->peer] + k])];
         counts[k] = link->count;
         if (halo->hand_on_device)
             HY_IMPL_TRY(hy_impl_exec_copy(&halo->port.exec, message + offset, halo->self_buffer + link->offset,
@@ -161,7 +162,8 @@ static inline int64_t hy_impl_hand_find_links(hy_halo *halo, const hy_impl_leg *
     int64_t offset = hy_impl_hand_after(halo, counts_bytes, 0);
     for (int64_t k = 0; k < counts_bytes / 8; offset = hy_impl_hand_after(halo, offset, counts[k++])) {
         const hy_impl_hand_link link = {counts[k], start + offset, -1, counts[k]};
-        halo->hand_links[HY_IMPL_GHOSTS].at[recvs->pieces.at[recvs->by_peer[leg->peer] + k].link] = link;
+        halo->hand_links[HY_IMPL_GHOSTS]
+            .at[hy_impl_piece_link(recvs, &recvs->pieces.at[recvs->by_peer[leg->peer] + k])] = link;
     }
     return offset;
 }
@@ -260,7 +262,7 @@ HY_API hy_status hy_halo_received(hy_halo *halo, int link, hy_buffer *out) {
     if (peer == halo->pattern->self) {
         const hy_impl_end *sends = hy_impl_hand_end(halo, HY_IMPL_OWNERS);
         const int64_t piece = sends->by_peer[peer] + end->by_link[link] - end->by_peer[peer];
-        found = &halo->hand_links[HY_IMPL_OWNERS].at[sends->pieces.at[piece].link];
+        found = &halo->hand_links[HY_IMPL_OWNERS].at[hy_impl_piece_link(sends, &sends->pieces.at[piece])];
         base = halo->self_buffer;
     }
     out->data = base + found->offset;

@@ -161,7 +161,7 @@ static HY_IMPL_HOT hy_status hy_impl_end_find_box_levels(hy_impl_log *log, int d
     for (int64_t link = end->layers.count; link < end->links; ++link) {
         hy_impl_piece *piece = &end->pieces.at[end->by_link[link]];
         int level = 0;
-        for (int64_t k = end->by_block[piece->block]; side == HY_IMPL_OWNERS && k < link; ++k)
+        for (int64_t k = side == HY_IMPL_OWNERS ? link - piece->link : link; k < link; ++k)
             if (end->layers.at[k].level >= level &&
                 hy_impl_boxes_touch(dims, &piece->box, &end->layers.at[k].piece->box))
                 level = end->layers.at[k].level + 1;

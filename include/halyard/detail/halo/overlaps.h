@@ -115,8 +115,9 @@ static inline hy_status hy_impl_cutter_add_own(hy_impl_cutter *cutter, const hy_
 
 /* Notes what the owner's sites have of the wanted ones, unless they are in their own place or a corner that is never
  * filled. Adds their number to *found. */
-static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_impl_zone *wanted, const hy_box *sites,
-                                            const hy_impl_zone *owner, hy_box owned, int64_t *found) {
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_impl_zone *wanted,
+                                                                 const hy_box *sites, const hy_impl_zone *owner,
+                                                                 hy_box owned, int64_t *found) {
     hy_impl_pattern *pattern = cutter->pattern;
     const int64_t count = hy_impl_box_meet(pattern->dims, sites, &owned, &owned);
     *found += count;
@@ -328,7 +329,7 @@ static inline hy_status hy_impl_cutter_run(hy_impl_cutter *cutter) {
     int64_t neighbours = cutter->pattern->blocks.count;
     for (int axis = 0; axis < cutter->pattern->dims; ++axis)
         neighbours *= 3;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(cutter->log, cutter->pattern->own, neighbours));
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(cutter->log, cutter->pattern->own, neighbours));
     for (int64_t k = 0; k < wanted->count; ++k)
         HY_IMPL_TRY(hy_impl_cutter_cut(cutter, &wanted->at[k], &wanted->at[k].sites));
     return HY_OK;

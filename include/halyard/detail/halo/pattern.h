@@ -54,7 +54,7 @@ typedef struct hy_impl_excerpt {
 
 /* One link, or one box of a grid. Blocks have 52 of these each, so their size is much of the time of the set-up. */
 typedef struct hy_impl_piece {
-    int64_t rank, link; /* first, for sorting; `link` is its place in the user's order */
+    int64_t rank, link; /* first, for sorting; `link` is its place in the user's order, or in its block's */
     int64_t count;
     int64_t start;     /* the points of earlier pieces for the same peer */
     int peer;          /* its place in the pattern's peers */
@@ -92,8 +92,8 @@ typedef struct hy_impl_bounds {
 
 typedef struct hy_impl_end {
     HY_IMPL_VECTOR(hy_impl_piece) pieces; /* by peer, then by link */
-    int64_t *by_peer;                     /* where each peer's pieces start, then their number; it holds the next */
-    int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL; a grid's go block by block */
+    int64_t *by_peer;                     /* where each peer's pieces start, then their number */
+    int64_t *by_link;                     /* each link's piece, or -1 for MPI_PROC_NULL */
     int64_t *by_block;                    /* grids: where each block's links start, and then their number */
     int64_t links;
     int64_t least, most;                   /* links: the bounds of all indices */
@@ -195,28 +195,24 @@ static inline int hy_impl_end_meets(const hy_impl_end *end, const hy_box *box) {
     return before > 0 && end->bounds.at[before - 1].reach > box->first[0];
 }
 
-/* A grid's links are numbered block by block. by_block[b + 1] comes as the number of block b's pieces. This sets it to
- * where the block starts, and numbering its pieces counts that up to where it stops. */
-static inline void hy_impl_end_start_blocks(hy_impl_end *end, int64_t blocks) {
-    for (int64_t block = 0, start = 0; block < blocks; ++block) {
-        const int64_t count = end->by_block[block + 1];
-        end->by_block[block + 1] = start;
-        start += count;
-    }
+/* Its number among the end's links. A grid's go block by block. */
+static inline int64_t hy_impl_piece_link(const hy_impl_end *end, const hy_impl_piece *piece) {
+    return piece->link + (end->by_block ? end->by_block[piece->block] : 0);
 }
 
-/* Once the pieces are sorted and the peers are known. For links, again whenever their counts have changed. */
+HY_IMPL_COLD static inline hy_status hy_impl_say_too_many_points(hy_impl_log *log, const hy_impl_piece *piece) {
+    return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
+                        (long long)piece->rank);
+}
+
+/* For links, once the pieces are sorted and the peers are known, and again whenever their counts have changed. */
 static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_end *end) {
-    if (!end->by_peer) {
-        if ((end->by_peer = HY_IMPL_NEW(log, int64_t, pattern->peers.count + 1 + end->links)) == NULL)
-            return HY_ERR_MEMORY;
-        end->by_link = end->by_peer + pattern->peers.count + 1;
-    }
-    if (pattern->is_grid)
-        hy_impl_end_start_blocks(end, pattern->blocks.count);
-    for (int64_t link = 0; link < end->links && !pattern->is_grid; ++link)
+    if ((!end->by_link && (end->by_link = HY_IMPL_NEW(log, int64_t, end->links)) == NULL) ||
+        (!end->by_peer && (end->by_peer = HY_IMPL_NEW(log, int64_t, pattern->peers.count + 1)) == NULL))
+        return HY_ERR_MEMORY;
+    for (int64_t link = 0; link < end->links; ++link)
         end->by_link[link] = -1;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, pattern->is_grid ? 0 : end->pieces.count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE(log, end->bounds, end->pieces.count));
     end->bounds.count = 0;
     end->least = HY_IMPL_LIMIT;
     end->most = -1;
@@ -228,12 +224,9 @@ static inline hy_status hy_impl_end_index(hy_impl_log *log, const hy_impl_patter
             piece->start = start;
             start += piece->count;
             if (start > HY_IMPL_LIMIT)
-                return HY_IMPL_FAIL(log, HY_ERR_ARGUMENT, "the points for rank %lld overflow 2^56; check the counts",
-                                    (long long)piece->rank);
-            if (pattern->is_grid)
-                piece->link = end->by_block[piece->block + 1]++;
+                return hy_impl_say_too_many_points(log, piece);
             end->by_link[piece->link] = k;
-            if (piece->count > 0 && !pattern->is_grid) {
+            if (piece->count > 0) {
                 const hy_impl_bounds bounds = {piece->box.first[0], k, piece->box.first[0] + piece->box.count[0], 0};
                 end->bounds.at[end->bounds.count++] = bounds;
                 end->least = hy_impl_min(end->least, piece->box.first[0]);
@@ -305,6 +298,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_view_free(hy_impl_log *log, hy_impl
         free(end->bounds.at);
         free(end->pieces.at);
         free(end->by_peer);
+        free(end->by_link);
         free(end->by_block);
     }
     free(view->reach);

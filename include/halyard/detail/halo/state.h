@@ -156,9 +156,9 @@ struct hy_halo {
     int packs_by_peer;    /* the thread that issues packs each message just before it sends it */
 
     /* The round in flight, as every need and contribution reads it. */
-    HY_IMPL_OWN_LINE int timed; /* for the tuner */
-    int measured;               /* for that, a profiler or the report */
-    uint64_t stamp;             /* counts the rounds that were begun or opened */
+    HY_IMPL_OWN_LINE int timed;           /* for the tuner */
+    int measured;                         /* for that, a profiler or the report */
+    uint64_t stamp;                       /* counts the rounds that were begun or opened */
     HY_IMPL_OWN_LINE hy_impl_lock poller; /* held by the need that polls for the others */
 
     /* The same for the thread that drives it. */
@@ -184,7 +184,7 @@ struct hy_halo {
     /* Contributions and needs. */
     hy_impl_tally packers;              /* see packers.h */
     hy_impl_tally copied[2];            /* by direction: the values that they have copied in this round */
-    hy_impl_trails trails[2]; /* likewise */
+    hy_impl_trails trails[2];           /* likewise */
     HY_IMPL_OWN_LINE int64_t visiting;  /* nanoseconds of their copying, if the round is measured */
     HY_IMPL_VECTOR(unsigned char) seen; /* with the option `check`: the points contributed, field by field */
     hy_impl_work gathered;              /* moves of several fragments; for the holder of the driver lock */
