@@ -35,6 +35,39 @@ TEST_CASE("threads contribute what they compute, on a dynamic schedule, with no 
     }
 }
 
+TEST_CASE("threads contribute hundreds of pieces, whose order and bounds change between rounds", "[threads]") {
+    Rig rig;
+    Problem problem(rig, ring(10 * link_points, true));
+    for (int round = 0; round < 10; round++) {
+        const int64_t points = 10 * owned, piece = round < 4 ? 20 : round < 7 ? 3 : 16;
+        problem.fields.advance();
+        std::atomic<int64_t> next{0};
+        REQUIRE_OK(on_team(1 + round % 3, [&](hy_team team) {
+            must(problem.open(points, team));
+            for (int64_t first = 0; (first = next.fetch_add(piece, std::memory_order_relaxed)) < points;)
+                compute(problem, round % 2 == 0 ? first : points - piece - first, piece);
+            return problem.end(team);
+        }));
+        REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
+TEST_CASE("what a failed round has packed does not count in the next") {
+    Rig rig;
+    Problem problem(rig, ring(link_points));
+    for (const bool fails : {true, false}) {
+        problem.fields.fill();
+        REQUIRE_OK(problem.open(owned));
+        REQUIRE_OK(hy_halo_contribute(problem.halo, 0, 100, nullptr));
+        const hy_status status = hy_halo_contribute(problem.halo, 100, fails ? -1 : owned - 100, nullptr);
+        REQUIRE(problem.end() == status);
+        if (fails)
+            REQUIRE_REFUSED(rig.messages, status, HY_ERR_ARGUMENT, "negative");
+        else
+            REQUIRE(problem.check_exchanged() == "");
+    }
+}
+
 TEST_CASE("OpenMP tasks contribute to a round that one thread opened", "[threads]") {
     Rig rig(EACH(host_ways()));
     Problem problem(rig, ring(link_points));

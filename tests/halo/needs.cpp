@@ -2,7 +2,9 @@
 #include "halo/testing.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
+#include <thread>
 
 using namespace hytest;
 
@@ -86,6 +88,32 @@ TEST_CASE("a need after begin waits only for the peers that its ghosts come from
         REQUIRE_OK(problem.end());
         REQUIRE(problem.fields.differences() == "");
     }
+}
+
+TEST_CASE("a need is not held up by another thread's need for a late peer", "[peers][progress]") {
+    Rig rig(EACH(main_ways()));
+    Problem problem(rig, ring(link_points, true));
+    REQUIRE(problem.settle() == "");
+    if (ranks() < 3 || thread_level() < MPI_THREAD_MULTIPLE)
+        return;
+    // Thread 1 of rank 0 is the first to wait, for rank 1. That rank begins only when thread 0 has had its own ghosts.
+    problem.fields.fill();
+    if (rank() == ranks() - 1)
+        std::this_thread::sleep_for(std::chrono::milliseconds(40));
+    if (rank() != 1)
+        REQUIRE_OK(problem.begin());
+    REQUIRE_OK(on_team(rank() == 0 ? 2 : 1, [&](hy_team team) {
+        if (team.thread == 1)
+            return hy_halo_need(problem.halo, owned + link_points, link_points, rig.place.stream);
+        if (rank() == 0) {
+            std::this_thread::sleep_for(std::chrono::milliseconds(20));
+            must(hy_halo_need(problem.halo, owned, link_points, rig.place.stream));
+        }
+        barrier();
+        return rank() == 1 ? problem.begin() : HY_OK;
+    }));
+    REQUIRE_OK(problem.end());
+    REQUIRE(problem.check_exchanged() == "");
 }
 
 TEST_CASE("threads and tasks step with overlapping needs and dynamic schedules, and no barrier", "[threads]") {

@@ -96,6 +96,10 @@ TEST_CASE("random blocks agree with the model", "[property][gpu]") {
     try_tilings(random_blocks);
 }
 
+TEST_CASE("blocks of one size, which share their shapes, agree with the model", "[property][gpu]") {
+    try_tilings(equal_blocks);
+}
+
 TEST_CASE("random patches agree with the model", "[property][gpu]") {
     try_tilings(random_patches);
 }

@@ -82,13 +82,15 @@ void TiledFields::add(const hy_field &like, const std::vector<hy_component> &rol
     Field &field = fields_.emplace_back();
     field.roles = roles;
     Indices firsts{0};
+    const uint64_t usual_layout = own.next();
     for (size_t tile = 0; tile < tiling_.tiles.size(); tile++) {
         field.starts.push_back(static_cast<int64_t>(field.values.size()));
         field.values.resize(field.values.size() +
                             cells_of(points_of(number, tile), tiling_.grid.dims) * like.components);
         field.places.resize(field.values.size(), -1);
+        Random layout(own.one_in(2) ? usual_layout : own.next());
         if (tiling_.tiles[tile].rank == rank())
-            firsts.push_back(firsts.back() + lay_out(number, tile, firsts.back(), own) + 1);
+            firsts.push_back(firsts.back() + lay_out(number, tile, firsts.back(), layout) + 1);
     }
     field.array = std::make_unique<Array>(place_, firsts.back() * element);
     for (size_t block = 0; block < field.blocks.size(); block++)

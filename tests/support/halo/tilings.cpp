@@ -295,6 +295,24 @@ Tiling random_blocks(Random &random) {
     return tiling;
 }
 
+Tiling equal_blocks(Random &random) {
+    Tiling tiling;
+    hy_grid &grid = tiling.grid = random_grid(random, false);
+    hy_box box{};
+    int64_t count = 1;
+    for (int axis = 0; axis < grid.dims; axis++) {
+        box.count[axis] = random.between(1, 5 - grid.dims);
+        grid.size[axis] = box.count[axis] * (grid.dims == 1 ? 12 : grid.dims == 2 || axis == 0 ? 4 : 2);
+        count *= grid.size[axis] / box.count[axis];
+    }
+    for (int64_t block = 0; block < count; block++) {
+        for (int64_t axis = 0, rest = block; axis < grid.dims; rest /= grid.size[axis] / box.count[axis], axis++)
+            box.first[axis] = rest * box.count[axis] % grid.size[axis];
+        tiling.add_block(static_cast<int>(block * ranks() / count), box);
+    }
+    return tiling;
+}
+
 Tiling random_patches(Random &random) {
     Tiling tiling;
     tiling.patches = true;

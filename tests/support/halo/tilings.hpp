@@ -42,6 +42,8 @@ struct Tiling {
 
 // Any walls and widths, up to three boxes a rank, and perhaps holes.
 Tiling random_blocks(Random &random);
+// The same with many boxes of one size, most of which lie beside others of their rank.
+Tiling equal_blocks(Random &random);
 // Arrays with any axes, which want frames, strips from anywhere beside their cells, or other boxes.
 Tiling random_patches(Random &random);
 
