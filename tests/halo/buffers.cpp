@@ -222,3 +222,22 @@ TEST_CASE("misuse of buffers is refused") {
     REQUIRE((status == HY_OK || status == HY_ERR_OVERFLOW));
     REQUIRE_REFUSED(rig.messages, hy_halo_end(halo, hy_solo()), HY_ERR_OVERFLOW, "5");
 }
+
+TEST_CASE("a box, a block or a field cannot be contributed to buffers that are filled by hand") {
+    Rig rig;
+    const int64_t size[] = {4 * int64_t{ranks()}}, capacities[] = {1, 1};
+    const int parts[] = {ranks()};
+    hy_grid grid = hy_grid_of(1, size, 1);
+    grid.periodic[0] = 1;
+    const Halo halo(rig.ctx, split(grid, parts).grid);
+    const hy_field like = hy_field_of(nullptr, HY_F64, 0);
+    const hy_box box{{0}, {4}};
+    for (int verb = 0; verb < 3; verb++) {
+        REQUIRE_OK(hy_halo_open_buffers(halo, hy_solo(), &like, capacities, 4));
+        const hy_status status = verb == 0   ? hy_halo_contribute_box(halo, &box, nullptr)
+                                 : verb == 1 ? hy_halo_contribute_block(halo, 0, &box, nullptr)
+                                             : hy_halo_contribute_field(halo, 0, &box, nullptr);
+        REQUIRE_REFUSED(rig.messages, status, HY_ERR_ARGUMENT, "by hand", "hy_halo_contribute");
+        REQUIRE(hy_halo_end(halo, hy_solo()) == HY_ERR_ARGUMENT);
+    }
+}

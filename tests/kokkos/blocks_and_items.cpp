@@ -106,6 +106,16 @@ void migration(const Context &context, const Exec &exec) {
     Kokkos::deep_copy(across, (ring.rank + 2) % ring.ranks);
     const auto [far_ids] = halo.migrate(exec, HY_ANY_RANK, across, ids);
     EXPECT(far_ids.extent(0) == 3 && holds(exec, far_ids, Own{(ring.left + ring.ranks - 1) % ring.ranks}));
+
+#ifdef HY_IMPL_KOKKOS_CALLS
+    // This back end cannot tell where a pointer lies, so C calls may not use its spaces.
+    if (std::is_same_v<Exec, halyard::detail::Gpu>) {
+        hy_space *space = halo.arrivals().fields[0].space;
+        int first = 0;
+        EXPECT(hy_space_copy(space, &first, ids.data(), sizeof first, nullptr) == HY_ERR_ARGUMENT);
+        EXPECT(hy_space_by_name(context.get(), "kokkos-pinned", &space) == HY_ERR_ARGUMENT);
+    }
+#endif
 }
 
 void test_blocks_and_items(const Context &context) {

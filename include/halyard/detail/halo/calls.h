@@ -235,7 +235,7 @@ static inline const char *hy_impl_fault_of_box(const hy_halo *halo) {
 }
 
 static inline hy_status hy_impl_check_field(hy_halo *halo, int field, const hy_box *box, const char *fault) {
-    const int64_t fields = halo->schedule == &halo->hand ? 0 : halo->schedule->fields.count;
+    const int64_t fields = halo->schedule->fields.count;
     if (field >= 0 && field < fields)
         return hy_impl_check_box(halo, box, fault);
     HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT, "there is no field %d among the round's %lld; count from 0",
@@ -245,6 +245,15 @@ static inline hy_status hy_impl_check_field(hy_halo *halo, int field, const hy_b
 
 static inline hy_status hy_impl_halo_expect_open(hy_halo *halo) {
     return halo ? hy_impl_gate_expect_open(&halo->object) : hy_impl_null(NULL, "halo");
+}
+
+static inline hy_status hy_impl_halo_expect_open_fields(hy_halo *halo) {
+    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    if (halo->schedule != &halo->hand)
+        return HY_OK;
+    HY_IMPL_FAIL_ROUND(&halo->object, HY_ERR_ARGUMENT,
+                       "buffers that are filled by hand have no boxes or fields; use hy_halo_contribute");
+    return HY_ERR_ARGUMENT;
 }
 
 HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count, void *stream) {
@@ -257,19 +266,19 @@ HY_API hy_status hy_halo_contribute(hy_halo *halo, int64_t first, int64_t count,
 }
 
 HY_API hy_status hy_halo_contribute_box(hy_halo *halo, const hy_box *box, void *stream) {
-    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    HY_IMPL_TRY(hy_impl_halo_expect_open_fields(halo));
     HY_IMPL_TRY(hy_impl_check_box(halo, box, hy_impl_fault_of_box(halo)));
     return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, 0, box, stream);
 }
 
 HY_API hy_status hy_halo_contribute_block(hy_halo *halo, int block, const hy_box *box, void *stream) {
-    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    HY_IMPL_TRY(hy_impl_halo_expect_open_fields(halo));
     HY_IMPL_TRY(hy_impl_check_block(halo, block));
     return hy_impl_contribute_points(halo, 0, halo->schedule->fields.count, block, box, stream);
 }
 
 HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box *box, void *stream) {
-    HY_IMPL_TRY(hy_impl_halo_expect_open(halo));
+    HY_IMPL_TRY(hy_impl_halo_expect_open_fields(halo));
     HY_IMPL_TRY(hy_impl_check_field(
         halo, field, box,
         halo->schedule->crosses

@@ -62,6 +62,7 @@ static inline hy_status hy_impl_directory_register(hy_impl_directory *directory,
             HY_IMPL_TRY(hy_impl_directory_address(directory, &zones[side].at[k].sites, 2 * k + side));
     const int64_t *pairs = directory->homes.at;
     hy_impl_sort(directory->homes.at, directory->homes.count / 2, 2 * sizeof *pairs);
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(directory->log, out->words, directory->homes.count / 2 * HY_IMPL_ZONE_WORDS));
     for (int64_t k = 0; k < directory->homes.count; k += 2)
         if (k == 0 || pairs[k] != pairs[k - 2] || pairs[k + 1] != pairs[k - 1])
             HY_IMPL_TRY(hy_impl_mail_add(directory->log, out, pairs[k], &zones[pairs[k + 1] % 2].at[pairs[k + 1] / 2],
@@ -71,7 +72,7 @@ static inline hy_status hy_impl_directory_register(hy_impl_directory *directory,
 
 static inline hy_status hy_impl_zones_read(hy_impl_log *log, const hy_impl_mail *in, hy_impl_zones *zones) {
     const int64_t count = in->words.count / HY_IMPL_ZONE_WORDS;
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, *zones, zones->count + count));
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, *zones, zones->count + count));
     if (count > 0)
         memcpy(HY_IMPL_END(*zones), in->words.at, (size_t)count * sizeof *zones->at);
     zones->count += count;

@@ -55,21 +55,26 @@ static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
     if (!hy_impl_may_call_mpi(object->log.ctx) && !__atomic_exchange_n(&object->on_progress_list, 1, __ATOMIC_RELAXED))
         hy_impl_progress_list_add(object->log.ctx, &object->progress_item);
     /* Threads that took turns at polling would pass the channels from cache to cache. So one that can collect every
-     * message polls for all, until its own has come. */
+     * message polls for all, but only while it spins: a longer wait advances other rounds, which may block. */
     const int serves_all = hy_impl_may_call_mpi(object->log.ctx) && !hy_impl_on_device(&halo->port.exec);
-    int serves = 0;
-    for (;; hy_impl_object_break(object, hy_impl_wait(&waiter))) {
+    for (int serves = 0;;) {
         serves = serves || (serves_all && hy_impl_try_lock(&halo->poller));
         if ((serves || !HY_IMPL_PEEK(&halo->poller.held)) && HY_IMPL_PEEK(&object->round_state) != HY_IMPL_FILLING &&
             hy_impl_try_lock(&object->driver)) {
             hy_impl_round_break(object, hy_impl_need_poll(halo, visit->absent));
             hy_impl_unlock(&object->driver);
         }
-        if (hy_impl_round_status(object) != HY_OK || HY_IMPL_PEEK(&halo->collected[visit->absent]) == halo->stamp)
+        const int over =
+            hy_impl_round_status(object) != HY_OK || HY_IMPL_PEEK(&halo->collected[visit->absent]) == halo->stamp;
+        if (!over && hy_impl_waiter_spin(&waiter))
+            continue;
+        if (serves)
+            hy_impl_unlock(&halo->poller);
+        if (over)
             break;
+        serves = 0;
+        hy_impl_object_break(object, hy_impl_wait_long(&waiter));
     }
-    if (serves)
-        hy_impl_unlock(&halo->poller);
     return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : hy_impl_verdict(object);
 }
 

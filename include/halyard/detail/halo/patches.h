@@ -103,6 +103,8 @@ static inline hy_status hy_impl_tiling_read(hy_impl_log *log, const hy_impl_tili
             HY_IMPL_TRY(HY_IMPL_RESERVE(log, pattern->blocks, count));
             pattern->blocks.count += count;
         }
+        for (int end = 0; end < 2; ++end) /* some are cut or copied at the ends of a period */
+            HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, zones[end], !patches || end == side ? 2 * (int64_t)count : 0));
         for (int k = 0; k < count; ++k)
             HY_IMPL_TRY(patches ? hy_impl_zones_of_patch(log, pattern, &tiling->patches[side][k], side, k, zones)
                                 : hy_impl_zones_of_box(log, pattern, &tiling->boxes[k], k, zones));
@@ -125,6 +127,7 @@ static inline hy_status hy_impl_tiling_read(hy_impl_log *log, const hy_impl_tili
 
 static inline hy_status hy_impl_overlaps_mail(hy_impl_log *log, const hy_impl_pattern *pattern, hy_impl_mail *out) {
     const hy_impl_foreign_overlaps *wanted = &pattern->foreign[HY_IMPL_GHOSTS];
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, out->words, wanted->count * HY_IMPL_OVERLAP_WORDS));
     for (int64_t k = 0; k < wanted->count; ++k)
         HY_IMPL_TRY(hy_impl_mail_add(log, out, wanted->at[k].rank, &wanted->at[k], HY_IMPL_OVERLAP_WORDS));
     return HY_OK;
@@ -135,7 +138,7 @@ static inline hy_status hy_impl_overlaps_read(hy_impl_log *log, hy_impl_pattern 
     hy_impl_foreign_overlaps *owned = &pattern->foreign[HY_IMPL_OWNERS];
     const hy_impl_foreign_overlaps *ends = pattern->foreign;
     int64_t self = pattern->own.count > 0 ? log->rank : INT64_MAX; /* until it is listed */
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, *owned, in->words.count / HY_IMPL_OVERLAP_WORDS));
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, *owned, in->words.count / HY_IMPL_OVERLAP_WORDS));
     for (int64_t k = 0; k < in->letters.count; ++k) {
         const hy_impl_letter *letter = &in->letters.at[k];
         for (int64_t word = letter->start; word < letter->start + letter->count; word += HY_IMPL_OVERLAP_WORDS) {

@@ -30,6 +30,7 @@ public:
     static hy_impl_backend table() {
         hy_impl_backend backend = {};
         backend.vendor = "kokkos";
+        backend.glue_only = 1;
         backend.describe = [](void *, int) { return failure().c_str(); };
         backend.select = [](void *, int, int *previous) { return *previous = 0; };
         /* Kokkos cannot tell where a pointer lies, but the type of its View has. */

@@ -56,9 +56,7 @@ inline void *gpu_stream(const Gpu &exec) {
 }
 inline hy_status gpu_space(hy_context *context, const Gpu &, hy_memory memory, hy_space **out) {
     static const hy_impl_backend backend = Backend<Gpu, Staging, Managed>::table();
-    const hy_status status = hy_impl_device_add(context, &backend, 0);
-    const char *name = memory == HY_MEMORY_DEVICE ? "kokkos" : "kokkos-managed";
-    return status == HY_OK && out ? hy_space_by_name(context, name, out) : status;
+    return hy_impl_device_space(context, &backend, 0, memory, out);
 }
 #elif defined(KOKKOS_ENABLE_CUDA)
 using Gpu = Kokkos::Cuda;

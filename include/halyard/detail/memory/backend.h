@@ -40,6 +40,8 @@ typedef struct hy_impl_completion {
 typedef struct hy_impl_backend {
     const char *vendor; /* names the spaces: "cuda", "cuda-pinned", "cuda-managed" */
     void *self;
+    /* It cannot tell where the caller's pointers lie, so its spaces serve only the Kokkos glue, which can. */
+    int glue_only;
     const char *(*describe)(void *self, int code);
 
     /* Makes `device` current on this thread. `previous` is HY_IMPL_NO_DEVICE if the thread had none. */
@@ -97,5 +99,9 @@ typedef struct hy_impl_backend {
 
 /* Adds device `number` to the context, with a copy of `backend`, unless it is there. */
 HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number);
+
+/* The same, and sets *out to one of its spaces. */
+HY_API hy_status hy_impl_device_space(hy_context *ctx, const hy_impl_backend *backend, int number, hy_memory memory,
+                                      hy_space **out);
 
 #endif

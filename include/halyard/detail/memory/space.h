@@ -101,6 +101,15 @@ HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *back
     return hy_impl_device_find(ctx, backend, number, &device);
 }
 
+HY_API hy_status hy_impl_device_space(hy_context *ctx, const hy_impl_backend *backend, int number, hy_memory memory,
+                                      hy_space **out) {
+    hy_impl_device *device = NULL;
+    HY_IMPL_TRY(hy_impl_device_find(ctx, backend, number, &device));
+    if (out)
+        *out = device->spaces[memory];
+    return HY_OK;
+}
+
 /* Sets *holder to the device that has the memory. If the context lacks that one, *out is of the vendor's first. A
  * context without devices never reaches a GPU runtime. */
 static inline hy_status hy_impl_locate(hy_impl_log *log, const void *pointer, hy_space **out, int *holder) {
@@ -138,6 +147,10 @@ HY_API hy_memory hy_space_memory(const hy_space *space) {
     return space ? space->memory : HY_MEMORY_HOST;
 }
 
+static inline int hy_impl_space_is_glue_only(const hy_space *space) {
+    return space->device && space->device->backend.glue_only;
+}
+
 HY_API hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **out) {
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     if (!name || !out)
@@ -145,6 +158,8 @@ HY_API hy_status hy_space_by_name(hy_context *ctx, const char *name, hy_space **
     hy_impl_text known;
     hy_impl_text_clear(&known);
     for (*out = ctx->host; *out; *out = hy_impl_next_space(*out)) {
+        if (hy_impl_space_is_glue_only(*out))
+            continue;
         if (strcmp((*out)->name, name) == 0)
             return HY_OK;
         hy_impl_text_add(&known, "%s%s", known.used ? ", " : "", (*out)->name);
@@ -178,6 +193,9 @@ HY_API hy_status hy_space_of(hy_context *ctx, const void *pointer, hy_space **ou
 static inline hy_status hy_impl_space_usable(hy_space *space) {
     if (space && !space->ctx)
         return HY_IMPL_FAIL(NULL, HY_ERR_STATE, HY_IMPL_SPACE_GONE, space->name);
+    if (space && hy_impl_space_is_glue_only(space))
+        return HY_IMPL_FAIL(&space->ctx->log, HY_ERR_ARGUMENT,
+                            "space %s serves only <halyard/kokkos.hpp>; use Views and deep_copy", space->name);
     return space ? hy_impl_context_usable(space->ctx) : hy_impl_null(NULL, "space");
 }
 

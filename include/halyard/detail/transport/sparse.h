@@ -30,9 +30,10 @@ static inline hy_status hy_impl_mail_add(hy_impl_log *log, hy_impl_mail *mail, i
         const hy_impl_letter letter = {peer, mail->words.count, 0};
         HY_IMPL_PUSH(log, mail->letters, letter);
     }
-    HY_IMPL_TRY(HY_IMPL_RESERVE(log, mail->words, mail->words.count + count));
-    for (int64_t k = 0; k < count; ++k)
-        memcpy(&mail->words.at[mail->words.count++], (const char *)words + 8 * k, 8);
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, mail->words, mail->words.count + count));
+    if (count > 0)
+        memcpy(HY_IMPL_END(mail->words), words, (size_t)count * 8);
+    mail->words.count += count;
     mail->letters.at[mail->letters.count - 1].count += count;
     return HY_OK;
 }
@@ -112,7 +113,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_mail_exchange(hy_impl_log *log, con
         in->words.count += in->letters.at[k].count;
     }
     if (local == HY_OK)
-        local = HY_IMPL_RESERVE(log, in->words, in->words.count);
+        local = HY_IMPL_RESERVE_UNSET(log, in->words, in->words.count);
     if (local == HY_OK)
         local = HY_IMPL_RESERVE(log, requests,
                                 in->letters.count + out->letters.count +
