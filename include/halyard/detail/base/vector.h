@@ -14,16 +14,17 @@
 #define HY_IMPL_AT(vector, index) ((index) != 0 ? (vector).at + (index) : (vector).at)
 #define HY_IMPL_END(vector) HY_IMPL_AT(vector, (vector).count)
 
-/* Not zeroed. A long block starts on a huge page, and has one for each that it uses a quarter of. NULL has been
- * reported as HY_ERR_MEMORY. */
+/* Not zeroed. A block of half a huge page or more starts on one, and gets those that it uses a quarter of. NULL has
+ * been reported as HY_ERR_MEMORY. */
 HY_IMPL_COLD static inline void *hy_impl_alloc_unset(hy_impl_log *log, int64_t count, size_t size) {
     const int64_t needed = hy_impl_times(count, (int64_t)size);
-    const int64_t alignment = needed < HY_IMPL_HUGE_PAGE / 4 ? 16 : HY_IMPL_HUGE_PAGE;
+    const int64_t alignment = needed < HY_IMPL_HUGE_PAGE / 2 ? 16 : HY_IMPL_HUGE_PAGE;
     const int64_t bytes = hy_impl_round_up(needed, alignment);
     void *block = needed <= HY_IMPL_LIMIT ? aligned_alloc((size_t)alignment, (size_t)bytes) : NULL;
     if (!block)
         hy_impl_say_no_memory(log, bytes);
     hy_impl_ask_for_huge_pages(block, hy_impl_min(needed + HY_IMPL_HUGE_PAGE / 4 * 3, bytes));
+    hy_impl_ask_for_small_pages(block, alignment == HY_IMPL_HUGE_PAGE ? 0 : needed);
     return block;
 }
 

@@ -22,11 +22,11 @@ typedef struct hy_impl_tree {
 } hy_impl_tree;
 
 static inline int64_t hy_impl_tree_centre(const hy_impl_tree *tree, int64_t zone, int axis) {
-    return tree->zones[zone].sites.first[axis] + tree->zones[zone].sites.count[axis] / 2;
+    return tree->zones[zone].sites.first[axis] + (tree->zones[zone].sites.count[axis] >> 1);
 }
 
 /* Halves the spread of the centres at each level, so the depth is at most their number of bits. */
-static inline void hy_impl_tree_grow(hy_impl_tree *tree, int64_t *zones, int64_t count) {
+static HY_IMPL_HOT void hy_impl_tree_grow(hy_impl_tree *tree, int64_t *zones, int64_t count) {
     hy_impl_tree_node *node = &tree->nodes[tree->node_count++];
     node->zone = count == 1 ? zones[0] : -1;
     node->bounds = tree->zones[zones[0]].sites;
@@ -34,7 +34,7 @@ static inline void hy_impl_tree_grow(hy_impl_tree *tree, int64_t *zones, int64_t
     if (count > 1) {
         int64_t widest = 0, middle = 0, below = 0;
         int across = 0;
-        for (int axis = 0; axis < tree->dims; ++axis) {
+        for (int axis = 0; axis < tree->dims && count > 2; ++axis) {
             int64_t least = INT64_MAX, most = INT64_MIN;
             for (int64_t k = 0; k < count; ++k) {
                 least = hy_impl_min(least, hy_impl_tree_centre(tree, zones[k], axis));

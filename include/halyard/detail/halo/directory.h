@@ -55,8 +55,8 @@ static inline hy_status hy_impl_directory_address(hy_impl_directory *directory, 
 }
 
 /* `zones` has the owned ones, and then the wanted. */
-static inline hy_status hy_impl_directory_register(hy_impl_directory *directory, const hy_impl_zones *zones,
-                                                   hy_impl_mail *out) {
+static HY_IMPL_HOT hy_status hy_impl_directory_register(hy_impl_directory *directory, const hy_impl_zones *zones,
+                                                        hy_impl_mail *out) {
     for (int side = 0; side < 2; ++side)
         for (int64_t k = 0; k < zones[side].count && directory->group->size > 1; ++k)
             HY_IMPL_TRY(hy_impl_directory_address(directory, &zones[side].at[k].sites, 2 * k + side));
@@ -79,8 +79,8 @@ static inline hy_status hy_impl_zones_read(hy_impl_log *log, const hy_impl_mail 
     return HY_OK;
 }
 
-static inline hy_status hy_impl_directory_answer(hy_impl_directory *directory, const hy_impl_mail *in,
-                                                 hy_impl_mail *out) {
+static HY_IMPL_HOT hy_status hy_impl_directory_answer(hy_impl_directory *directory, const hy_impl_mail *in,
+                                                      hy_impl_mail *out) {
     hy_impl_log *log = directory->log;
     hy_impl_tree *tree = &directory->tree;
     HY_IMPL_TRY(hy_impl_zones_read(log, in, &directory->filed));

@@ -182,6 +182,9 @@ typedef struct hy_impl_precedent {
 
 #define HY_IMPL_PRECEDENTS 128
 
+/* Pieces are read in order but a few lines apart, which the hardware is slow to follow. */
+#define HY_IMPL_PIECES_AHEAD 16
+
 /* The same as hy_impl_add_unpacking, for a whole piece with a shape that is copied directly. Between arrays that are
  * laid out alike, all such pieces make the same move. */
 static inline hy_status hy_impl_add_shaped(hy_halo *halo, const hy_impl_schedule *schedule,
@@ -191,6 +194,8 @@ static inline hy_status hy_impl_add_shaped(hy_halo *halo, const hy_impl_schedule
     const hy_impl_piece *piece = sorted->piece, *source = hy_impl_own_source(schedule, f, piece);
     const hy_impl_array *arrays = schedule->arrays.at + f * halo->pattern->blocks.count;
     const hy_impl_precedent own = {f, piece->shape, work->moves.count, &arrays[piece->block], &arrays[source->block]};
+    __builtin_prefetch(hy_impl_offset(&piece->block, HY_IMPL_PIECES_AHEAD * sizeof *piece));
+    __builtin_prefetch(hy_impl_offset(&source->block, HY_IMPL_PIECES_AHEAD * sizeof *piece));
     hy_impl_precedent *last = &precedents[own.shape % HY_IMPL_PRECEDENTS];
     if (last->shape == own.shape && last->field == f && memcmp(last->to, own.to, sizeof *arrays) == 0 &&
         memcmp(last->from, own.from, sizeof *arrays) == 0)
@@ -227,14 +232,17 @@ static inline int64_t hy_impl_leg_find(const hy_halo *halo, const hy_impl_schedu
 /* A layer's place is its leg above this bit, and a serial number below. */
 #define HY_IMPL_LEG_SHIFT 32
 
-HY_IMPL_FORCE_INLINE static inline void hy_impl_layer_set_keys(hy_halo *halo, const hy_impl_schedule *schedule,
-                                                               int64_t serial, int own) {
-    hy_impl_sorted_layer *sorted = &halo->sorted_layers.at[serial];
-    /* A piece that combines into another field could meet that field's own, so it comes after all those. */
-    const int64_t turn = schedule->crosses && hy_impl_turn_swaps(sorted->piece->turn) ? sorted->field + 1 : 0;
-    sorted->level = sorted->layer ? turn << 32 | sorted->layer->level : 0;
-    sorted->place =
-        hy_impl_leg_find(halo, schedule, own ? halo->pattern->self : sorted->piece->peer) << HY_IMPL_LEG_SHIFT | serial;
+/* Sets the keys of the layers that are listed from `first` on. */
+static inline void hy_impl_layers_set_keys(hy_halo *halo, const hy_impl_schedule *schedule, int64_t first, int own) {
+    hy_impl_sorted_layer *sorted = HY_IMPL_AT(halo->sorted_layers, first);
+    const int64_t own_leg = schedule->legs.list.count;
+    for (int64_t serial = first, count = halo->sorted_layers.count; serial < count; ++serial, ++sorted) {
+        /* A piece that combines into another field could meet that field's own, so it comes after all those. */
+        const int64_t turn = schedule->crosses && hy_impl_turn_swaps(sorted->piece->turn) ? sorted->field + 1 : 0;
+        sorted->level = sorted->layer ? turn << 32 | sorted->layer->level : 0;
+        sorted->place =
+            (own ? own_leg : hy_impl_leg_find(halo, schedule, sorted->piece->peer)) << HY_IMPL_LEG_SHIFT | serial;
+    }
 }
 
 /* Lists the layers of field f that this rank has with itself, or all the others. */
@@ -242,21 +250,26 @@ static HY_IMPL_HOT hy_status hy_impl_list_layers(hy_halo *halo, const hy_impl_sc
                                                  int64_t f, int own, int slabs) {
     const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
     const int self = halo->pattern->self;
-    const int64_t count = direction == HY_IMPL_IN ? end->layers.count : end->pieces.count;
     const int64_t first = halo->sorted_layers.count;
-    const int64_t first_own = self < 0 ? 0 : end->by_peer[self], own_stop = self < 0 ? 0 : end->by_peer[self + 1];
+    const hy_impl_piece *first_own = HY_IMPL_AT(end->pieces, self < 0 ? 0 : end->by_peer[self]),
+                        *own_stop = HY_IMPL_AT(end->pieces, self < 0 ? 0 : end->by_peer[self + 1]);
+    const int64_t count = direction == HY_IMPL_IN ? end->layers.count : end->pieces.count, owns = own_stop - first_own;
+    /* Each of a grid's pieces is one layer. */
+    const int64_t most = !halo->pattern->is_grid ? count : own ? owns : count - owns;
+    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(&halo->object.log, halo->sorted_layers, first + most));
+    hy_impl_sorted_layer *list = halo->sorted_layers.at;
+    const hy_impl_layer *layers = direction == HY_IMPL_IN ? end->layers.at : NULL;
+    int64_t listed = first;
     for (int64_t k = 0; k < count; ++k) {
-        const hy_impl_layer *layer = direction == HY_IMPL_IN ? &end->layers.at[k] : NULL;
-        const hy_impl_sorted_layer sorted = {0, 0, f, layer ? layer->piece : &end->pieces.at[k], layer, 0, 0};
-        const int64_t piece = sorted.piece - end->pieces.at;
-        if ((piece >= first_own && piece < own_stop) != own || (!layer && sorted.piece->count == 0))
+        const hy_impl_piece *piece = layers ? layers[k].piece : &end->pieces.at[k];
+        if ((piece >= first_own && piece < own_stop) != own || (!layers && piece->count == 0))
             continue;
-        HY_IMPL_PUSH(&halo->object.log, halo->sorted_layers, sorted);
-        hy_impl_layer_set_keys(halo, schedule, halo->sorted_layers.count - 1, own);
+        const hy_impl_sorted_layer sorted = {0, 0, f, piece, layers ? &layers[k] : NULL, 0, 0};
+        list[listed++] = sorted;
     }
+    halo->sorted_layers.count = listed;
     HY_IMPL_TRY(slabs ? hy_impl_cut_into_slabs(halo, schedule, f, first) : HY_OK);
-    for (int64_t k = first; slabs && k < halo->sorted_layers.count; ++k)
-        hy_impl_layer_set_keys(halo, schedule, k, own);
+    hy_impl_layers_set_keys(halo, schedule, first, own);
     return HY_OK;
 }
 
@@ -266,12 +279,6 @@ static HY_IMPL_HOT hy_status hy_impl_make_moves(hy_halo *halo, hy_impl_schedule 
     const int slabs = hy_impl_uses_slabs(halo, schedule);
     /* What is copied directly is not packed. */
     const int has_own = halo->pattern->self >= 0 && (direction == HY_IMPL_IN || !schedule->self_direct);
-    int64_t most = 0;
-    for (int64_t f = 0; f < schedule->fields.count; ++f) {
-        const hy_impl_end *end = hy_impl_schedule_end(schedule, f, direction);
-        most += hy_impl_max(end->layers.count, end->pieces.count);
-    }
-    HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(&halo->object.log, halo->sorted_layers, most));
     halo->sorted_layers.count = 0;
     /* With many blocks, most layers are this rank's own. Listed last, those of one level are in order as they come. */
     for (int own = 0; own <= has_own; ++own) {

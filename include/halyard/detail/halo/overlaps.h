@@ -27,10 +27,11 @@ typedef struct hy_impl_cutter {
     int64_t *top_range;       /* for each owner, where its `tops` start and stop, plus 1; 0 until they are found */
     hy_impl_numbers by_block; /* pairs of a block and a zone of this rank */
     HY_IMPL_VECTOR(hy_impl_claim) claims;
+    hy_impl_overlap shape;  /* in the making; 0 beyond the grid's axes */
     int64_t *latest_shapes; /* by hash, plus 1 */
 } hy_impl_cutter;
 
-HY_IMPL_FORCE_INLINE static inline hy_box hy_impl_part_for_set(int dims, hy_box sites, int set) {
+static inline hy_box hy_impl_part_for_set(int dims, hy_box sites, int set) {
     for (int axis = 0; axis < dims; ++axis) {
         sites.first[axis] += set >> axis & 1 ? sites.count[axis] - 1 : 0;
         sites.count[axis] = set >> axis & 1 ? 1 : sites.count[axis] - 1;
@@ -98,10 +99,9 @@ static inline hy_status hy_impl_cutter_add_own(hy_impl_cutter *cutter, const hy_
                                                int32_t wanted) {
     hy_impl_pattern *pattern = cutter->pattern;
     uint64_t key = 0;
-    memcpy(&key, &shape->images, sizeof key);
-    for (int axis = 0; axis < HY_MAX_DIMS; ++axis)
+    for (int axis = 0; axis < pattern->dims; ++axis)
         key = (key + (uint64_t)shape->sites.first[axis] + ((uint64_t)shape->sites.count[axis] << 12) +
-               ((uint64_t)shape->map.offset[axis] << 24)) *
+               ((uint64_t)shape->map.offset[axis] << 24) + ((uint64_t)shape->images.at[axis] << 36)) *
               UINT64_C(0x9e3779b97f4a7c15);
     int64_t *latest = &cutter->latest_shapes[key >> (64 - HY_IMPL_SHAPE_SLOT_BITS)];
     if (*latest == 0 || memcmp(&pattern->shapes.at[*latest - 1], shape, sizeof *shape) != 0) {
@@ -113,33 +113,57 @@ static inline hy_status hy_impl_cutter_add_own(hy_impl_cutter *cutter, const hy_
     return HY_OK;
 }
 
-/* Notes what the owner's sites have of the wanted ones, unless they are in their own place or a corner that is never
- * filled. Adds their number to *found. */
+/* Sets the cutter's shape, but for its core, to what the owned sites have of the wanted ones. Returns how many that is.
+ * `tops` is 1 to leave out the owned sites' top faces. Most maps only shift, which takes one loop. */
+HY_IMPL_FORCE_INLINE static inline int64_t hy_impl_cutter_meet(hy_impl_cutter *cutter, const hy_impl_zone *wanted,
+                                                               const hy_box *sites, const hy_impl_zone *owner,
+                                                               const hy_box *owned, int tops) {
+    const int dims = cutter->tree.dims;
+    const int turns = hy_impl_turn_any(wanted->map.turn) || hy_impl_turn_any(owner->map.turn);
+    hy_impl_overlap *shape = &cutter->shape;
+    int64_t count = 1;
+    for (int axis = 0; axis < dims; ++axis) {
+        const int64_t first = hy_impl_max(sites->first[axis], owned->first[axis]);
+        const int64_t length = hy_impl_min(hy_impl_box_stop(sites, axis), hy_impl_box_stop(owned, axis) - tops) - first;
+        if (length <= 0)
+            return 0;
+        count *= length;
+        shape->sites.first[axis] = first + (turns ? 0 : wanted->map.offset[axis]);
+        shape->sites.count[axis] = length;
+        shape->map.offset[axis] = owner->map.offset[axis] - wanted->map.offset[axis];
+        shape->images.at[axis] = (int16_t)(wanted->images.at[axis] + owner->images.at[axis]);
+    }
+    shape->map.turn = wanted->map.turn;
+    if (HY_IMPL_RARELY(turns)) {
+        shape->sites = hy_impl_map_box(dims, &wanted->map, &shape->sites);
+        shape->map = hy_impl_map_between(dims, &wanted->map, &owner->map);
+    }
+    return count;
+}
+
+/* Notes what hy_impl_cutter_meet finds, unless it is in its own place or a corner that is never filled. Adds the number
+ * of its sites to *found. */
 HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_cutter_emit(hy_impl_cutter *cutter, const hy_impl_zone *wanted,
                                                                  const hy_box *sites, const hy_impl_zone *owner,
-                                                                 hy_box owned, int64_t *found) {
+                                                                 const hy_box *owned, int tops, int64_t *found) {
     hy_impl_pattern *pattern = cutter->pattern;
-    const int64_t count = hy_impl_box_meet(pattern->dims, sites, &owned, &owned);
+    const hy_impl_overlap *shape = &cutter->shape;
+    const int64_t count = hy_impl_cutter_meet(cutter, wanted, sites, owner, owned, tops);
     *found += count;
     if (count == 0 ||
         (owner->rank == wanted->rank && owner->block == wanted->block && hy_impl_maps_same(&owner->map, &wanted->map)))
         return HY_OK;
-    hy_impl_overlap shape = {hy_impl_map_box(pattern->dims, &wanted->map, &owned),
-                             pattern->blocks.at[wanted->block].core,
-                             hy_impl_map_between(pattern->dims, &wanted->map, &owner->map), wanted->images};
     int outside = 0;
-    for (int axis = 0; axis < HY_MAX_DIMS; ++axis)
-        shape.images.at[axis] = (int16_t)(shape.images.at[axis] + owner->images.at[axis]);
     for (int axis = 0; axis < pattern->dims && !pattern->grid.corners; ++axis)
-        outside += shape.sites.first[axis] >= hy_impl_box_stop(&shape.core, axis) ||
-                   shape.core.first[axis] >= hy_impl_box_stop(&shape.sites, axis);
+        outside += shape->sites.first[axis] >= hy_impl_box_stop(&shape->core, axis) ||
+                   shape->core.first[axis] >= hy_impl_box_stop(&shape->sites, axis);
     if (outside > 1)
         return HY_OK;
     if (owner->rank == wanted->rank)
-        return hy_impl_cutter_add_own(cutter, &shape, owner->block, wanted->block);
+        return hy_impl_cutter_add_own(cutter, shape, owner->block, wanted->block);
     const hy_impl_foreign_overlap foreign = {owner->rank,
                                              pattern->foreign[HY_IMPL_GHOSTS].count,
-                                             shape,
+                                             *shape,
                                              {owner->block, wanted->block},
                                              hy_impl_zones_line_up(pattern, owner, wanted)};
     HY_IMPL_PUSH(cutter->log, pattern->foreign[HY_IMPL_GHOSTS], foreign);
@@ -177,11 +201,11 @@ static HY_IMPL_HOT hy_status hy_impl_cutter_cut(hy_impl_cutter *cutter, const hy
                                                 const hy_box *sites) {
     hy_impl_tree *tree = &cutter->tree;
     int64_t found = 0;
+    cutter->shape.core = cutter->pattern->blocks.at[wanted->block].core;
     hy_impl_tree_search(tree, sites, HY_IMPL_NO_RANK);
     for (int64_t k = 0; k < tree->found_count; ++k) {
         const hy_impl_zone *owner = &tree->zones[tree->found[k]];
-        HY_IMPL_TRY(hy_impl_cutter_emit(cutter, wanted, sites, owner, hy_impl_part_for_set(tree->dims, owner->sites, 0),
-                                        &found));
+        HY_IMPL_TRY(hy_impl_cutter_emit(cutter, wanted, sites, owner, &owner->sites, 1, &found));
     }
     if (found == hy_impl_box_cells(tree->dims, sites))
         return HY_OK;
@@ -192,7 +216,7 @@ static HY_IMPL_HOT hy_status hy_impl_cutter_cut(hy_impl_cutter *cutter, const hy
         HY_IMPL_TRY(hy_impl_cutter_find_tops(cutter, cutter->candidates.at[k], &top, &stop));
         for (; top < stop; ++top)
             HY_IMPL_TRY(hy_impl_cutter_emit(cutter, wanted, sites, &tree->zones[cutter->candidates.at[k]],
-                                            cutter->tops.at[top], &found));
+                                            &cutter->tops.at[top], 0, &found));
     }
     const int whole = found == hy_impl_box_cells(tree->dims, sites) || cutter->pattern->kind != HY_IMPL_FROM_PATCHES;
     return whole ? HY_OK : hy_impl_cutter_expect_owners(cutter, wanted, sites);

@@ -88,8 +88,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_grid_compare(hy_impl_log *log, cons
 }
 
 /* Fills the pattern's blocks, and `zones` by end. */
-static inline hy_status hy_impl_tiling_read(hy_impl_log *log, const hy_impl_tiling *tiling, hy_impl_pattern *pattern,
-                                            hy_impl_zones *zones) {
+static HY_IMPL_HOT hy_status hy_impl_tiling_read(hy_impl_log *log, const hy_impl_tiling *tiling,
+                                                 hy_impl_pattern *pattern, hy_impl_zones *zones) {
     const int patches = tiling->kind == HY_IMPL_FROM_PATCHES;
     for (int side = 0; side < 2; ++side) {
         const char *name = !patches ? "boxes" : side == HY_IMPL_OWNERS ? "owned" : "wanted";
@@ -104,7 +104,7 @@ static inline hy_status hy_impl_tiling_read(hy_impl_log *log, const hy_impl_tili
             pattern->blocks.count += count;
         }
         for (int end = 0; end < 2; ++end) /* some are cut or copied at the ends of a period */
-            HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, zones[end], !patches || end == side ? 2 * (int64_t)count : 0));
+            HY_IMPL_TRY(HY_IMPL_RESERVE_UNSET(log, zones[end], !patches || end == side ? count + count / 2 : 0));
         for (int k = 0; k < count; ++k)
             HY_IMPL_TRY(patches ? hy_impl_zones_of_patch(log, pattern, &tiling->patches[side][k], side, k, zones)
                                 : hy_impl_zones_of_box(log, pattern, &tiling->boxes[k], k, zones));

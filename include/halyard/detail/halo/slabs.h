@@ -45,7 +45,7 @@ HY_IMPL_COLD static inline int64_t hy_impl_slab_planes(const hy_halo *halo, cons
     return hy_impl_max(HY_IMPL_SLAB_BYTES / cells / hy_impl_point_bytes(&schedule->fields.at[f]), 2);
 }
 
-/* Cuts the layers of field f, which are listed from `first` on, and sorts them by slab. That uses up their keys. */
+/* Cuts the layers of field f, which are listed from `first` on, and sorts them by slab. That uses their keys. */
 HY_IMPL_COLD static HY_IMPL_APART hy_status hy_impl_cut_into_slabs(hy_halo *halo, const hy_impl_schedule *schedule,
                                                                    int64_t f, int64_t first) {
     const int64_t planes = hy_impl_slab_planes(halo, schedule, f);
