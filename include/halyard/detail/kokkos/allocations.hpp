@@ -88,7 +88,7 @@ private:
     template <class Call>
     static void in_space(int memory, Call call) {
         if (memory == HY_MEMORY_DEVICE)
-            call(Device());
+            call(Device()); /* NOLINT(bugprone-branch-clone): on a host, the three are one. */
         else if (memory == HY_MEMORY_PINNED)
             call(Staging());
         else if constexpr (!std::is_void_v<Managed>)

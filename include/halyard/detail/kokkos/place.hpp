@@ -188,8 +188,8 @@ auto locatable([[maybe_unused]] const Any &any, const View &view) {
             std::conditional_t<std::is_same_v<typename View::memory_space, Kokkos::AnonymousSpace>,
                                typename std::decay_t<decltype(exec)>::memory_space, typename View::memory_space>;
         using T = typename View::non_const_value_type;
-        const Kokkos::View<T *, Kokkos::HostSpace> copy(Kokkos::view_alloc(Kokkos::WithoutInitializing, "halyard"),
-                                                        view.size());
+        Kokkos::View<T *, Kokkos::HostSpace> copy(Kokkos::view_alloc(Kokkos::WithoutInitializing, "halyard"),
+                                                  view.size());
         Kokkos::deep_copy(exec, copy,
                           Kokkos::View<const T *, Memory, Kokkos::MemoryUnmanaged>(view.data(), view.size()));
         exec.fence();
