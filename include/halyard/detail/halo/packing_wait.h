@@ -22,7 +22,7 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_ahead(hy_halo *halo, const hy
         if (leg->channel->in.pending)
             return HY_OK;
     halo->all_unpacked = 1;
-    return hy_impl_halo_unpack_rest(halo, workers);
+    return hy_impl_halo_unpack_measured(halo, workers);
 }
 
 /* Before anything is posted. A steady, short round that runs to its end waits only until its receive buffers are free,

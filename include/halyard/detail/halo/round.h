@@ -31,19 +31,6 @@ static inline hy_status hy_impl_halo_seal(hy_halo *halo) {
     return HY_OK;
 }
 
-/* These two go around packing and unpacking, if the round is measured. */
-HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_start_clock(hy_halo *halo, int direction) {
-    hy_impl_range_push(&halo->object.log, direction == HY_IMPL_OUT ? "halyard:pack" : "halyard:unpack");
-    halo->copy_started = hy_impl_now();
-}
-
-HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_stop_clock(hy_halo *halo) {
-    const double seconds = hy_impl_now() - halo->copy_started;
-    hy_impl_range_pop(&halo->object.log);
-    halo->own_seconds += seconds;
-    halo->object.stats.pack_seconds += halo->object.log.options.report == HY_ON ? seconds : 0;
-}
-
 /* Packs or unpacks one leg on this thread. */
 HY_IMPL_FORCE_INLINE static inline void hy_impl_halo_copy(hy_halo *halo, const hy_impl_leg *leg, int direction) {
     if (leg->moves[direction].count == 0)
@@ -212,12 +199,7 @@ static inline hy_status hy_impl_halo_advance(hy_impl_object *object, const hy_im
             return hy_impl_halo_stall(halo, status);
         HY_IMPL_POKE(&object->stalled, 0);
     } else if (!unpacked && !halo->all_unpacked && hy_impl_verdict(object) == HY_OK) {
-        if (HY_IMPL_RARELY(halo->measured))
-            hy_impl_halo_start_clock(halo, HY_IMPL_IN);
-        const hy_status status = hy_impl_halo_unpack_rest(halo, workers);
-        if (HY_IMPL_RARELY(halo->measured))
-            hy_impl_halo_stop_clock(halo);
-        HY_IMPL_TRY(status);
+        HY_IMPL_TRY(hy_impl_halo_unpack_measured(halo, workers));
     }
     return hy_impl_halo_finish(halo, workers);
 }

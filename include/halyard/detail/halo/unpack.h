@@ -91,4 +91,28 @@ static HY_IMPL_APART hy_status hy_impl_halo_unpack_rest(hy_halo *halo, const hy_
     return HY_OK;
 }
 
+/* These two go around packing and unpacking, if the round is measured. */
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_start_clock(hy_halo *halo, int direction) {
+    hy_impl_range_push(&halo->object.log, direction == HY_IMPL_OUT ? "halyard:pack" : "halyard:unpack");
+    halo->copy_started = hy_impl_now();
+}
+
+HY_IMPL_COLD static HY_IMPL_APART void hy_impl_halo_stop_clock(hy_halo *halo) {
+    const double seconds = hy_impl_now() - halo->copy_started;
+    hy_impl_range_pop(&halo->object.log);
+    halo->own_seconds += seconds;
+    halo->object.stats.pack_seconds += halo->object.log.options.report == HY_ON ? seconds : 0;
+}
+
+/* hy_impl_halo_unpack_rest between those two. */
+HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_halo_unpack_measured(hy_halo *halo,
+                                                                          const hy_impl_workers *workers) {
+    if (HY_IMPL_RARELY(halo->measured))
+        hy_impl_halo_start_clock(halo, HY_IMPL_IN);
+    const hy_status status = hy_impl_halo_unpack_rest(halo, workers);
+    if (HY_IMPL_RARELY(halo->measured))
+        hy_impl_halo_stop_clock(halo);
+    return status;
+}
+
 #endif
