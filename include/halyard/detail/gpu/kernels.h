@@ -7,8 +7,10 @@
 /* Lets a kernel point into its parameters without copying them for each thread. */
 #if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ >= 12 && (!defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700)
 #define HY_IMPL_IN_PARAMETERS __grid_constant__
+#define HY_IMPL_POINTS_INTO_PARAMETERS 1
 #else
 #define HY_IMPL_IN_PARAMETERS
+#define HY_IMPL_POINTS_INTO_PARAMETERS 0
 #endif
 
 /* A launch costs more the longer its parameters are, so there is a short list as well as the full one. */
@@ -17,6 +19,13 @@ struct hy_impl_job_list {
     hy_impl_completion completion;
     uint32_t first_blocks[N]; /* of the jobs, side by side for the search; UINT32_MAX beyond the last */
     hy_impl_job at[N];
+};
+
+/* More jobs than that lie in device memory. */
+struct hy_impl_job_table {
+    hy_impl_completion completion;
+    const hy_impl_job *at;
+    int count;
 };
 
 /* All of a thread's loads are issued before its first store, so that they wait for memory together. */
@@ -61,61 +70,65 @@ __device__ static inline void hy_impl_move_any(const hy_impl_job *job, int64_t f
         hy_impl_move_word(job, word, reinterpret_cast<char *>(&spare[threadIdx.x]));
 }
 
-/* This thread's word of its block's job. */
+/* Copies a job to shared memory, a word a thread. */
+__device__ __forceinline__ static const hy_impl_job *hy_impl_share_job(const hy_impl_job &job) {
+    __shared__ hy_impl_job shared;
+    if (threadIdx.x < sizeof shared / sizeof(uint64_t))
+        reinterpret_cast<uint64_t *>(&shared)[threadIdx.x] = reinterpret_cast<const uint64_t *>(&job)[threadIdx.x];
+    __syncthreads();
+    return &shared;
+}
+
+/* This block's job. Sharing it would add a fifth to a short kernel, but where a kernel cannot point into its
+ * parameters, every thread would copy the list to its stack. */
 template <int N>
-__device__ __forceinline__ static uint64_t hy_impl_fetch_listed_word(const hy_impl_job_list<N> &list) {
+__device__ __forceinline__ static const hy_impl_job *hy_impl_find_job(const hy_impl_job_list<N> &list) {
     int job = 0;
 #pragma unroll
     for (int k = 1; k < N; ++k)
         job += list.first_blocks[k] <= blockIdx.x;
-    return reinterpret_cast<const uint64_t *>(&list.at[job])[threadIdx.x];
+    return HY_IMPL_POINTS_INTO_PARAMETERS ? &list.at[job] : hy_impl_share_job(list.at[job]);
 }
 
-__device__ __forceinline__ static uint64_t hy_impl_fetch_word(const hy_impl_job *jobs, int count) {
+__device__ __forceinline__ static const hy_impl_job *hy_impl_find_job(const hy_impl_job_table &table) {
     int low = 0;
-    for (int high = count; high - low > 1;) {
+    for (int high = table.count; high - low > 1;) {
         const int middle = (low + high) / 2;
-        if (jobs[middle].first_block <= static_cast<int64_t>(blockIdx.x))
+        if (table.at[middle].first_block <= static_cast<int64_t>(blockIdx.x))
             low = middle;
         else
             high = middle;
     }
-    return reinterpret_cast<const uint64_t *>(&jobs[low])[threadIdx.x];
+    return hy_impl_share_job(table.at[low]);
 }
 
-template <int N>
+template <class Jobs>
 __global__ static void __launch_bounds__(HY_IMPL_BLOCK_THREADS)
-    hy_impl_move_kernel(const HY_IMPL_IN_PARAMETERS hy_impl_job_list<N> list, const hy_impl_job *table, int count) {
+    hy_impl_move_kernel(const HY_IMPL_IN_PARAMETERS Jobs jobs) {
     const int64_t block = static_cast<int64_t>(blockIdx.x);
     const unsigned thread = threadIdx.x;
-    __shared__ hy_impl_job own;
-    /* One pointer to either would make every thread copy the list to its stack, on AMD and on older NVIDIA GPUs. */
-    if (thread < sizeof own / sizeof(uint64_t))
-        reinterpret_cast<uint64_t *>(&own)[thread] =
-            table ? hy_impl_fetch_word(table, count) : hy_impl_fetch_listed_word(list);
-    __syncthreads();
-
-    const int thread_words = hy_impl_job_thread_words(&own);
-    const int64_t first = (block - own.first_block) * HY_IMPL_BLOCK_THREADS * thread_words + thread;
-    const int plain = own.op == HY_REPLACE && !own.serial && own.items * own.unit < (int64_t(1) << 31) * own.word;
-    if (plain && own.word == 8)
-        hy_impl_move_plain<uint64_t>(&own, first, thread_words);
-    else if (plain && own.word == 16)
-        hy_impl_move_plain<hy_impl_word_16>(&own, first, thread_words);
-    else if (plain && own.word == 4)
-        hy_impl_move_plain<uint32_t>(&own, first, thread_words);
+    const hy_impl_job *job = hy_impl_find_job(jobs);
+    const int thread_words = hy_impl_job_thread_words(job);
+    const int64_t first = (block - job->first_block) * HY_IMPL_BLOCK_THREADS * thread_words + thread;
+    const int plain = job->op == HY_REPLACE && !job->serial && job->items * job->unit < (int64_t(1) << 31) * job->word;
+    if (plain && job->word == 8)
+        hy_impl_move_plain<uint64_t>(job, first, thread_words);
+    else if (plain && job->word == 16)
+        hy_impl_move_plain<hy_impl_word_16>(job, first, thread_words);
+    else if (plain && job->word == 4)
+        hy_impl_move_plain<uint32_t>(job, first, thread_words);
     else
-        hy_impl_move_any(&own, first, thread_words);
+        hy_impl_move_any(job, first, thread_words);
 
-    if (!list.completion.flag)
+    if (!jobs.completion.flag)
         return;
     __syncthreads();
     if (thread > 0)
         return;
     __threadfence_system();
-    if (atomicInc(list.completion.blocks, gridDim.x - 1) == gridDim.x - 1) {
+    if (atomicInc(jobs.completion.blocks, gridDim.x - 1) == gridDim.x - 1) {
         __threadfence_system();
-        *static_cast<volatile uint32_t *>(list.completion.flag) = list.completion.value;
+        *static_cast<volatile uint32_t *>(jobs.completion.flag) = jobs.completion.value;
     }
 }
 

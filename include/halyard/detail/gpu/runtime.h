@@ -172,26 +172,34 @@ static inline int hy_impl_rt_start(Kernel *kernel, int64_t blocks, int threads, 
 }
 
 template <int N>
-static inline int hy_impl_rt_launch_list(const hy_impl_job *jobs, const hy_impl_job *table, int count,
-                                         const hy_impl_completion *completion, void *stream) {
+static inline hy_impl_job_list<N> hy_impl_rt_list(const hy_impl_job *jobs, int count) {
     hy_impl_job_list<N> list = {};
-    hy_impl_job last = jobs[count - 1];
-    if (completion)
-        list.completion = *completion;
-    for (int k = 0; !table && k < N; ++k) {
+    for (int k = 0; k < N; ++k) {
         list.first_blocks[k] = k < count ? static_cast<uint32_t>(jobs[k].first_block) : UINT32_MAX;
         if (k < count)
             list.at[k] = jobs[k];
     }
-    void *arguments[] = {&list, static_cast<void *>(&table), &count};
-    return hy_impl_rt_start(hy_impl_move_kernel<N>, last.first_block + hy_impl_job_blocks(&last), HY_IMPL_BLOCK_THREADS,
-                            arguments, stream);
+    return list;
+}
+
+template <class Jobs>
+static inline int hy_impl_rt_start_moves(Jobs jobs, int64_t blocks, const hy_impl_completion *completion,
+                                         void *stream) {
+    void *arguments[] = {&jobs};
+    if (completion)
+        jobs.completion = *completion;
+    return hy_impl_rt_start(hy_impl_move_kernel<Jobs>, blocks, HY_IMPL_BLOCK_THREADS, arguments, stream);
 }
 
 static inline int hy_impl_rt_launch(void *, const hy_impl_job *jobs, const hy_impl_job *table, int count,
                                     const hy_impl_completion *completion, void *stream) {
-    return table || count <= 2 ? hy_impl_rt_launch_list<2>(jobs, table, count, completion, stream)
-                               : hy_impl_rt_launch_list<HY_IMPL_BATCH_JOBS>(jobs, table, count, completion, stream);
+    hy_impl_job last = jobs[count - 1];
+    const int64_t blocks = last.first_block + hy_impl_job_blocks(&last);
+    if (table)
+        return hy_impl_rt_start_moves(hy_impl_job_table{{}, table, count}, blocks, completion, stream);
+    if (count <= 2)
+        return hy_impl_rt_start_moves(hy_impl_rt_list<2>(jobs, count), blocks, completion, stream);
+    return hy_impl_rt_start_moves(hy_impl_rt_list<HY_IMPL_BATCH_JOBS>(jobs, count), blocks, completion, stream);
 }
 
 static inline int hy_impl_rt_exact(void *, const hy_impl_terms *given, int64_t *words, void *stream) {
@@ -269,9 +277,11 @@ static inline hy_status hy_impl_rt_count_devices(hy_impl_log *log, int *count) {
 
 /* Loading a kernel may wait for the whole device, so it is done now and not at the first launch. */
 static inline int hy_impl_rt_load_kernels() {
-    const void *const kernels[] = {reinterpret_cast<const void *>(hy_impl_move_kernel<2>),
-                                   reinterpret_cast<const void *>(hy_impl_move_kernel<HY_IMPL_BATCH_JOBS>),
-                                   reinterpret_cast<const void *>(hy_impl_exact_kernel<HY_IMPL_BLOCK_THREADS>)};
+    const void *const kernels[] = {
+        reinterpret_cast<const void *>(hy_impl_move_kernel<hy_impl_job_list<2>>),
+        reinterpret_cast<const void *>(hy_impl_move_kernel<hy_impl_job_list<HY_IMPL_BATCH_JOBS>>),
+        reinterpret_cast<const void *>(hy_impl_move_kernel<hy_impl_job_table>),
+        reinterpret_cast<const void *>(hy_impl_exact_kernel<HY_IMPL_BLOCK_THREADS>)};
     int code = 0;
     for (const void *kernel : kernels) {
         HY_IMPL_RT(FuncAttributes) attributes;
