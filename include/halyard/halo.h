@@ -157,7 +157,10 @@ HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *f
 
 /* Team. Starts an exchange of fields that are not yet computed. It is sent when `total` points have been
  * contributed; they must cover every point that is sent, and none twice. Only end and needs write ghosts. Every
- * contribution must have returned by the time the last thread enters end, or the total counts as wrong. */
+ * contribution must have returned by the time the last thread enters end, or the total counts as wrong.
+ *
+ * A contributed point may be written again before end; but if this rank sends it to itself, only once that ghost has
+ * been needed. */
 HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
 
 /* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
@@ -183,10 +186,12 @@ HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box
  * among `count` points from `first` are in place, and unpacks just those; on a device, orders that on `stream`. Other
  * points are ignored, calls may overlap, and end fills the rest.
  *
- * It waits until this rank has sent the round, and for the peers that those ghosts come from. It warns and times out as
- * end does. If only the main thread may call MPI, that thread must call Halyard meanwhile; under lockstep, so must the
- * other ranks of the two nodes, if only in their end. A failure is the round's, and end returns it too. Every need must
- * have returned by the time the last thread enters end. */
+ * It waits until this rank has sent the round, and for the peers that those ghosts come from. After open, even a need
+ * with no ghosts waits for all of this rank's contributions, and its thread then sees what their threads did before.
+ *
+ * It warns and times out as end does. If only the main thread may call MPI, that thread must call Halyard meanwhile;
+ * under lockstep, so must the other ranks of the two nodes, if only in their end. A failure is the round's, and end
+ * returns it too. Every need must have returned by the time the last thread enters end. */
 HY_API hy_status hy_halo_need(hy_halo *halo, int64_t first, int64_t count, void *stream);
 
 /* The same on a grid. The box is counted from the first owned point, so it may start below 0. */

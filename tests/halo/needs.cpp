@@ -179,6 +179,71 @@ TEST_CASE("threads and tasks step with overlapping needs and dynamic schedules, 
     REQUIRE(wrong == 0);
 }
 
+TEST_CASE("threads meet only in their needs, with ghosts or without, while one ends and opens the rounds",
+          "[threads]") {
+    Rig rig(EACH(host_ways()));
+    // A step moves the cells one row up. Without a period, the lowest row stays, and few rows have ghosts.
+    const bool periodic = GENERATE(true, false);
+    constexpr int64_t rows = 6, columns = 40, steps = 8;
+    const int64_t size[] = {rows * ranks(), columns};
+    const int parts[] = {ranks(), 1};
+    hy_grid grid = hy_grid_of(2, size, 1);
+    grid.periodic[0] = grid.periodic[1] = periodic ? 1 : 0;
+    grid = split(grid, parts).grid;
+    const Halo halo(rig.ctx, grid);
+
+    const auto expected = [&](int64_t step, int64_t i, int64_t j) {
+        const int64_t from = grid.box.first[0] + i - step;
+        return (periodic ? (from + steps * size[0]) % size[0] : std::max<int64_t>(from, 0)) * columns + j;
+    };
+    constexpr int64_t points = (rows + 2) * (columns + 2);
+    std::vector<int64_t> values(2 * points, -1);
+    const auto cell = [&](int64_t step, int64_t i, int64_t j) -> int64_t & {
+        return values[step % 2 * points + (i + 1) * (columns + 2) + j + 1];
+    };
+    hy_halo *halos[3] = {};
+    const auto open = [&](int64_t round) {
+        const hy_field field = hy_field_of(&cell(round, -1, -1), HY_I64, points);
+        must(hy_halo_local_clone(halo, static_cast<int>(round % 3), &halos[round % 3]));
+        must(hy_halo_open(halos[round % 3], hy_team_of(0, 1), &field, 1, rows * columns));
+    };
+    for (int64_t k = 0; k < rows * columns; k++)
+        cell(0, k / columns, k % columns) = expected(0, k / columns, k % columns);
+    open(0);
+    open(1);
+    REQUIRE_OK(hy_halo_contribute_block(halos[0], 0, nullptr, nullptr));
+
+    // If only the main thread could call MPI, it would leave the others' last needs unserved.
+    hy_survey survey;
+    REQUIRE_OK(hy_context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
+    std::atomic<int64_t> wrong{0};
+    const Jitter jitter;
+    REQUIRE_OK(on_team(survey.main_thread != 0 ? 1 : 3, [&](hy_team team) {
+        for (int64_t step = 0; step < steps; step++) {
+            if (step % team.size == team.thread)
+                std::this_thread::sleep_for(std::chrono::milliseconds(1));
+            for (int64_t i = team.thread; i < rows; i += team.size) {
+                const hy_box cells{{i, 0}, {1, columns}}, stencil{{i - 1, -1}, {3, columns + 2}};
+                must(hy_halo_need_box(halos[step % 3], &stencil, nullptr));
+                for (int64_t j = 0; j < columns; j++) {
+                    cell(step + 1, i, j) = cell(step, periodic || grid.box.first[0] + i > 0 ? i - 1 : i, j);
+                    wrong.fetch_add(cell(step + 1, i, j) != expected(step + 1, i, j) ? 1 : 0,
+                                    std::memory_order_relaxed);
+                }
+                if (i == 1 && step > 0)
+                    must(hy_halo_end(halos[(step + 2) % 3], hy_team_of(0, 1)));
+                if (i == 1 && step + 2 <= steps)
+                    open(step + 2);
+                must(hy_halo_contribute_box(halos[(step + 1) % 3], &cells, nullptr));
+            }
+        }
+        return HY_OK;
+    }));
+    REQUIRE_OK(hy_halo_end(halos[(steps - 1) % 3], hy_solo()));
+    REQUIRE_OK(hy_halo_end(halos[steps % 3], hy_solo()));
+    REQUIRE(wrong == 0);
+}
+
 TEST_CASE("a need by another thread is served by the main thread's calls, where only that may call MPI", "[peers]") {
     // On a node, a peer that gets no shared buffer sends by MPI too.
     Way chosen = way(GENERATE("MPI", "shared memory"));
@@ -257,10 +322,11 @@ TEST_CASE("a need warns and times out like end, and names what it waits for", "[
     options.deadline_seconds = 0.05;
     Problem problem(rig, one_way(link_points), {Kind()}, options);
     const bool sent = GENERATE(true, false);
+    const int64_t points = !sent && GENERATE(false, true) ? 0 : owned;
     if (rank() == ranks() - 1) {
         const char *awaited = sent ? "rank 0 to send" : "own threads";
         REQUIRE_OK(problem.open(sent ? 0 : 1));
-        REQUIRE_REFUSED(rig.messages, hy_halo_need(problem.halo, 0, owned, nullptr), HY_ERR_TIMEOUT, "pressure",
+        REQUIRE_REFUSED(rig.messages, hy_halo_need(problem.halo, 0, points, nullptr), HY_ERR_TIMEOUT, "pressure",
                         awaited);
         REQUIRE_MENTIONS(rig.messages.take(HY_OK), "still waiting", awaited);
     }

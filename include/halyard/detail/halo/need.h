@@ -44,6 +44,11 @@ HY_IMPL_COLD static inline void hy_impl_need_explain(void *subject, hy_impl_text
     hy_impl_text_add(text, " in round %lld", (long long)HY_IMPL_PEEK(&object->stats.rounds) + 1);
 }
 
+/* What a need returns when its wait is over. */
+static inline hy_status hy_impl_need_outcome(hy_impl_object *object) {
+    return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : hy_impl_verdict(object);
+}
+
 /* Waits until the message that the visit lacked is collected, or the round has failed. */
 static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
     hy_halo *halo = visit->halo;
@@ -75,7 +80,16 @@ static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
         serves = 0;
         hy_impl_object_break(object, hy_impl_wait_long(&waiter));
     }
-    return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : hy_impl_verdict(object);
+    return hy_impl_need_outcome(object);
+}
+
+/* For a need with no ghosts. Its caller may count on it to follow every contribution, as a need with ghosts does.
+ * Acquire: what the contributors did before. */
+static HY_IMPL_APART hy_status hy_impl_need_await_total(hy_impl_object *object) {
+    hy_impl_waiter waiter = hy_impl_round_waiter(object);
+    while (HY_IMPL_ACQUIRE(&object->contributed) < object->total && hy_impl_round_status(object) == HY_OK)
+        hy_impl_object_break(object, hy_impl_wait(&waiter));
+    return hy_impl_need_outcome(object);
 }
 
 /* Unpacks those ghosts in the box whose messages are collected, for fields [first, last). */
@@ -140,6 +154,8 @@ static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_
     }
     if (visit.copied > 0)
         hy_impl_tally_add(&halo->copied[HY_IMPL_IN], visit.copied);
+    else if (!visit.repeated && object->form == HY_IMPL_OPENED)
+        return hy_impl_need_await_total(object);
     return hy_impl_verdict(object);
 }
 
