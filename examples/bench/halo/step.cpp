@@ -180,35 +180,39 @@ private:
     hy_halo *halo_ = nullptr;
 };
 
-// Each array has a round of its own. A step needs the ghosts of one, and contributes to the other.
-class Needing final : public Sweep {
+// A step needs the ghosts of one round, and contributes to the next. The rounds take turns on a halo's local clones.
+class Needing : public Sweep {
 public:
-    Needing(Session &session, const Pattern &pattern, int fields, int steps)
+    Needing(Session &session, const Pattern &pattern, int fields, int steps, int clones)
         : Sweep(pattern, fields, session.rank, steps), described_{arrays_[0]->describe(), arrays_[1]->describe()},
-          thickness_(std::max<int64_t>(1, slab_cells / (cells_ * cells_))) {
+          halos_(clones), thickness_(std::max<int64_t>(1, slab_cells / (cells_ * cells_))) {
         HY_CHECK(hy_halo_from_grid(session.context, session.comm, &grid_, nullptr, halos_.data()));
-        HY_CHECK(hy_halo_local_clone(halos_[0], 1, &halos_[1]));
-        HY_CHECK(hy_halo_begin(halos_[0], hy_solo(), described_[0].data(), fields));
+        for (int k = 1; k < clones; ++k)
+            HY_CHECK(hy_halo_local_clone(halos_[0], k, &halos_[k]));
     }
     Needing(const Needing &) = delete;
     Needing &operator=(const Needing &) = delete;
-    ~Needing() override {
-        HY_CHECK(hy_halo_end(halos_[0], hy_solo()));
-        HY_CHECK(hy_halo_destroy(halos_[0]));
+    ~Needing() override { HY_CHECK(hy_halo_destroy(halos_[0])); }
+
+protected:
+    hy_halo *halo_of(int64_t round) const { return halos_[round % halos_.size()]; }
+
+    void open(int64_t round, hy_team team) const {
+        HY_CHECK(hy_halo_open(halo_of(round), team, described_.at(round % 2).data(), fields_,
+                              fields_ * cells_ * cells_ * cells_));
     }
 
-    Choice choice() override {
-        Choice choice{};
-        HY_CHECK(hy_halo_stats(halos_[1], &choice.stats));
-        return choice;
+    void contribute_all(int64_t round) const {
+        const hy_box cells{{0, 0, 0}, {cells_, cells_, cells_}};
+        for (int f = 0; f < fields_; ++f)
+            HY_CHECK(hy_halo_contribute_field(halo_of(round), f, &cells, nullptr));
     }
 
-private:
-    void step(Thread me, int from) override {
-        hy_halo *reading = halos_[from], *filling = halos_[1 - from];
+    // Calls `once` between the thread's first need and its first contribution.
+    template <class Once>
+    void sweep_slabs(Thread me, int64_t round, Once once) const {
+        hy_halo *reading = halo_of(round), *filling = halo_of(round + 1);
         const Range planes = me.share(cells_);
-        HY_CHECK(
-            hy_halo_open(filling, me.team(), described_[1 - from].data(), fields_, fields_ * cells_ * cells_ * cells_));
         for (int f = 0; f < fields_; ++f) {
             for (int64_t first = planes.begin; first < planes.end; first += thickness_) {
                 // The stencil reads the ghosts beside its own planes, and those beyond the first and the last.
@@ -217,16 +221,75 @@ private:
                 const hy_box cells{{first, 0, 0}, {last - first, cells_, cells_}},
                     ghosts{{low, -1, -1}, {high - low, edge_, edge_}};
                 HY_CHECK(hy_halo_need_field(reading, f, &ghosts, nullptr));
-                sweep(from, f, {first, last}, {0, cells_}, {0, cells_});
+                sweep(static_cast<int>(round % 2), f, {first, last}, {0, cells_}, {0, cells_});
+                if (f == 0 && first == planes.begin)
+                    once();
                 HY_CHECK(hy_halo_contribute_field(filling, f, &cells, nullptr));
             }
         }
-        HY_CHECK(hy_halo_end(reading, me.team()));
     }
 
+private:
     std::array<std::vector<hy_field>, 2> described_;
-    std::array<hy_halo *, 2> halos_{};
+    std::vector<hy_halo *> halos_;
     int64_t thickness_;
+};
+
+// The whole team opens and ends each round.
+class NeedingAsTeam final : public Needing {
+public:
+    NeedingAsTeam(Session &session, const Pattern &pattern, int fields, int steps)
+        : Needing(session, pattern, fields, steps, 2) {
+        open(0, hy_solo());
+        contribute_all(0);
+    }
+    NeedingAsTeam(const NeedingAsTeam &) = delete;
+    NeedingAsTeam &operator=(const NeedingAsTeam &) = delete;
+    ~NeedingAsTeam() override { HY_CHECK(hy_halo_end(halo_of(0), hy_solo())); }
+
+private:
+    void step(Thread me, int from) override {
+        open(from + 1, me.team());
+        sweep_slabs(me, from, [] {});
+        HY_CHECK(hy_halo_end(halo_of(from), me.team()));
+    }
+};
+
+// One thread ends and opens the rounds, a step away from those in use, so the team meets only in its needs.
+class NeedingWithKeeper final : public Needing {
+public:
+    NeedingWithKeeper(Session &session, const Pattern &pattern, int fields, int steps)
+        : Needing(session, pattern, fields, steps, 3), rounds_(session.threads) {
+        open(0, hy_solo());
+        open(1, hy_solo());
+        contribute_all(0);
+    }
+    NeedingWithKeeper(const NeedingWithKeeper &) = delete;
+    NeedingWithKeeper &operator=(const NeedingWithKeeper &) = delete;
+    ~NeedingWithKeeper() override {
+        const int64_t next = rounds_[0].next;
+        contribute_all(next + 1);
+        for (int64_t round = std::max<int64_t>(next - 1, 0); round <= next + 1; ++round)
+            HY_CHECK(hy_halo_end(halo_of(round), hy_solo()));
+    }
+
+private:
+    struct alignas(128) Rounds {
+        int64_t next = 0;
+    };
+
+    void step(Thread me, int) override {
+        const int64_t round = rounds_[me.index].next++;
+        sweep_slabs(me, round, [&] {
+            if (me.index != (me.size - 1) / 2) // the first thread and the last have a whole face each to copy
+                return;
+            if (round > 0)
+                HY_CHECK(hy_halo_end(halo_of(round - 1), hy_team_of(0, 1)));
+            open(round + 2, hy_team_of(0, 1));
+        });
+    }
+
+    std::vector<Rounds> rounds_; // by thread
 };
 
 struct NoWorkload final : Workload {
@@ -242,7 +305,12 @@ void race_steps(Session &session, const std::string &name, const Pattern &patter
     what.tunes = false;
     NoWorkload none;
     Race race(session, what, none);
-    race.enter({"halyard", Role::halyard}, [&] { return std::make_unique<Needing>(session, pattern, fields, steps); });
+    // A keeper needs a plane of its own, and threads that may all call MPI.
+    if (session.threads == 1 || (session.threads <= pattern.grid->box.count[0] && session.survey.main_thread == 0))
+        race.enter({"halyard", Role::halyard},
+                   [&] { return std::make_unique<NeedingWithKeeper>(session, pattern, fields, steps); });
+    race.enter({"halyard-team", Role::halyard},
+               [&] { return std::make_unique<NeedingAsTeam>(session, pattern, fields, steps); });
     race.enter({"halyard-exchange", Role::halyard},
                [&] { return std::make_unique<Exchanging>(session, pattern, fields, steps); });
     race.enter({"blocking"}, [&] { return std::make_unique<ByHand>(session, pattern, fields, steps, false); });
