@@ -193,7 +193,7 @@ TEST_CASE("the probe installs no signal handler, not even while it runs", "[peer
     };
     const std::vector<void *> before = fault_handlers();
     Context ctx;
-    REQUIRE_OK(hy_impl_device_add(ctx, &watched, fake::device().number));
+    REQUIRE_OK(hy_impl_device_space(ctx, &watched, fake::device().number, HY_MEMORY_DEVICE, nullptr));
     REQUIRE(answers(survey(ctx)) == "n?nnnn");
     seen.push_back(fault_handlers());
     REQUIRE(seen.size() > 1);

@@ -21,7 +21,7 @@ FakeDevice::FakeDevice(const char *vendor_name, int device_number)
 
 hy_status FakeDevice::attach(hy_context *ctx, hy_memory memory, hy_space **out) {
     const hy_impl_backend table = backend_of(*this);
-    const hy_status status = hy_impl_device_add(ctx, &table, number);
+    const hy_status status = hy_impl_device_space(ctx, &table, number, memory, nullptr);
     const char *suffix = memory == HY_MEMORY_PINNED ? "-pinned" : memory == HY_MEMORY_MANAGED ? "-managed" : "";
     return status != HY_OK ? status : hy_space_by_name(ctx, (std::string(vendor) + suffix).c_str(), out);
 }

@@ -34,10 +34,11 @@ HY_IMPL_COLD static inline void hy_impl_tally_await_none(hy_impl_tally *tally, h
             hy_impl_pause(waiter);
 }
 
-/* While nobody adds. It writes none of the lines, which would take them from their threads, and costs least
- * right after a sum. */
-static inline void hy_impl_tally_reset(hy_impl_tally *tally) {
-    tally->start += (uint64_t)hy_impl_tally_sum(tally);
+/* Returns the sum, and starts again from 0. It writes none of the lines, which would take them from their threads. */
+static inline int64_t hy_impl_tally_take(hy_impl_tally *tally) {
+    const int64_t sum = hy_impl_tally_sum(tally);
+    tally->start += (uint64_t)sum;
+    return sum;
 }
 
 #endif

@@ -29,8 +29,8 @@ HY_IMPL_COLD static inline void *hy_impl_alloc_unset(hy_impl_log *log, int64_t c
 }
 
 /* `at` is the address of the vector's pointer, whatever its type. */
-HY_IMPL_COLD static inline hy_status hy_impl_grow_as(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
-                                                     size_t size, int zeroed) {
+HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
+                                                  size_t size, int zeroed) {
     const int64_t grown = hy_impl_max(needed, *capacity + *capacity / 2 + 4);
     void *old = NULL;
     void *block = zeroed ? hy_impl_calloc(log, grown, size) : hy_impl_alloc_unset(log, grown, size);
@@ -45,21 +45,14 @@ HY_IMPL_COLD static inline hy_status hy_impl_grow_as(hy_impl_log *log, void *at,
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_grow(hy_impl_log *log, void *at, int64_t *capacity, int64_t needed,
-                                                  size_t size) {
-    return hy_impl_grow_as(log, at, capacity, needed, size, 1);
-}
-
-#define HY_IMPL_RESERVE(log, vector, needed)                                                                           \
+#define HY_IMPL_RESERVE_AS(log, vector, needed, zeroed)                                                                \
     (HY_IMPL_USUALLY((needed) <= (vector).capacity)                                                                    \
          ? HY_OK                                                                                                       \
-         : hy_impl_grow(log, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0])))
+         : hy_impl_grow(log, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0]), zeroed))
 
-/* The same for a vector whose items are always written whole, and so need not start as zeros. */
-#define HY_IMPL_RESERVE_UNSET(log, vector, needed)                                                                     \
-    ((needed) <= (vector).capacity                                                                                     \
-         ? HY_OK                                                                                                       \
-         : hy_impl_grow_as(log, &(vector).at, &(vector).capacity, needed, sizeof((vector).at[0]), 0))
+#define HY_IMPL_RESERVE(log, vector, needed) HY_IMPL_RESERVE_AS(log, vector, needed, 1)
+/* For a vector whose items are always written whole, and so need not start as zeros. */
+#define HY_IMPL_RESERVE_UNSET(log, vector, needed) HY_IMPL_RESERVE_AS(log, vector, needed, 0)
 
 /* A statement that returns from the calling function if memory runs out. */
 #define HY_IMPL_PUSH(log, vector, item)                                                                                \

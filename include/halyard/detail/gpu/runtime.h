@@ -292,7 +292,7 @@ static inline int hy_impl_rt_load_kernels() {
 
 static inline hy_status hy_impl_rt_space(hy_context *ctx, int number, hy_memory memory, hy_space **out) {
     hy_impl_backend backend = hy_impl_rt_backend();
-    hy_impl_device *device = nullptr;
+    hy_space *space = nullptr;
     int count = 0, previous = 0;
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     hy_impl_log *log = &ctx->log;
@@ -306,12 +306,12 @@ static inline hy_status hy_impl_rt_space(hy_context *ctx, int number, hy_memory 
                             "and device, pinned or managed memory",
                             number, static_cast<int>(memory), count - 1);
     hy_impl_rt_prepare(&backend);
-    HY_IMPL_TRY(hy_impl_device_find(ctx, &backend, number, &device));
-    HY_IMPL_TRY(hy_impl_gpu_enter(log, device, &previous));
-    HY_IMPL_TRY(hy_impl_gpu_leave(log, device, previous,
+    HY_IMPL_TRY(hy_impl_device_space(ctx, &backend, number, memory, &space));
+    HY_IMPL_TRY(hy_impl_gpu_enter(log, space->device, &previous));
+    HY_IMPL_TRY(hy_impl_gpu_leave(log, space->device, previous,
                                   hy_impl_gpu_status(log, &backend, hy_impl_rt_load_kernels(), "loading kernels")));
     if (out)
-        *out = device->spaces[memory];
+        *out = space;
     return HY_OK;
 }
 

@@ -114,9 +114,9 @@ static HY_IMPL_APART void hy_impl_contributions_close(hy_halo *halo) {
     if (verdict != HY_OK && (verdict != HY_ERR_MISMATCH || HY_IMPL_PEEK(&object->contributed) >= object->total))
         return;
     const int64_t sent = hy_impl_schedule_values(halo->schedule, HY_IMPL_OUT, 0, halo->peer_count);
-    /* Acquire: what a contribution beyond the total has packed. */
-    const int64_t covered = hy_impl_tally_sum(&halo->copied[HY_IMPL_OUT]);
-    hy_impl_tally_reset(&halo->copied[HY_IMPL_OUT]); /* if any thread adds later, the round fails and resets it again */
+    /* Acquire: what a contribution beyond the total has packed. If any adds later, the round fails and takes that too.
+     */
+    const int64_t covered = hy_impl_tally_take(&halo->copied[HY_IMPL_OUT]);
     if (covered != sent && object->log.options.check == HY_ON && hy_impl_say_missing_point(halo))
         (void)hy_impl_object_fail(object, HY_ERR_MISMATCH);
     else if (covered != sent)

@@ -45,11 +45,10 @@ static inline hy_status hy_impl_view_add(hy_impl_viewer *viewer, const hy_impl_v
     hy_impl_view *view = viewer->view;
     const int dims = pattern->dims, staggered = view->selection.staggered;
     const hy_box points = hy_impl_points_of(dims, *sites, staggered);
-    int64_t count = 1;
+    const int64_t count = hy_impl_box_cells(dims, &points);
     /* In a framed array, a piece can be contiguous only if it is thick along at most one axis that has a frame. */
     int thick = 0, turned = 0;
     for (int axis = 0; axis < dims; ++axis) {
-        count *= points.count[axis];
         thick += points.count[axis] > 1 && (pattern->grid.low[axis] > 0 || pattern->grid.high[axis] > 0);
         turned |= (staggered >> axis & 1) << hy_impl_turned_axis(overlap->map.turn, axis);
     }

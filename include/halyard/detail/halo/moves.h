@@ -233,15 +233,13 @@ static inline int64_t hy_impl_leg_find(const hy_halo *halo, const hy_impl_schedu
 #define HY_IMPL_LEG_SHIFT 32
 
 /* Sets the keys of the layers that are listed from `first` on. */
-static inline void hy_impl_layers_set_keys(hy_halo *halo, const hy_impl_schedule *schedule, int64_t first, int own) {
+static inline void hy_impl_layers_set_keys(hy_halo *halo, const hy_impl_schedule *schedule, int64_t first) {
     hy_impl_sorted_layer *sorted = HY_IMPL_AT(halo->sorted_layers, first);
-    const int64_t own_leg = schedule->legs.list.count;
     for (int64_t serial = first, count = halo->sorted_layers.count; serial < count; ++serial, ++sorted) {
         /* A piece that combines into another field could meet that field's own, so it comes after all those. */
         const int64_t turn = schedule->crosses && hy_impl_turn_swaps(sorted->piece->turn) ? sorted->field + 1 : 0;
         sorted->level = sorted->layer ? turn << 32 | sorted->layer->level : 0;
-        sorted->place =
-            (own ? own_leg : hy_impl_leg_find(halo, schedule, sorted->piece->peer)) << HY_IMPL_LEG_SHIFT | serial;
+        sorted->place = hy_impl_leg_find(halo, schedule, sorted->piece->peer) << HY_IMPL_LEG_SHIFT | serial;
     }
 }
 
@@ -269,7 +267,7 @@ static HY_IMPL_HOT hy_status hy_impl_list_layers(hy_halo *halo, const hy_impl_sc
     }
     halo->sorted_layers.count = listed;
     HY_IMPL_TRY(slabs ? hy_impl_cut_into_slabs(halo, schedule, f, first) : HY_OK);
-    hy_impl_layers_set_keys(halo, schedule, first, own);
+    hy_impl_layers_set_keys(halo, schedule, first);
     return HY_OK;
 }
 

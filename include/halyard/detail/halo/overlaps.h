@@ -100,9 +100,9 @@ static inline hy_status hy_impl_cutter_add_own(hy_impl_cutter *cutter, const hy_
     hy_impl_pattern *pattern = cutter->pattern;
     uint64_t key = 0;
     for (int axis = 0; axis < pattern->dims; ++axis)
-        key = (key + (uint64_t)shape->sites.first[axis] + ((uint64_t)shape->sites.count[axis] << 12) +
-               ((uint64_t)shape->map.offset[axis] << 24) + ((uint64_t)shape->images.at[axis] << 36)) *
-              UINT64_C(0x9e3779b97f4a7c15);
+        key =
+            hy_impl_hash(key, (uint64_t)shape->sites.first[axis] + ((uint64_t)shape->sites.count[axis] << 12) +
+                                  ((uint64_t)shape->map.offset[axis] << 24) + ((uint64_t)shape->images.at[axis] << 36));
     int64_t *latest = &cutter->latest_shapes[key >> (64 - HY_IMPL_SHAPE_SLOT_BITS)];
     if (*latest == 0 || memcmp(&pattern->shapes.at[*latest - 1], shape, sizeof *shape) != 0) {
         HY_IMPL_PUSH(cutter->log, pattern->shapes, *shape);

@@ -88,7 +88,7 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     hy_impl_port *port = &halo->port;
     const int good = hy_impl_verdict(object) == HY_OK;
     if (HY_IMPL_RARELY(halo->needed))
-        hy_impl_tally_reset(&halo->copied[HY_IMPL_IN]);
+        (void)hy_impl_tally_take(&halo->copied[HY_IMPL_IN]);
     halo->needed = 0;
     halo->received = good && HY_IMPL_RARELY(halo->schedule == &halo->hand) && !halo->migrates;
     if (!halo->received || port->exec.device)
@@ -113,7 +113,7 @@ static inline hy_status hy_impl_halo_finish(hy_halo *halo, const hy_impl_workers
     } else {
         port->round += !halo->discarded;
         halo->discarded = 0;
-        hy_impl_tally_reset(&halo->copied[HY_IMPL_OUT]);
+        (void)hy_impl_tally_take(&halo->copied[HY_IMPL_OUT]);
         port->unbound = 1;
         port->exec.host_reads = 1; /* what this round packed must not land in a buffer after the next round's data */
     }

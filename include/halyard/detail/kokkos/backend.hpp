@@ -156,6 +156,7 @@ private:
                     pairs.first, pairs.first + 8, std::min(batch, terms->items - first), 1, 16, 0, 16, 0};
                 Kokkos::parallel_for("halyard:terms", Range(exec, 0, part.items),
                                      GatherTerms{*terms, first, reinterpret_cast<uint64_t *>(pairs.second)});
+                exec.fence();
                 memory.copy(pairs.first, pairs.second, 16 * part.items);
                 hy_impl_exact_add(&part, 0, part.items, sum);
                 hy_impl_exact_carry(sum);

@@ -97,10 +97,8 @@ typedef struct hy_impl_backend {
     int (*ipc_close)(void *self, void *block);
 } hy_impl_backend;
 
-/* Adds device `number` to the context, with a copy of `backend`, unless it is there. */
-HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number);
-
-/* The same, and sets *out to one of its spaces. */
+/* Adds device `number` to the context, with a copy of `backend`, unless it is there. Sets *out, unless that is NULL, to
+ * one of its spaces. */
 HY_API hy_status hy_impl_device_space(hy_context *ctx, const hy_impl_backend *backend, int number, hy_memory memory,
                                       hy_space **out);
 

@@ -73,8 +73,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_open(hy_context *ctx, hy_imp
 }
 
 /* Finds the vendor's device in the context, or adds it with a copy of `backend`. */
-HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const hy_impl_backend *backend, int number,
-                                                         hy_impl_device **out) {
+HY_API hy_status hy_impl_device_space(hy_context *ctx, const hy_impl_backend *backend, int number, hy_memory memory,
+                                      hy_space **out) {
     hy_status status = HY_OK;
     HY_IMPL_TRY(hy_impl_context_usable(ctx));
     hy_impl_take_lock(&ctx->log, &ctx->devices_lock);
@@ -91,23 +91,11 @@ HY_IMPL_COLD static inline hy_status hy_impl_device_find(hy_context *ctx, const 
         else
             hy_impl_device_free(device, NULL);
     }
-    *out = *link;
+    device = *link;
     hy_impl_unlock(&ctx->devices_lock);
-    return status == HY_OK && !*out ? HY_ERR_MEMORY : status;
-}
-
-HY_API hy_status hy_impl_device_add(hy_context *ctx, const hy_impl_backend *backend, int number) {
-    hy_impl_device *device = NULL;
-    return hy_impl_device_find(ctx, backend, number, &device);
-}
-
-HY_API hy_status hy_impl_device_space(hy_context *ctx, const hy_impl_backend *backend, int number, hy_memory memory,
-                                      hy_space **out) {
-    hy_impl_device *device = NULL;
-    HY_IMPL_TRY(hy_impl_device_find(ctx, backend, number, &device));
-    if (out)
+    if (device && out)
         *out = device->spaces[memory];
-    return HY_OK;
+    return status == HY_OK && !device ? HY_ERR_MEMORY : status;
 }
 
 /* Sets *holder to the device that has the memory. If the context lacks that one, *out is of the vendor's first. A
