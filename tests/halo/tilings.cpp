@@ -104,6 +104,10 @@ TEST_CASE("random patches agree with the model", "[property][gpu]") {
     try_tilings(random_patches);
 }
 
+TEST_CASE("patches of one size, which share their shapes, agree with the model", "[property]") {
+    try_tilings(equal_patches);
+}
+
 TEST_CASE("large blocks, which are filled slab by slab, agree with the model") {
     Random shared(first_seed()), own(shared.next() + rank());
     Rig rig(way(GENERATE("shared memory", "MPI")));

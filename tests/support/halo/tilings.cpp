@@ -356,4 +356,37 @@ Tiling random_patches(Random &random) {
     return tiling;
 }
 
+Tiling equal_patches(Random &random) {
+    constexpr int64_t edge = 2, count = 16;
+    const int64_t size[] = {count * edge, edge};
+    const int dims = random.between(1, 2);
+    const uint64_t turn = random.next();
+    Tiling tiling;
+    tiling.patches = true;
+    tiling.grid = hy_grid_of(dims, size, 0);
+    for (int64_t k = 0; k < count; k++) {
+        Tile &tile = add_tile(tiling, static_cast<int>(k * ranks() / count));
+        hy_patch patch{};
+        patch.block = tile.block;
+        patch.box = {{k * edge}, {edge, dims > 1 ? edge : 0}};
+        tile.owned.push_back(patch);
+        include(dims, tile.cells, patch);
+        tile.frame = tile.cells;
+    }
+    for (int64_t k = 0; k < count; k++) {
+        // Each array wants a row beyond the two halves, so that all have one size.
+        for (const int64_t row : {0, 1, 3}) {
+            if (row == 1 && random.one_in(2))
+                continue;
+            Random same(turn);
+            hy_patch patch = random_turn(same, dims, {{edge + row}, {1, edge}}, tiling.tiles[k].block);
+            for (int axis = 0; axis < dims; axis++)
+                patch.box.first[axis] =
+                    (axis == 0 ? (k + 1) % count * edge : 0) + (patch.box.count[axis] == 1 ? row % 2 : 0);
+            want(tiling, k, patch);
+        }
+    }
+    return tiling;
+}
+
 } // namespace hytest

@@ -46,6 +46,8 @@ Tiling random_blocks(Random &random);
 Tiling equal_blocks(Random &random);
 // Arrays with any axes, which want frames, strips from anywhere beside their cells, or other boxes.
 Tiling random_patches(Random &random);
+// A row of equal arrays. Each wants one half of the next or both, and all turn them alike.
+Tiling equal_patches(Random &random);
 
 } // namespace hytest
 
