@@ -159,8 +159,8 @@ HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *f
  * contributed; they must cover every point that is sent, and none twice. Only end and needs write ghosts. Every
  * contribution must have returned by the time the last thread enters end, or the total counts as wrong.
  *
- * A contributed point may be written again before end; but if this rank sends it to itself, only once that ghost has
- * been needed. */
+ * A point's next value may be written before end, once the point has been contributed and needs have returned for all
+ * its ghosts on this rank. */
 HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
 
 /* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
@@ -186,8 +186,8 @@ HY_API hy_status hy_halo_contribute_field(hy_halo *halo, int field, const hy_box
  * among `count` points from `first` are in place, and unpacks just those; on a device, orders that on `stream`. Other
  * points are ignored, calls may overlap, and end fills the rest.
  *
- * It waits until this rank has sent the round, and for the peers that those ghosts come from. After open, even a need
- * with no ghosts waits for all of this rank's contributions, and its thread then sees what their threads did before.
+ * It waits until this rank has sent the round, and for the peers that those ghosts come from. A need with no ghosts
+ * waits only after open. There every need sees what any thread wrote on the host before it contributed.
  *
  * It warns and times out as end does. If only the main thread may call MPI, that thread must call Halyard meanwhile;
  * under lockstep, so must the other ranks of the two nodes, if only in their end. A failure is the round's, and end

@@ -271,6 +271,39 @@ TEST_CASE("a need by another thread is served by the main thread's calls, where 
     REQUIRE(os::calls().restore() == (rank() == 1 && rig.way.transport == HY_VIA_SHARED));
 }
 
+TEST_CASE("a need with no ghosts sends a round that another thread has completed", "[peers]") {
+    Way chosen = way("MPI");
+    chosen.options.main_thread = HY_ON;
+    Rig rig(chosen);
+    Problem problem(rig, ring(link_points));
+    REQUIRE(problem.settle() == "");
+    problem.fields.fill();
+    REQUIRE_OK(problem.open(owned));
+    // The round is completed while the main thread is in its need, or else before.
+    std::thread contributor([&] { must(hy_halo_contribute(problem.halo, 0, owned, nullptr)); });
+    const hy_status status = hy_halo_need(problem.halo, 0, 0, nullptr);
+    contributor.join();
+    REQUIRE_OK(status);
+    if (rank() == 1)
+        REQUIRE_OK(hy_halo_need(problem.halo, owned, owned, nullptr));
+    barrier();
+    REQUIRE_OK(problem.end());
+    REQUIRE(problem.check_exchanged() == "");
+}
+
+TEST_CASE("a thread that opens a round for a parallel region with too few CPUs warns of the binding") {
+    Rig rig;
+    Problem problem(rig, ring(link_points));
+    hy_survey survey;
+    REQUIRE_OK(hy_context_survey(rig.ctx, MPI_COMM_WORLD, &survey));
+    REQUIRE_OK(on_omp_team(survey.cpus + 1, [&](hy_team team) {
+        return team.thread == 0 ? problem.open(owned, hy_team_of(0, 1)) : HY_OK;
+    }));
+    REQUIRE_MENTIONS(rig.messages.take(HY_OK), "a team of " + std::to_string(survey.cpus + 1), "binding");
+    REQUIRE_OK(hy_halo_contribute(problem.halo, 0, owned, nullptr));
+    REQUIRE_OK(problem.end());
+}
+
 TEST_CASE("repeated boxes allocate nothing, and boxes that keep changing do not pile up") {
     Rig rig;
     Problem problem(rig, ring(3000));

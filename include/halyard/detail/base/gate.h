@@ -43,7 +43,9 @@ static inline uint32_t hy_impl_gate_await_stable(hy_impl_object *object) {
 }
 
 HY_IMPL_FORCE_INLINE static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_call *call) {
-    hy_impl_gate_note_crowding(object, call->workers.team.size);
+    /* One thread may open a round for all of its parallel region to contribute to. */
+    const int contributors = HY_IMPL_RARELY(call->form == HY_IMPL_OPENED) ? hy_omp_team().size : 1;
+    hy_impl_gate_note_crowding(object, (int)hy_impl_max(call->workers.team.size, contributors));
     if (hy_impl_verdict(object) != HY_OK)
         HY_IMPL_POKE(&object->verdict, HY_OK);
     HY_IMPL_UPDATE(object->form, call->form);

@@ -83,11 +83,13 @@ static HY_IMPL_APART hy_status hy_impl_need_await(hy_impl_visit *visit) {
     return hy_impl_need_outcome(object);
 }
 
-/* For a need with no ghosts. Its caller may count on it to follow every contribution, as a need with ghosts does.
- * Acquire: what the contributors did before. */
-static HY_IMPL_APART hy_status hy_impl_need_await_total(hy_impl_object *object) {
+/* For a need with no ghosts. Its caller may count on it to follow every contribution and the sending, as a need with
+ * ghosts does. Acquire: what the contributors did before. */
+static HY_IMPL_APART hy_status hy_impl_need_await_sending(hy_impl_object *object) {
     hy_impl_waiter waiter = hy_impl_round_waiter(object);
-    while (HY_IMPL_ACQUIRE(&object->contributed) < object->total && hy_impl_round_status(object) == HY_OK)
+    while ((HY_IMPL_ACQUIRE(&object->contributed) < object->total ||
+            HY_IMPL_PEEK(&object->round_state) < HY_IMPL_ISSUED) &&
+           hy_impl_round_status(object) == HY_OK)
         hy_impl_object_break(object, hy_impl_wait(&waiter));
     return hy_impl_need_outcome(object);
 }
@@ -155,7 +157,7 @@ static inline hy_status hy_impl_need_points(hy_halo *halo, int64_t first, int64_
     if (visit.copied > 0)
         hy_impl_tally_add(&halo->copied[HY_IMPL_IN], visit.copied);
     else if (!visit.repeated && object->form == HY_IMPL_OPENED)
-        return hy_impl_need_await_total(object);
+        return hy_impl_need_await_sending(object);
     return hy_impl_verdict(object);
 }
 
