@@ -202,6 +202,12 @@ protected:
                               fields_ * cells_ * cells_ * cells_));
     }
 
+    Choice choice_of(int64_t ended_round) const {
+        Choice choice{};
+        HY_CHECK(hy_halo_stats(halo_of(ended_round), &choice.stats));
+        return choice;
+    }
+
     void contribute_all(int64_t round) const {
         const hy_box cells{{0, 0, 0}, {cells_, cells_, cells_}};
         for (int f = 0; f < fields_; ++f)
@@ -247,6 +253,8 @@ public:
     NeedingAsTeam &operator=(const NeedingAsTeam &) = delete;
     ~NeedingAsTeam() override { HY_CHECK(hy_halo_end(halo_of(0), hy_solo())); }
 
+    Choice choice() override { return choice_of(1); }
+
 private:
     void step(Thread me, int from) override {
         open(from + 1, me.team());
@@ -269,8 +277,12 @@ public:
     ~NeedingWithKeeper() override {
         const int64_t next = rounds_[0].next;
         contribute_all(next + 1);
-        for (int64_t round = std::max<int64_t>(next - 1, 0); round <= next + 1; ++round)
-            HY_CHECK(hy_halo_end(halo_of(round), hy_solo()));
+        end_before(next + 2);
+    }
+
+    Choice choice() override {
+        end_before(rounds_[0].next);
+        return choice_of(rounds_[0].next + 2);
     }
 
 private:
@@ -278,18 +290,23 @@ private:
         int64_t next = 0;
     };
 
+    void end_before(int64_t round) {
+        for (; ended_.next < round; ++ended_.next)
+            HY_CHECK(hy_halo_end(halo_of(ended_.next), hy_team_of(0, 1)));
+    }
+
     void step(Thread me, int) override {
         const int64_t round = rounds_[me.index].next++;
         sweep_slabs(me, round, [&] {
             if (me.index != (me.size - 1) / 2) // the first thread and the last have a whole face each to copy
                 return;
-            if (round > 0)
-                HY_CHECK(hy_halo_end(halo_of(round - 1), hy_team_of(0, 1)));
+            end_before(round);
             open(round + 2, hy_team_of(0, 1));
         });
     }
 
-    std::vector<Rounds> rounds_; // by thread
+    std::vector<Rounds> rounds_; // that each thread has swept
+    Rounds ended_;
 };
 
 struct NoWorkload final : Workload {
@@ -305,10 +322,12 @@ void race_steps(Session &session, const std::string &name, const Pattern &patter
     what.tunes = false;
     NoWorkload none;
     Race race(session, what, none);
-    // A keeper needs a plane of its own, and threads that may all call MPI.
-    if (session.threads == 1 || (session.threads <= pattern.grid->box.count[0] && session.survey.main_thread == 0))
-        race.enter({"halyard", Role::halyard},
-                   [&] { return std::make_unique<NeedingWithKeeper>(session, pattern, fields, steps); });
+    race.enter({"halyard", Role::halyard}, [&]() -> std::unique_ptr<Method> {
+        // A keeper must have a plane of its own, in a team whose threads may all call MPI.
+        if (session.threads <= pattern.grid->box.count[0] && (session.threads == 1 || session.survey.main_thread == 0))
+            return std::make_unique<NeedingWithKeeper>(session, pattern, fields, steps);
+        return std::make_unique<NeedingAsTeam>(session, pattern, fields, steps);
+    });
     race.enter({"halyard-team", Role::halyard},
                [&] { return std::make_unique<NeedingAsTeam>(session, pattern, fields, steps); });
     race.enter({"halyard-exchange", Role::halyard},
