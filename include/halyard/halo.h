@@ -159,8 +159,8 @@ HY_API hy_status hy_halo_assemble(hy_halo *halo, hy_team team, const hy_field *f
  * contributed; they must cover every point that is sent, and none twice. Only end and needs write ghosts. Every
  * contribution must have returned by the time the last thread enters end, or the total counts as wrong.
  *
- * A point's next value may be written before end, once the point has been contributed and needs have returned for all
- * its ghosts on this rank. */
+ * On the host, a point's next value may be written before end, once the point has been contributed and needs have
+ * returned for all its ghosts on this rank. */
 HY_API hy_status hy_halo_open(hy_halo *halo, hy_team team, const hy_field *fields, int nfields, int64_t total);
 
 /* Local, any thread or task. Declares `count` points from `first` final in all fields, and packs those that are sent.
