@@ -43,9 +43,7 @@ static inline uint32_t hy_impl_gate_await_stable(hy_impl_object *object) {
 }
 
 HY_IMPL_FORCE_INLINE static inline void hy_impl_gate_prepare(hy_impl_object *object, const hy_impl_call *call) {
-    /* One thread may open a round for all of its parallel region to contribute to. */
-    const int contributors = HY_IMPL_RARELY(call->form == HY_IMPL_OPENED) ? hy_omp_team().size : 1;
-    hy_impl_gate_note_crowding(object, (int)hy_impl_max(call->workers.team.size, contributors));
+    int threads = call->workers.team.size;
     if (hy_impl_verdict(object) != HY_OK)
         HY_IMPL_POKE(&object->verdict, HY_OK);
     HY_IMPL_UPDATE(object->form, call->form);
@@ -53,12 +51,15 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_gate_prepare(hy_impl_object *obj
     hy_impl_counter_reset(&object->entry, call->workers.team.size);
     (void)hy_impl_counter_sit(&object->entry, call->workers.team.thread, 1);
     if (HY_IMPL_RARELY(call->form == HY_IMPL_OPENED)) {
+        /* One thread may open a round for all of its parallel region to contribute to. */
+        threads = (int)hy_impl_max(threads, hy_omp_team().size);
         HY_IMPL_POKE(&object->reserved, 0);
         HY_IMPL_POKE(&object->contributed, 0);
         if (call->total < 0 || call->total > HY_IMPL_LIMIT)
             HY_IMPL_FAIL_ROUND(object, HY_ERR_ARGUMENT, "the total is %lld; pass one from 0 to 2^56",
                                (long long)call->total);
     }
+    hy_impl_gate_note_crowding(object, threads);
     if (call->form != HY_IMPL_WHOLE)
         hy_impl_counter_reset(&object->exit, 0);
     (void)hy_impl_object_fail(object, object->steps.prepare(object, call));
