@@ -8,8 +8,8 @@ set_source_files_properties(support/fast_math.c PROPERTIES
 target_precompile_headers(hytest_collective REUSE_FROM hytest_support)
 
 halyard_add_test_program(test-collective LIBRARIES hytest_collective hytest_main
-    SOURCES backends.cpp bits.cpp deadlines.cpp doubling.cpp exact.cpp faults.cpp fusion.cpp graphs.cpp huge.cpp lent.cpp
-            lifetime.cpp mismatch.cpp misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
+    SOURCES backends.cpp bits.cpp connections.cpp deadlines.cpp doubling.cpp exact.cpp faults.cpp fusion.cpp graphs.cpp
+            huge.cpp lent.cpp lifetime.cpp mismatch.cpp misuse.cpp operations.cpp order.cpp partials.cpp shortcut.cpp)
 
 # Each number of ranks takes another thread level and other seeds. Two ranks run every case, and only two and three
 # run again under MPICH and the sanitizers.
@@ -44,6 +44,7 @@ if(HALYARD_HAVE_NCCL OR HALYARD_HAVE_RCCL)
         add_device_test(nccl.${group} "[gpu][${group}]" NCCL 2)
     endforeach()
     add_device_test(nccl.core "[core]~[peers]" NCCL 1 4)
+    add_device_test(nccl.connections "[connections]" NCCL 2 4)
     add_device_test(nccl.cache "[cache]" NCCL 2 4)
     add_device_test(nccl.shared-gpu "[sharing]" "" 2 4)
 endif()

@@ -1,5 +1,6 @@
 // Under lockstep, device links between nodes go by NCCL.
 #include "fake/ccl.hpp"
+#include "fake/device.hpp"
 #include "halo/testing.hpp"
 
 #include <thread>
@@ -88,6 +89,57 @@ TEST_CASE("both ends of a link choose alike between NCCL and MPI", "[gpu][nccl][
     REQUIRE(PMPI_Sendrecv(&ours, 1, MPI_INT, next_rank(), 0, &theirs, 1, MPI_INT, previous_rank(), 0, MPI_COMM_WORLD,
                           MPI_STATUS_IGNORE) == MPI_SUCCESS);
     REQUIRE(problem.halo.route(previous_rank()).transport == theirs);
+}
+
+TEST_CASE("a halo's first round over NCCL advances MPI for a late rank, though that is no neighbour",
+          "[gpu][nccl][peers]") {
+    if (!have_nccl())
+        return;
+    Rig rig(way("NCCL"));
+    Problem problem(rig, ring(40));
+    REQUIRE(problem.rounds(1) == "");
+    problem.fields.fill();
+    with_late_rank(ranks() / 2, [&] { REQUIRE_OK(problem.exchange()); });
+    REQUIRE(problem.check_exchanged() == "");
+    REQUIRE(problem.halo.route(next_rank()).transport == HY_VIA_NCCL);
+}
+
+TEST_CASE("a halo that is created while an NCCL collective is unfilled goes without NCCL, and says so",
+          "[nccl][peers]") {
+    Rig rig(way("NCCL"));
+    hy_collective *coll = nullptr;
+    REQUIRE_OK(hy_collective_create(rig.ctx, MPI_COMM_WORLD, nullptr, &coll));
+    Array sum(rig.ctx.place(HY_MEMORY_DEVICE), sizeof(int64_t));
+    const hy_field field = sum.field(HY_I64);
+    REQUIRE_OK(hy_collective_exchange(coll, hy_solo(), hy_allreduce(HY_MAX), &field, &field, 1));
+    REQUIRE_OK(hy_collective_open(coll, hy_solo(), hy_allreduce(HY_MAX), &field, &field, 1));
+    if (rank() == 0)
+        REQUIRE_OK(hy_collective_contribute(coll, 1, field.stream));
+    Problem problem(rig, ring(40));
+    REQUIRE(mentions(rig.messages.take(HY_OK), "without NCCL") == (rank() == 0));
+    if (rank() != 0)
+        REQUIRE_OK(hy_collective_contribute(coll, 1, field.stream));
+    REQUIRE_OK(hy_collective_end(coll, hy_solo()));
+    REQUIRE(problem.settle() == "");
+    REQUIRE(problem.halo.route(next_rank()).transport == HY_VIA_STAGED);
+    REQUIRE_OK(hy_collective_destroy(coll));
+}
+
+TEST_CASE("when NCCL cannot connect a halo on one rank, creation fails on all, and the next one works",
+          "[nccl][peers]") {
+    Rig rig(way("NCCL"));
+    const std::string call = GENERATE("run", "health", "stream_create");
+    Tally &calls = call == "stream_create" ? fake::device().calls : fake::ccl().calls;
+    REQUIRE(Problem(rig, ring(40)).rounds(1) == "");
+    if (rank() == 1)
+        calls.fail_once(call.c_str());
+    Halo halo;
+    REQUIRE(Links(ring(40)).create(rig.ctx, nullptr, halo.out()) == HY_ERR_DEVICE);
+    REQUIRE(calls.restore() == (rank() == 1));
+    REQUIRE(mentions(rig.messages.take(HY_ERR_DEVICE), rank() == 1 ? "injected failure" : "rank 1"));
+    Problem next(rig, ring(40));
+    REQUIRE(next.settle() == "");
+    REQUIRE(next.halo.route(next_rank()).transport == (call == "stream_create" ? HY_VIA_NCCL : HY_VIA_STAGED));
 }
 
 TEST_CASE("NCCL serves no halo without lockstep, or with the option off", "[nccl][peers]") {

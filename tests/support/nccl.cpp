@@ -38,4 +38,19 @@ void attach_nccl(hy_context *ctx, bool honest) {
 #endif
 }
 
+void with_late_rank(int late, const std::function<void()> &work) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    barrier();
+    if (rank() == 0 && PMPI_Irecv(nullptr, 0, MPI_BYTE, late, 0, MPI_COMM_WORLD, &request) != MPI_SUCCESS)
+        die("cannot receive from the late rank");
+    if (rank() == late) {
+        sleep_seconds(0.03);
+        if (PMPI_Ssend(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD) != MPI_SUCCESS)
+            die("the late rank cannot send");
+    }
+    work();
+    if (PMPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+        die("cannot wait for the late rank");
+}
+
 } // namespace hytest

@@ -15,6 +15,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <set>
 
 namespace hytest::fake {
 namespace {
@@ -48,7 +49,10 @@ struct Pipe {
 };
 
 struct Board {
-    std::atomic<int> arrived;
+    std::atomic<int> arrived, left;
+    std::atomic<size_t> algorithms[most_ranks]; // that each rank has come to connect
+    std::atomic<bool> sends[most_ranks][most_ranks],
+        receives[most_ranks][most_ranks]; // the same, by sender and receiver
     Pipe pipes[most_ranks][most_ranks];
 };
 
@@ -62,6 +66,7 @@ struct Comm {
     std::atomic<bool> aborted{false};
     std::atomic<int> pending{0};
     bool captured = false;
+    std::set<Header> algorithms = {};
     std::shared_ptr<int> graphs = std::make_shared<int>(); // each that has captured it holds a copy
 };
 
@@ -211,6 +216,37 @@ private:
     std::vector<Peer> peers_;
 };
 
+// The most that NCCL might choose: a ring for broadcasts and reduces, and an algorithm for every other call.
+void connect_algorithms(Comm &comm, const std::vector<hy_impl_primitive> &calls) {
+    Board &board = *comm.board;
+    for (const hy_impl_primitive &call : calls) {
+        const bool ring = call.verb == HY_IMPL_REDUCE || call.verb == HY_IMPL_BROADCAST;
+        if (call.verb < HY_IMPL_SEND && comm.algorithms.insert(ring ? Header() : header_of(call)).second)
+            ccl().algorithms.add(1);
+    }
+    board.algorithms[comm.rank] = comm.algorithms.size();
+    for (int r = 0; r < comm.ranks; r++)
+        wait_until([&] { return board.left > 0 || board.algorithms[r] >= comm.algorithms.size(); });
+}
+
+// In NCCL's order, in which a peer that waits for another holds this rank up too.
+void connect_peers(const Comm &comm, const std::vector<hy_impl_primitive> &calls) {
+    Board &board = *comm.board;
+    const auto has = [&](hy_impl_verb verb, int peer) {
+        return std::any_of(calls.begin(), calls.end(),
+                           [&](const auto &call) { return call.verb == verb && call.peer == peer; });
+    };
+    for (int distance = 1; distance < comm.ranks; distance++) {
+        const int own = comm.rank, to = (own + distance) % comm.ranks,
+                  from = (own + comm.ranks - distance) % comm.ranks;
+        const bool sends = has(HY_IMPL_SEND, to) && !board.sends[own][to].exchange(true);
+        const bool receives = has(HY_IMPL_RECV, from) && !board.receives[from][own].exchange(true);
+        wait_until([&] {
+            return board.left > 0 || ((!sends || board.receives[own][to]) && (!receives || board.sends[from][own]));
+        });
+    }
+}
+
 bool fails(const char *name) {
     require(current_device() == device().number, "a call with another device selected");
     return ccl().calls.fails(name);
@@ -251,6 +287,7 @@ int destroy(void * /*self*/, void *handle, int abort) {
     const std::unique_ptr<Comm> comm(static_cast<Comm *>(handle));
     require(comm->graphs.use_count() == 1, "a communicator that a graph uses was destroyed, which would hang");
     comm->aborted = abort != 0;
+    comm->board->left++;
     wait_until([&] { return comm->pending == 0; });
     require(munmap(comm->board, sizeof(Board)) == 0, "a bad communicator");
     ccl().communicators.add(-1);
@@ -263,10 +300,14 @@ int run(void * /*self*/, void *handle, const hy_impl_primitive *calls, int count
         return 1;
     require(inside.add(1) == 1, "two threads called at once");
     Comm &comm = *static_cast<Comm *>(handle);
-    std::for_each(calls, calls + count, [&](const hy_impl_primitive &call) { check(call, comm); });
+    const std::vector list(calls, calls + count);
+    for (const hy_impl_primitive &call : list)
+        check(call, comm);
+    connect_peers(comm, list);
+    connect_algorithms(comm, list);
     if (device().streams.capturing(stream) && !std::exchange(comm.captured, true))
         ccl().communicators.add(-1);
-    device().streams.queue_each_time(stream, [&comm, list = std::vector(calls, calls + count), held = comm.graphs] {
+    device().streams.queue_each_time(stream, [&comm, list, held = comm.graphs] {
         comm.pending++;
         return
             [group = std::make_shared<Group>(comm, list.data(), static_cast<int>(list.size()))] { return (*group)(); };

@@ -63,6 +63,7 @@ HY_IMPL_COLD static inline hy_status hy_impl_collective_release(hy_impl_object *
     }
     free(coll->mpi.requests.at);
     free(coll->mpi.calls.list.at);
+    free(coll->connections.keys.at);
     free(coll->cursors.at);
     return status;
 }

@@ -26,12 +26,14 @@ static inline void hy_impl_pass_turn(hy_collective *coll) {
     coll->queue = NULL;
 }
 
-/* NCCL connects ranks when it first needs to, which may be at any new kind or size of operation. It then blocks the
- * host until all have come, and does not advance MPI. Returns the round's bit of `ccl_used` if that is not yet set. */
-static inline uint64_t hy_impl_ccl_first_use(const hy_collective *coll) {
-    const hy_impl_operand *operand = &coll->operands[coll->operation.kind == HY_ALLGATHER];
-    const int64_t bytes = coll->operation.kind == HY_ALLTOALL && operand->counted ? 0 : operand->bytes;
-    return ~coll->ccl_used[coll->operation.kind] & UINT64_C(1) << hy_impl_log2(bytes + 1);
+/* Whether a round in phases over NCCL must wait for the other ranks before it gives NCCL its calls, and so cannot start
+ * early. One that discovers its counts goes as broadcasts, whatever they are. */
+static inline int hy_impl_ccl_needs_all(hy_collective *coll) {
+    const hy_impl_primitive broadcast = {HY_IMPL_BROADCAST, HY_U8, HY_SUM, 0, NULL, NULL, 0};
+    if (coll->discovers)
+        return !hy_impl_connections_serve(&coll->connections, &broadcast);
+    return coll->stagings[0].exec.captures ||
+           hy_impl_ccl_may_connect(&coll->connections, &coll->mpi.calls, &coll->transfer);
 }
 
 /* Whether this rank must stay out of MPI's blocking calls. Such a call would not end at a deadline, yield a CPU that is
@@ -50,7 +52,7 @@ static inline int hy_impl_wants_in_place(const hy_collective *coll) {
 }
 
 /* The flags of this rank's signature. */
-static inline int hy_impl_collective_flags(const hy_collective *coll, hy_status status) {
+static inline int hy_impl_collective_flags(hy_collective *coll, hy_status status) {
     const int phased = HY_IMPL_IN_PHASES | HY_IMPL_MUST_POLL;
     if (coll->object.form == HY_IMPL_WHOLE)
         return (hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0) |
@@ -58,7 +60,7 @@ static inline int hy_impl_collective_flags(const hy_collective *coll, hy_status 
     if (status != HY_OK || coll->discovers)
         return phased;
     if (coll->scheme == HY_IMPL_BY_CCL)
-        return hy_impl_ccl_first_use(coll) || coll->stagings[0].exec.captures ? phased : phased | HY_IMPL_CCL_STARTED;
+        return hy_impl_ccl_needs_all(coll) ? phased : phased | HY_IMPL_CCL_STARTED;
     return coll->scheme == HY_IMPL_BY_MPI || coll->scheme == HY_IMPL_IN_PACKETS ? phased | HY_IMPL_MPI_STARTED : phased;
 }
 
@@ -87,8 +89,7 @@ static inline hy_status hy_impl_transfer_start(hy_collective *coll, const hy_imp
         return hy_impl_packets_start(&coll->agreement.packets, coll->packets.data, &coll->agreement.own,
                                      &coll->transfer, &coll->mpi.requests);
     if (coll->scheme == HY_IMPL_BY_CCL) {
-        coll->ccl_used[coll->operation.kind] |= hy_impl_ccl_first_use(coll);
-        HY_IMPL_TRY(hy_impl_ccl_start(exec, coll->ccl, &coll->mpi.calls, &coll->transfer));
+        HY_IMPL_TRY(hy_impl_ccl_start(exec, coll->ccl, &coll->connections, &coll->mpi.calls, &coll->transfer));
         hy_impl_pass_turn(coll);
         return HY_OK;
     }

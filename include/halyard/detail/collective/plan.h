@@ -199,6 +199,8 @@ static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
     count =
         4 * blocks + 2 * (coll->operands[HY_IMPL_INPUT].bytes + coll->operands[HY_IMPL_RESULT].bytes) / calls->limit;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, calls->list, count));
+    if (coll->scheme == HY_IMPL_BY_CCL)
+        HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->connections.keys, coll->connections.keys.count + 2 * blocks));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, count + 1));
     return HY_IMPL_RESERVE(log, coll->mpi.counts, 2 * blocks);
 }
@@ -265,6 +267,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_plan_discovered(hy_collective *coll
     HY_IMPL_TRY(hy_impl_plan_result(coll));
     HY_IMPL_TRY(hy_impl_plan_calls(coll));
     coll->transfer = hy_impl_transfer_of(coll);
+    /* NCCL's allgather might connect, while a rank in phases may have gone on to other work. */
+    coll->transfer.even &= coll->scheme != HY_IMPL_BY_CCL || coll->form == HY_IMPL_WHOLE;
     return hy_impl_operand_get_wire(coll, HY_IMPL_RESULT);
 }
 

@@ -49,16 +49,16 @@ static inline hy_status hy_impl_collective_poll(hy_collective *coll, const hy_im
     return hy_impl_notice_check(&coll->object, &coll->notice, &coll->node_buffer);
 }
 
-/* Starts the agreement. A round in phases that is captured, or is NCCL's first of its kind and size, also waits for it,
- * and then starts its transfer. */
+/* Starts the agreement. A round in phases for which NCCL needs all ranks also waits for it, and then starts its
+ * transfer. */
 static inline hy_status hy_impl_collective_start(hy_collective *coll, const hy_impl_workers *workers) {
     const hy_impl_signature *own = &coll->agreement.own;
     HY_IMPL_TRY(hy_impl_phase_start_agree(coll, workers));
-    if (!coll->queue || !(own->flags & HY_IMPL_IN_PHASES) || own->status != HY_OK || coll->discovers)
+    if (!coll->queue || !(own->flags & HY_IMPL_IN_PHASES) || own->status != HY_OK || !hy_impl_ccl_needs_all(coll))
         return HY_OK;
     for (hy_impl_waiter waiter = hy_impl_round_waiter(&coll->object);;) {
         HY_IMPL_TRY(hy_impl_collective_poll(coll, workers));
-        if (coll->phase != HY_IMPL_AGREE)
+        if (coll->phase != HY_IMPL_AGREE && coll->phase != HY_IMPL_DISCOVER)
             return HY_OK;
         HY_IMPL_TRY(hy_impl_wait(&waiter));
     }
@@ -174,13 +174,10 @@ static inline hy_status hy_impl_collective_captured(hy_impl_object *object, int 
  * broke the collective is the one to return. */
 HY_IMPL_COLD static inline void hy_impl_collective_abandon(hy_impl_object *object) {
     hy_collective *coll = hy_impl_collective_of(object);
-    uint64_t ccl_used = 0;
     int idle = 0;
     (void)hy_impl_notice_give(object, &coll->notice, &coll->node_buffer);
-    for (int kind = HY_ALLREDUCE; kind <= HY_ALLTOALL; ++kind)
-        ccl_used |= coll->ccl_used[kind];
-    if (ccl_used && ((coll->scheme == HY_IMPL_BY_CCL && coll->transfer_started) ||
-                     hy_impl_exec_idle(&coll->stagings[0].exec, &idle) != HY_OK || !idle))
+    if (coll->connections.kinds && ((coll->scheme == HY_IMPL_BY_CCL && coll->transfer_started) ||
+                                    hy_impl_exec_idle(&coll->stagings[0].exec, &idle) != HY_OK || !idle))
         (void)hy_impl_ccl_abort(&object->log, coll->device, coll->ccl);
     if (hy_impl_has_turn(coll))
         hy_impl_pass_turn(coll);

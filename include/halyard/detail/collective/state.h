@@ -95,8 +95,8 @@ struct hy_collective {
     hy_survey survey;
     int64_t ccl; /* the index of its NCCL communicator in the context, or -1 */
     const char *why_no_ccl, *why_no_node_buffer;
-    uint64_t ccl_used[HY_ALLTOALL + 1]; /* a bit for each power of two of the bytes */
-    hy_impl_signature proven;           /* of the latest `unproven` round on which the ranks agreed */
+    hy_impl_connections connections;
+    hy_impl_signature proven; /* of the latest `unproven` round on which the ranks agreed */
     hy_impl_notice notice;
     hy_impl_node_buffer node_buffer;
     hy_impl_staging stagings[2];

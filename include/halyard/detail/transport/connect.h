@@ -2,6 +2,7 @@
 #ifndef HALYARD_DETAIL_TRANSPORT_CONNECT_H
 #define HALYARD_DETAIL_TRANSPORT_CONNECT_H
 
+#include "ccl_connect.h"
 #include "node_connect.h"
 #include "replay.h"
 
@@ -140,16 +141,15 @@ HY_IMPL_COLD static inline hy_status hy_impl_port_connect_devices(hy_impl_port *
     const char *why = "the option lockstep is off";
     int64_t remote = 0, index = -1;
     for (int k = 0; k < count; ++k)
-        remote += !channels[k].mailbox && channels[k].peer != group->rank;
+        remote += hy_impl_channel_is_remote(&channels[k]);
     int64_t most = remote;
     HY_IMPL_TRY(hy_impl_vote(log, group->comm, &most, 1, MPI_MAX));
     port->remote_anywhere = most > 0;
     if (most > 0 && log->options.lockstep == HY_ON)
         HY_IMPL_TRY(hy_impl_ccl_acquire(log, group, port->device, &index, &why));
     port->why_no_graph = most > 0 && index < 0 ? why : NULL;
-    if (index < 0)
-        return HY_OK;
-    return hy_impl_agree(log, group->comm, remote > 0 ? hy_impl_ccl_links_open(port, channels, count, index) : HY_OK);
+    return index < 0 ? HY_OK
+                     : hy_impl_ccl_links_open(port, channels, remote > 0 ? count : 0, index, &port->why_no_graph);
 }
 
 /* Collective. Opens the channels, which ascend by peer, but for that of this rank itself. `local` is this rank's status

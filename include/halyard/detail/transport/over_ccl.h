@@ -143,15 +143,19 @@ static inline hy_status hy_impl_ccl_count_votes(hy_impl_channel *channel) {
 }
 
 /* Queues the calls that are listed. */
+static inline hy_status hy_impl_ccl_links_queue(const hy_impl_ccl_links *all, const hy_impl_executor *exec,
+                                                const char *name) {
+    int previous = 0;
+    HY_IMPL_TRY(hy_impl_exec_enter(exec, 1, &previous));
+    return hy_impl_exec_leave(exec, previous, hy_impl_ccl_run(exec, all->index, all->calls, all->count, 0, name));
+}
+
 static inline hy_status hy_impl_ccl_links_run(hy_impl_port *port) {
     hy_impl_ccl_links *all = port->ccl;
-    int previous = 0;
     if (all->count == 0)
         return HY_OK;
     all->used |= !port->exec.captures;
-    HY_IMPL_TRY(hy_impl_exec_enter(&port->exec, 1, &previous));
-    return hy_impl_exec_leave(&port->exec, previous,
-                              hy_impl_ccl_run(&port->exec, all->index, all->calls, all->count, 0, "halo exchange"));
+    return hy_impl_ccl_links_queue(all, &port->exec, "halo exchange");
 }
 
 static inline hy_status hy_impl_ccl_post(hy_impl_channel *channel, void *state) {
@@ -190,40 +194,6 @@ static inline void hy_impl_ccl_finish(const hy_impl_channel *channel) {
     else
         hy_impl_ccl_decide(channel);
     channel->port->unbound = 1;
-}
-
-/* ---- Creation and destruction ---- */
-
-HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_open(hy_impl_port *port, hy_impl_channel *channels, int count,
-                                                            int64_t index) {
-    hy_impl_log *log = &port->object->log;
-    hy_impl_ccl_links *all = port->ccl = HY_IMPL_NEW(log, hy_impl_ccl_links, 1);
-    if (!all || (all->links = HY_IMPL_NEW(log, hy_impl_ccl_link, count)) == NULL ||
-        (all->calls = HY_IMPL_NEW(log, hy_impl_primitive, 2 * (int64_t)count)) == NULL)
-        return HY_ERR_MEMORY;
-    all->index = index;
-    for (int k = 0; k < count; ++k)
-        if (!channels[k].mailbox && channels[k].peer != log->rank)
-            channels[k].ccl = &all->links[k];
-    return HY_OK;
-}
-
-/* For a broken halo: aborts the communicator, if this rank's stream or a peer's may be waiting in it. */
-HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_abandon(hy_impl_port *port) {
-    hy_impl_ccl_links *all = port->ccl;
-    int idle = 0;
-    if (!all->promised && (!all->used || (hy_impl_exec_idle(&port->exec, &idle) == HY_OK && idle)))
-        return HY_OK;
-    all->used = all->promised = 0;
-    return hy_impl_ccl_abort(&port->object->log, port->device, all->index);
-}
-
-HY_IMPL_COLD static inline void hy_impl_ccl_links_free(const hy_impl_port *port) {
-    if (port->ccl) {
-        free(port->ccl->links);
-        free(port->ccl->calls);
-    }
-    free(port->ccl);
 }
 
 /* clang-format off */

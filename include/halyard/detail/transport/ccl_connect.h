@@ -1,0 +1,113 @@
+/* Giving a halo's channels to NCCL, and taking them back.
+ *
+ * NCCL connects two ranks at their first message. It then blocks the host without advancing MPI, for the peer and for
+ * any rank that the peer waits for. A round's votes do not reach that far. So creation, where all ranks are present,
+ * sends an empty message each way on every link, and no round connects. */
+#ifndef HALYARD_DETAIL_TRANSPORT_CCL_CONNECT_H
+#define HALYARD_DETAIL_TRANSPORT_CCL_CONNECT_H
+
+#include "over_ccl.h"
+
+/* Channels that NCCL could serve. */
+static inline int hy_impl_channel_is_remote(const hy_impl_channel *channel) {
+    return !channel->mailbox && channel->peer != channel->port->object->group->rank;
+}
+
+/* Also lists the empty messages. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_make(hy_impl_port *port, hy_impl_channel *channels, int count,
+                                                            int64_t index) {
+    hy_impl_log *log = &port->object->log;
+    hy_impl_ccl_links *all = port->ccl = HY_IMPL_NEW(log, hy_impl_ccl_links, 1);
+    if (!all || (all->links = HY_IMPL_NEW(log, hy_impl_ccl_link, count)) == NULL ||
+        (all->calls = HY_IMPL_NEW(log, hy_impl_primitive, 2 * (int64_t)count)) == NULL)
+        return HY_ERR_MEMORY;
+    all->index = index;
+    for (int k = 0; k < count; ++k) {
+        if (!hy_impl_channel_is_remote(&channels[k]))
+            continue;
+        hy_impl_primitive empty = {HY_IMPL_SEND, HY_U8, HY_SUM, channels[k].peer, NULL, NULL, 0};
+        all->calls[all->count++] = empty;
+        empty.verb = HY_IMPL_RECV;
+        all->calls[all->count++] = empty;
+        channels[k].ccl = &all->links[k];
+    }
+    return HY_OK;
+}
+
+/* Collective. Aborts the communicator unless all ranks succeeded. One that failed does so first, since its peers may be
+ * blocked in NCCL. The first failure is the one to return. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_agree(hy_impl_port *port, int64_t index, hy_status own) {
+    hy_impl_log *log = &port->object->log;
+    if (own != HY_OK)
+        (void)hy_impl_ccl_abort(log, port->device, index);
+    const hy_status status = hy_impl_agree(log, port->object->group->comm, own);
+    if (status != HY_OK)
+        (void)hy_impl_ccl_abort(log, port->device, index);
+    return status;
+}
+
+/* Collective, with NCCL's turn. The messages get a stream of their own, since they wait for NCCL's earlier work. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_connect(hy_impl_port *port, hy_impl_channel *channels, int count,
+                                                               int64_t index) {
+    hy_impl_log *log = &port->object->log;
+    hy_impl_executor exec;
+    memset(&exec, 0, sizeof exec);
+    exec.log = log;
+    exec.device = port->device;
+    hy_status status = count > 0 ? hy_impl_ccl_links_make(port, channels, count, index) : HY_OK;
+    if (status == HY_OK && count > 0)
+        status = hy_impl_gpu_stream_create(log, exec.device, &exec.stream);
+    status = hy_impl_agree(log, port->object->group->comm, status);
+    if (status == HY_OK)
+        status =
+            hy_impl_ccl_agree(port, index, count > 0 ? hy_impl_ccl_links_queue(port->ccl, &exec, "connect") : HY_OK);
+    if (status == HY_OK)
+        status = hy_impl_ccl_agree(port, index,
+                                   count > 0 ? hy_impl_event_wait(log, exec.device, log->ctx->ccl->last_event) : HY_OK);
+    if (port->ccl)
+        port->ccl->count = 0;
+    const hy_status freed = exec.stream ? hy_impl_gpu_stream_destroy(log, exec.device, exec.stream) : HY_OK;
+    return status != HY_OK ? status : hy_impl_agree(log, port->object->group->comm, freed);
+}
+
+/* Collective. `count` is 0 on a rank with no remote channel. The empty messages need the same place in NCCL's order on
+ * all ranks; if they would not have it, this sets *why_not. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_open(hy_impl_port *port, hy_impl_channel *channels, int count,
+                                                            int64_t index, const char **why_not) {
+    hy_impl_log *log = &port->object->log;
+    const hy_impl_group *group = port->object->group;
+    hy_impl_queue *queue = &log->ctx->ccl->queue;
+    uint32_t ticket = 0;
+    const int has_turn = hy_impl_ccl_take_turn(queue, &ticket);
+    const int64_t place = has_turn ? hy_impl_ccl_started(log, index) : -1;
+    int64_t most[2] = {place, -place};
+    hy_status status = hy_impl_vote(log, group->comm, most, 2, MPI_MAX);
+    *why_not = most[0] >= 0 && most[0] == -most[1] ? NULL : "a round over NCCL was in flight at its creation";
+    if (status == HY_OK && !*why_not)
+        status = hy_impl_ccl_links_connect(port, channels, count, index);
+    else if (status == HY_OK && group->rank == 0)
+        hy_impl_say(log, HY_OK, "this halo goes without NCCL, since %s; end such rounds first", *why_not);
+    if (has_turn)
+        HY_IMPL_RELEASE(&queue->serving, ticket + 1);
+    return status;
+}
+
+/* For a broken halo: aborts the communicator, if this rank's stream or a peer's may be waiting in it. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_abandon(hy_impl_port *port) {
+    hy_impl_ccl_links *all = port->ccl;
+    int idle = 0;
+    if (!all->promised && (!all->used || (hy_impl_exec_idle(&port->exec, &idle) == HY_OK && idle)))
+        return HY_OK;
+    all->used = all->promised = 0;
+    return hy_impl_ccl_abort(&port->object->log, port->device, all->index);
+}
+
+HY_IMPL_COLD static inline void hy_impl_ccl_links_free(const hy_impl_port *port) {
+    if (port->ccl) {
+        free(port->ccl->links);
+        free(port->ccl->calls);
+    }
+    free(port->ccl);
+}
+
+#endif
