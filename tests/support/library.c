@@ -18,7 +18,7 @@ static void *watched_memcpy(void *to, const void *from, size_t bytes) {
     return memcpy(to, from, bytes);
 }
 #define memcpy watched_memcpy
-#define HY_IMPL_NARROW_MOVES
+#define HY_IMPL_X86 0 /* it cannot see assembly either; this also tests the loops of other processors */
 #endif
 #endif
 

@@ -41,7 +41,7 @@ static inline void hy_impl_relax(void) {
 
 /* Takes a line from other caches ahead of a store. Without -march, x86 compilers would fetch it only for reading. */
 static inline void hy_impl_prefetch_to_write(const void *place) {
-#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
+#if HY_IMPL_X86
     __asm__("prefetchw (%0)" : : "r"(place));
 #else
     __builtin_prefetch(place, 1);

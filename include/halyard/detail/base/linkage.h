@@ -22,6 +22,10 @@
 #define HY_IMPL_DEFINES 0
 #endif
 
+#if HY_IMPL_DEFINES && defined(__NVCOMPILER) && !defined(__SIZEOF_INT128__)
+#error "Halyard needs __int128: use a newer nvc, or define HALYARD_LINKED and compile halyard/halyard.c with GCC"
+#endif
+
 #ifdef __cplusplus
 #define HY_IMPL_EXTERN extern "C"
 #else
@@ -34,7 +38,7 @@
 #define HY_API HY_IMPL_EXTERN
 #elif !defined(__OPTIMIZE__)
 #define HY_API static inline
-#elif defined(__clang__) || defined(__CUDACC__)
+#elif defined(__clang__) || defined(__CUDACC__) || defined(__NVCOMPILER)
 #define HY_API static __attribute__((noinline, unused))
 #else
 #define HY_API static __attribute__((noipa, unused))

@@ -15,13 +15,22 @@
 #define HY_IMPL_DEVICE_PASS 1
 #endif
 
+/* Whether to use x86 assembly, and vectors chosen at run time. NVIDIA's nvc poses as GCC, but is not known to have
+ * these. So it gets the plain loops, as other processors do. */
+#if defined(HY_IMPL_X86)
+#elif defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS) && !defined(__NVCOMPILER)
+#define HY_IMPL_X86 1
+#else
+#define HY_IMPL_X86 0
+#endif
+
 #ifdef __OPTIMIZE__
 #define HY_IMPL_FORCE_INLINE __attribute__((always_inline))
 #else
 #define HY_IMPL_FORCE_INLINE
 #endif
 /* Compiled as if its callers were unknown. */
-#if defined(__clang__) || defined(__CUDACC__) || !defined(__OPTIMIZE__)
+#if defined(__clang__) || defined(__CUDACC__) || defined(__NVCOMPILER) || !defined(__OPTIMIZE__)
 #define HY_IMPL_OPAQUE inline
 #else
 #define HY_IMPL_OPAQUE __attribute__((noipa, unused))

@@ -37,7 +37,7 @@ static inline int hy_impl_find_partner(const hy_field *fields, int64_t count, in
 }
 
 static inline int hy_impl_turn_is_mirror_image(hy_impl_turn turn) {
-    int odd = __builtin_parity(turn.flips);
+    int odd = __builtin_popcount(turn.flips) & 1;
     for (int axis = 1; axis < HY_MAX_DIMS; ++axis)
         for (int earlier = 0; earlier < axis; ++earlier)
             odd ^= hy_impl_turned_axis(turn, earlier) > hy_impl_turned_axis(turn, axis);
@@ -71,8 +71,8 @@ static inline hy_impl_components hy_impl_source_of(const hy_grid *grid, const hy
                                                    int64_t f, int c, const hy_impl_piece *owned) {
     const hy_component *role = &fields[f].roles[c];
     const int axis = hy_impl_turned_axis(owned->turn, role->axis), flipped = (int)(owned->turn.flips >> role->axis & 1);
-    hy_impl_components source = {f, c, 1,
-                                 __builtin_parity((unsigned)(role->odd_walls & hy_impl_walls_crossed(grid, owned))), 0};
+    hy_impl_components source = {
+        f, c, 1, __builtin_popcount((unsigned)(role->odd_walls & hy_impl_walls_crossed(grid, owned))) & 1, 0};
     if (role->role == HY_VECTOR || role->role == HY_PSEUDOVECTOR)
         source.negate ^= flipped ^ (role->role == HY_PSEUDOVECTOR && hy_impl_turn_is_mirror_image(owned->turn));
     if (hy_impl_has_partners(role) && axis != role->axis && !hy_impl_find_partner(fields, count, f, c, axis, &source))

@@ -7,7 +7,7 @@
 
 #define HY_IMPL_VECTOR_TERMS 512
 
-#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
+#if HY_IMPL_X86
 typedef double hy_impl_four __attribute__((vector_size(32)));
 
 /* Assembly, so that no flag can contract or reorder the arithmetic. */

@@ -9,12 +9,6 @@
 #include "../base/atomic.h"
 #include "job.h"
 
-#if defined(__x86_64__) && !defined(HY_IMPL_DEVICE_PASS)
-#define HY_IMPL_X86 1
-#else
-#define HY_IMPL_X86 0
-#endif
-
 /* How far ahead the loops ask. */
 #define HY_IMPL_REACH_BYTES 2048
 /* This much does not stay in a core's cache. For one block, the C library knows better whether to bypass it. */
@@ -144,7 +138,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_lines(const hy_impl_blocks 
 
 /* Users do not pass -march, so the wider moves are chosen at run time. Tests opt out, since ThreadSanitizer cannot
  * see accesses that wide. */
-#if HY_IMPL_X86 && !defined(HY_IMPL_NARROW_MOVES)
+#if HY_IMPL_X86
 __attribute__((target("avx2"))) static inline void hy_impl_copy_lines_avx2(const hy_impl_blocks *blocks,
                                                                            hy_impl_caching caching) {
     if (caching == HY_IMPL_UNCACHED)
@@ -157,7 +151,7 @@ __attribute__((target("avx2"))) static inline void hy_impl_copy_lines_avx2(const
 static inline void hy_impl_copy_short_rows(const hy_impl_blocks *blocks, hy_impl_caching caching) {
     if (caching == HY_IMPL_STREAMED && ((uintptr_t)blocks->first.to | (uint64_t)blocks->bytes) % 16 == 0)
         hy_impl_copy_lines(blocks, HY_IMPL_MOVES_STREAMING);
-#if HY_IMPL_X86 && !defined(HY_IMPL_NARROW_MOVES)
+#if HY_IMPL_X86
     else if (__builtin_cpu_supports("avx2"))
         hy_impl_copy_lines_avx2(blocks, caching);
 #endif
