@@ -2,11 +2,35 @@
 # if something links it, behind an imported target, so that a user's own install(EXPORT) can name it.
 cmake_policy(VERSION 3.22...3.31)
 
+# If the compiler is itself an MPI wrapper, FindMPI names no folder and no library. Other compilers, such as nvcc and
+# hipcc, would then miss them. This gives the target the wrapper's, and sets `out` to the libraries.
+function(halyard_unwrap_mpi target language out)
+    find_path(HALYARD_MPI_HEADERS mpi.h PATHS ${CMAKE_${language}_IMPLICIT_INCLUDE_DIRECTORIES} NO_DEFAULT_PATH)
+    if(HALYARD_MPI_HEADERS)
+        target_include_directories(${target} SYSTEM INTERFACE $<BUILD_INTERFACE:${HALYARD_MPI_HEADERS}>)
+    endif()
+    set(names ${CMAKE_${language}_IMPLICIT_LINK_LIBRARIES})
+    list(FILTER names INCLUDE REGEX "^mpi")
+    set(libraries "")
+    foreach(name IN LISTS names)
+        find_library(library_${name} ${name} PATHS ${CMAKE_${language}_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH NO_CACHE)
+        if(library_${name})
+            list(APPEND libraries "${library_${name}}")
+            target_link_libraries(${target} INTERFACE "$<BUILD_INTERFACE:${library_${name}}>")
+        endif()
+    endforeach()
+    set(${out} "${libraries}" PARENT_SCOPE)
+endfunction()
+
 # Halyard calls only MPI's C interface, but in C++ and CUDA files the mpi.h of Open MPI 4 refers to the library of its
 # C++ bindings. A macro would turn them off, and would clash with a user's own definition of it.
 function(halyard_link_mpi target language)
+    set(libraries "${MPI_${language}_LIBRARIES}")
+    if(NOT MPI_${language}_INCLUDE_DIRS AND NOT libraries)
+        halyard_unwrap_mpi(${target} ${language} libraries)
+    endif()
     if(language STREQUAL "C")
-        foreach(library IN LISTS MPI_C_LIBRARIES)
+        foreach(library IN LISTS libraries)
             string(REGEX REPLACE "/libmpi(\\.so|\\.a)$" "/libmpi_cxx\\1" bindings "${library}")
             if(NOT bindings STREQUAL library AND EXISTS "${bindings}")
                 target_link_libraries(${target} INTERFACE "$<BUILD_INTERFACE:$<$<NOT:$<LINK_LANGUAGE:C,Fortran>>:${bindings}>>")
@@ -14,14 +38,6 @@ function(halyard_link_mpi target language)
         endforeach()
     endif()
     target_link_libraries(${target} INTERFACE $<BUILD_INTERFACE:MPI::MPI_${language}>)
-
-    # If the compiler is itself an MPI wrapper, FindMPI names no folder, and nvcc and hipcc would miss mpi.h.
-    if(NOT MPI_${language}_INCLUDE_DIRS AND NOT MPI_${language}_LIBRARIES)
-        find_path(HALYARD_MPI_HEADERS mpi.h PATHS ${CMAKE_${language}_IMPLICIT_INCLUDE_DIRECTORIES} NO_DEFAULT_PATH)
-        if(HALYARD_MPI_HEADERS)
-            target_include_directories(${target} SYSTEM INTERFACE $<BUILD_INTERFACE:${HALYARD_MPI_HEADERS}>)
-        endif()
-    endif()
 endfunction()
 
 # halyard_compile_hip(TARGET SOURCE FLAGS...) adds to TARGET what HALYARD_HIPCC makes of SOURCE.
