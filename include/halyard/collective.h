@@ -24,9 +24,9 @@
  * writes no result, keeps only Halyard's own buffers, and has been given no calls that do not match. NCCL's
  * communicator is aborted, which leaves undefined the results of all that is still queued on it.
  *
- * NCCL connects ranks on first use. So a round waits in begin for the other ranks if it is the first of its kind, type,
- * operation and length, or has data for a new peer; docs/collectives.md lists when. So does a round that is captured
- * into a graph, which only NCCL can serve; docs/graphs.md has the rules. */
+ * NCCL connects ranks on first use. So the first round of each kind, type, operation and length waits for the other
+ * ranks, in begin or in its last contribution; docs/collectives.md lists when. So does a round that is captured into a
+ * graph, which only NCCL can serve; docs/graphs.md has the rules. */
 #ifndef HALYARD_COLLECTIVE_H
 #define HALYARD_COLLECTIVE_H
 

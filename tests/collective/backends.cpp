@@ -189,6 +189,15 @@ TEST_CASE("ranks that share a GPU go without NCCL, unasked", "[peers][sharing]")
     REQUIRE(nccl_creations() == before);
 }
 
+TEST_CASE("cards with the same id on different hosts are not taken for one", "[peers]") {
+    const Variable own_host("NCCL_HOSTID", std::to_string(rank()).c_str());
+    fake::device().identity = 7;
+    Rig rig(way::nccl);
+    fake::device().identity = -1;
+    REQUIRE(sum_of_ranks(rig.coll, rig.place) == ranks() * (ranks() + 1) / 2);
+    REQUIRE(rig.route() == HY_VIA_NCCL);
+}
+
 TEST_CASE("NCCL is used only if every rank attached it and none turned it off", "[peers]") {
     Rig rig(way::staged_shared);
     const int64_t before = nccl_creations();

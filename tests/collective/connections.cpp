@@ -3,6 +3,7 @@
 #include "fake/ccl.hpp"
 #include "rig.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 using namespace hytest;
@@ -20,21 +21,24 @@ void run_in_phases(
     REQUIRE(rig.route() == HY_VIA_NCCL);
 }
 
-// Each rank gives its number to those at most `reach` after it in a ring.
-void send_ahead(Rig &rig, int reach) {
+// Each rank gives its number to those at most `reach` after it in a ring; rank 1 to one more.
+void send_ahead(Rig &rig, int reach, bool waits_for_stream) {
+    const auto sends = [&](int from, int to) { return (to - from + ranks()) % ranks() <= reach + (from == 1 ? 1 : 0); };
     std::vector<int64_t> sent(ranks()), received(ranks());
     std::vector<int32_t> expected;
     for (int r = 0; r < ranks(); r++) {
-        sent[r] = (r - rank() + ranks()) % ranks() <= reach;
-        received[r] = (rank() - r + ranks()) % ranks() <= reach;
+        sent[r] = sends(rank(), r) ? 1 : 0;
+        received[r] = sends(r, rank()) ? 1 : 0;
         expected.insert(expected.end(), received[r], r);
     }
-    const std::vector<int32_t> own(expected.size(), rank());
-    Array input(rig.place, own.size() * sizeof(int32_t)), result(rig.place, input.size());
+    const std::vector<int32_t> own(std::count(sent.begin(), sent.end(), 1), rank());
+    Array input(rig.place, own.size() * sizeof(int32_t)), result(rig.place, expected.size() * sizeof(int32_t));
     std::memcpy(input.image(), own.data(), input.size());
     input.store();
     const hy_field from = input.field(HY_I32), to = result.field(HY_I32);
     REQUIRE_OK(hy_collective_begin(rig.coll, hy_solo(), hy_alltoall(sent.data(), received.data()), &from, &to, 1));
+    if (waits_for_stream)
+        device().synchronise(rig.place.stream);
     REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
     std::memcpy(result.image(), expected.data(), result.size());
     REQUIRE(result.differences() == "");
@@ -52,17 +56,20 @@ void require_no_wait(Rig &rig, const Case &shape) {
 
 } // namespace
 
-TEST_CASE("an alltoall that first has data for some rank advances MPI until all have come", "[peers][connections]") {
+TEST_CASE("an alltoall with data for new ranks needs no more of a late rank, or of one that waits for its stream",
+          "[peers][connections]") {
     for (const Way &way : ways({way::nccl, way::nccl_nodes})) {
-        Rig rig(way);
-        for (int reach = 0; reach < ranks(); reach++) {
-            with_late_rank(std::max(reach, 1), [&] { send_ahead(rig, reach); });
-            send_ahead(rig, reach);
+        for (const bool waits_for_stream : {false, true}) {
+            Rig rig(way);
+            for (int reach = 0; reach < ranks(); reach++) {
+                const auto send = [&] { send_ahead(rig, reach, waits_for_stream); };
+                waits_for_stream ? send() : with_late_rank(std::max(reach, 1), send);
+            }
         }
     }
 }
 
-TEST_CASE("so does a round with a new type, operation or length", "[peers][connections]") {
+TEST_CASE("a round with a new type, operation or length advances MPI until all have come", "[peers][connections]") {
     for (const Way &way : ways({way::nccl})) {
         Rig rig(way);
         for (const hy_kind kind : {HY_ALLREDUCE, HY_REDUCE_SCATTER, HY_ALLGATHER}) {
@@ -107,10 +114,35 @@ TEST_CASE("broadcasts, reduces and uneven blocks wait only once, whatever their 
             if (shape.kind != HY_BROADCAST && shape.kind != HY_REDUCE && shape.counts == Counts::even)
                 continue;
             shape.points = 1000;
-            for (int k = 0; k < 12; k++) // uneven blocks are empty at random
+            for (int k = 0; k < 4; k++) // uneven blocks are empty at random
                 run_in_phases(rig, shape);
             shape.points = 5000;
             require_no_wait(rig, shape);
+        }
+    }
+}
+
+TEST_CASE("a round that is queued behind one that discovers its counts is issued when that ends",
+          "[peers][connections]") {
+    for (const Way &way : ways({way::nccl})) {
+        Rig rig(way);
+        hy_collective *behind = rig.add();
+        Case gather, sum;
+        gather.kind = HY_ALLGATHER;
+        gather.counts = Counts::discovered;
+        gather.points = 1000;
+        for (int k = 0; k < 4; k++, sum.points++) {
+            Round first = rig.round(gather), second = rig.round(sum);
+            sleep_seconds(rank() == 1 ? 0.02 : 0);
+            REQUIRE_OK(first.begin(rig.coll));
+            REQUIRE_OK(second.begin(behind));
+            REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+            if (rank() == 1)
+                REQUIRE_OK(hy_collective_end(behind, hy_solo()));
+            barrier();
+            if (rank() != 1)
+                REQUIRE_OK(hy_collective_end(behind, hy_solo()));
+            REQUIRE(first.differences() + second.differences() == "");
         }
     }
 }

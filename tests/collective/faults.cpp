@@ -206,7 +206,8 @@ TEST_CASE("a failure of NCCL is an error on every other rank, and frees their st
     for (const char *call : {"run", "health"}) {
         for (const hy_memory memory : {HY_MEMORY_DEVICE, HY_MEMORY_HOST, HY_MEMORY_PINNED}) {
             Rig rig(way::nccl);
-            REQUIRE(rig.run(Case()) == "");
+            if (memory != HY_MEMORY_PINNED) // or else NCCL has yet to connect
+                REQUIRE(rig.run(Case()) == "");
             Round round(Case(), rig.place, rig.ctx.place(memory), 0);
             require_all_told(rig, fake::ccl().calls, call, 0, "injected failure",
                              [&] { return round.exchange(rig.coll); });

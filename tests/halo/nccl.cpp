@@ -125,6 +125,40 @@ TEST_CASE("a halo that is created while an NCCL collective is unfilled goes with
     REQUIRE_OK(hy_collective_destroy(coll));
 }
 
+TEST_CASE("creating a halo waits for NCCL's earlier work, whatever the deadline", "[nccl][peers]") {
+    Rig rig(way("NCCL"));
+    Problem earlier(rig, ring(40));
+    REQUIRE(earlier.settle() == "");
+    earlier.fields.fill();
+    device().delay(rig.place.stream, 0.5);
+    REQUIRE_OK(earlier.exchange());
+    const Problem later(rig, ring(40), {Kind()}, short_deadline());
+    REQUIRE(earlier.check_exchanged() == "");
+    REQUIRE(earlier.rounds(1) == "");
+    REQUIRE(earlier.halo.route(next_rank()).transport == HY_VIA_NCCL);
+}
+
+TEST_CASE("halos that threads create at the same time all get NCCL", "[nccl][peers][threads]") {
+    if (thread_level() != MPI_THREAD_MULTIPLE)
+        return;
+    Rig rig(way("NCCL"));
+    const Pattern pattern = ring(40);
+    const Problem first(rig, pattern);
+    const mpi::Split comms[2] = {mpi::Split(0, rank()), mpi::Split(0, rank())};
+    const Links links(pattern);
+    for (int pair = 0; pair < 10; pair++) {
+        Halo halos[2];
+        REQUIRE_OK(on_team(2, [&](hy_team team) {
+            return links.create(rig.ctx, nullptr, halos[team.thread].out(), comms[team.thread]);
+        }));
+        for (Halo &halo : halos) {
+            Fields fields(rig.place, pattern);
+            REQUIRE(exchange_rounds(halo, fields, 2) == "");
+            REQUIRE(halo.route(next_rank()).transport == HY_VIA_NCCL);
+        }
+    }
+}
+
 TEST_CASE("when NCCL cannot connect a halo on one rank, creation fails on all, and the next one works",
           "[nccl][peers]") {
     Rig rig(way("NCCL"));

@@ -49,7 +49,7 @@ struct Pipe {
 };
 
 struct Board {
-    std::atomic<int> arrived, left;
+    std::atomic<int> arrived;
     std::atomic<size_t> algorithms[most_ranks]; // that each rank has come to connect
     std::atomic<bool> sends[most_ranks][most_ranks],
         receives[most_ranks][most_ranks]; // the same, by sender and receiver
@@ -226,7 +226,7 @@ void connect_algorithms(Comm &comm, const std::vector<hy_impl_primitive> &calls)
     }
     board.algorithms[comm.rank] = comm.algorithms.size();
     for (int r = 0; r < comm.ranks; r++)
-        wait_until([&] { return board.left > 0 || board.algorithms[r] >= comm.algorithms.size(); });
+        wait_until([&] { return board.algorithms[r] >= comm.algorithms.size(); });
 }
 
 // In NCCL's order, in which a peer that waits for another holds this rank up too.
@@ -241,9 +241,7 @@ void connect_peers(const Comm &comm, const std::vector<hy_impl_primitive> &calls
                   from = (own + comm.ranks - distance) % comm.ranks;
         const bool sends = has(HY_IMPL_SEND, to) && !board.sends[own][to].exchange(true);
         const bool receives = has(HY_IMPL_RECV, from) && !board.receives[from][own].exchange(true);
-        wait_until([&] {
-            return board.left > 0 || ((!sends || board.receives[own][to]) && (!receives || board.sends[from][own]));
-        });
+        wait_until([&] { return (!sends || board.receives[own][to]) && (!receives || board.sends[from][own]); });
     }
 }
 
@@ -287,7 +285,6 @@ int destroy(void * /*self*/, void *handle, int abort) {
     const std::unique_ptr<Comm> comm(static_cast<Comm *>(handle));
     require(comm->graphs.use_count() == 1, "a communicator that a graph uses was destroyed, which would hang");
     comm->aborted = abort != 0;
-    comm->board->left++;
     wait_until([&] { return comm->pending == 0; });
     require(munmap(comm->board, sizeof(Board)) == 0, "a bad communicator");
     ccl().communicators.add(-1);
@@ -296,8 +293,6 @@ int destroy(void * /*self*/, void *handle, int abort) {
 
 int run(void * /*self*/, void *handle, const hy_impl_primitive *calls, int count, void *stream) {
     static Counter inside;
-    if (fails("run"))
-        return 1;
     require(inside.add(1) == 1, "two threads called at once");
     Comm &comm = *static_cast<Comm *>(handle);
     const std::vector list(calls, calls + count);
@@ -305,6 +300,10 @@ int run(void * /*self*/, void *handle, const hy_impl_primitive *calls, int count
         check(call, comm);
     connect_peers(comm, list);
     connect_algorithms(comm, list);
+    if (fails("run")) {
+        inside.add(-1);
+        return 1;
+    }
     if (device().streams.capturing(stream) && !std::exchange(comm.captured, true))
         ccl().communicators.add(-1);
     device().streams.queue_each_time(stream, [&comm, list, held = comm.graphs] {

@@ -259,6 +259,7 @@ HY_IMPL_FORCE_INLINE static inline hy_status hy_impl_round_lead(hy_impl_object *
     if (HY_IMPL_RARELY(*over && object->on_progress_list)) {
         hy_impl_progress_list_remove(object->log.ctx, &object->progress_item);
         object->on_progress_list = 0;
+        hy_impl_progress_list_run(object->log.ctx, 1); /* later rounds may have been waiting for this one */
     }
     return status;
 }

@@ -18,7 +18,7 @@ static inline hy_status hy_impl_ccl_list(hy_impl_calls *calls, hy_impl_transfer 
     transfer.type = transfer.type == HY_C32 ? HY_F32 : transfer.type == HY_C64 ? HY_F64 : transfer.type;
     *copy = hy_impl_own_copy_of(&transfer);
     calls->list.count = 0;
-    if (!transfer.even || (transfer.kind != HY_REDUCE_SCATTER && transfer.kind != HY_ALLGATHER))
+    if (transfer.kind == HY_ALLREDUCE || !hy_impl_ccl_chooses(&transfer))
         return hy_impl_calls_expand(calls, &transfer);
     const int gathers = transfer.kind == HY_ALLGATHER;
     copy->bytes = 0;
@@ -26,26 +26,33 @@ static inline hy_status hy_impl_ccl_list(hy_impl_calls *calls, hy_impl_transfer 
                              transfer.to, transfer.offsets[gathers][1]);
 }
 
-/* Whether the transfer could make NCCL connect ranks. The first of each kind counts as one that does, even if empty. */
-static inline int hy_impl_ccl_may_connect(const hy_impl_connections *known, hy_impl_calls *calls,
-                                          const hy_impl_transfer *transfer) {
-    hy_impl_own_copy copy;
-    int connects = !(known->kinds & 1U << transfer->kind) || hy_impl_ccl_list(calls, *transfer, &copy) != HY_OK;
-    for (int64_t k = 0; k < calls->list.count && !connects; ++k)
-        connects = !hy_impl_connections_serve(known, &calls->list.at[k]);
-    return connects;
+/* Lists an empty message each way with every other rank. */
+HY_IMPL_COLD static inline hy_status hy_impl_ccl_list_all_pairs(hy_impl_calls *calls,
+                                                                const hy_impl_transfer *transfer) {
+    for (int k = 2; k < 2 * transfer->ranks; ++k) {
+        const int peer = (transfer->rank + k / 2) % transfer->ranks;
+        const hy_impl_primitive empty = {k % 2 ? HY_IMPL_SEND : HY_IMPL_RECV, HY_U8, HY_SUM, peer, NULL, NULL, 0};
+        HY_IMPL_PUSH(calls->log, calls->list, empty);
+    }
+    return HY_OK;
 }
 
-/* With the executor's device selected. Under capture NCCL may choose other algorithms, so those calls are not noted. */
+/* With the executor's device selected. A transfer without data leaves the ring unconnected, and one that is captured
+ * may get another algorithm, so neither is noted. The own copy comes last, since peers may already wait in NCCL. */
 static inline hy_status hy_impl_ccl_start(hy_impl_executor *exec, int64_t index, hy_impl_connections *known,
                                           hy_impl_calls *calls, const hy_impl_transfer *transfer) {
+    const int64_t key = hy_impl_connection_key(transfer);
     hy_impl_own_copy copy;
-    known->kinds |= 1U << transfer->kind;
+    known->used = 1;
     HY_IMPL_TRY(hy_impl_ccl_list(calls, *transfer, &copy));
-    for (int64_t k = 0; k < calls->list.count && !exec->captures; ++k)
-        HY_IMPL_TRY(hy_impl_connections_add(exec->log, known, &calls->list.at[k]));
-    HY_IMPL_TRY(hy_impl_exec_copy(exec, copy.to, copy.from, copy.bytes));
-    return hy_impl_ccl_run(exec, index, calls->list.at, calls->list.count, 1, hy_impl_kind_name((int)transfer->kind));
+    if (HY_IMPL_RARELY(!hy_impl_connections_serve(known, key))) {
+        HY_IMPL_TRY(transfer->kind == HY_ALLTOALL ? hy_impl_ccl_list_all_pairs(calls, transfer) : HY_OK);
+        if (!exec->captures && (calls->list.count > 0 || hy_impl_ccl_chooses(transfer)))
+            HY_IMPL_TRY(hy_impl_connections_add(exec->log, known, key));
+    }
+    HY_IMPL_TRY(
+        hy_impl_ccl_run(exec, index, calls->list.at, calls->list.count, 1, hy_impl_kind_name((int)transfer->kind)));
+    return hy_impl_exec_copy(exec, copy.to, copy.from, copy.bytes);
 }
 
 #endif

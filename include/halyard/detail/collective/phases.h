@@ -28,12 +28,9 @@ static inline void hy_impl_pass_turn(hy_collective *coll) {
 
 /* Whether a round in phases over NCCL must wait for the other ranks before it gives NCCL its calls, and so cannot start
  * early. One that discovers its counts goes as broadcasts, whatever they are. */
-static inline int hy_impl_ccl_needs_all(hy_collective *coll) {
-    const hy_impl_primitive broadcast = {HY_IMPL_BROADCAST, HY_U8, HY_SUM, 0, NULL, NULL, 0};
-    if (coll->discovers)
-        return !hy_impl_connections_serve(&coll->connections, &broadcast);
-    return coll->stagings[0].exec.captures ||
-           hy_impl_ccl_may_connect(&coll->connections, &coll->mpi.calls, &coll->transfer);
+static inline int hy_impl_ccl_needs_all(const hy_collective *coll) {
+    const int64_t key = coll->discovers ? (int64_t)HY_ALLGATHER : hy_impl_connection_key(&coll->transfer);
+    return coll->stagings[0].exec.captures || !hy_impl_connections_serve(&coll->connections, key);
 }
 
 /* Whether this rank must stay out of MPI's blocking calls. Such a call would not end at a deadline, yield a CPU that is
@@ -52,7 +49,7 @@ static inline int hy_impl_wants_in_place(const hy_collective *coll) {
 }
 
 /* The flags of this rank's signature. */
-static inline int hy_impl_collective_flags(hy_collective *coll, hy_status status) {
+static inline int hy_impl_collective_flags(const hy_collective *coll, hy_status status) {
     const int phased = HY_IMPL_IN_PHASES | HY_IMPL_MUST_POLL;
     if (coll->object.form == HY_IMPL_WHOLE)
         return (hy_impl_must_poll(&coll->object.log) ? HY_IMPL_MUST_POLL : 0) |

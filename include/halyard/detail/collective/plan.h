@@ -200,7 +200,7 @@ static inline hy_status hy_impl_plan_calls(hy_collective *coll) {
         4 * blocks + 2 * (coll->operands[HY_IMPL_INPUT].bytes + coll->operands[HY_IMPL_RESULT].bytes) / calls->limit;
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, calls->list, count));
     if (coll->scheme == HY_IMPL_BY_CCL)
-        HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->connections.keys, coll->connections.keys.count + 2 * blocks));
+        HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->connections.keys, coll->connections.keys.count + 1));
     HY_IMPL_TRY(HY_IMPL_RESERVE(log, coll->mpi.requests, count + 1));
     return HY_IMPL_RESERVE(log, coll->mpi.counts, 2 * blocks);
 }

@@ -53,6 +53,8 @@ static inline hy_status hy_impl_collective_poll(hy_collective *coll, const hy_im
  * transfer. */
 static inline hy_status hy_impl_collective_start(hy_collective *coll, const hy_impl_workers *workers) {
     const hy_impl_signature *own = &coll->agreement.own;
+    if (HY_IMPL_RARELY(coll->queue))
+        HY_IMPL_TRY(hy_impl_ccl_check(&coll->stagings[0].exec, coll->ccl));
     HY_IMPL_TRY(hy_impl_phase_start_agree(coll, workers));
     if (!coll->queue || !(own->flags & HY_IMPL_IN_PHASES) || own->status != HY_OK || !hy_impl_ccl_needs_all(coll))
         return HY_OK;
@@ -176,8 +178,8 @@ HY_IMPL_COLD static inline void hy_impl_collective_abandon(hy_impl_object *objec
     hy_collective *coll = hy_impl_collective_of(object);
     int idle = 0;
     (void)hy_impl_notice_give(object, &coll->notice, &coll->node_buffer);
-    if (coll->connections.kinds && ((coll->scheme == HY_IMPL_BY_CCL && coll->transfer_started) ||
-                                    hy_impl_exec_idle(&coll->stagings[0].exec, &idle) != HY_OK || !idle))
+    if (coll->connections.used && ((coll->scheme == HY_IMPL_BY_CCL && coll->transfer_started) ||
+                                   hy_impl_exec_idle(&coll->stagings[0].exec, &idle) != HY_OK || !idle))
         (void)hy_impl_ccl_abort(&object->log, coll->device, coll->ccl);
     if (hy_impl_has_turn(coll))
         hy_impl_pass_turn(coll);

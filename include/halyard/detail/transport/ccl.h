@@ -21,6 +21,7 @@ typedef struct hy_impl_ccl {
     hy_impl_lock lock; /* one thread at a time drives the library, or changes `comms` */
     /* The library needs one order of operations across all its communicators. */
     hy_impl_queue queue;
+    int connecting; /* a halo's creation has its turn on all ranks, and so will pass it on */
     HY_IMPL_VECTOR(hy_impl_ccl_comm) comms;
     void *last_comm, *last_stream, *last_event; /* of the latest operation */
 } hy_impl_ccl;
@@ -45,6 +46,22 @@ static inline hy_status hy_impl_ccl_status(hy_impl_log *log, const hy_impl_ccl *
                         entry, ccl->table.describe(ccl->table.self, code));
 }
 
+/* Comes before hy_impl_ccl_run, and if that may connect, before the peers are told to go ahead: nothing recalls a rank
+ * that waits in NCCL for one that has failed. */
+static inline hy_status hy_impl_ccl_check(const hy_impl_executor *exec, int64_t index) {
+    hy_impl_ccl *ccl = exec->log->ctx->ccl;
+    int previous = 0;
+    HY_IMPL_TRY(hy_impl_exec_enter(exec, 1, &previous));
+    hy_impl_take_lock(exec->log, &ccl->lock);
+    void *comm = ccl->comms.at[index].comm;
+    const int code = comm ? ccl->table.health(ccl->table.self, comm) : 0;
+    hy_status status = hy_impl_ccl_status(exec->log, ccl, code, "work queued earlier");
+    if (status == HY_OK && !ccl->last_event)
+        status = hy_impl_gpu_event_create(exec->log, exec->device, &ccl->last_event);
+    hy_impl_unlock(&ccl->lock);
+    return hy_impl_exec_leave(exec, previous, status);
+}
+
 /* With the lock. The host's order is not enough: kernels of two communicators that run at once can deadlock, so a
  * stream follows the one before. Within a communicator the library does that, and a graph has its own order. */
 static inline hy_status hy_impl_ccl_queue(const hy_impl_executor *exec, hy_impl_ccl_comm *entry,
@@ -52,11 +69,8 @@ static inline hy_status hy_impl_ccl_queue(const hy_impl_executor *exec, hy_impl_
     hy_impl_log *log = exec->log;
     hy_impl_ccl *ccl = log->ctx->ccl;
     void *comm = entry->comm, *stream = exec->stream;
-    HY_IMPL_TRY(hy_impl_ccl_status(log, ccl, ccl->table.health(ccl->table.self, comm), "work queued earlier"));
     entry->in_graphs |= exec->captures;
     if (!exec->captures) {
-        if (!ccl->last_event)
-            HY_IMPL_TRY(hy_impl_gpu_event_create(log, exec->device, &ccl->last_event));
         if (comm != ccl->last_comm && (stream != ccl->last_stream || !hy_impl_stream_is_one(stream)))
             HY_IMPL_TRY(hy_impl_gpu_stream_follow(log, exec->device, stream, ccl->last_event));
         ccl->last_comm = comm;

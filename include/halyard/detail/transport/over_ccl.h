@@ -155,6 +155,7 @@ static inline hy_status hy_impl_ccl_links_run(hy_impl_port *port) {
     if (all->count == 0)
         return HY_OK;
     all->used |= !port->exec.captures;
+    HY_IMPL_TRY(hy_impl_ccl_check(&port->exec, all->index));
     return hy_impl_ccl_links_queue(all, &port->exec, "halo exchange");
 }
 
