@@ -92,11 +92,17 @@ TEST_CASE("an array on another device than its space's is refused, with both num
 }
 
 TEST_CASE("where kernels reach pageable memory, a device field may lie there", "[gpu]") {
-    const fake::Trait coherent(fake::device().pageable, true);
+    const fake::Trait coherent(fake::device().pageable, true), old(fake::device().rocm_5_6, GENERATE(false, true));
     Rig rig(way("IPC"));
     const Pattern pattern = ring(40);
-    const Problem problem(rig, pattern);
+    Problem problem(rig, pattern);
     Fields host(Place(), pattern);
+    hy_space *space = nullptr;
+    REQUIRE_OK(hy_space_of(rig.ctx, host[0].data, &space));
+    REQUIRE(space == hy_space_host(rig.ctx));
+    REQUIRE_OK(hy_space_of(rig.ctx, problem.fields[0].data, &space));
+    REQUIRE(space == rig.place.space);
+    REQUIRE(exchange_rounds(problem.halo, host, 2) == "");
     hy_field field = host[0];
     field.space = rig.place.space;
     field.stream = rig.place.stream;
@@ -115,6 +121,33 @@ TEST_CASE("a peer's block that opens but shows other data is not used", "[peers]
     Problem problem(rig, ring(400));
     REQUIRE(problem.settle() == "");
     REQUIRE(problem.halo.route((rank() + 1) % ranks()).transport == HY_VIA_STAGED_SHARED);
+}
+
+TEST_CASE("a peer's block that is much slower to read than staging is not used, unless tuning is off", "[peers]") {
+    const std::string slow = GENERATE("IPC", "staging", "IPC, untuned", "IPC, on one card");
+    Way chosen = way("IPC");
+    chosen.options.tune = slow == "IPC, untuned" ? HY_OFF : HY_ON;
+    fake::device().identity = slow == "IPC, on one card" ? 7 : -1;
+    Rig rig(chosen);
+    fake::device().identity = -1;
+    Problem problem(rig, ring(400));
+    double &seconds = slow == "staging" ? fake::device().copy_seconds : fake::device().peer_copy_seconds;
+    seconds = slow == "staging" ? 0.01 : 0.1;
+    const std::string differences = problem.settle();
+    seconds = 0;
+    REQUIRE(differences == "");
+    REQUIRE(problem.halo.route(next_rank()).transport == (slow == "IPC" ? HY_VIA_STAGED_SHARED : HY_VIA_IPC));
+}
+
+TEST_CASE("on a card whose memory the host may use, a host field may lie there") {
+    const fake::Trait apu(fake::device().unified, true);
+    Rig rig(way("IPC"));
+    const Halo unlinked(rig.ctx, Pattern{Indices(ranks(), 4), {}});
+    const Array array(rig.place, 32);
+    hy_field field = array.field(HY_F64);
+    field.space = nullptr;
+    field.stream = nullptr;
+    REQUIRE_OK(hy_halo_exchange(unlinked, hy_solo(), &field, 1));
 }
 
 TEST_CASE("streams may be destroyed before the halo and the blocks that used them", "[gpu]") {

@@ -256,7 +256,8 @@ bool migrate_whatever_fails(Rig &rig, hy_halo *halo, Items &items, const Destina
 } // namespace
 
 TEST_CASE("whichever allocation fails in a migration, every item ends on exactly one rank", "[faults]") {
-    const Way chosen = way(GENERATE("shared memory", "MPI", "IPC", "staged"));
+    Way chosen = way(GENERATE("shared memory", "MPI", "IPC", "staged"));
+    chosen.options.tune = HY_OFF; // the pool would make up for a failure with the idle blocks of IPC's trial
     const bool on_driver = chosen.memory != HY_MEMORY_HOST && GENERATE(false, true);
     Tally &tally = on_driver ? fake::device().calls : os::calls();
     int stalls = 0;

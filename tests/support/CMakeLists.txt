@@ -10,8 +10,8 @@ endif()
 halyard_add_library(hytest_support ${gpu}
     SOURCES array.cpp combine.cpp context.cpp library.c messages.cpp mpi_calls.cpp mpi_watch.cpp nccl.cpp oracle.cpp
             run.cpp system.cpp tally.cpp teams.cpp fake/backend.cpp fake/ccl.cpp
-            fake/device.cpp fake/memory.cpp fake/streams.cpp)
-set_source_files_properties(fake/ccl.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+            fake/device.cpp fake/memory.cpp fake/rocm.cpp fake/streams.cpp)
+set_source_files_properties(fake/ccl.cpp fake/rocm.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(hytest_support PUBLIC HALYARD_LINKED)
 # Optimising takes longer than it saves with UndefinedBehaviorSanitizer's checks, or in a build that is only compiled.
 if(HALYARD_SANITIZE MATCHES "undefined" OR (gpu AND CMAKE_BUILD_TYPE STREQUAL None))

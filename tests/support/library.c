@@ -3,6 +3,8 @@ void hytest_jitter(void);
 #define HY_IMPL_JITTER() hytest_jitter()
 int hytest_courtesy(void);
 #define HY_IMPL_CROWDED_COURTESY hytest_courtesy()
+double hytest_staging_handicap(void);
+#define HY_IMPL_STAGING_HANDICAP hytest_staging_handicap()
 
 /* Told to ignore MPI's libraries, ThreadSanitizer also ignores every call to memcpy, and so all that Halyard packs. */
 #ifdef __has_feature

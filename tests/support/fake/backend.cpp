@@ -2,6 +2,7 @@
 #include "../run.hpp"
 #include "device.hpp"
 #include "memory.hpp"
+#include "rocm.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -103,19 +104,15 @@ void fill_identity(hy_impl_backend &table) {
         current = device;
         return success;
     };
-    table.identify = [](void *self, int device, hy_impl_card *card) -> int {
+    table.identify = [](void *self, int, hy_impl_card *card) -> int {
         FakeDevice &d = selected(self, "identify");
-        const int words[4] = {0x66616b65, d.identity, d.identity < 0 ? rank() : 0, d.identity < 0 ? device : 0};
-        std::memcpy(card->uuid, words, sizeof words);
-        card->reaches_pageable = d.pageable ? 1 : 0;
+        rocm::identify(d, card);
         card->pins_in_place = d.pins_in_place ? 1 : 0;
         card->has_shadow = d.has_shadow ? 1 : 0;
         return d.calls.fails("identify") ? injected : success;
     };
     table.classify = [](void *self, const void *pointer, int *memory, int *device) -> int {
-        const Address address = locate(pointer);
-        *memory = memory_of(address.kind);
-        *device = address.device;
+        rocm::classify(device_of(self), pointer, memory, device);
         return selected(self, "classify").calls.fails("classify") ? injected : success;
     };
 }
@@ -221,7 +218,7 @@ void fill_streams(hy_impl_backend &table) {
         return call(self, "event_record", [&](FakeDevice &d) { d.streams.record(event, stream); });
     };
     table.event_done = [](void *self, void *event, int *done) {
-        return call(self, "event_done", [&](FakeDevice &d) { *done = d.streams.done(event) ? 1 : 0; });
+        return call(self, "event_done", [&](FakeDevice &d) { *done = rocm::event_done(d, event) ? 1 : 0; });
     };
 }
 
@@ -229,10 +226,14 @@ int copy(void *self, void *to, const void *from, size_t bytes, void *stream) {
     const auto *source = static_cast<const char *>(from);
     const bool pageable = locate(from).kind == Kind::pageable;
     const std::vector<char> early(source, source + (pageable ? bytes : 0));
-    return queue(self, "copy", stream, [=] {
-        if (bytes != 0)
-            std::memmove(in_copy(to, bytes), pageable ? early.data() : in_copy(from, bytes), bytes);
-    });
+    const bool from_peer = locate(from).imported;
+    return queue(self, "copy", stream,
+                 [=, seconds = from_peer ? device_of(self).peer_copy_seconds : device_of(self).copy_seconds] {
+                     if (seconds > 0)
+                         sleep_seconds(seconds);
+                     if (bytes != 0)
+                         std::memmove(in_copy(to, bytes), pageable ? early.data() : in_copy(from, bytes), bytes);
+                 });
 }
 
 void fill_work(hy_impl_backend &table) {
@@ -315,3 +316,9 @@ hy_impl_backend backend_of(FakeDevice &device) {
 }
 
 } // namespace hytest::fake
+
+// Unless the fake device's copies have been given lengths, their times are noise.
+extern "C" double hytest_staging_handicap() {
+    const hytest::fake::FakeDevice &fake = hytest::fake::device();
+    return hytest::real_device() || fake.copy_seconds + fake.peer_copy_seconds > 0 ? 0 : 1e3;
+}

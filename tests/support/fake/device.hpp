@@ -2,7 +2,8 @@
 //
 // It ends the job where a real one might only misbehave: on a call with another device selected, a host pointer in a
 // kernel, an event on a stream that is being captured, or a stream, event or block that is gone. As with CUDA, every
-// thread starts with no device, and freeing or unpinning waits for all streams.
+// thread starts with no device, and freeing or unpinning waits for all streams. As with ROCm, an event must not be
+// queried once its stream is gone; rocm.hpp puts the HIP back end's own queries in between.
 #ifndef HYTEST_FAKE_DEVICE_HPP
 #define HYTEST_FAKE_DEVICE_HPP
 
@@ -70,6 +71,10 @@ public:
     bool pageable = false;      // whether Halyard's kernels reach memory from malloc
     bool pins_in_place = false; // whether the alias of pinned pages is their own address
     bool garbles_ipc = false;   // a peer's block opens, but shows other data
+    bool unified = false;       // whether it says that the host may use its memory
+    bool rocm_5_6 = false;      // with `pageable`, it calls memory from malloc device memory
+    // With either, Halyard times IPC against staging.
+    double copy_seconds = 0, peer_copy_seconds = 0;
 
     // Halyard's calls, by the names in hy_impl_backend. Any but `describe` can be made to fail; a call that gives
     // something back then still does so, since nobody could try it again.

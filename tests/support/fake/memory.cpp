@@ -146,7 +146,7 @@ Address locate(const void *pointer) {
     if (offset > block.bytes ||
         (offset == block.bytes && (block.kind == Kind::registered || block.kind == Kind::pinned_in_place)))
         return {};
-    return {block.kind, block.device, block.contents + offset, block.bytes - offset};
+    return {block.kind, block.device, block.contents + offset, block.bytes - offset, block.imported};
 }
 
 void *in_kernel(const void *pointer, size_t bytes) {

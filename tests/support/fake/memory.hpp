@@ -30,6 +30,7 @@ struct Address {
     int device = -1;
     char *contents = nullptr;
     size_t room = 0; // bytes from here to the end of the block
+    bool imported = false;
 };
 
 Address locate(const void *pointer);

@@ -143,6 +143,17 @@ bool Streams::done(void *event) {
     return mark_of(event).passed();
 }
 
+bool Streams::recorded(void *event) {
+    const Lock hold(lock_);
+    return mark_of(event).stream != nullptr;
+}
+
+bool Streams::outlives_stream(void *event) {
+    const Lock hold(lock_);
+    const std::shared_ptr<Stream> &stream = mark_of(event).stream;
+    return stream && stream != streams_.at(nullptr) && streams_.count(stream.get()) == 0;
+}
+
 void Streams::follow(void *stream, void *event) {
     Lock hold(lock_);
     const Mark mark = mark_of(event);

@@ -45,6 +45,8 @@ public:
     void event_destroy(void *event);
     void record(void *event, void *stream);
     bool done(void *event);
+    bool recorded(void *event);
+    bool outlives_stream(void *event);
     void follow(void *stream, void *event);
 
 private:

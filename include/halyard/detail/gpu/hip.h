@@ -2,69 +2,25 @@
 #ifndef HALYARD_DETAIL_GPU_HIP_H
 #define HALYARD_DETAIL_GPU_HIP_H
 
-#include "../memory/backend.h"
-
 #include <hip/hip_runtime.h>
+
+#include "hip_queries.h"
 
 #define HY_IMPL_RT(name) hip##name
 #define HY_IMPL_VENDOR "hip"
-/* MPI and other processes read what a stream has written, and by default an event promises that only to the device. */
+/* MPI and other processes read what a stream has written, and by default an event promises that only to the device.
+ * Timing stays on, since hy_impl_rt_query needs it. */
 #define HY_IMPL_EVENT_FLAGS hipEventReleaseToSystem
 #define HY_IMPL_ALWAYS_SELECTS 0
-
-static inline int hy_impl_rt_code(hipError_t error);
 
 /* A context destroyed while the process exits finds the runtime gone, and everything already freed. */
 static inline int hy_impl_rt_gone(hipError_t error) {
     return error == hipErrorDeinitialized;
 }
 
-/* The host maps AMD's device memory itself, even where it cannot read it, so there is no shadow. */
-static inline int hy_impl_rt_identify(void *, int device, hy_impl_card *card) {
-    hipDeviceProp_t properties = {};
-    hipUUID uuid = {};
-    int code = hy_impl_rt_code(hipGetDeviceProperties(&properties, device));
-    code = code ? code : hy_impl_rt_code(hipDeviceGetUuid(&uuid, device));
-    memcpy(card->uuid, &uuid, sizeof card->uuid);
-    if (memcmp(card->uuid, "XX", 2) == 0) { /* every card without an id of its own */
-        const int address[3] = {properties.pciDomainID, properties.pciBusID, properties.pciDeviceID};
-        memcpy(card->uuid + 4, address, sizeof address);
-    }
-    card->reaches_pageable = properties.pageableMemoryAccess;
-    /* Before ROCm 5.7, a runtime whose kernels reach pageable memory calls all of it device memory. */
-    card->unified = properties.integrated || (HIP_VERSION < 50700000 && card->reaches_pageable);
-    return code;
-}
-
 /* Selecting a device makes nothing on it, so device 0 can always be restored. */
 static inline bool hy_impl_rt_has_device() {
     return true;
-}
-
-/* From ROCm 6.2, hipEventQuery reads the stream of the event's record, which the user may have destroyed. The time
- * from an event to itself tells the same without it. An event never recorded has no time. */
-static inline int hy_impl_rt_query(hipEvent_t event) {
-    float milliseconds = 0;
-    const int code = hy_impl_rt_code(hipEventElapsedTime(&milliseconds, event, event));
-    return code == static_cast<int>(hipErrorInvalidHandle) ? 0 : code;
-}
-
-/* Some versions call an unknown pointer an error, and others give it a type of its own. */
-static inline int hy_impl_rt_classify(void *, const void *pointer, int *memory, int *device) {
-    hipPointerAttribute_t attributes = {};
-    const int code = hy_impl_rt_code(hipPointerGetAttributes(&attributes, pointer));
-#if HIP_VERSION_MAJOR >= 6
-    const hipMemoryType type = attributes.type;
-#else
-    const hipMemoryType type = attributes.memoryType;
-#endif
-    *device = attributes.device;
-    *memory = code != 0                     ? HY_MEMORY_HOST
-              : attributes.isManaged        ? HY_MEMORY_MANAGED
-              : type == hipMemoryTypeDevice ? HY_MEMORY_DEVICE
-              : type == hipMemoryTypeHost   ? HY_MEMORY_PINNED
-                                            : HY_MEMORY_HOST;
-    return code == static_cast<int>(hipErrorInvalidValue) ? 0 : code;
 }
 
 static inline hipError_t hy_impl_rt_host_alloc(void **out, size_t bytes) {

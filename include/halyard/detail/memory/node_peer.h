@@ -19,6 +19,7 @@ typedef struct hy_impl_node_peer {
     uint64_t identity; /* of its context */
     int64_t users;
     int file;                   /* its heap, or -1 */
+    int ipc_pays;               /* a hy_switch, set by ipc_trial.h; atomic, and not guarded */
     hy_impl_extent *extents[2]; /* its own that are mapped here, and ours for it */
 } hy_impl_node_peer;
 

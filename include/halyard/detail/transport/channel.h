@@ -241,7 +241,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_channel_no_room(hy_impl_channel *ch
 HY_IMPL_COLD static inline const char *hy_impl_why_no_ipc(const hy_impl_port *port) {
     if (port->exec.device != port->device)
         return "not every rank had this device's space when the halo was created";
-    return port->object->log.options.ipc == HY_OFF ? "the option ipc is off" : "IPC is not open to the peer";
+    return port->object->log.options.ipc == HY_OFF ? "the option ipc is off"
+                                                   : "IPC is not open to the peer, or is slower than staging";
 }
 
 #endif

@@ -42,8 +42,12 @@ HY_IMPL_COLD static inline hy_status hy_impl_mailbox_create(hy_impl_channel *cha
     hy_impl_mailbox *box = channel->mailbox = HY_IMPL_NEW(&object->log, hy_impl_mailbox, 1);
     if (!box || (box->peer = hy_impl_node_peer_get(&object->log, heap, identity)) == NULL)
         return HY_ERR_MEMORY;
-    if (hy_impl_region_create(box->peer, (int64_t)sizeof(hy_impl_mailbox_page), &box->pages[HY_IMPL_OUT]))
-        memset(box->pages[HY_IMPL_OUT].base, 0, sizeof(hy_impl_mailbox_page));
+    if (!hy_impl_region_create(box->peer, (int64_t)sizeof(hy_impl_mailbox_page), &box->pages[HY_IMPL_OUT]))
+        return HY_OK;
+    hy_impl_mailbox_page *page = hy_impl_page(channel, HY_IMPL_OUT);
+    memset(page, 0, sizeof *page);
+    if (channel->port->device)
+        memcpy(page->card, channel->port->device->card.uuid, sizeof page->card);
     return HY_OK;
 }
 

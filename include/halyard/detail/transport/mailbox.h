@@ -24,6 +24,7 @@ typedef struct hy_impl_mailbox_page {
     HY_IMPL_OWN_LINE uint32_t ready[2];
     hy_impl_envelope envelopes[2];
     hy_impl_location clones[HY_IMPL_CLONES]; /* the pages of its local clones, once they are used */
+    unsigned char card[16];                  /* the uuid of its device */
 } hy_impl_mailbox_page;
 
 /* Where the replays of a captured round leave their message; see replay.h. */

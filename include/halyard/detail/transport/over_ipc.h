@@ -1,14 +1,15 @@
 /* The transport from device to device on a node: the two halves lie in a device block that the receiver opens.
  *
  * Opening may fail, so a new block is first offered in an envelope, and messages go another way until the receiver has
- * answered. A block that it could not open is not offered again. Between two GPUs it may also open and show other data,
- * as over PCIe with an IOMMU, so a new block starts with its own handle, which the receiver must find there.
+ * answered. A block that it could not open, or finds slow, is not offered again. Between two GPUs it may also open and
+ * show other data, as over PCIe with an IOMMU, so a new block starts with its own handle, which the receiver must find
+ * there.
  *
  * A receiver on the host would have to copy the data off the device first, so it is sent shared memory instead. */
 #ifndef HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
 #define HALYARD_DETAIL_TRANSPORT_OVER_IPC_H
 
-#include "mailbox.h"
+#include "ipc_trial.h"
 
 /* IPC shares the driver's whole underlying block, which is a multiple of this. */
 #define HY_IMPL_IPC_GRAIN ((int64_t)2 << 20)
@@ -173,6 +174,9 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_accept(hy_impl_channel *channel
         HY_IMPL_TRY(hy_impl_exec_drain(&port->exec));
     HY_IMPL_TRY(hy_impl_ipc_close(channel, ipc));
     HY_IMPL_TRY(hy_impl_ipc_open_block(port, envelope->ipc_handle, ipc->seen, &ipc->blocks[HY_IMPL_IN]));
+    int slow = 0;
+    HY_IMPL_TRY(ipc->blocks[HY_IMPL_IN] ? hy_impl_ipc_is_slow(channel, ipc->blocks[HY_IMPL_IN], &slow) : HY_OK);
+    HY_IMPL_TRY(slow ? hy_impl_ipc_close(channel, ipc) : HY_OK);
     const int opened = ipc->blocks[HY_IMPL_IN] != NULL;
     ipc->half_bytes[HY_IMPL_IN] = envelope->ipc_half_bytes;
     ipc->serials[HY_IMPL_IN] = envelope->ipc_serial;

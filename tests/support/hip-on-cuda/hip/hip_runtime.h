@@ -1,5 +1,5 @@
 // The names of HIP that Halyard and its tests use, on CUDA's runtime. This runs the HIP back end on an NVIDIA GPU, and
-// says nothing of AMD's runtime. hipEventQuery is left out on purpose; see detail/gpu/hip.h.
+// says nothing of AMD's runtime. hipEventQuery is left out on purpose; see detail/gpu/hip_queries.h.
 #ifndef HYTEST_HIP_ON_CUDA_H
 #define HYTEST_HIP_ON_CUDA_H
 
@@ -101,6 +101,12 @@ inline cudaError_t hipPointerGetAttributes(hipPointerAttribute_t *attributes, co
     const cudaError_t code = cudaPointerGetAttributes(attributes, pointer);
     attributes->isManaged = attributes->type == cudaMemoryTypeManaged;
     return code;
+}
+
+// Only older versions of HIP are asked this.
+using hipDeviceptr_t = void *;
+inline cudaError_t hipMemGetAddressRange(hipDeviceptr_t * /*base*/, size_t * /*bytes*/, hipDeviceptr_t /*pointer*/) {
+    return cudaErrorNotSupported;
 }
 
 inline cudaError_t hipDeviceGetUuid(cudaUUID_t *uuid, int device) {
