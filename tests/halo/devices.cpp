@@ -124,14 +124,16 @@ TEST_CASE("a peer's block that opens but shows other data is not used", "[peers]
 }
 
 TEST_CASE("a peer's block that is much slower to read than staging is not used, unless tuning is off", "[peers]") {
-    const std::string slow = GENERATE("IPC", "staging", "IPC, untuned", "IPC, on one card");
+    const std::string slow = GENERATE("IPC", "staging", "the card", "IPC, untuned", "IPC, on one card");
     Way chosen = way("IPC");
     chosen.options.tune = slow == "IPC, untuned" ? HY_OFF : HY_ON;
     fake::device().identity = slow == "IPC, on one card" ? 7 : -1;
     Rig rig(chosen);
     fake::device().identity = -1;
     Problem problem(rig, ring(400));
-    double &seconds = slow == "staging" ? fake::device().copy_seconds : fake::device().peer_copy_seconds;
+    double &seconds = slow == "staging"    ? fake::device().host_copy_seconds
+                      : slow == "the card" ? fake::device().device_copy_seconds
+                                           : fake::device().peer_copy_seconds;
     seconds = slow == "staging" ? 0.01 : 0.1;
     const std::string differences = problem.settle();
     seconds = 0;

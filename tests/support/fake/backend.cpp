@@ -226,14 +226,16 @@ int copy(void *self, void *to, const void *from, size_t bytes, void *stream) {
     const auto *source = static_cast<const char *>(from);
     const bool pageable = locate(from).kind == Kind::pageable;
     const std::vector<char> early(source, source + (pageable ? bytes : 0));
-    const bool from_peer = locate(from).imported;
-    return queue(self, "copy", stream,
-                 [=, seconds = from_peer ? device_of(self).peer_copy_seconds : device_of(self).copy_seconds] {
-                     if (seconds > 0)
-                         sleep_seconds(seconds);
-                     if (bytes != 0)
-                         std::memmove(in_copy(to, bytes), pageable ? early.data() : in_copy(from, bytes), bytes);
-                 });
+    const FakeDevice &d = device_of(self);
+    const bool on_device = locate(to).kind == Kind::device && locate(from).kind == Kind::device;
+    const double seconds =
+        (on_device ? d.device_copy_seconds : d.host_copy_seconds) + (locate(from).imported ? d.peer_copy_seconds : 0);
+    return queue(self, "copy", stream, [=] {
+        if (seconds > 0)
+            sleep_seconds(seconds);
+        if (bytes != 0)
+            std::memmove(in_copy(to, bytes), pageable ? early.data() : in_copy(from, bytes), bytes);
+    });
 }
 
 void fill_work(hy_impl_backend &table) {
@@ -320,5 +322,7 @@ hy_impl_backend backend_of(FakeDevice &device) {
 // Unless the fake device's copies have been given lengths, their times are noise.
 extern "C" double hytest_staging_handicap() {
     const hytest::fake::FakeDevice &fake = hytest::fake::device();
-    return hytest::real_device() || fake.copy_seconds + fake.peer_copy_seconds > 0 ? 0 : 1e3;
+    return hytest::real_device() || fake.host_copy_seconds + fake.device_copy_seconds + fake.peer_copy_seconds > 0
+               ? 0
+               : 1e3;
 }

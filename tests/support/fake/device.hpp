@@ -73,8 +73,8 @@ public:
     bool garbles_ipc = false;   // a peer's block opens, but shows other data
     bool unified = false;       // whether it says that the host may use its memory
     bool rocm_5_6 = false;      // with `pageable`, it calls memory from malloc device memory
-    // With either, Halyard times IPC against staging.
-    double copy_seconds = 0, peer_copy_seconds = 0;
+    // What a copy takes: to or from the host, between device blocks, and on top of that from a peer's.
+    double host_copy_seconds = 0, device_copy_seconds = 0, peer_copy_seconds = 0;
 
     // Halyard's calls, by the names in hy_impl_backend. Any but `describe` can be made to fail; a call that gives
     // something back then still does so, since nobody could try it again.

@@ -25,17 +25,24 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_time_copy(hy_impl_port *port, v
     return HY_OK;
 }
 
-HY_IMPL_COLD static inline hy_status hy_impl_ipc_race(hy_impl_port *port, const char *peers, void *own, void *pinned,
+/* A copy on a device may be a kernel, and then waits for the card's other kernels and processes, while staging does
+ * not. A copy within `own` shows that delay, which is not held against IPC. */
+HY_IMPL_COLD static inline hy_status hy_impl_ipc_race(hy_impl_port *port, const char *peers, char *own, void *pinned,
                                                       int *slow) {
-    double best_staged = 0;
+    double least_staged = 1e9, least_direct = 1e9, most_local = 0;
     *slow = 1;
     for (int k = 0; k <= HY_IMPL_IPC_TRIES && *slow; ++k) {
-        double staged = HY_IMPL_STAGING_HANDICAP, direct = 0;
+        double staged = HY_IMPL_STAGING_HANDICAP, direct = 0, local = 0;
         HY_IMPL_TRY(hy_impl_ipc_time_copy(port, pinned, own, &staged));
         HY_IMPL_TRY(hy_impl_ipc_time_copy(port, own, pinned, &staged));
         HY_IMPL_TRY(hy_impl_ipc_time_copy(port, own, peers, &direct));
-        best_staged = k == 0 || staged < best_staged ? staged : best_staged;
-        *slow = k == 0 || direct > HY_IMPL_IPC_MARGIN * best_staged; /* the first try only warms up */
+        HY_IMPL_TRY(hy_impl_ipc_time_copy(port, own, own + HY_IMPL_IPC_TRIAL_BYTES, &local));
+        if (k == 0) /* it only warms up */
+            continue;
+        least_staged = staged < least_staged ? staged : least_staged;
+        least_direct = direct < least_direct ? direct : least_direct;
+        most_local = local > most_local ? local : most_local;
+        *slow = least_direct > HY_IMPL_IPC_MARGIN * least_staged + most_local;
     }
     return HY_OK;
 }
@@ -59,10 +66,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_ipc_is_slow(const hy_impl_channel *
     void *blocks[2] = {NULL, NULL};
     int got = 1;
     for (int k = 0; k < 2 && got; ++k) {
-        int64_t bytes = HY_IMPL_IPC_TRIAL_BYTES;
+        int64_t bytes = (2 - k) * HY_IMPL_IPC_TRIAL_BYTES;
         got = hy_impl_pool_try(log, spaces[k], &bytes, HY_NO_STREAM, HY_IMPL_FOR_DRIVER, &blocks[k]) == HY_OK;
     }
-    hy_status status = got ? hy_impl_ipc_race(port, block, blocks[0], blocks[1], slow) : HY_OK;
+    hy_status status = got ? hy_impl_ipc_race(port, block, (char *)blocks[0], blocks[1], slow) : HY_OK;
     if (got && status == HY_OK)
         HY_IMPL_POKE(&peer->ipc_pays, *slow ? HY_OFF : HY_ON);
     void *in_use = status == HY_OK ? HY_NO_STREAM : port->device->stream;
