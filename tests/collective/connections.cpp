@@ -122,7 +122,7 @@ TEST_CASE("broadcasts, reduces and uneven blocks wait only once, whatever their 
     }
 }
 
-TEST_CASE("a round that is queued behind one that discovers its counts is issued when that ends",
+TEST_CASE("a round that is queued behind one that discovers its counts is issued when that is done",
           "[peers][connections]") {
     for (const Way &way : ways({way::nccl})) {
         Rig rig(way);
@@ -131,17 +131,20 @@ TEST_CASE("a round that is queued behind one that discovers its counts is issued
         gather.kind = HY_ALLGATHER;
         gather.counts = Counts::discovered;
         gather.points = 1000;
-        for (int k = 0; k < 4; k++, sum.points++) {
+        for (int k = 0; k < 8; k++, sum.points++) {
             Round first = rig.round(gather), second = rig.round(sum);
-            sleep_seconds(rank() == 1 ? 0.02 : 0);
+            sleep_seconds(rank() == k / 2 % 2 ? 0.02 : 0);
             REQUIRE_OK(first.begin(rig.coll));
             REQUIRE_OK(second.begin(behind));
-            REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
+            const bool by_test = k % 2 == 1;
+            by_test ? test_until_done(rig.coll) : must(hy_collective_end(rig.coll, hy_solo()));
             if (rank() == 1)
                 REQUIRE_OK(hy_collective_end(behind, hy_solo()));
             barrier();
             if (rank() != 1)
                 REQUIRE_OK(hy_collective_end(behind, hy_solo()));
+            if (by_test)
+                REQUIRE_OK(hy_collective_end(rig.coll, hy_solo()));
             REQUIRE(first.differences() + second.differences() == "");
         }
     }

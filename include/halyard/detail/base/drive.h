@@ -158,18 +158,22 @@ static inline hy_status hy_impl_round_test(hy_impl_object *object, int *done) {
         *done = 1;
         return HY_OK;
     }
+    int ordered = 0;
     if (hy_impl_try_lock(&object->driver)) {
         if (hy_impl_round_advance(object, NULL, HY_IMPL_ARRIVED) == HY_ERR_STATE) {
             hy_impl_unlock(&object->driver);
             return hy_impl_say_captured(object);
         }
         *done = HY_IMPL_PEEK(&object->round_state) == HY_IMPL_ARRIVED;
+        ordered = *done && object->needs_polling;
         if (!*done && HY_IMPL_ACQUIRE(&object->state) == HY_IMPL_IN_FLIGHT && !HY_IMPL_PEEK(&object->broken))
             hy_impl_round_time_test(object);
         hy_impl_unlock(&object->driver);
     }
     if (!*done)
         HY_IMPL_TRY(hy_impl_progress(&object->log));
+    if (ordered)
+        hy_impl_progress_list_run(object->log.ctx, 1); /* later rounds may have been waiting for this one */
     return HY_IMPL_RARELY(HY_IMPL_PEEK(&object->broken)) ? hy_impl_object_give_up(object) : HY_OK;
 }
 
