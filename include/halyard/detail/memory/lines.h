@@ -136,8 +136,7 @@ HY_IMPL_FORCE_INLINE static inline void hy_impl_copy_lines(const hy_impl_blocks 
     }
 }
 
-/* Users do not pass -march, so the wider moves are chosen at run time. Tests opt out, since ThreadSanitizer cannot
- * see accesses that wide. */
+/* Users do not pass -march, so the wider moves are chosen at run time. */
 #if HY_IMPL_X86
 __attribute__((target("avx2"))) static inline void hy_impl_copy_lines_avx2(const hy_impl_blocks *blocks,
                                                                            hy_impl_caching caching) {

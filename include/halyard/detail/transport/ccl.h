@@ -46,12 +46,10 @@ static inline hy_status hy_impl_ccl_status(hy_impl_log *log, const hy_impl_ccl *
                         entry, ccl->table.describe(ccl->table.self, code));
 }
 
-/* Comes before hy_impl_ccl_run, and if that may connect, before the peers are told to go ahead: nothing recalls a rank
- * that waits in NCCL for one that has failed. */
+/* With the device selected. Comes before hy_impl_ccl_run, and if that may connect, before the peers are told to go
+ * ahead: nothing recalls a rank that waits in NCCL for one that has failed. */
 static inline hy_status hy_impl_ccl_check(const hy_impl_executor *exec, int64_t index) {
     hy_impl_ccl *ccl = exec->log->ctx->ccl;
-    int previous = 0;
-    HY_IMPL_TRY(hy_impl_exec_enter(exec, 1, &previous));
     hy_impl_take_lock(exec->log, &ccl->lock);
     void *comm = ccl->comms.at[index].comm;
     const int code = comm ? ccl->table.health(ccl->table.self, comm) : 0;
@@ -59,7 +57,7 @@ static inline hy_status hy_impl_ccl_check(const hy_impl_executor *exec, int64_t 
     if (status == HY_OK && !ccl->last_event)
         status = hy_impl_gpu_event_create(exec->log, exec->device, &ccl->last_event);
     hy_impl_unlock(&ccl->lock);
-    return hy_impl_exec_leave(exec, previous, status);
+    return status;
 }
 
 /* With the lock. The host's order is not enough: kernels of two communicators that run at once can deadlock, so a

@@ -43,16 +43,17 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_agree(hy_impl_port *port, int64
     return status;
 }
 
-/* Collective. Queues the calls that are listed, and waits for them. Creation has no deadline. */
+/* Collective, with the device selected. Queues the calls that are listed, and waits for them, with no deadline. */
 HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_greet(hy_impl_port *port, const hy_impl_executor *exec,
                                                              int64_t index) {
     hy_impl_waiter waiter = hy_impl_waiter_for(exec->log, "NCCL to finish its earlier work, and connect the halo");
+    const hy_impl_ccl_links *all = port->ccl;
     hy_status status = HY_OK;
     waiter.no_deadline = 1;
     HY_IMPL_TRY(hy_impl_ccl_agree(port, index, hy_impl_ccl_check(exec, index)));
-    HY_IMPL_TRY(
-        hy_impl_ccl_agree(port, index, port->ccl ? hy_impl_ccl_links_queue(port->ccl, exec, "connect") : HY_OK));
-    for (int done = !port->ccl; !done && status == HY_OK;) {
+    HY_IMPL_TRY(hy_impl_ccl_agree(port, index,
+                                  all ? hy_impl_ccl_run(exec, index, all->calls, all->count, 0, "connect") : HY_OK));
+    for (int done = !all; !done && status == HY_OK;) {
         status = hy_impl_gpu_event_done(exec->log, exec->device, exec->log->ctx->ccl->last_event, &done);
         hy_impl_keep_first(&status, hy_impl_wait(&waiter));
     }
@@ -67,7 +68,10 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_connect(hy_impl_port *por
     memset(&exec, 0, sizeof exec);
     exec.log = log;
     exec.device = port->device;
-    hy_status status = count > 0 ? hy_impl_ccl_links_make(port, channels, count, index) : HY_OK;
+    int previous = exec.device->number;
+    hy_status status = hy_impl_gpu_enter(log, exec.device, &previous);
+    if (status == HY_OK && count > 0)
+        status = hy_impl_ccl_links_make(port, channels, count, index);
     if (status == HY_OK && count > 0)
         status = hy_impl_gpu_stream_create(log, exec.device, &exec.stream);
     status = hy_impl_agree(log, port->object->group->comm, status);
@@ -75,7 +79,8 @@ HY_IMPL_COLD static inline hy_status hy_impl_ccl_links_connect(hy_impl_port *por
         status = hy_impl_ccl_links_greet(port, &exec, index);
     if (port->ccl)
         port->ccl->count = 0;
-    const hy_status freed = exec.stream ? hy_impl_gpu_stream_destroy(log, exec.device, exec.stream) : HY_OK;
+    hy_status freed = exec.stream ? hy_impl_gpu_stream_destroy(log, exec.device, exec.stream) : HY_OK;
+    freed = hy_impl_gpu_leave(log, exec.device, previous, freed);
     return status != HY_OK ? status : hy_impl_agree(log, port->object->group->comm, freed);
 }
 

@@ -143,20 +143,17 @@ static inline hy_status hy_impl_ccl_count_votes(hy_impl_channel *channel) {
 }
 
 /* Queues the calls that are listed. */
-static inline hy_status hy_impl_ccl_links_queue(const hy_impl_ccl_links *all, const hy_impl_executor *exec,
-                                                const char *name) {
-    int previous = 0;
-    HY_IMPL_TRY(hy_impl_exec_enter(exec, 1, &previous));
-    return hy_impl_exec_leave(exec, previous, hy_impl_ccl_run(exec, all->index, all->calls, all->count, 0, name));
-}
-
 static inline hy_status hy_impl_ccl_links_run(hy_impl_port *port) {
     hy_impl_ccl_links *all = port->ccl;
+    int previous = 0;
     if (all->count == 0)
         return HY_OK;
     all->used |= !port->exec.captures;
-    HY_IMPL_TRY(hy_impl_ccl_check(&port->exec, all->index));
-    return hy_impl_ccl_links_queue(all, &port->exec, "halo exchange");
+    HY_IMPL_TRY(hy_impl_exec_enter(&port->exec, 1, &previous));
+    hy_status status = hy_impl_ccl_check(&port->exec, all->index);
+    if (status == HY_OK)
+        status = hy_impl_ccl_run(&port->exec, all->index, all->calls, all->count, 0, "halo exchange");
+    return hy_impl_exec_leave(&port->exec, previous, status);
 }
 
 static inline hy_status hy_impl_ccl_post(hy_impl_channel *channel, void *state) {
