@@ -203,10 +203,11 @@ TEST_CASE("so it is in repeated partials, and in a round that went from one node
 }
 
 TEST_CASE("a failure of NCCL is an error on every other rank, and frees their streams", "[peers][notice]") {
+    const bool connected = GENERATE(true, false);
     for (const char *call : {"run", "health"}) {
         for (const hy_memory memory : {HY_MEMORY_DEVICE, HY_MEMORY_HOST, HY_MEMORY_PINNED}) {
             Rig rig(way::nccl);
-            if (memory != HY_MEMORY_PINNED) // or else NCCL has yet to connect
+            if (connected)
                 REQUIRE(rig.run(Case()) == "");
             Round round(Case(), rig.place, rig.ctx.place(memory), 0);
             require_all_told(rig, fake::ccl().calls, call, 0, "injected failure",

@@ -256,13 +256,15 @@ bool migrate_whatever_fails(Rig &rig, hy_halo *halo, Items &items, const Destina
 } // namespace
 
 TEST_CASE("whichever allocation fails in a migration, every item ends on exactly one rank", "[faults]") {
-    Way chosen = way(GENERATE("shared memory", "MPI", "IPC", "staged"));
-    chosen.options.tune = HY_OFF; // the pool would make up for a failure with the idle blocks of IPC's trial
+    const Way chosen = way(GENERATE("shared memory", "MPI", "IPC", "staged"));
     const bool on_driver = chosen.memory != HY_MEMORY_HOST && GENERATE(false, true);
     Tally &tally = on_driver ? fake::device().calls : os::calls();
     int stalls = 0;
     for (int64_t skip = 0, failed = 1; failed; skip++) {
+        // On one card IPC is not timed. The pool would make up for a failure with the idle blocks of that trial.
+        fake::device().identity = 7;
         Rig rig(chosen);
+        fake::device().identity = -1;
         set_variant(std::string(chosen.name) + ", failing call " + std::to_string(skip));
         const Halo halo(rig.ctx, chain());
         Random shared(3);
